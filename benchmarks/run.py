@@ -10,7 +10,6 @@ NAMES = [
     "edit_loop",
     "building_ahead",
     "sliders",
-    "building_ahead",
     "gradient",
     "large_fit",
     "report",
