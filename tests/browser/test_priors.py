@@ -3,6 +3,7 @@ import pytest
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.once
+PICTURES = "canvases => canvases.map(each => each.toDataURL())"
 
 
 def test_sliders_and_mending_from_the_keyboard(lab, model, schools):
@@ -35,3 +36,40 @@ def test_sliders_and_mending_from_the_keyboard(lab, model, schools):
         "sd 0.05 for mu" in each.get("data", {}).get("image/svg+xml", "") for each in outputs
     )
     assert (lab.errors, lab.blocked) == ([], [])
+
+
+def test_a_moved_plot_is_the_one_that_would_be_drawn_afresh(lab, model, schools):
+    cells = [f"%load_ext stanmagic\ndata = {schools}", f"%%stan m\n{model('groups_centred').code}"]
+    lab.open(lab.write(*cells, "fit = %stan_sample m data --seed 1")).run_all()
+    report = lab.cell(2)
+    stage = report.locator(".sm-stage")
+
+    def pictures_for(mean=None):
+        if mean is not None:
+            box = report.get_by_role("spinbutton", name="mean of mu")
+            box.fill(str(mean))
+            with lab.page.expect_console_message(lambda message: message.text == "busy"):
+                box.press("Enter")
+        expect(stage).to_have_attribute("aria-busy", "false", timeout=120_000)
+        return stage.locator("canvas").evaluate_all(PICTURES)
+
+    report.get_by_role("tab", name="Priors").click()
+    pictures_for()
+    stage.evaluate("""stage => new MutationObserver(() => console.log("busy"))
+        .observe(stage, { attributeFilter: ["aria-busy"] })""")
+    plot = stage.locator(".sm-plot").element_handle()
+    first = pictures_for(1)
+    stage.get_by_role("button", name="your own fit").click()  # Hidden, until the next picture.
+    moved = pictures_for(12)
+    assert plot.evaluate("plot => plot.isConnected") and moved != first
+    stage.locator(".bk-tool-icon-reset").click()
+    lab.page.wait_for_timeout(300)
+    after_reset = pictures_for()
+
+    report.get_by_role("tab", name="Checks").click()
+    with lab.page.expect_console_message(lambda message: message.text == "busy"):
+        report.get_by_role("tab", name="Priors").click()
+    afresh = pictures_for()
+    assert not plot.evaluate("plot => plot.isConnected")
+    assert [moved == afresh, after_reset == afresh] == [True, True]
+    assert lab.errors == []

@@ -1,13 +1,15 @@
 // BokehJS, kept apart from any `window.Bokeh` that the user's own plots have loaded.
 import type { BokehDocument, Plot } from "./messages";
+import { type Change, changes } from "./patch";
 
 interface Document {
   all_models: Set<{ name: string | null; visible: boolean }>;
-  clear(): void;
+  apply_json_patch(patch: { events: Change[] }): void;
 }
 
 interface Views {
   roots: { model: { document: Document }; ready: Promise<void>; remove(): void }[];
+  all_views(): Iterable<{ ready: Promise<void> }>;
 }
 
 export interface Bokeh {
@@ -16,6 +18,9 @@ export interface Bokeh {
 }
 
 export interface Drawing {
+  readonly element: HTMLElement;
+  /** Gives nothing, and changes nothing, unless `plot` differs only in its numbers. */
+  moveTo(plot: Plot): Promise<unknown> | undefined;
   show(label: string, visible: boolean): void;
   remove(): void;
 }
@@ -47,12 +52,22 @@ export async function draw(
 ): Promise<Drawing> {
   const doc = fitted(plot, ink, target);
   const item = { doc, root_id: doc.roots[0].id, version: doc.version };
-  const [view] = (await bokeh.embed.embed_item(item, target)).roots;
+  const views = await bokeh.embed.embed_item(item, target);
+  const [view] = views.roots;
   await view.ready;
   const { document } = view.model;
+  const show = (label: string, visible: boolean) => {
+    for (const model of document.all_models) if (model.name === label) model.visible = visible;
+  };
   return {
-    show(label, visible) {
-      for (const model of document.all_models) if (model.name === label) model.visible = visible;
+    element: target,
+    show,
+    moveTo(next) {
+      const events = changes(doc, fitted(next, ink, target));
+      if (!events) return;
+      document.apply_json_patch({ events });
+      for (const { label } of next.legend) show(label, true);
+      return Promise.all([...views.all_views()].map(({ ready }) => ready));
     },
     remove() {
       view.remove();

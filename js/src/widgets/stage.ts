@@ -2,7 +2,7 @@
 import { type Bokeh, draw, type Drawing } from "./bokeh";
 import { button, h } from "./dom";
 import type { KernelState } from "./kernel";
-import type { Answer, Plot } from "./messages";
+import type { Answer, Plot, Request } from "./messages";
 
 const PATIENCE_MS = 1200;
 const SETTLE_MS = 150;
@@ -71,10 +71,10 @@ export class Stage {
     const slow = window.setTimeout(() => {
       if (turn === this.turn) this.status.textContent = WAITING[this.kernel];
     }, PATIENCE_MS);
-    const { plot, why, warning, waiting, next } = await answer;
+    const { request, plot, why, warning, waiting, next } = await answer;
     window.clearTimeout(slow);
     if (turn !== this.turn) return;
-    if (plot) await this.present(plot, turn);
+    if (plot) await (this.move(plot, request) ?? this.present(plot, turn));
     else this.replace(h("div", { className: "sm-why" }, why ?? ""));
     if (turn !== this.turn) return;
     if (warning) this.element.prepend(h("div", { className: "sm-warning", role: "alert" }, warning));
@@ -89,16 +89,36 @@ export class Stage {
     this.element.style.minHeight = "";
   }
 
+  /** A plot that follows sliders stays on the page, if only its numbers have changed. */
+  private move(plot: Plot, request: Request): Promise<unknown> | undefined {
+    const canvas = this.drawing?.element;
+    const moving = request.numbers && this.drawing?.moveTo(plot);
+    if (!canvas || !moving) return;
+    for (const child of [...this.element.children]) if (child !== canvas) child.remove();
+    this.caption(canvas, plot);
+    this.pointOutOverhang(canvas);
+    return moving;
+  }
+
   private async present(plot: Plot, turn: number): Promise<void> {
     const canvas = h("div", { className: "sm-plot", role: "group", ariaLabel: `${plot.title} plot` });
-    const notes = h("div", { className: "sm-quiet" }, plot.notes.join(" "));
     this.element.style.minHeight = `${this.element.offsetHeight}px`; // Or the page would jump.
-    this.replace(h("div", { className: "sm-hint" }, plot.hint), this.legend(plot), canvas, notes);
+    this.replace(canvas);
+    this.caption(canvas, plot);
     this.drawnFor = this.surroundings();
     if (!this.drawnFor.width) return; // Out of sight. It is drawn when it gains a size.
     const drawing = await draw(this.bokeh, plot, this.ink, canvas);
     if (turn !== this.turn) return drawing.remove();
     this.drawing = drawing;
+    this.pointOutOverhang(canvas);
+  }
+
+  private caption(canvas: HTMLElement, plot: Plot): void {
+    canvas.before(h("div", { className: "sm-hint" }, plot.hint), this.legend(plot));
+    canvas.after(h("div", { className: "sm-quiet" }, plot.notes.join(" ")));
+  }
+
+  private pointOutOverhang(canvas: HTMLElement): void {
     if (canvas.scrollWidth > canvas.clientWidth + OVERHANG_PIXELS) {
       // A Mac shows no scroll bar until it is used.
       canvas.before(h("div", { className: "sm-quiet" }, "Scroll sideways to see all of this plot."));

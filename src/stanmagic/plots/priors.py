@@ -94,9 +94,9 @@ def _panel(trial: Trial, element: Element, exact: Exact | None, is_flat: bool) -
         start, stop = max(low, drawn.min()), min(high, drawn.max())
         at_values, heights = kde(inside, start, stop)
         shown += _area(at_values, heights * len(inside) / len(drawn), _PRIOR, "prior")
-    if trial.is_changed:
-        ghost = kde(before, *bulk(before))
-        shown.append(marks.line(*ghost, colour=colours.GREY, dashed=True, label="your own fit"))
+    # At first the posterior covers it. It is there so that the first move needs no new plot.
+    ghost, name = kde(before, *bulk(before)), "your own fit" * trial.is_changed
+    shown.append(marks.line(*ghost, colour=colours.GREY, dashed=True, label=name))
     if (current := after if trial.is_changed else before) is not None:
         label = "posterior (preview)" if trial.is_preview else "posterior"
         shown += _area(*kde(current, *bulk(current)), colours.BLUE, label)
