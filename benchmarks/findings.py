@@ -3,19 +3,28 @@
 Name the sets to run, of posted, constructed and healthy. With `once`, each program gets one seed.
 """
 
+import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
+import stanio
 from corpus.datasets import variables
 from corpus.healthy import HEALTHY
 from corpus.posted import POSTED, Case
 from corpus.sick import SICK
 
 import stanmagic
+from stanmagic.engine import draws
+from stanmagic.stats import convergence
 
 CURABLE = ("funnel", "collinear", "scale")
 REFERENCE = {"iter_sampling": 5000, "adapt_delta": 0.99, "seed": 99, "quiet": True}
+UNADAPTED = """random seed=99 data file=data.json init=start.json output sig_figs=12 sample
+    num_samples=20000 adapt engaged=0 algorithm=hmc metric_file=metric.json stepsize=0.2"""
 DIFFERS = 4  # Monte Carlo standard errors of a difference in means,
 MATTERS = 0.1  # when it is also this many posterior sds.
 
@@ -45,10 +54,35 @@ def first_cause(checks: stanmagic.Checks) -> str:
     return checks.findings[0].kind if checks.findings else "passed" if checks.ok else "none"
 
 
-def distance(fit: stanmagic.Fit, reference: stanmagic.Fit) -> str:
+def with_given_widths(model: stanmagic.Model, data: dict, fit: stanmagic.Fit) -> pd.DataFrame:
+    """For widths that warmup cannot learn. The fit only sets the sampler's steps and its start."""
+    declared = model.program.declared("parameters")
+    free = [np.log(fit[each.name]) if each.type.lower else fit[each.name] for each in declared]
+    variances = np.concatenate([each.var(["chain", "draw"]).values.ravel() for each in free])
+    files = {
+        "data": model.bind(data).values | model.build_text.hidden_data,
+        "start": {each.name: fit[each.name].values[0, 0] for each in declared},
+        "metric": {"inv_metric": variances},
+    }
+    with TemporaryDirectory() as folder:
+        for name, values in files.items():
+            stanio.write_stan_json(f"{folder}/{name}.json", values)
+        command = [model.build(), *UNADAPTED.split()]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        arrays = draws.read([Path(folder, "output.csv")])
+    table = np.dstack([arrays[each.name].reshape(4, 5000, -1) for each in declared])
+    names = fit.summary([each.name for each in declared]).index
+    return pd.DataFrame(convergence.describe(table), names, convergence.COLUMNS)
+
+
+def distance(fit: stanmagic.Fit, model: stanmagic.Model, data: dict, cause: str) -> str:
     """From a long run of the program as it was written, which shares no rewrite with the fit."""
-    names = [each.name for each in reference.model.program.declared("parameters")]
-    ours, theirs = fit.summary(names), reference.summary(names)
+    names = [each.name for each in model.program.declared("parameters")]
+    ours = fit.summary(names)
+    if cause == "scale":
+        theirs = with_given_widths(model, data, fit)
+    else:
+        theirs = model.sample(data, **REFERENCE).summary(names)
     usable = (theirs["ess_bulk"] > 100) & (theirs["sd"] > 0)
     if not usable.any():
         return "no reference"
@@ -77,7 +111,7 @@ def run(name: str, case: Case, seeds: tuple[int, ...], tally: Counter) -> None:
             continue
         endings.append("mended" if mended.checks.ok else "unmended")
         if mended.checks.ok and mended.model is not model and not compared:
-            compared = distance(mended, model.sample(data, **REFERENCE))
+            compared = distance(mended, model, data, case.cause)
     troubled = [each for each in causes if each != "passed" or case.cause == "prior"]
     tally.update(
         fits=len(troubled),
