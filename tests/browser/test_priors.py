@@ -2,10 +2,10 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-pytestmark = pytest.mark.once
 PICTURES = "canvases => canvases.map(each => each.toDataURL())"
 
 
+@pytest.mark.once
 def test_sliders_and_mending_from_the_keyboard(lab, model, schools):
     code = model("groups_centred").code
     cells = [f"%load_ext stanmagic\ndata = {schools}", f"%%stan m\n{code}"]

@@ -129,6 +129,20 @@ def test_a_formulas_numbers_reach_its_cell(notebook):
         assert centre(frame, "posterior") == approx(float(tuned["b[x]"].mean()), abs=0.01)
 
 
+@pytest.mark.once
+def test_the_prior_of_well_informed_slopes_is_drawn_well():
+    rng = np.random.default_rng(0)
+    g, x = np.repeat(np.arange(12), 20), rng.normal(size=240)
+    y = rng.normal(rng.normal(size=12)[g] + rng.normal(size=12)[g] * x, 0.3)
+    fit = stanmagic.glm("y ~ x + (x | g)", {"y": y, "x": x, "g": g}, seed=1, preset="quick")
+    *_, trial = prior_trials.PriorTrials(fit).stages({})
+    rate = fit.data.values["sd_g_prior_rate"]
+    assert trial.prior.samples.variable("sd_g").mean(["chain", "draw"]).values == approx(
+        1 / rate, rel=0.12
+    )
+    assert not trial.notes
+
+
 @pytest.mark.parametrize(
     "formula", ["y ~ x + (1 | g)", "y ~ x + (x | g)", "y ~ (x || g) + (1 | h)"]
 )

@@ -7,10 +7,12 @@ posterior. They err towards 0, the non-centred form.
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from stanmagic.data import BoundData
 from stanmagic.data.labels import Array
 from stanmagic.data.sources.given import Given
 from stanmagic.formula.families import Family
@@ -50,6 +52,17 @@ def centring_data(
         values[f"precision_{g}"], values[f"overlap_{g}"] = root, (root @ shared).T
         values[f"stretch_{g}"] = math.sqrt(1 + precision * rows * (SPAN * unit) ** 2)
     return values
+
+
+def for_the_prior(data: BoundData) -> BoundData:
+    """A formula's data with its slopes non-centred, which suits them when no rows are heeded."""
+    values = dict(data.values)
+    for g in [
+        name[2:] for name in values if name.startswith("J_") and f"overlap_{name[2:]}" in values
+    ]:
+        values |= {name: 0 * values[name] for name in (f"precision_{g}", f"overlap_{g}")}
+        values[f"stretch_{g}"] = 1.0
+    return replace(data, values=values)
 
 
 def _row_precision(

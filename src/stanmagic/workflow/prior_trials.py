@@ -23,6 +23,7 @@ from stanmagic.fitting.derived.running import PRIOR_SWITCH
 from stanmagic.fitting.prior import require_proper_prior
 from stanmagic.fitting.record import FitRecord
 from stanmagic.fitting.sampling import draw_again
+from stanmagic.formula.centring import for_the_prior
 from stanmagic.workflow.prior_numbers import PriorNumber, with_numbers
 from stanmagic.workflow.replicates import replicate_names
 
@@ -151,7 +152,7 @@ class PriorTrials:
         count = int(np.clip(_MOST_NUMBERS // max(1, rows), 200, 1000))
         settings = Settings(fit.seed, chains=1, iter_warmup=400, iter_sampling=count)
         if data.encoder.formula:  # Its own switch needs no other build.
-            data, wording = replace(data, values={**data.values, PRIOR_SWITCH: 1}), {}
+            data, wording = for_the_prior(replace(data, values=data.values | {PRIOR_SWITCH: 1})), {}
         else:
             require_proper_prior(model.program, ())
             wording = {"prior_only": 1}
