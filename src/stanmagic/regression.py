@@ -12,6 +12,7 @@ from stanmagic.data.encoder import FormulaRecord
 from stanmagic.data.readings import Label
 from stanmagic.data.sources.frames import table_of
 from stanmagic.draws.samples import Patterns
+from stanmagic.errors import StanError
 from stanmagic.fit import Fit
 from stanmagic.formula import centring, scaling, writing
 from stanmagic.formula.design import Design, make_design
@@ -25,6 +26,11 @@ _DEFAULT_CORRELATION = Prior("lkj", (2,))
 # For each term that varies. With fewer groups their sd is poorly known, and Stan's usual steps
 # often diverge.
 _MANY_GROUPS = 30
+_NO_POINT = (
+    "A formula with groups cannot be optimised. Its most probable point depends on how the groups "
+    "are written in Stan, and puts their sd far from its posterior. For a quick fit, use "
+    '--method laplace (in Python, method="laplace").'
+)
 _FOR_SAMPLE = options.RUN | options.REPORTING | options.ONE_FIT
 
 
@@ -72,6 +78,8 @@ def glm(
     given = options.given_options(_FOR_SAMPLE, locals())
     model, bound = prepare(formula, data, family, priors, prior_only, drop_missing, link)
     groups = [name[2:] for name in bound.values if name.startswith("M_") and name in bound.labels]
+    if groups and given.get("method") == "optimize":
+        raise StanError(_NO_POINT)
     if any(_needs_short_steps(bound.values, group) for group in groups):
         given.setdefault("adapt_delta", 0.95)
     fit = model.sample(bound, **given)

@@ -65,6 +65,14 @@ def test_a_new_group_needs_its_own_data_and_the_users_consent(nested):
 
 
 @pytest.mark.once
+def test_an_optimised_fit_draws_no_new_group(model, batches):
+    fit = model("nested").sample(batches, levels=["day", "batch"], seed=1, method="optimize")
+    rows = pd.DataFrame({"day": ["a"], "batch": [9], "x": [0.0]})
+    with pytest.raises(StanError, match="one random draw of each new group"):
+        fit.expected(rows, new_groups=True)
+
+
+@pytest.mark.once
 def test_an_effect_that_is_already_in_the_draws_is_refused(nested):
     with pytest.raises(StanError, match="acts through a prior"):
         nested.effect("warmth")

@@ -5,9 +5,11 @@ import pytest
 from arviz_base import from_dict
 from pytest import approx
 from scipy import stats
+from scipy.optimize import brentq
 
 import stanmagic
 from stanmagic.diagnostics.approximation import smoothed_weights
+from stanmagic.regression import prepare
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +69,37 @@ def test_a_failure_to_start_gives_stans_reason_and_the_line(model, calm, method)
 def test_a_density_with_no_peak_is_explained(model, schools):
     with pytest.raises(stanmagic.SamplingError, match="no such point"):
         model("groups_centred").sample(schools, method="optimize", seed=1)
+
+
+@pytest.mark.once
+def test_the_search_does_not_stop_on_a_flat_stretch():
+    """From most starts, Stan's own settings end with the groups' sd at 0, as converged."""
+    rng = np.random.default_rng(1)
+    g = np.repeat(np.arange(8), 50)
+    y = rng.normal(rng.normal(400, 150, 8)[g], 25)
+    written, data = prepare("y ~ 1 + (1 | g)", {"y": y, "g": g})
+    for seed in range(1, 9):
+        fit = written.sample(data, method="optimize", seed=seed)
+        means = (fit["Intercept"] + fit["r_g"]).values.ravel()
+        assert means == approx(y.reshape(8, 50).mean(axis=1), abs=0.5) and fit.checks.ok
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("method", ["optimize", "laplace"])
+def test_the_search_reaches_the_peak_for_large_counts(method):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = rng.poisson(np.exp(13 + x))
+    slope = brentq(lambda b: np.average(x, weights=np.exp(b * x)) - np.average(x, weights=y), 0, 2)
+    error = (y.sum() * np.cov(x, aweights=y, ddof=0)) ** -0.5
+    for seed in range(1, 6):
+        fit = stanmagic.glm("y ~ x", {"x": x, "y": y}, "poisson", method=method, seed=seed)
+        assert fit["b"].mean().item() == approx(slope, abs=0.1 * error)
+
+
+def test_a_formula_with_groups_is_not_optimised(plots_of_land):
+    with pytest.raises(stanmagic.StanError, match="--method laplace"):
+        stanmagic.glm("y ~ 1 + (1 | group)", plots_of_land, method="optimize")
 
 
 def test_a_search_that_is_cut_short_fails(model, schools):

@@ -21,7 +21,8 @@ _START_ADVICE = (
 _NO_PEAK = (
     "The search for the most probable point got stuck (Stan's line search failed). There may be no "
     "such point: in a hierarchical model the density can rise without end as a scale shrinks to 0. "
-    "Sample with NUTS, or try the non-centred form or another seed."
+    "Very large numbers in the data can do this too. Sample with NUTS, or try other units, the "
+    "non-centred form or another seed."
 )
 _CRASH_ADVICE = {
     "memory": "Lack of memory is the usual cause.",
@@ -94,7 +95,7 @@ class Chain:
             )
         if any("improper" in line for line in console.last_lines):
             return _runaway_message(without_prior(graph_of(program)))
-        if any("Line search failed" in line for line in console.last_lines):
+        if console.is_stuck:
             return _NO_PEAK
         if console.fatal is not None:
             return f"Stan stopped with an error:\n{_quoted(console.fatal, program)}"

@@ -1,18 +1,31 @@
 """CmdStan's command lines. cmdstanpy writes the part for each method."""
 
+from typing import Any
+
 from cmdstanpy import cmdstan_args
 
 from stanmagic.engine.settings import SIMULATE, Settings
 
 DATA_FILE = "data.json"
-MODE_FILE = "mode.csv"
 PATHS = 4
 # CmdStan's default of 8 would round a large count, or a parameter the size of a timestamp.
 DIGITS = 12
+# Stan's first step is a thousandth of the gradient, which leaps far past the peak when the data are
+# large. Its relative tolerances can then stop it a standard error short.
+_CAREFUL: dict[str, Any] = {
+    "algorithm": "lbfgs",
+    "init_alpha": 1e-10,
+    "tol_rel_obj": 10,
+    "tol_rel_grad": 1000,
+}
 
 
 def draws_file(chain: int) -> str:
     return f"draws-{chain}.csv"
+
+
+def mode_file(search: int) -> str:
+    return f"mode-{search}.csv"
 
 
 def inits_file(chain: int) -> str:
@@ -24,10 +37,16 @@ def arguments(settings: Settings, chain: int, updates: int = 200) -> list[str]:
     return _shared(settings, chain, draws_file(chain), updates) + _method(settings)
 
 
-def mode_arguments(settings: Settings) -> list[str]:
-    """The search for the mode that a Laplace approximation is centred on."""
-    search = cmdstan_args.OptimizeArgs(iter=settings.iter, jacobian=True)
-    return search.compose(0, _shared(settings, 1, MODE_FILE))
+def mode_arguments(settings: Settings, search: int) -> list[str]:
+    jacobian = settings.jacobian or settings.method == "laplace"
+    care = _CAREFUL if search > 1 else {}
+    method = cmdstan_args.OptimizeArgs(iter=settings.iter, jacobian=jacobian, **care)
+    return method.compose(0, _shared(settings, search, mode_file(search)))
+
+
+def laplace_arguments(settings: Settings, mode: str) -> list[str]:
+    method = cmdstan_args.LaplaceArgs(mode, settings.draws)
+    return method.compose(0, _shared(settings, 1, draws_file(1)))
 
 
 def prediction_arguments(settings: Settings, fitted: str, part: int) -> list[str]:
@@ -61,18 +80,14 @@ def _method(settings: Settings) -> list[str]:
         return cmdstan_args.VariationalArgs(
             algorithm=settings.algorithm, iter=settings.iter, output_samples=settings.draws
         ).compose(0, [])
-    if settings.method == "pathfinder":
-        # We resample ourselves: the Pareto k of the weights needs the draws before that step.
-        return cmdstan_args.PathfinderArgs(
-            num_paths=PATHS,
-            num_draws=-(-settings.draws // PATHS),
-            num_psis_draws=1,
-            max_lbfgs_iters=settings.iter,
-            psis_resample=False,
-        ).compose(0, [])
-    if settings.method == "laplace":
-        return cmdstan_args.LaplaceArgs(MODE_FILE, settings.draws).compose(0, [])
-    return cmdstan_args.OptimizeArgs(iter=settings.iter, jacobian=settings.jacobian).compose(0, [])
+    # We resample ourselves: the Pareto k of the weights needs the draws before that step.
+    return cmdstan_args.PathfinderArgs(
+        num_paths=PATHS,
+        num_draws=-(-settings.draws // PATHS),
+        num_psis_draws=1,
+        max_lbfgs_iters=settings.iter,
+        psis_resample=False,
+    ).compose(0, [])
 
 
 def _sampler(settings: Settings) -> list[str]:

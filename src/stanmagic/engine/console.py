@@ -112,6 +112,11 @@ class Console:
         return self._text.restore(re.sub(r"model_model_namespace::\w+: ", "", message))
 
     @property
+    def is_stuck(self) -> bool:
+        """Of a search for a peak."""
+        return any("Line search failed" in line for line in self.last_lines)
+
+    @property
     def printed(self) -> list[str]:
         more = [f"... and {self._dropped:,} more lines, not kept"] if self._dropped else []
         return self._printed + more

@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import stanio
 
-from stanmagic.engine import commands, draws, preload, processes, progress, toolchain
+from stanmagic.engine import commands, draws, preload, processes, progress, searching, toolchain
 from stanmagic.engine.chain import Chain
 from stanmagic.engine.console import Complaint, Console, merged_complaints, printed_text
 from stanmagic.engine.settings import METHODS, Settings
@@ -66,24 +67,40 @@ def run(
     """A SamplingError carries the arrays of the chains that finished."""
     started = time.monotonic()
     with workspace(executable, values, settings) as folder:
-        chains = [
-            Chain(number, folder / commands.draws_file(number), Console(executable.text))
-            for number in range(1, settings.n_runs + 1)
-        ]
-        mode = Chain(1, folder / commands.MODE_FILE, Console(executable.text))
-        if settings.method == "laplace":
-            execute(executable, {mode: commands.mode_arguments(settings)}, settings)
-        arguments = {chain: commands.arguments(settings, chain.number) for chain in chains}
+        search = partial(_run_together, executable, settings=settings, label="Start")
+        arguments, is_peak = _steps(executable, settings, folder, search)
+        chains = list(arguments)
         reader = draws.Reader([chain.output for chain in chains], settings.draws_per_run)
-        execute(executable, arguments, settings, reader if settings.has_chains else None)
+        if settings.method != "optimize":
+            execute(executable, arguments, settings, reader if settings.has_chains else None)
         consoles = [chain.console for chain in chains]
         log = RunLog(
             printed=printed_text(consoles),
             complaints=merged_complaints(consoles),
             seconds=time.monotonic() - started,
-            converged=mode.console.converged or consoles[0].converged,
+            converged=is_peak or consoles[0].converged,
         )
         return reader.finish() if settings.has_chains else _read(chains, settings), log
+
+
+def _steps(
+    executable: Executable,
+    settings: Settings,
+    folder: Path,
+    search: searching.Perform,
+    updates: int = 200,
+) -> tuple[dict[Chain, list[str]], bool]:
+    """The runs that give the draws, and whether a peak was found. An optimisation's has run."""
+    chains = [
+        Chain(number, folder / commands.draws_file(number), Console(executable.text))
+        for number in range(1, settings.n_runs + 1)
+    ]
+    if settings.method not in searching.METHODS:
+        return {each: commands.arguments(settings, each.number, updates) for each in chains}, False
+    best, is_peak = searching.highest(folder, executable.text, executable.program, settings, search)
+    if settings.method == "optimize":
+        return {best: []}, is_peak
+    return {chains[0]: commands.laplace_arguments(settings, best.output.name)}, is_peak
 
 
 def run_in_turn(
@@ -97,23 +114,21 @@ def run_in_turn(
 
     `env` is the toolchain's. Raises Cancelled soon after `unwanted` turns true.
     """
-    with workspace(executable, values, settings) as folder:
-        chains = [
-            Chain(number, folder / commands.draws_file(number), Console(executable.text))
-            for number in range(1, settings.n_runs + 1)
-        ]
-        steps = {chain: commands.arguments(settings, chain.number, updates=1) for chain in chains}
-        if settings.method == "laplace":
-            mode = Chain(1, folder / commands.MODE_FILE, Console(executable.text))
-            steps = {mode: commands.mode_arguments(settings), **steps}
+
+    def perform(steps: Mapping[Chain, list[str]], may_fail: bool = False) -> None:
         with _stopping(list(steps), unwanted):
             for chain, arguments in steps.items():
                 chain.run([str(executable.path), *arguments], env)
                 if unwanted():
                     raise processes.Cancelled
-                if chain.exit_code:
+                if chain.exit_code and not may_fail:
                     raise SamplingError(chain.failure(executable.program))
-        return _read(chains, settings), merged_complaints(chain.console for chain in chains)
+
+    with workspace(executable, values, settings) as folder:
+        runs, _ = _steps(executable, settings, folder, partial(perform, may_fail=True), updates=1)
+        if settings.method != "optimize":
+            perform(runs)
+        return _read(list(runs), settings), merged_complaints(chain.console for chain in runs)
 
 
 @contextmanager
@@ -191,12 +206,24 @@ def execute(
     settings: Settings,
     reader: draws.Reader | None = None,
 ) -> None:
+    _run_together(executable, arguments, settings, reader)
+    if any(chain.exit_code for chain in arguments):
+        raise _failure(list(arguments), executable.program, reader)
+
+
+def _run_together(
+    executable: Executable,
+    arguments: Mapping[Chain, list[str]],
+    settings: Settings,
+    reader: draws.Reader | None = None,
+    label: str = "",
+) -> None:
     stop_if_unwanted()
     chains, env = list(arguments), toolchain.require().env
 
     def tasks() -> list[progress.Task]:
         return [
-            chain.task(_label(chain, settings), reader.divergences(at) if reader else None)
+            chain.task(_label(chain, settings, label), reader.divergences(at) if reader else None)
             for at, chain in enumerate(chains)
         ]
 
@@ -215,8 +242,6 @@ def execute(
                 chain.stop()
     for finished in runs:
         finished.result()
-    if any(chain.exit_code for chain in chains):
-        raise _failure(chains, executable.program, reader)
 
 
 def _read_for_a_tick(reader: draws.Reader) -> bool:
@@ -237,8 +262,9 @@ def _at_once(settings: Settings) -> int:
     return max(4, processes.cores())
 
 
-def _label(chain: Chain, settings: Settings) -> str:
-    return f"Chain {chain.number}" if settings.has_chains else METHODS[settings.method]
+def _label(chain: Chain, settings: Settings, given: str) -> str:
+    is_numbered = given or settings.has_chains
+    return f"{given or 'Chain'} {chain.number}" if is_numbered else METHODS[settings.method]
 
 
 def _has_room(output: Path, settings: Settings) -> bool:

@@ -50,6 +50,11 @@ def basis_for(
     }
     if not added:
         return basis
+    if fit.settings.method == "optimize":
+        raise StanError(
+            "An optimised fit would give one random draw of each new group, and that is no "
+            'estimate. Fit with --method laplace (in Python, method="laplace"), which is as quick.'
+        )
     replayer = with_new_members(fit, data, seed_for(fit, "new groups", data, seed))
     require_same_for_fitted_rows(fit, replayer)
     notes = tuple(f"Drawn as new groups: {few(labels)}." for labels in added.values())
