@@ -31,12 +31,12 @@ model {
 ]
 
 
-def photograph(lab, name, first_cell):
+def photograph(lab, name, first_cell, last_cell=2):
     """From a cell down to the end of the report."""
     lab.page.locator(".sm-stage[aria-busy=true]").wait_for(state="detached", timeout=120_000)
     lab.page.mouse.move(0, 0)
     lab.page.wait_for_timeout(1000)
-    top, bottom = lab.cell(first_cell).bounding_box(), lab.cell(2).bounding_box()
+    top, bottom = lab.cell(first_cell).bounding_box(), lab.cell(last_cell).bounding_box()
     clip = top | {"height": bottom["y"] + bottom["height"] - top["y"]}
     lab.page.screenshot(path=ROOT / "docs/images" / name, clip=clip)
 
@@ -63,14 +63,14 @@ def main():
         lab.use_dark_theme(False)
         lab.close()
         lab = TOOLS["Lab"](browser, server, **size)
-        lab.open(lab.write(*CELLS[:2], f"{CELLS[2]} --quiet\nfit.mend(quiet=True)", "")).run_all()
+        lab.open(lab.write(*CELLS[:2], f"{CELLS[2]} --quiet", "fit.mend(quiet=True)", "")).run_all()
         report = lab.page.locator(".stanmagic-widget")
         report.get_by_role("tab", name="Priors").click()
         box = report.get_by_role("spinbutton", name="sd of mu")
         box.fill("2")
         box.blur()
         report.get_by_role("button", name="your own fit").wait_for()
-        photograph(lab, "priors.png", first_cell=2)
+        photograph(lab, "priors.png", first_cell=3, last_cell=3)
         lab.close()
 
 

@@ -235,8 +235,8 @@ def _axis(scale: Scale, labels: Labels, shown: bool) -> _Model:
         axis["formatter"] = _Model("PrintfTickFormatter", format="%.6g")
     elif scale.axis.categories:
         axis["major_label_overrides"] = _map([(at, _plain(text)) for at, text in ticks.items()])
-    elif ticks:  # These follow a zoom.
-        axis["ticker"] = _Model("BasicTicker", desired_num_ticks=max(3, len(ticks)))
+    elif ticks:  # These follow a zoom. Asked for three, Bokeh may give one, which is no scale.
+        axis["ticker"] = _Model("BasicTicker", desired_num_ticks=max(4, len(ticks)))
     if not scale.axis.categories:
         axis["major_label_policy"] = _Model("NoOverlap")
     if labels.upright:
