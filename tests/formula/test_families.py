@@ -362,3 +362,13 @@ def test_families_and_links_are_completed(notebook, line, expected):
     with provisionalcompleter():
         found = [each.text for each in get_ipython().Completer.completions(cell, len(cell))]
     assert found == expected
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("prior", ["exponential(0.1)", "lognormal(1.5, 0.5)"])
+def test_no_chain_of_a_negative_binomial_is_trapped_at_a_huge_phi(prior):
+    rng = np.random.default_rng(1)
+    rows = {"x": rng.normal(size=60), "y": rng.negative_binomial(4, 0.75, 60)}
+    short = {"chains": 100, "iter_warmup": 100, "iter_sampling": 10, "max_treedepth": 6}
+    fit = stanmagic.glm("y ~ x", rows, "negative_binomial", {"phi": prior}, seed=1, **short)
+    assert fit["phi"].max() < 200

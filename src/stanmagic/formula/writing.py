@@ -22,6 +22,7 @@ _OUTCOMES: dict[Support, list[str]] = {
     "ordered": ["int<lower=2> n_categories;", "array[N] int<lower=1, upper=n_categories> y;"],
 }
 _MOST_ARGUMENTS = 3
+_LIGHT_TAILED = ("exponential", "gamma", "normal", "logistic")
 
 
 def levels(family: Family, parsed: Parsed) -> list[str]:
@@ -99,7 +100,7 @@ def program(
             _add_varying_intercepts(blocks, group, level)
         else:
             _add_varying_slopes(blocks, group, level, scalars.get(f"corr_{group}"))
-    _add_likelihood(blocks, family, parsed)
+    _add_likelihood(blocks, family, parsed, _is_glm_safe(family, scalars))
     written = [_block(name, lines) for name, lines in blocks.items() if lines]
     comment = "".join(c if c.isprintable() else " " for c in " ".join(formula.split()))
     return "\n".join([f"// {comment}", *written, ""])
@@ -251,9 +252,18 @@ def _slope_lines(parsed: Parsed, total: str) -> list[str]:
     return lines
 
 
-def _add_likelihood(blocks: Blocks, family: Family, parsed: Parsed) -> None:
+def _is_glm_safe(family: Family, scalars: Mapping[str, Prior]) -> bool:
+    """For a huge phi, neg_binomial_2_log_glm is all rounding error, whose peaks trap a chain.
+
+    That error grows about as phi does, so the log prior has to fall at least as fast.
+    """
+    return family.name != "negative_binomial" or scalars["phi"].distribution in _LIGHT_TAILED
+
+
+def _add_likelihood(blocks: Blocks, family: Family, parsed: Parsed, is_glm_safe: bool) -> None:
     likelihood, terms = family.likelihood, _level_terms(family, parsed)
-    if not likelihood.glm or ((terms or parsed.varying) and "{alpha}" not in likelihood.glm):
+    has_no_place = (terms or parsed.varying) and "{alpha}" not in likelihood.glm
+    if has_no_place or not (likelihood.glm and is_glm_safe):
         lines = [f"vector[N] eta = {_sum([*terms, 'X * b'])};", *_slope_lines(parsed, "eta")]
         lines += likelihood.lines
     elif not (parsed.varying or parsed.offsets):
