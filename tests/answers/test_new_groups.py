@@ -65,6 +65,15 @@ def test_a_new_group_needs_its_own_data_and_the_users_consent(nested):
 
 
 @pytest.mark.once
+def test_a_row_is_not_moved_out_of_its_nest(batches):
+    rows = batches.assign(batch=batches.day + batches.batch.astype(str))
+    fit = stanmagic.glm("y ~ x + (1 | day/batch)", rows, seed=1, preset="quick")
+    with pytest.raises(StanError, match="Setting day for every row"):
+        fit.effect("day")
+    assert len(fit.contrast(x=(0, 1), by="day").to_frame()) == 4
+
+
+@pytest.mark.once
 def test_an_optimised_fit_draws_no_new_group(model, batches):
     fit = model("nested").sample(batches, levels=["day", "batch"], seed=1, method="optimize")
     rows = pd.DataFrame({"day": ["a"], "batch": [9], "x": [0.0]})

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from stanmagic.errors import StanError
+from stanmagic.data.grouping.known import UnseenNesting
+from stanmagic.errors import DataError, StanError
 from stanmagic.fitting.derived.running import Floats
 from stanmagic.fitting.record import FitRecord
 from stanmagic.showing import Displayed, HasHtml, plot_of
@@ -177,7 +178,6 @@ def _averages(
         raise StanError(f"{by} is what changes, so by= needs another column.")
     every = [scenario | setting for scenario in scenarios for setting in settings]
     groups = None if by is None else _subgroups(predictors.by(by))
-    averager = Averager(means, predictors, every, step, seed)
     subsets = (
         {"": predictors.rows}
         if groups is None
@@ -187,7 +187,15 @@ def _averages(
         }
     )
     subsets = {name: rows for name, rows in subsets.items() if len(rows)}
-    values: Floats = np.stack([averager.over(rows) for rows in subsets.values()], axis=2)
+    try:
+        averager = Averager(means, predictors, every, step, seed)
+        values: Floats = np.stack([averager.over(rows) for rows in subsets.values()], axis=2)
+    except UnseenNesting:
+        raise DataError(
+            f"Setting {' and '.join(every[0])} for every row would make nested groups that the fit "
+            "never saw. To compare the groups as they are, use fit.expected(), or give that "
+            "column as by= for the effect of another."
+        ) from None
     several = {name: each for name, each in fixed.items() if len(each) > 1}
     axes: dict[str, Any] = {
         "scenario": range(len(scenarios)),

@@ -14,6 +14,10 @@ from stanmagic.errors import DataError
 _NEW_GROUP = " If it is a new group, pass new_groups=True."
 
 
+class UnseenNesting(DataError):
+    """Each label of some nested groups was fitted, but not these together."""
+
+
 def coded_as(paths: tuple[Path, ...], given: Given, levels: Sequence[Given] = ()) -> Given:
     """`given` as codes for `paths`. Nested groups may be named by a column for each level."""
     for part in levels or [given]:
@@ -32,7 +36,7 @@ def coded_as(paths: tuple[Path, ...], given: Given, levels: Sequence[Given] = ()
             codes, found, _ = nest(codes, found, places_among(level, labels, _NEW_GROUP), labels)
         places = recode(codes, found, paths)
         if unseen := path_labels(sorted(set(found) - set(paths), key=str)):
-            raise DataError(
+            raise UnseenNesting(
                 f"{given.origin} have {shown_all(unseen)}{given.where(places < 0)}, which the fit "
                 f"never saw.{_NEW_GROUP}"
             )
