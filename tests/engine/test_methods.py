@@ -97,6 +97,45 @@ def test_the_search_reaches_the_peak_for_large_counts(method):
         assert fit["b"].mean().item() == approx(slope, abs=0.1 * error)
 
 
+@pytest.fixture(scope="module")
+def regression():
+    return stanmagic.Model("""data { int N, K; matrix[N, K] X; vector[N] y; }
+        parameters { vector[K] b; real<lower=0> s; } model { y ~ normal(X * b, s); }""")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("inits", [None, {"b": [0, 0], "s": 1}])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1e5), (1, 1e6), (100, 1e6), (1e-4, 1e4)])
+def test_the_peak_is_least_squares_in_any_units(regression, x_unit, y_unit, inits):
+    z, noise = np.random.default_rng(30).normal(size=(2, 30))
+    data = {"X": np.c_[np.ones(30), x_unit * (4 + z)], "y": y_unit * (5 + z + noise)}
+    exact, squares, *_ = np.linalg.lstsq(data["X"], data["y"])
+    fit = regression.sample(data, method="optimize", seed=1, inits=inits)
+    assert fit["b"].values.ravel() == approx(exact, rel=0.01) and fit.checks.ok
+    assert fit["s"].item() == approx((squares[0] / 30) ** 0.5, rel=0.01)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_ridge_is_no_peak(regression, seed):
+    dummies = np.tile(np.eye(3), (30, 1))
+    data = {"X": np.c_[np.ones(90), dummies], "y": np.random.default_rng(1).normal(10, 1, 90)}
+    fit = regression.sample(data, method="optimize", seed=seed)
+    assert fit.checks["convergence"].status == "fail"
+    with pytest.raises(stanmagic.SamplingError, match="interchangeable"):
+        regression.sample(data, method="laplace", seed=seed)
+
+
+@pytest.mark.once
+def test_a_peak_may_lie_on_a_bound():
+    model = stanmagic.Model("""data { array[3] int k; }
+        parameters { vector<lower=0, upper=1>[3] p; simplex[3] t; }
+        model { k ~ binomial(10, p); k ~ multinomial(t); }""")
+    for seed in (1, 2, 3):
+        fit = model.sample({"k": [0, 10, 4]}, method="optimize", seed=seed)
+        assert fit["p"].values.ravel() == approx([0, 1, 0.4], abs=1e-3) and fit.checks.ok
+
+
 def test_a_formula_with_groups_is_not_optimised(plots_of_land):
     with pytest.raises(stanmagic.StanError, match="--method laplace"):
         stanmagic.glm("y ~ 1 + (1 | group)", plots_of_land, method="optimize")

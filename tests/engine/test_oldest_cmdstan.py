@@ -56,6 +56,7 @@ def test_each_method_runs_or_says_why_not(program, calm, method):
     model = Model(program("troubles"))
     fit = model.sample(calm | {"y": 1}, method=method, seed=1)
     assert float(fit["mu"].mean()) == pytest.approx(0, abs=0.2)
+    assert method != "laplace" or fit.checks["convergence"].status == "pass"
     with pytest.raises(stanmagic.SamplingError, match=r"(?s)no starting point.*-1\.5.*line 25"):
         model.sample(calm | {"y": -1.5}, method=method, seed=1)
 

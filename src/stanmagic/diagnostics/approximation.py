@@ -74,7 +74,14 @@ def _convergence(samples: Samples) -> Check:
     if samples.method == "pathfinder":
         return Check("convergence", "skipped", "Pathfinder keeps the best point along each path.")
     if samples.settings.get("converged"):
-        return Check("convergence", "pass", "Stan's test of convergence was met.")
+        return Check("convergence", "pass", "The test of convergence was met.")
+    if samples.method != "advi":
+        message = "This may be no peak. The density here still rises, is flat, or has a kink."
+        advice = (
+            "Give every parameter a prior, use units near 1, or allow more steps with --iter. "
+            "Or sample with NUTS."
+        )
+        return _use_nuts(samples, Check("convergence", "fail", message), advice)
     check = Check("convergence", "fail", f"{METHODS[samples.method]} stopped without converging.")
     return _use_nuts(samples, check, "Allow more steps with --iter, or sample with NUTS.")
 

@@ -7,9 +7,12 @@ from cmdstanpy import cmdstan_args
 from stanmagic.engine.settings import SIMULATE, Settings
 
 DATA_FILE = "data.json"
+NEWTON_FILE, CURVATURE_FILE = "newton.csv", "curvature.json"
 PATHS = 4
 # CmdStan's default of 8 would round a large count, or a parameter the size of a timestamp.
 DIGITS = 12
+_ALL_DIGITS = 17  # For a point that is read back, which may be all but on a bound.
+_NEWTON_STEPS = 200
 # Stan's first step is a thousandth of the gradient, which leaps far past the peak when the data are
 # large. Its relative tolerances can then stop it a standard error short.
 _CAREFUL: dict[str, Any] = {
@@ -38,10 +41,27 @@ def arguments(settings: Settings, chain: int, updates: int = 200) -> list[str]:
 
 
 def mode_arguments(settings: Settings, search: int) -> list[str]:
-    jacobian = settings.jacobian or settings.method == "laplace"
+    """The first search has Stan's own settings."""
     care = _CAREFUL if search > 1 else {}
-    method = cmdstan_args.OptimizeArgs(iter=settings.iter, jacobian=jacobian, **care)
-    return method.compose(0, _shared(settings, search, mode_file(search)))
+    method = cmdstan_args.OptimizeArgs(iter=settings.iter, jacobian=_is_adjusted(settings), **care)
+    return method.compose(0, _shared(settings, search, mode_file(search), digits=_ALL_DIGITS))
+
+
+def newton_arguments(settings: Settings) -> list[str]:
+    steps = min(settings.iter or _NEWTON_STEPS, _NEWTON_STEPS)
+    method = cmdstan_args.OptimizeArgs("newton", iter=steps, jacobian=_is_adjusted(settings))
+    return method.compose(0, _shared(settings, 1, NEWTON_FILE, digits=_ALL_DIGITS))
+
+
+def curvature_arguments(settings: Settings, mode: str) -> list[str]:
+    """Before it draws, the Laplace method writes the gradient and the Hessian."""
+    words = _shared(settings, 1, draws_file(1), digits=_ALL_DIGITS)
+    method = cmdstan_args.LaplaceArgs(mode, 1, _is_adjusted(settings))
+    return method.compose(0, [*words, f"diagnostic_file={CURVATURE_FILE}"])
+
+
+def _is_adjusted(settings: Settings) -> bool:
+    return settings.jacobian or settings.method == "laplace"
 
 
 def laplace_arguments(settings: Settings, mode: str) -> list[str]:
@@ -59,7 +79,9 @@ def density_arguments(settings: Settings, *options: str) -> list[str]:
     return [*_shared(settings, 1, draws_file(1)), "log_prob", *options]
 
 
-def _shared(settings: Settings, chain: int, output: str, updates: int = 1) -> list[str]:
+def _shared(
+    settings: Settings, chain: int, output: str, updates: int = 1, digits: int = DIGITS
+) -> list[str]:
     # Every file is named relative to the run's folder, whatever characters its path holds.
     words = [f"id={chain}", "random", f"seed={settings.seed}", "data", f"file={DATA_FILE}"]
     if settings.inits is not None:
@@ -70,7 +92,7 @@ def _shared(settings: Settings, chain: int, output: str, updates: int = 1) -> li
         words.append(f"num_threads={settings.threads_per_chain}")
     refresh = max(1, (settings.iter_warmup + settings.iter_sampling) // updates)
     every = refresh if settings.has_chains else 100
-    return [*words, "output", f"file={output}", f"refresh={every}", f"sig_figs={DIGITS}"]
+    return [*words, "output", f"file={output}", f"refresh={every}", f"sig_figs={digits}"]
 
 
 def _method(settings: Settings) -> list[str]:

@@ -67,7 +67,7 @@ def run(
     """A SamplingError carries the arrays of the chains that finished."""
     started = time.monotonic()
     with workspace(executable, values, settings) as folder:
-        search = partial(_run_together, executable, settings=settings, label="Start")
+        search = partial(_run_together, executable, settings=settings, label="Search")
         arguments, is_peak = _steps(executable, settings, folder, search)
         chains = list(arguments)
         reader = draws.Reader([chain.output for chain in chains], settings.draws_per_run)
@@ -78,7 +78,7 @@ def run(
             printed=printed_text(consoles),
             complaints=merged_complaints(consoles),
             seconds=time.monotonic() - started,
-            converged=is_peak or consoles[0].converged,
+            converged=is_peak if settings.method in searching.METHODS else consoles[0].converged,
         )
         return reader.finish() if settings.has_chains else _read(chains, settings), log
 
@@ -97,7 +97,8 @@ def _steps(
     ]
     if settings.method not in searching.METHODS:
         return {each: commands.arguments(settings, each.number, updates) for each in chains}, False
-    best, is_peak = searching.highest(folder, executable.text, executable.program, settings, search)
+    searcher = searching.Search(folder, executable.text, executable.program, settings, search)
+    best, is_peak = searcher.highest()
     if settings.method == "optimize":
         return {best: []}, is_peak
     return {chains[0]: commands.laplace_arguments(settings, best.output.name)}, is_peak
