@@ -136,6 +136,14 @@ def test_a_peak_may_lie_on_a_bound():
         assert fit["p"].values.ravel() == approx([0, 1, 0.4], abs=1e-3) and fit.checks.ok
 
 
+@pytest.mark.once
+def test_a_search_among_no_parameters_ends():
+    model = stanmagic.Model(
+        "data { int K; } parameters { vector[K] b; } model { b ~ normal(0, 1); }"
+    )
+    assert model.sample({"K": 0}, method="optimize").checks["convergence"].status == "pass"
+
+
 def test_a_formula_with_groups_is_not_optimised(plots_of_land):
     with pytest.raises(stanmagic.StanError, match="--method laplace"):
         stanmagic.glm("y ~ 1 + (1 | group)", plots_of_land, method="optimize")

@@ -65,7 +65,8 @@ class Search:
         """The run that got highest, and whether that is a peak."""
         runs = self._from_each_start()
         best = max(runs, key=_height)
-        if (size := self._size(best)) > _MOST_JUDGED or self._is_flat_by_design:
+        size = self._size(best)
+        if not 0 < size <= _MOST_JUDGED or self._is_flat_by_design:
             ground = (
                 Ground.PEAK
                 if any(each.console.converged for each in _level(runs))
