@@ -67,41 +67,47 @@ def run(
     """A SamplingError carries the arrays of the chains that finished."""
     started = time.monotonic()
     with workspace(executable, values, settings) as folder:
-        search = partial(_run_together, executable, settings=settings, label="Search")
-        arguments, is_peak = _steps(executable, settings, folder, search)
-        chains = list(arguments)
-        reader = draws.Reader([chain.output for chain in chains], settings.draws_per_run)
-        if settings.method != "optimize":
-            execute(executable, arguments, settings, reader if settings.has_chains else None)
+        outputs = [folder / commands.draws_file(at + 1) for at in range(settings.n_runs)]
+        reader = draws.Reader(outputs, settings.draws_per_run) if settings.has_chains else None
+        chains, converged = _carry_out(
+            executable,
+            settings,
+            folder,
+            search=partial(_run_together, executable, settings=settings, label="Search"),
+            draw=partial(execute, executable, settings=settings, reader=reader),
+        )
         consoles = [chain.console for chain in chains]
         log = RunLog(
             printed=printed_text(consoles),
             complaints=merged_complaints(consoles),
             seconds=time.monotonic() - started,
-            converged=is_peak if settings.method in searching.METHODS else consoles[0].converged,
+            converged=converged,
         )
-        return reader.finish() if settings.has_chains else _read(chains, settings), log
+        return reader.finish() if reader else _read(chains, settings), log
 
 
-def _steps(
+def _carry_out(
     executable: Executable,
     settings: Settings,
     folder: Path,
     search: searching.Perform,
+    draw: searching.Perform,
     updates: int = 200,
-) -> tuple[dict[Chain, list[str]], bool]:
-    """The runs that give the draws, and whether a peak was found. An optimisation's has run."""
+) -> tuple[list[Chain], bool]:
+    """The runs that wrote the result, and whether it converged. `draw` raises if a run fails."""
     chains = [
         Chain(number, folder / commands.draws_file(number), Console(executable.text))
         for number in range(1, settings.n_runs + 1)
     ]
     if settings.method not in searching.METHODS:
-        return {each: commands.arguments(settings, each.number, updates) for each in chains}, False
+        draw({each: commands.arguments(settings, each.number, updates) for each in chains})
+        return chains, chains[0].console.converged
     searcher = searching.Search(folder, executable.text, executable.program, settings, search)
     best, is_peak = searcher.highest()
     if settings.method == "optimize":
-        return {best: []}, is_peak
-    return {chains[0]: commands.laplace_arguments(settings, best.output.name)}, is_peak
+        return [best], is_peak
+    draw({chains[0]: commands.laplace_arguments(settings, best.output.name)})
+    return chains, is_peak
 
 
 def run_in_turn(
@@ -126,10 +132,9 @@ def run_in_turn(
                     raise SamplingError(chain.failure(executable.program))
 
     with workspace(executable, values, settings) as folder:
-        runs, _ = _steps(executable, settings, folder, partial(perform, may_fail=True), updates=1)
-        if settings.method != "optimize":
-            perform(runs)
-        return _read(list(runs), settings), merged_complaints(chain.console for chain in runs)
+        search = partial(perform, may_fail=True)
+        chains, _ = _carry_out(executable, settings, folder, search, perform, updates=1)
+        return _read(chains, settings), merged_complaints(chain.console for chain in chains)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ far below the peak. So several searches are made, and the best is judged by its 
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -54,6 +54,15 @@ def ground_of(gradient: np.ndarray, hessian: np.ndarray) -> Ground:
 
 
 @dataclass(frozen=True)
+class _End:
+    """Where one run stopped."""
+
+    run: Chain
+    height: float
+    size: int  # The elements of all the parameters.
+
+
+@dataclass(frozen=True)
 class Search:
     folder: Path
     text: BuildText
@@ -63,25 +72,21 @@ class Search:
 
     def highest(self) -> tuple[Chain, bool]:
         """The run that got highest, and whether that is a peak."""
-        runs = self._from_each_start()
-        best = max(runs, key=_height)
-        size = self._size(best)
-        if not 0 < size <= _MOST_JUDGED or self._is_flat_by_design:
-            ground = (
-                Ground.PEAK
-                if any(each.console.converged for each in _level(runs))
-                else Ground.SLOPE
-            )
-        else:
+        ends = self._from_each_start()
+        level = _level(ends)
+        best, size = level[0], ends[0].size
+        if 0 < size <= _MOST_JUDGED and not self._is_flat_by_design:
             ground = self._judge(best)
+        else:
+            ground = Ground.PEAK if any(each.console.converged for each in level) else Ground.SLOPE
         if ground is Ground.PEAK:
             return best, True
         if size <= _MOST_FOR_NEWTON:
             # Newton's method heeds no units. And at a bound, a run that stops sooner is curved.
-            for each in _level([*runs, *self._by_newton()]):
+            for each in _level(ends + self._by_newton()):
                 if each is not best and self._judge(each) is Ground.PEAK:
                     return each, True
-        if not (finished := [each for each in _level(runs) if not each.exit_code]):
+        if not (finished := [each for each in level if not each.exit_code]):
             raise SamplingError(best.failure(self.program))
         if ground is Ground.FLAT and self.settings.method == "laplace":
             raise SamplingError(_NOT_CURVED)
@@ -93,7 +98,7 @@ class Search:
         types = {each.type.base for each in self.program.declared("parameters")}
         return "unit_vector" in types and self.settings.method == "optimize"
 
-    def _from_each_start(self) -> list[Chain]:
+    def _from_each_start(self) -> list[_End]:
         count = _STARTS if self.settings.inits is None else 1
         runs = self._run(
             {
@@ -105,11 +110,11 @@ class Search:
         for each in started:
             if each.exit_code and not each.console.is_stuck:
                 raise SamplingError(each.failure(self.program))
-        return started
+        return [self._end_of(each) for each in started]
 
-    def _by_newton(self) -> Iterable[Chain]:
+    def _by_newton(self) -> list[_End]:
         runs = self._run({commands.NEWTON_FILE: commands.newton_arguments(self.settings)})
-        return (each for each in runs if not each.exit_code)
+        return [self._end_of(each) for each in runs if not each.exit_code]
 
     def _judge(self, run: Chain) -> Ground:
         path = self.folder / commands.CURVATURE_FILE
@@ -131,18 +136,15 @@ class Search:
         self.perform(runs)
         return list(runs)
 
-    def _size(self, run: Chain) -> int:
+    def _end_of(self, run: Chain) -> _End:
         names = {each.name for each in self.program.declared("parameters")}
         arrays = draws.read([run.output], 1)
-        return sum(each.size for name, each in arrays.items() if name.partition(".")[0] in names)
+        size = sum(each.size for name, each in arrays.items() if name.partition(".")[0] in names)
+        height = float(arrays["lp__"].item())
+        return _End(run, -math.inf if math.isnan(height) else height, size)
 
 
-def _level(runs: list[Chain]) -> list[Chain]:
-    """Those that are about as high as any, the highest first."""
-    ranked = sorted(runs, key=_height, reverse=True)
-    return [each for each in ranked if _height(each) >= _height(ranked[0]) - _LEVEL]
-
-
-def _height(run: Chain) -> float:
-    height = float(draws.read([run.output], 1)["lp__"].item())
-    return -math.inf if math.isnan(height) else height
+def _level(ends: list[_End]) -> list[Chain]:
+    """The runs that got about as high as any, the highest first."""
+    ranked = sorted(ends, key=lambda each: each.height, reverse=True)
+    return [each.run for each in ranked if each.height >= ranked[0].height - _LEVEL]
