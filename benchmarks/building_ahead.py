@@ -6,7 +6,6 @@ no cache has seen. The wait is timed in the page, from the first Shift+Enter, on
 
 import runpy
 import secrets
-import tempfile
 from pathlib import Path
 from statistics import median
 
@@ -54,12 +53,8 @@ def wait_after_edit(lab, builds_ahead):
 
 def main():
     tools = runpy.run_path(str(ROOT / "tests/browser/conftest.py"))
-    with (
-        tempfile.TemporaryDirectory() as home,
-        tools["serving"](Path(home)) as server,
-        tools["chromium"]() as browser,
-    ):
-        lab = tools["Lab"](browser, server)
+    with tools["scratch_labs"]() as open_lab:
+        lab = open_lab()
         lab.open(lab.write(f"%load_ext stanmagic\n{DATA}", cell("z", 10), OUR_FIT, "")).run_all()
         rounds = [[wait_after_edit(lab, each) for each in (True, False)] for _ in range(ROUNDS)]
         lab.close()

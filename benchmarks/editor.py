@@ -5,7 +5,6 @@ underline, with the mistake on the last statement of a 200-line program.
 """
 
 import runpy
-import tempfile
 from pathlib import Path
 from statistics import median
 
@@ -66,14 +65,10 @@ def downloaded(lab, cell, ready):
 
 def main():
     tools = runpy.run_path(str(ROOT / "tests/browser/conftest.py"))
-    with (
-        tempfile.TemporaryDirectory() as home,
-        tools["serving"](Path(home)) as server,
-        tools["chromium"]() as browser,
-    ):
+    with tools["scratch_labs"]() as open_lab:
 
         def in_new_tab(measure, *arguments):
-            lab = tools["Lab"](browser, server)
+            lab = open_lab()
             try:
                 return measure(lab, *arguments)
             finally:

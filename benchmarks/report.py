@@ -7,7 +7,6 @@ output files until the element is in the page, in headless Chromium on the same 
 import io
 import runpy
 import statistics
-import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -46,19 +45,15 @@ WATCH = """() => {
 def delays():
     """For each run: seconds to the checklist, and to the whole live report."""
     tools, found = runpy.run_path(str(ROOT / "tests/browser/conftest.py")), []
-    with (
-        tempfile.TemporaryDirectory() as home,
-        tools["serving"](Path(home)) as server,
-        tools["chromium"]() as browser,
-    ):
-        lab = tools["Lab"](browser, server)
+    with tools["scratch_labs"]() as open_lab:
+        lab = open_lab()
         lab.open(lab.write(SETUP, f"%%stan m\n{PROGRAM}", "fit = %stan_sample m data --seed 1"))
         lab.page.evaluate(WATCH)
         lab.run_all()
         for _ in range(RUNS):
             lab.page.wait_for_function("seen.some(([isWidget]) => isWidget)")
             seen = lab.page.evaluate("seen.splice(0)")
-            ended = float((server.root / "ended").read_text())
+            ended = float((lab.server.root / "ended").read_text())
             found.append([min(at for kind, at in seen if kind == k) - ended for k in (False, True)])
             lab.command("notebook:run-cell")
         lab.close()

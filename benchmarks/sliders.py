@@ -4,7 +4,6 @@ Both are timed in the page, for eight schools.
 """
 
 import runpy
-import tempfile
 from pathlib import Path
 from statistics import median
 
@@ -28,12 +27,8 @@ MOVE = """async (slider, step) => {
 
 def main():
     tools = runpy.run_path(str(ROOT / "tests/browser/conftest.py"))
-    with (
-        tempfile.TemporaryDirectory() as home,
-        tools["serving"](Path(home)) as server,
-        tools["chromium"]() as browser,
-    ):
-        lab = tools["Lab"](browser, server)
+    with tools["scratch_labs"]() as open_lab:
+        lab = open_lab()
         page = lab.page
         lab.open(lab.write(f"%load_ext stanmagic\n{DATA}", cell("z", 10), OUR_FIT, "")).run_all()
         page.get_by_role("tab", name="Priors").click()

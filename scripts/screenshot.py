@@ -4,7 +4,6 @@ Run with `uv run python scripts/screenshot.py`.
 """
 
 import runpy
-import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -42,13 +41,9 @@ def photograph(lab, name, first_cell, last_cell=2):
 
 
 def main():
-    with (
-        tempfile.TemporaryDirectory() as home,
-        TOOLS["serving"](Path(home)) as server,
-        TOOLS["chromium"]() as browser,
-    ):
+    with TOOLS["scratch_labs"]() as open_lab:
         size = {"viewport": {"width": 1340, "height": 2200}, "device_scale_factor": 1.5}
-        lab = TOOLS["Lab"](browser, server, **size)
+        lab = open_lab(**size)
         lab.open(lab.write(*CELLS, "")).run_all()
         report = lab.page.locator(".stanmagic-widget")
         report.wait_for()
@@ -62,7 +57,7 @@ def main():
         photograph(lab, "report-dark.png", first_cell=2)
         lab.use_dark_theme(False)
         lab.close()
-        lab = TOOLS["Lab"](browser, server, **size)
+        lab = open_lab(**size)
         lab.open(lab.write(*CELLS[:2], f"{CELLS[2]} --quiet", "fit.mend(quiet=True)", "")).run_all()
         report = lab.page.locator(".stanmagic-widget")
         report.get_by_role("tab", name="Priors").click()

@@ -4,8 +4,6 @@ Run with `uv run python scripts/screenshot_editor.py`.
 """
 
 import runpy
-import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -56,9 +54,8 @@ def show_completion(lab):
 
 def main():
     size = {"viewport": {"width": 1200, "height": 800}, "device_scale_factor": 1.5}
-    with tempfile.TemporaryDirectory() as home, ExitStack() as running:
-        server = running.enter_context(TOOLS["serving"](Path(home)))
-        lab = TOOLS["Lab"](running.enter_context(TOOLS["chromium"]()), server, **size)
+    with TOOLS["scratch_labs"]() as open_lab:
+        lab = open_lab(**size)
         lab.open(lab.write(OLD, NEW))
         show_mistake(lab)
         show_completion(lab)

@@ -9,9 +9,11 @@ import secrets
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -35,7 +37,7 @@ class Server:
 
 @contextmanager
 def serving(home):
-    """Serves both JupyterLab and Notebook 7. The benchmarks and scripts use this too."""
+    """Serves both JupyterLab and Notebook 7."""
     root, token = home / "notebooks", secrets.token_hex(16)
     root.mkdir()
     for plugin, values in SETTINGS.items():
@@ -69,6 +71,17 @@ def chromium():
     with sync_playwright() as playwright:
         path = os.environ.get("STANMAGIC_CHROMIUM") or shutil.which("chromium")
         yield playwright.chromium.launch(executable_path=path)
+
+
+@contextmanager
+def scratch_labs():
+    """For the benchmarks and scripts. Gives a function that opens a Lab, on a server of its own."""
+    with (
+        tempfile.TemporaryDirectory() as home,
+        serving(Path(home)) as jupyter,
+        chromium() as browser,
+    ):
+        yield partial(Lab, browser, jupyter)
 
 
 @pytest.fixture(scope="session")
