@@ -189,7 +189,7 @@ class Fit(FitRecord, Displayed):
 
     def r2(self, var_name: str | None = None) -> xr.DataArray:
         """Bayesian R², for each draw: the share of the outcome's variance that the mean has."""
-        from stanmagic.workflow.expectation import r_squared
+        from stanmagic.workflow.r_squared import r_squared
 
         return r_squared(self, var_name)
 
