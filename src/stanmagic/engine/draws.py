@@ -18,6 +18,7 @@ from stanmagic.errors import SamplingError
 Arrays = dict[str, NDArray[np.float64]]
 _BLOCK_BYTES = 1_000_000
 _COMMENT = re.compile(rb"#.*")
+_NOT_AN_INDEX = re.compile(r"[,:][^.,:]*")  # A variable's name, or a tuple member's number.
 _ONE_COLUMN = csv.ReadOptions(column_names=["x"], use_threads=False)
 _REALS = csv.ConvertOptions(column_types={"x": pa.float64()}, null_values=[])
 
@@ -38,21 +39,24 @@ def layout(names: Sequence[str]) -> dict[str, NDArray[np.intp]]:
 
     A tuple's member is a variable of its own, `pair.1`. A complex number has a last axis of two.
     """
-    found: dict[str, list[tuple[int, ...]]] = defaultdict(list)
+    columns: dict[str, list[int]] = defaultdict(list)
     for column, name in enumerate(names):
-        parts = [part.split(".") for part in name.split(":")]
-        variable = ".".join(part[0] for part in parts)
-        found[variable].append((column, *(_position(i) for part in parts for i in part[1:])))
+        columns[_variable(name)].append(column)
     places = {}
-    for variable, rows in found.items():
-        table = np.array(rows)
-        places[variable] = np.empty(table[:, 1:].max(axis=0) + 1, dtype=np.intp)
-        places[variable][tuple(table[:, 1:].T)] = table[:, 0] if table.shape[1] > 1 else table[0, 0]
+    for variable, own in columns.items():
+        # All at once, as a variable may have a million elements.
+        text = _NOT_AN_INDEX.sub("", "," + ",".join([names[column] for column in own]))
+        text = text.replace("real", "1").replace("imag", "2").replace(".", " ")
+        indexes = np.fromstring(text, np.intp, sep=" ").reshape(len(own), -1) - 1
+        places[variable] = np.empty(indexes.max(axis=0) + 1, dtype=np.intp)
+        places[variable][tuple(indexes.T)] = own if indexes.size else own[0]
     return places
 
 
-def _position(index: str) -> int:
-    return int(index) - 1 if index.isdigit() else ("real", "imag").index(index)
+def _variable(name: str) -> str:
+    if ":" not in name:
+        return name.partition(".")[0]
+    return ".".join(member.partition(".")[0] for member in name.split(":"))
 
 
 def read(paths: Sequence[Path], rows: int | None = None) -> Arrays:
