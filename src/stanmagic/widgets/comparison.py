@@ -32,7 +32,11 @@ def prediction_html(table: pd.DataFrame, messages: str) -> Markup:
 
 
 def frame_html(
-    title: str, table: pd.DataFrame, notes: Sequence[str], with_index: bool = True
+    title: str,
+    table: pd.DataFrame,
+    notes: Sequence[str],
+    with_index: bool = True,
+    prob: float | None = None,
 ) -> Markup:
     headings = [
         " ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in table
@@ -47,7 +51,7 @@ def frame_html(
     more = [f"These are the first {_ROWS_SHOWN} of {len(table):,} rows: .to_frame() has all."] * (
         len(table) > _ROWS_SHOWN
     )
-    width = f"From lower to upper is the {percent(resolve_prob())} interval."
+    width = f"From lower to upper is the {percent(resolve_prob(prob))} interval."
     return markup.panel(
         markup.line(Markup("<b>{}</b>").format(title)),
         markup.table([*[""] * with_index, *headings], rows),
