@@ -154,16 +154,17 @@ class Fit(FitRecord, Displayed):
         *,
         var_name: str | None = None,
         seed: int | None = None,
+        prob: float | None = None,
     ) -> Effect:
         """The expected outcome along a column, averaged over the fitted rows.
 
         `by` gives a curve for the rows of each group. `at={"age": 40}` fixes other columns, or
-        chooses this one's values. `var_name` chooses among outcomes, and `seed` the rows, when
-        there are too many to use all.
+        chooses this one's values. `var_name` chooses among outcomes, and `prob` is the width of
+        the intervals. With many rows, `seed` chooses the sample that speeds up the average.
         """
         from stanmagic.workflow.effects import effect
 
-        return effect(self, column, by, at, var_name, seed)
+        return effect(self, column, by, at, var_name, seed, prob)
 
     def contrast(
         self,
@@ -174,6 +175,7 @@ class Fit(FitRecord, Displayed):
         at: Mapping[str, Any] | None = None,
         var_name: str | None = None,
         seed: int | None = None,
+        prob: float | None = None,
         **columns: Any,
     ) -> Contrast:
         """The average change in the expected outcome: `fit.contrast(dose=(0, 2))`.
@@ -185,7 +187,7 @@ class Fit(FitRecord, Displayed):
         pairs = columns if changes is None else {}
         if isinstance(changes, Mapping):
             pairs = {**changes, **columns}
-        return contrast(self, pairs, by, at, var_name, seed)
+        return contrast(self, pairs, by, at, var_name, seed, prob)
 
     def r2(self, var_name: str | None = None) -> xr.DataArray:
         """Bayesian R², for each draw: the share of the outcome's variance that the mean has."""

@@ -8,7 +8,6 @@ from scipy.special import expit
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.workflow import averaging
 
 LINE = {"dose": "np.log(mg)", "age": "(years - years.mean()) / 10"}
 
@@ -92,9 +91,18 @@ def test_a_contrast_of_labels(fit, trial, chance):
     )
 
 
-def test_many_rows_are_sampled_and_that_is_said(fit, monkeypatch):
-    monkeypatch.setattr(averaging, "MOST_ROWS", 50)
-    assert "a random 50 of the 150" in repr(fit.contrast(mg=(1, 2)))
+def test_prob_sets_the_width_of_the_table_and_the_plot(fit, trial, chance):
+    change = (chance(trial.assign(mg=4)) - chance(trial.assign(mg=2))).mean(axis=-1)
+    contrast = fit.contrast(mg=(2, 4), prob=0.95)
+    assert contrast.to_frame().upper[0] == approx(np.quantile(change, 0.975))
+    assert contrast.to_frame(prob=0.5).upper[0] == approx(np.quantile(change, 0.75))
+    assert "95% interval" in contrast._repr_html_()
+    effect = fit.effect("mg", at={"mg": [2, 4]}, prob=0.95)
+    upper = np.quantile(chance(trial.assign(mg=4)).mean(axis=-1), 0.975)
+    assert effect.to_frame().upper[1] == approx(upper)
+    assert "95% intervals" in effect.plot().hint
+    with pytest.raises(StanError, match=r"write prob=0\.95"):
+        fit.contrast(mg=(2, 4), prob=95)
 
 
 @pytest.mark.parametrize(
@@ -120,12 +128,6 @@ def test_many_rows_are_sampled_and_that_is_said(fit, monkeypatch):
 def test_bad_input(fit, ask, message):
     with pytest.raises(StanError, match=message):
         ask(fit)
-
-
-def test_a_column_that_was_computed_from_another_beforehand_cannot_be_held_fixed(model, trial):
-    rows = trial.assign(dose=trial.mg, age=trial.mg**2 / 50)
-    with pytest.raises(StanError, match="age follows exactly from dose"):
-        model("logistic").sample(rows, preset="quick", seed=1).effect("dose")
 
 
 def test_r2(fit, trial, chance):

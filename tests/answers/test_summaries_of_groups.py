@@ -1,13 +1,10 @@
 """Values that are settled by the fitted rows, and so cannot follow a change to them."""
 
-import numpy as np
-import pandas as pd
 import pytest
 
 from stanmagic import StanError
 from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.model import Model
-from stanmagic.workflow import precomputed
 from stanmagic.workflow.predictable import predictable
 
 PROGRAM = """data {{ int N, J; array[N] int<upper=J> g; vector[N] x, y; }}
@@ -36,15 +33,3 @@ def test_a_groups_value_holds_only_for_the_group_as_it_was_fitted(statement, g, 
     else:
         with pytest.raises(StanError, match=r"(u is worked out from|on the other rows).*line 2"):
             raise predictable(model.program, old, new, (), [key]).why_not[key]
-
-
-def test_a_column_that_was_computed_beforehand_is_told_from_one_that_was_measured():
-    rng = np.random.default_rng(0)
-    x, sex = rng.uniform(0, 10, 200), pd.Series(rng.choice(["F", "M"], 200))
-    male, partners = (sex == "M").to_numpy(float), precomputed.as_numbers(sex)
-    computed = [np.log(x + 1), (x > 5) * 1.0, np.maximum(x - 5, 0), ((x - 5) ** 2).round(2)]
-    assert all(precomputed.follows(each, x, partners) for each in [*computed, x * male])
-    assert precomputed.follows(x * male, male, [x])
-    measured = [x + rng.normal(0, 0.1, 200), male, rng.normal(size=200), (x == x.max()) * 1.0]
-    assert not any(precomputed.follows(each, x, partners) for each in measured)
-    assert not precomputed.follows(male, x + 20 * male, [])

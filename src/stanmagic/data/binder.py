@@ -197,6 +197,7 @@ def _finish(
             columns=tuple(draft.inputs.values()),
         ),
         draft.indexes,
+        draft.kept,
     )
     for earlier in sources.earlier:
         bound = _with_record_of(earlier.bound, bound, draft, overridden)
@@ -265,6 +266,8 @@ def _with_record_of(
         ),
         indexes=bound.indexes
         | {s: each for s, each in earlier.indexes.items() if bound.rows.get(s) == earlier.rows[s]},
+        kept=bound.kept
+        | {s: each for s, each in earlier.kept.items() if bound.rows.get(s) == earlier.rows[s]},
         notes=tuple(dict.fromkeys(earlier.notes + bound.notes)),
         encoder=replace(
             bound.encoder,

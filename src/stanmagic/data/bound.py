@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from stanmagic.data.encoder import Encoder
 from stanmagic.data.readings import Label
@@ -32,6 +34,8 @@ class BoundData:
     encoder: Encoder = field(default=Encoder(), repr=False)
     # Where `rows` cannot stand for the dataframe's own index, as with dates.
     indexes: dict[str, "pd.Index[Any]"] = field(default_factory=dict, repr=False, compare=False)
+    # Where rows with missing values were dropped: which of the dataframe's are left. Not saved.
+    kept: dict[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False, compare=False)
 
     def index(self, size: str) -> "pd.Index[Any] | None":
         """That of the dataframe whose rows this size counts, or else the size's labels."""

@@ -42,4 +42,4 @@ def effects_tabs(fit: FitRecord | None, prob: float) -> list[Tab]:
 
 
 def _effect(fit: FitRecord, prob: float, of: tuple[str, str]) -> Plot:
-    return effect_plot(effect(fit, of[1], None, None, of[0], None), prob)
+    return effect_plot(effect(fit, of[1], var_name=of[0]), prob)

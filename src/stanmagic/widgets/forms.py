@@ -29,7 +29,7 @@ def html_of(result: object) -> str:
             )
         case Contrast():
             return frame_html(
-                str(result.draws.name), result.to_frame(), result.notes, with_index=False
+                str(result.draws.name), result.to_frame(), result.notes, False, result.prob
             )
         case Plot():
             return plot_report(result).saved_html()

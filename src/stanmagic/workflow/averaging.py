@@ -1,119 +1,97 @@
-"""Averages the expected outcome over fitted rows, with some columns set to chosen values."""
+"""Averages the expected outcome over many rows and draws, quickly and to a measured precision.
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+Where every row at every draw would be slow, every row is computed at a few draws, and a sample of
+rows at every draw. The few draws correct the sample's average (a control variate), and show how
+much error is left.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stanmagic.data import variations
-from stanmagic.data.encoding import NewRows, fixed_sizes
-from stanmagic.engine.settings import make_settings
-from stanmagic.errors import DataError
-from stanmagic.fitting.derived import stand_ins
 from stanmagic.fitting.derived.running import Floats
-from stanmagic.workflow.expectation import Means
-from stanmagic.workflow.new_rows import basis_of
-from stanmagic.workflow.predictors import Predictors
+from stanmagic.workflow.scenarios import Places, Scenario, ScenarioRunner, WeightedRows
 
-Scenario = dict[str, Any]  # A value for each of some columns.
-MOST_ROWS, _FEWEST_ROWS = 2000, 200
-_MOST_STACKED = 40_000  # Rows in all, over the scenarios.
+MOST_EXACT_COST = 100_000_000  # In ScenarioRunner.cost's units. It takes about a second.
+MOST_ERROR = 0.1  # In each draw, as a share of the answer's sd.
+_EXACT_DRAWS, _FIRST_SAMPLE, _GROWTH = 8, 500, 4
 
 
 class Averager:
+    """Averages over each subset of the rows, for each setting of the columns that are fixed."""
+
     def __init__(
         self,
-        means: Means,
-        predictors: Predictors,
-        scenarios: Sequence[Scenario],
-        step: int,
-        seed: int | None,
+        runner: ScenarioRunner,
+        subsets: Sequence[Places],
+        settings: Sequence[Scenario],
+        draws: Places,
+        seed: int,
     ) -> None:
-        """One draw in `step` is used."""
-        fit, self._size = means.fit, predictors.size or ""
-        self._means, self._scenarios = means, scenarios
-        self._program, basis = fit.model.program, basis_of(fit.samples.derived)
-        chains, draws = fit.samples.shape
-        kept = np.arange(chains * draws).reshape(chains, draws)[:, ::step].ravel()
-        self._basis = replace(basis, replayer=basis.replayer.at(kept))
-        self._absent = frozenset(stand_ins.absent(self._program, fit.data.values))
-        # The same rows every time, so that two effects of one fit can be set side by side.
-        self._rng = np.random.default_rng(
-            fit.seed if seed is None else make_settings({"seed": seed}).seed
+        self._runner, self._settings, self._seed = runner, settings, seed
+        self._subsets = [runner.merged(places) for places in subsets]
+        self.draws, self.can_stack = draws, runner.can_stack
+        self.most_rows = max(map(len, self._subsets))  # In one subset, after merging equal rows.
+        self.is_exact = True  # Until an average has used a sample of the rows.
+
+    def at(self, scenarios: Sequence[Scenario]) -> Floats:
+        """Return the averages as (draw, scenario, setting, subset), and then any categories."""
+        return self._by_subset(
+            scenarios, lambda rows, every: self._precise(rows, every, np.asarray)
         )
-        self._used = self._offered = 0
-        predictors.require_free(scenarios[0])
 
-    @property
-    def note(self) -> str:
-        if self._used == self._offered:
-            return f"Averaged over the {self._used:,} fitted rows"
-        return f"Averaged over a random {self._used:,} of the {self._offered:,} fitted rows"
+    def change(self, before: Scenario, after: Scenario) -> Floats:
+        """Return the difference between two scenarios' averages, as one scenario of `at`."""
 
-    def over(self, rows: NDArray[np.intp]) -> Floats:
-        """As (draw, scenario), and then any categories."""
-        self._offered += len(rows)
-        by_group = [each for each in self._basis.data.encoder.recipes if each.per]
-        is_by_row = not any(
-            self._scenarios[0].keys() & set(each.reading.columns) for each in by_group
+        def difference(values: Floats) -> Floats:
+            first, second = np.split(values, 2, axis=1)
+            return np.asarray(second - first)
+
+        both = self._by_subset(
+            [before, after], lambda rows, every: self._precise(rows, every, difference)
         )
-        is_free = self._size not in fixed_sizes(self._program, self._basis.data)
-        if not is_free or not self._can_take(rows):
-            self._used += len(rows)
-            return np.stack(
-                [self._in_place(each)[:, rows].mean(axis=1) for each in self._scenarios], axis=1
-            )
-        most = np.clip(_MOST_STACKED // len(self._scenarios), _FEWEST_ROWS, MOST_ROWS)
-        if len(rows) > most:
-            rows = np.sort(self._rng.choice(rows, most, replace=False))
-        self._used += len(rows)
-        batches = [self._scenarios] if is_by_row else [[each] for each in self._scenarios]
-        return np.concatenate([self._stacked(rows, each) for each in batches], axis=1)
+        return difference(both)
 
-    def _can_take(self, rows: NDArray[np.intp]) -> bool:
-        try:
-            variations.subset(self._program, self._basis.data, self._size, rows[:1])
-        except DataError:
-            return False
-        return True
-
-    def _stacked(self, rows: NDArray[np.intp], scenarios: Sequence[Scenario]) -> Floats:
-        """A copy of the rows for each scenario. Stan adds each up, so that little is written."""
-        places = np.tile(rows, len(scenarios))
-        data = variations.subset(self._program, self._basis.data, self._size, places)
-        changed = self._changed(places, scenarios, len(rows))
-        new = NewRows(variations.checked(self._program, data, changed), self._absent)
-        return self._means.of(self._means.ready(self._basis, new), block=len(rows))
-
-    def _in_place(self, scenario: Scenario) -> Floats:
-        data = self._basis.data
-        places = np.arange(data.values[self._size])
-        new = NewRows(
-            variations.checked(self._program, data, self._changed(places, [scenario], len(places))),
-            self._absent,
+    def roughly(self, scenarios: Sequence[Scenario], some_draws: Places, n_rows: int) -> Floats:
+        """Return what `at` does, from a sample of the rows and with no measure of its error."""
+        draws = self.draws[some_draws]
+        return self._by_subset(
+            scenarios, lambda rows, every: self._runner.average(rows.sample(n_rows), every, draws)
         )
-        return self._means.of(self._means.ready(self._basis, new))
 
-    def _changed(
-        self, places: NDArray[np.intp], scenarios: Sequence[Scenario], each: int
-    ) -> dict[str, Any]:
-        fitted, changed = self._basis.data, dict[str, Any]()
-        columns = {
-            name: np.array([one[name] for one in scenarios], object) for name in scenarios[0]
-        }
-        sizes = dict.fromkeys(
-            r.sizes[0]
-            for r in fitted.encoder.recipes
-            if r.sizes and (r.per or r.sizes[0] == self._size)
-        )
-        for size in sizes:
-            own = places if size == self._size else np.arange(fitted.values[size])
-            count = each if size == self._size else len(own)
-            changes = {name: np.repeat(values, count).tolist() for name, values in columns.items()}
-            if size == self._size or len(scenarios) == 1:
-                changed |= variations.changed_values(self._program, fitted, size, own, changes)
-        return {
-            name: values for name, values in changed.items() if name != self._means.outcome.source
-        }
+    def _by_subset(
+        self,
+        scenarios: Sequence[Scenario],
+        average: Callable[[WeightedRows, Sequence[Scenario]], Floats],
+    ) -> Floats:
+        every = [scenario | setting for scenario in scenarios for setting in self._settings]
+        values = np.stack([average(rows, every) for rows in self._subsets], axis=2)
+        return values.reshape(len(values), len(scenarios), len(self._settings), *values.shape[2:])
+
+    def _precise(
+        self, rows: WeightedRows, scenarios: Sequence[Scenario], answer: Callable[[Floats], Floats]
+    ) -> Floats:
+        """Average over `rows`. `answer` turns the averages into what has to be precise."""
+        runner, draws, count = self._runner, self.draws, _FIRST_SAMPLE
+        is_slow = runner.cost(rows) * len(scenarios) * len(draws) > MOST_EXACT_COST
+        if is_slow and len(draws) > _EXACT_DRAWS and count < len(rows):
+            few = np.linspace(0, len(draws) - 1, _EXACT_DRAWS).astype(int)
+            exact = runner.average(rows, scenarios, draws[few])
+            order = np.random.default_rng(self._seed).permutation(len(rows))
+            shuffled = WeightedRows(rows.places[order], rows.weights[order])
+            while count < len(rows):
+                values = runner.average(shuffled.sample(count), scenarios, draws)
+                errors = values[few] - exact
+                values = values - errors.mean(axis=0)
+                left = answer(errors).std(axis=0, ddof=1)
+                if (left <= MOST_ERROR * _spread(answer(values))).all():
+                    self.is_exact = False
+                    return np.asarray(values)
+                count *= _GROWTH
+        return runner.average(rows, scenarios, draws)
+
+
+def _spread(values: Floats) -> Floats:
+    """Return the sd over draws, or less where a few far draws would inflate it."""
+    lower, upper = np.quantile(values, [0.159, 0.841], axis=0)
+    return np.asarray(np.minimum(values.std(axis=0), (upper - lower) / 2))

@@ -1,6 +1,7 @@
 """How the expected outcome changes with a column, averaged over the fitted rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -10,20 +11,25 @@ import pandas as pd
 import xarray as xr
 
 from stanmagic.data.grouping.known import UnseenNesting
+from stanmagic.engine.settings import make_settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.fitting.derived.running import Floats
 from stanmagic.fitting.record import FitRecord
 from stanmagic.showing import Displayed, HasHtml, plot_of
-from stanmagic.workflow import predictive
-from stanmagic.workflow.averaging import Averager, Scenario
+from stanmagic.stats import weighted
+from stanmagic.stats.width import resolve_prob
+from stanmagic.workflow import curve_points, predictive
+from stanmagic.workflow.averaging import MOST_ERROR, Averager
+from stanmagic.workflow.curve_points import CurvePoints
 from stanmagic.workflow.expectation import Means, means_of
+from stanmagic.workflow.held_fixed import HeldFixed
 from stanmagic.workflow.predictors import Predictors
+from stanmagic.workflow.scenarios import Places, ScenarioRunner
 from stanmagic.workflow.tables import described
 
 NOT_CAUSAL = "This describes the model. It is not a claim about cause and effect."
 CURVE_DRAWS = 1000
-MOST_SUBGROUPS, MOST_VALUES = 12, 200
-_POINTS = 15
+MOST_SUBGROUPS, MOST_LABELS, MOST_COMBINATIONS = 12, 200, 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +38,11 @@ class Averages:
 
     draws: xr.DataArray
     notes: tuple[str, ...]
+    prob: float | None  # The width of its intervals, unless a method is given another.
+
+    def width(self, prob: float | None = None) -> float:
+        """Return the probability that an interval holds: `prob`, or else the result's own."""
+        return resolve_prob(self.prob if prob is None else prob)
 
     def to_frame(self, prob: float | None = None) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper`, beside the columns' values."""
@@ -41,7 +52,7 @@ class Averages:
         names = [f"by {name}" if name in names[:at] else name for at, name in enumerate(names)]
         table = pd.DataFrame(list(cells), columns=names)
         figures = pd.DataFrame(
-            {name: each.ravel() for name, each in described(self.draws, prob).items()}
+            {name: each.ravel() for name, each in described(self.draws, self.width(prob)).items()}
         )
         clashing = {name: f"{name}_column" for name in figures}
         return pd.concat([table.rename(columns=clashing), figures], axis=1)
@@ -57,7 +68,8 @@ class Effect(Averages, Displayed):
     """The expected outcome along a column. It shows as a plot."""
 
     is_labelled: bool
-    points: pd.DataFrame | None  # The data: each row's value, outcome and any subgroup.
+    is_line: bool  # Whether straight lines between its values follow the model.
+    points: pd.DataFrame | None  # The data: each row's value, outcome, weight and any subgroup.
 
     def plot(self, prob: float | None = None) -> Any:
         return plot_of(self, prob)
@@ -84,33 +96,54 @@ class Contrast(Averages, HasHtml):
 def effect(
     fit: FitRecord,
     column: str,
-    by: Any,
-    at: Mapping[str, Any] | None,
-    var_name: str | None,
-    seed: int | None,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    var_name: str | None = None,
+    seed: int | None = None,
+    prob: float | None = None,
 ) -> Effect:
+    prob = prob if prob is None else resolve_prob(prob)
     means = means_of(fit, var_name)
     predictors = Predictors(fit, means.outcome)
     fixed, values = _fixed(predictors, at), predictors.column(column)
-    grid = fixed.pop(column, None) or _grid(values)
+    chosen, is_labelled = fixed.pop(column, None), values.dtype == "category"
+    if is_labelled and chosen is None:
+        chosen = _labels(values)
     step = -(-fit.samples.shape[0] * fit.samples.shape[1] // CURVE_DRAWS)
-    scenarios = [{column: value} for value in grid]
-    draws, notes, groups = _averages(means, predictors, scenarios, by, fixed, step, seed)
-    draws = _with_axis(draws, column, grid).rename(f"Expected {means.title}")
-    points = _points(means, predictors, column, groups)
-    return Effect(draws, notes, values.dtype == "category", points)
+    question = _Question(means, predictors, [column], len(chosen or [0]), by, fixed, step, seed)
+    averager = question.averager
+    with _explaining_nested_groups([column, *fixed]):
+        if is_labelled and chosen:
+            curve = CurvePoints(chosen, averager.at([{column: each} for each in chosen]), False)
+        elif chosen:
+            curve = curve_points.at_values(averager, column, predictors.distinct(column), chosen)
+        else:
+            curve = curve_points.along(averager, column, predictors.distinct(column))
+    draws = _with_axis(question.labelled(curve.averages), column, curve.values)
+    return Effect(
+        draws.rename(f"Expected {means.title}"),
+        question.notes({column: curve.values}),
+        prob,
+        is_labelled,
+        curve.is_line,
+        _points(means, predictors, column, question.groups),
+    )
 
 
 def contrast(
     fit: FitRecord,
     pairs: Mapping[str, Any],
-    by: Any,
-    at: Mapping[str, Any] | None,
-    var_name: str | None,
-    seed: int | None,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    var_name: str | None = None,
+    seed: int | None = None,
+    prob: float | None = None,
 ) -> Contrast:
     means = means_of(fit, var_name)
     predictors = Predictors(fit, means.outcome)
+    if "prob" in predictors.sizes and isinstance(prob, tuple | list):  # A column of that name.
+        pairs, prob = {**pairs, "prob": prob}, None
+    prob = prob if prob is None else resolve_prob(prob)
     fixed = _fixed(predictors, at)
     if not pairs:
         raise StanError(
@@ -125,14 +158,13 @@ def contrast(
                 f"Give {name} as two values, from and to, such as {name}=(0, 2), and not in "
                 "at= too."
             )
-    scenarios = [{name: values[end] for name, values in ends.items()} for end in (0, 1)]
-    draws, notes, _ = _averages(means, predictors, scenarios, by, fixed, 1, seed)
-    change = draws.isel(scenario=[1]) - draws.isel(scenario=0)
+    question = _Question(means, predictors, list(ends), 2, by, fixed, 1, seed)
+    before, after = ({name: values[end] for name, values in ends.items()} for end in (0, 1))
+    with _explaining_nested_groups([*ends, *fixed]):
+        change = question.labelled(question.averager.change(before, after))
     words = ", ".join(f"{first} to {second}" for first, second in ends.values())
-    return Contrast(
-        _with_axis(change, ", ".join(ends), [words]).rename(f"Change in expected {means.title}"),
-        notes,
-    )
+    draws = _with_axis(change, ", ".join(ends), [words])
+    return Contrast(draws.rename(f"Change in expected {means.title}"), question.notes(ends), prob)
 
 
 def _fixed(predictors: Predictors, at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
@@ -141,87 +173,105 @@ def _fixed(predictors: Predictors, at: Mapping[str, Any] | None) -> dict[str, li
     return {name: predictors.values(name, given) for name, given in (at or {}).items()}
 
 
-def _grid(column: "pd.Series[Any]") -> list[Any]:
-    if column.dtype == "category":
-        labels = column.cat.categories.tolist()
-        if len(labels) > MOST_VALUES:
-            raise StanError(
-                f"{column.name} has over {MOST_VALUES} labels. Choose some: "
-                f'at={{"{column.name}": [...]}}.'
-            )
-        return labels
-    if len(distinct := np.unique(column)) <= _POINTS:
-        return [*distinct.tolist()]
-    # Points follow the data as well as its range, so that a skewed column still gets a curve.
-    shares = np.linspace(0, 1, _POINTS)
-    points = (np.quantile(distinct, shares) + np.linspace(distinct[0], distinct[-1], _POINTS)) / 2
-    is_whole = np.array_equal(distinct, distinct.round())
-    return [*np.unique(points.round().astype(int) if is_whole else points).tolist()]
-
-
-def _averages(
-    means: Means,
-    predictors: Predictors,
-    scenarios: Sequence[Scenario],
-    by: Any,
-    fixed: Mapping[str, list[Any]],
-    step: int,
-    seed: int | None,
-) -> tuple[xr.DataArray, tuple[str, ...], "pd.Series[Any] | None"]:
-    """With an axis for the scenarios, for each column with several fixed values, and for `by`."""
-    settings = [dict(zip(fixed, values, strict=True)) for values in product(*fixed.values())]
-    if len(scenarios) * len(settings) > MOST_VALUES * 5:
+def _labels(column: "pd.Series[Any]") -> list[Any]:
+    labels = column.cat.categories.tolist()
+    if len(labels) > MOST_LABELS:
         raise StanError(
-            f"That is more than the limit of {MOST_VALUES * 5:,} combinations of values."
+            f"{column.name} has over {MOST_LABELS} labels. Choose some: "
+            f'at={{"{column.name}": [...]}}.'
         )
-    if isinstance(by, str) and by in scenarios[0]:
-        raise StanError(f"{by} is what changes, so by= needs another column.")
-    every = [scenario | setting for scenario in scenarios for setting in settings]
-    groups = None if by is None else _subgroups(predictors.by(by))
-    subsets = (
-        {"": predictors.rows}
-        if groups is None
-        else {
-            k: np.intersect1d(rows, predictors.rows)
-            for k, rows in predictive.groups_of(groups).items()
-        }
-    )
-    subsets = {name: rows for name, rows in subsets.items() if len(rows)}
+    return labels
+
+
+@contextmanager
+def _explaining_nested_groups(changed: Sequence[str]) -> Iterator[None]:
     try:
-        averager = Averager(means, predictors, every, step, seed)
-        values: Floats = np.stack([averager.over(rows) for rows in subsets.values()], axis=2)
+        yield
     except UnseenNesting:
         raise DataError(
-            f"Setting {' and '.join(every[0])} for every row would make nested groups that the fit "
+            f"Setting {' and '.join(changed)} for every row would make nested groups that the fit "
             "never saw. To compare the groups as they are, use fit.expected(), or give that "
             "column as by= for the effect of another."
         ) from None
-    several = {name: each for name, each in fixed.items() if len(each) > 1}
-    axes: dict[str, Any] = {
-        "scenario": range(len(scenarios)),
-        **{f"at {name}": each for name, each in several.items()},
-        "by": list(subsets),
-    }
-    axes |= {"category": means.categories(values.shape[-1])} if means.outcome.has_categories else {}
-    chains, draws = means.fit.samples.shape
-    coords: dict[str, Any] = {
-        "chain": np.arange(chains),
-        "draw": np.arange(0, draws, step),
-        **{n: list(v) for n, v in axes.items()},
-    }
-    array = xr.DataArray(
-        values.reshape([len(each) for each in coords.values()]), coords, tuple(coords)
-    )
-    for name in several:
-        array = _named(array, f"at {name}", name)
-    array = (
-        array.squeeze("by", drop=True)
-        if groups is None
-        else _named(array, "by", str(groups.name or "by"))
-    )
-    held = [f"{name} = {each[0]}" for name, each in fixed.items() if len(each) == 1]
-    how = f"{averager.note}{', with ' + ' and '.join(held) if held else ''}."
-    return array, (*means.notes, how, NOT_CAUSAL), groups
+
+
+class _Question:
+    """What an effect and a contrast share: the rows to average over, and what stays fixed."""
+
+    def __init__(
+        self,
+        means: Means,
+        predictors: Predictors,
+        varied: Sequence[str],
+        n_values: int,
+        by: Any,
+        fixed: Mapping[str, list[Any]],
+        step: int,
+        seed: int | None,
+    ) -> None:
+        """Check the question. One draw in `step` is used."""
+        self._means, self._predictors, self._fixed, self._step = means, predictors, fixed, step
+        settings = [dict(zip(fixed, values, strict=True)) for values in product(*fixed.values())]
+        if n_values * len(settings) > MOST_COMBINATIONS:
+            raise StanError(
+                f"That is more than the limit of {MOST_COMBINATIONS:,} combinations of values."
+            )
+        if isinstance(by, str) and by in varied:
+            raise StanError(f"{by} is what changes, so by= needs another column.")
+        self.groups = None if by is None else _subgroups(predictors.by(by), predictors)
+        self._subsets = _subsets(self.groups, predictors.rows)
+        predictors.require_read(varied, list(fixed))
+        self._held = HeldFixed(predictors, varied, fixed)
+        self._held.require_independent()
+        fit = means.fit
+        chains, draws = fit.samples.shape
+        self.averager = Averager(
+            ScenarioRunner(means, predictors, [*varied, *fixed]),
+            list(self._subsets.values()),
+            settings,
+            np.arange(chains * draws).reshape(chains, draws)[:, ::step].ravel(),
+            fit.seed if seed is None else make_settings({"seed": seed}).seed,
+        )
+
+    def labelled(self, values: Floats) -> xr.DataArray:
+        """Name the axes: the scenarios, each column with several fixed values, and `by`."""
+        means = self._means
+        several = {name: each for name, each in self._fixed.items() if len(each) > 1}
+        chains, draws = means.fit.samples.shape
+        coords: dict[str, Any] = {
+            "chain": np.arange(chains),
+            "draw": np.arange(0, draws, self._step),
+            "scenario": np.arange(values.shape[1]),
+            **{f"at {name}": each for name, each in several.items()},
+            "by": list(self._subsets),
+        }
+        if means.outcome.has_categories:
+            coords["category"] = means.categories(values.shape[-1])
+        shape = [len(each) for each in coords.values()]
+        array = xr.DataArray(values.reshape(shape), coords, tuple(coords))
+        for name in several:
+            array = _named(array, f"at {name}", name)
+        if self.groups is None:
+            return array.squeeze("by", drop=True)
+        return _named(array, "by", str(self.groups.name or "by"))
+
+    def notes(self, values: Mapping[str, Sequence[Any]]) -> tuple[str, ...]:
+        """Say how the answer was made, given the values that the varied columns took."""
+        rows = self._predictors.rows
+        how = f"Averaged over the {len(rows):,} fitted rows"
+        if (self._predictors.weights[rows] != 1).any():
+            how += ", counting their weights"
+        if not self.averager.is_exact:
+            how += f", through a sample whose measured error is under {MOST_ERROR:g} sd"
+        cautions = self._held.cautions({**values, **self._fixed}, list(self._subsets.values()))
+        return (*self._means.notes, *cautions, f"{how}.", *self._held.description(), NOT_CAUSAL)
+
+
+def _subsets(groups: "pd.Series[Any] | None", used: Places) -> dict[str, Places]:
+    if groups is None:
+        return {"": used}
+    subsets = {k: np.intersect1d(rows, used) for k, rows in predictive.groups_of(groups).items()}
+    return {name: rows for name, rows in subsets.items() if len(rows)}
 
 
 def _named(array: xr.DataArray, dim: str, column: str) -> xr.DataArray:
@@ -240,19 +290,25 @@ def _with_axis(array: xr.DataArray, column: str, values: Sequence[Any]) -> xr.Da
     )
 
 
-def _subgroups(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    if column.nunique() <= MOST_SUBGROUPS:
+def _subgroups(column: "pd.Series[Any]", predictors: Predictors) -> "pd.Series[Any]":
+    """Return each row's group: its label, or for many numbers, its third of the rows."""
+    used = column.iloc[predictors.rows]
+    if used.nunique() <= MOST_SUBGROUPS:
         return column
     if column.dtype.kind not in "iuf":
         raise StanError(
             f"by= takes up to {MOST_SUBGROUPS} groups, and {column.name or 'that'} has "
-            f"{column.nunique():,}."
+            f"{used.nunique():,}."
         )
-    thirds = pd.qcut(column, 3, duplicates="drop")
-    spans = column.groupby(thirds, observed=False).agg(
-        lambda part: f"{part.min():.4g} to {part.max():.4g}"
-    )
-    return thirds.cat.rename_categories(list(spans)) if spans.is_unique else thirds.astype(str)
+    values = used.to_numpy(float)
+    cuts = weighted.quantiles(values, predictors.weights[predictors.rows], [1 / 3, 2 / 3])
+    cuts = np.unique(np.minimum(cuts, np.unique(values)[-2]))  # The top group is never empty.
+    thirds = np.searchsorted(cuts, values)
+    ends = [(values[thirds == n].min(), values[thirds == n].max()) for n in range(len(cuts) + 1)]
+    digits = next(n for n in range(4, 18) if len({f"{e:.{n}g}" for e, _ in ends}) == len(ends))
+    spans = pd.Index([f"{low:.{digits}g} to {high:.{digits}g}" for low, high in ends])
+    codes = np.searchsorted(cuts, column.to_numpy(float))
+    return pd.Series(pd.Categorical.from_codes(codes, spans), name=column.name)
 
 
 def _points(
@@ -264,6 +320,7 @@ def _points(
         return None
     seen = means.scale.back(coverage.seen) if means.scale else coverage.seen
     points = pd.DataFrame({"value": predictors.by_row[column], "outcome": seen, "group": ""})
+    points["weight"] = predictors.weights
     for name, rows in predictive.groups_of(groups).items() if groups is not None else ():
         points.loc[rows.tolist(), "group"] = name
     return points[coverage.is_used]

@@ -1,65 +1,197 @@
-"""Whether one column was computed from another before the fit, as far as their values show."""
+"""Whether the fitted rows show one column to be a function of another.
 
-from collections.abc import Sequence
-from typing import Any
+Any column is a function of one whose values are all distinct, so that alone shows nothing. What
+counts is a pattern that two measurements would not have, even if they rise together.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
-_MOST_LABELS, _MOST_PARTNERS = 12, 40
-_ROUNDING = 5e-3  # Of a column's sd: what is left when it is rounded to a few figures.
-_FEWEST_IN_ORDER = 20  # Fewer distinct values may fall in one order by chance.
-_FEWEST_ON_A_SIDE = 5
+_FEW_VALUES = 12  # Up to this many, any rule that repeated rows bear out is taken as a function.
+_CHANCE = 0.01  # That unrelated columns would agree as well in their repeated rows.
+_FEWEST_IN_ORDER, _FEWEST_IN_A_STEP = 20, 5  # With fewer distinct values, a step may be chance.
 _WIDEST_GAP = 0.05  # Of the range. At a wider one, two kinds of row merely lie apart.
+_ROUGHEST = 0.01  # Of the change from one value to the next. A measured trend is far rougher.
+_LEAST_ERROR, _MOST_ERROR = 5e-4, 5e-3  # Of a column's sd: what rounding may leave.
+_ROWS_TRIED, _WINDOWS, _COARSE_POINTS, _MOST_PARTNERS = 500, 200, 48, 40
 
 
-def as_numbers(column: "pd.Series[Any]") -> list[Values]:
-    """Itself, or a 0/1 column for each of a few labels."""
-    if column.dtype.kind in "biuf":
-        return [column.to_numpy(float)]
-    labels = column.unique() if column.nunique() <= _MOST_LABELS else ()
-    return [(column == label).to_numpy(float) for label in labels]
-
-
-def follows(target: Values, x: Values, others: Sequence[Values]) -> bool:
-    """A curve of x, a cut of it, or its product with one of the others."""
-    if not np.ptp(target) or not np.ptp(x) or not np.isfinite([x, target]).all():
+def is_function_of(target: Values, x: Values, counts: Values) -> bool:
+    """Return whether `target` is a function of `x` alone. `counts` are the rows' weights."""
+    if not _varies(target) or not _varies(x):
         return False
-    centred, partners = (x - x.mean()) / x.std(), [e for e in others if np.isfinite(e).all()]
-    with np.errstate(all="ignore"):
-        powers = [centred, centred**2, centred**3]
-        curves = [powers[:1], powers[:2], powers, [np.log(x)], [np.sqrt(x)], [1 / x]]
-    # With few distinct values, any column that merely goes with x would fit a curve of it.
-    bases = [e for e in curves if len(np.unique(x)) > len(e) + 1 and np.isfinite(e).all()]
-    bases += [
-        [centred, each, centred * each]
-        for each in partners[:_MOST_PARTNERS]
-        if len(np.unique(np.c_[x, each], axis=0)) > 4 and not _fits(target, [each])
-    ]
-    is_product = any(
-        np.allclose(target, x * each) and not np.allclose(target, each) for each in partners
+    along, firsts, places = np.unique(x, return_index=True, return_inverse=True)
+    values = target[firsts]
+    if np.allclose(values[places], target, rtol=0, atol=1e-9 * target.std()):
+        is_repeated = _repeats_agree(target, places, counts)
+        if is_repeated and len(along) <= _FEW_VALUES:
+            return True
+        if (
+            _has_steps(along, values, is_repeated)
+            or _is_cyclic(values)
+            or _is_smooth(along, values)
+        ):
+            return True
+    some = _some(len(x))
+    return any(
+        _fits(target[some], [each[some] for each in basis], _rounding(target[some], x[some]))
+        and _fits(target, basis, _rounding(target, x))
+        for basis in _usual_curves(x, len(along))
     )
-    return is_product or _is_monotone(target, x) or any(_fits(target, each) for each in bases)
 
 
-def _fits(target: Values, basis: list[Values]) -> bool:
-    matrix = np.column_stack([np.ones(len(target)), *basis])
-    left = target - matrix @ np.linalg.lstsq(matrix, target)[0]
-    return bool(left.std() < _ROUNDING * target.std())
-
-
-def _is_monotone(target: Values, x: Values) -> bool:
-    along, values = np.unique(np.c_[x, target], axis=0).T
-    steps = np.diff(values)
-    is_function = len(along) >= _FEWEST_IN_ORDER and bool(np.diff(along).all())
-    if not is_function or (steps.min() < 0 < steps.max()):
+def is_cut_of(codes: NDArray[np.intp], x: Values, counts: Values) -> bool:
+    """Return whether labels stand for ranges of `x`, as an age group does."""
+    along, firsts, places = np.unique(x, return_index=True, return_inverse=True)
+    if not np.array_equal(codes[firsts][places], codes) or not np.isfinite(along).all():
         return False
-    if np.count_nonzero(steps) > 1:
+    labels = codes.astype(float)
+    return _has_steps(along, labels[firsts], _repeats_agree(labels, places, counts))
+
+
+def is_product_of(target: Values, x: Values, others: Sequence[Values]) -> bool:
+    """Return whether `target` is `x` times one of the others."""
+    some = _some(len(x))
+    return _varies(target) and any(
+        np.allclose(target[some], x[some] * each[some], atol=0)
+        and np.allclose(target, x * each, atol=0)
+        and not np.allclose(target, each, atol=0)
+        for each in others
+    )
+
+
+def is_combination_of(target: Values, x: Values, others: Sequence[Values]) -> bool:
+    """Return whether `target` is a sum, a centred product or a ratio of `x` and another column."""
+    if not _varies(target) or not _varies(x):
+        return False
+
+    def fits(other: Values, rows: NDArray[np.intp] | slice) -> bool:
+        z, a, b = target[rows], x[rows], other[rows]
+        error = _rounding(z, a)
+        is_fitted = _fits(z, [a, b, (a - a.mean()) * (b - b.mean())], error)
+        if not is_fitted and min(z.min(), a.min(), b.min()) > 0:
+            is_fitted = _fits(np.log(z), [np.log(a), np.log(b)], error / z.mean())
+        n_pairs = len(np.unique(a + 1j * b)) if is_fitted else 0
+        return n_pairs > 4 and not _fits(z, [b], error)
+
+    partners = [each for each in others[:_MOST_PARTNERS] if _varies(each)]
+    return any(fits(each, _some(len(x))) and fits(each, slice(None)) for each in partners)
+
+
+def _varies(values: Values) -> bool:
+    return bool(np.isfinite(values).all() and np.ptp(values))
+
+
+def _some(count: int, most: int = _ROWS_TRIED) -> NDArray[np.intp]:
+    return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.intp))
+
+
+def _repeats_agree(target: Values, places: NDArray[np.intp], counts: Values) -> bool:
+    """Return whether rows with the same x share their target more often than chance would."""
+    codes = np.unique(target, return_inverse=True)[1]
+    shares = np.bincount(codes, counts) / counts.sum()
+    own_shares = np.zeros(places.max() + 1)
+    own_shares[places] = shares[codes]
+    n_repeats = np.maximum(np.bincount(places, counts) - 1, 0)
+    return bool(n_repeats @ np.log(own_shares) < np.log(_CHANCE))
+
+
+def _has_steps(along: Values, values: Values, is_repeated: bool) -> bool:
+    (cuts,) = np.diff(values).nonzero()
+    lengths = np.diff([-1, *cuts, len(values) - 1])
+    # The first level may come back at the end, as winter does.
+    if not len(cuts) or len(cuts) > len(np.unique(values)):
+        return False
+    if is_repeated:
+        has_enough = len(values) >= 1.5 * len(lengths)
+    else:
+        has_enough = len(values) >= _FEWEST_IN_ORDER and np.median(lengths) >= _FEWEST_IN_A_STEP
+        has_enough = has_enough and (len(cuts) > 2 or lengths.min() >= _FEWEST_IN_A_STEP)
+    gaps = np.diff(along)
+    widest = max(_WIDEST_GAP * np.ptp(along), 2 * float(np.median(gaps)))
+    # Among n random values, the widest gap is about log(n) times the usual one.
+    widest = max(widest, float(np.log(len(along)) * np.delete(gaps, cuts).sum() / len(gaps)))
+    return bool(has_enough and np.median(gaps[cuts]) <= widest)
+
+
+def _is_cyclic(values: Values) -> bool:
+    """Return whether the values repeat themselves, three times or more."""
+    close = 1e-9 * values.std()
+    (periods,) = (abs(values[1 : len(values) // 3 + 1] - values[0]) <= close).nonzero()
+    return len(values) >= _FEWEST_IN_ORDER and any(
+        (abs(values[period:] - values[:-period]) <= close).all() for period in periods[:400] + 1
+    )
+
+
+def _is_smooth(along: Values, values: Values) -> bool:
+    """Return whether each value can be told from its neighbours, as on a spline."""
+    if _is_interpolated(along, values, 0):
         return True
-    (cut,) = steps.nonzero()[0]
-    is_inside = min(cut + 1, len(steps) - cut) >= _FEWEST_ON_A_SIDE
-    gap = along[cut + 1] - along[cut]
-    widest = max(_WIDEST_GAP * np.ptp(along), 2 * np.median(np.diff(along)))
-    return bool(is_inside and gap <= widest)
+    # Rounding can hide a trend's roughness between close values, but not between distant ones.
+    # Whole numbers, such as years, are taken as exact.
+    unit, coarse = _last_digit(values) % 1, _some(len(along), _COARSE_POINTS)
+    return (
+        0 < unit <= _ROUGHEST * values.std()
+        and _is_interpolated(along, values, unit)
+        and _is_interpolated(along[coarse], values[coarse], unit)
+    )
+
+
+def _is_interpolated(along: Values, values: Values, rounding: float) -> bool:
+    for reach in (2, 3):  # The neighbours on each side.
+        if len(along) < 2 * reach + _FEWEST_IN_A_STEP:
+            continue
+        (changes,) = np.diff(values).nonzero()
+        centres = np.unique(changes.clip(reach, len(along) - 1 - reach))
+        if len(centres) < _FEWEST_IN_A_STEP:
+            continue
+        centres = centres[_some(len(centres), _WINDOWS)]
+        around = centres[:, None] + np.r_[-reach:0, 1 : reach + 1]
+        x, y = along[around] - along[centres, None], values[around]
+        # Lagrange's weights for the polynomial through the neighbours, at the centre.
+        others = ~np.eye(2 * reach, dtype=bool)
+        apart = np.where(others, x[:, None, :] - x[:, :, None], 1)
+        weights = np.where(others, x[:, None, :] / apart, 1).prod(axis=2)
+        errors = abs((weights * y).sum(axis=1) - values[centres])
+        allowed = _ROUGHEST * np.ptp(y, axis=1) / (2 * reach) + rounding
+        if np.mean(errors <= allowed) >= 0.7:
+            return True
+    return False
+
+
+def _usual_curves(x: Values, n_distinct: int) -> Iterator[list[Values]]:
+    """Yield bases with fewer coefficients than x has values. They allow for a rounded x."""
+    centred = (x - x.mean()) / x.std()
+    powers = ([centred**p for p in range(1, degree + 1)] for degree in (1, 2, 3))
+    with np.errstate(all="ignore"):
+        singles = [[x**2], [np.log(x)], [np.sqrt(x)], [1 / x]]
+    for basis in chain(powers, singles):
+        if n_distinct > len(basis) + 1 and all(map(_varies, basis)):
+            yield basis
+
+
+def _last_digit(values: Values) -> float:
+    """Return the unit that the values are rounded to, or 0 if it is past six decimals."""
+    some = values[_some(len(values))]
+    units = (10.0**-digits for digits in range(7))
+    return next((u for u in units if (abs(some / u - np.round(some / u)) < 1e-5).all()), 0.0)
+
+
+def _rounding(target: Values, x: Values) -> float:
+    """Return the sd of what rounding the two columns would leave unexplained."""
+    unit_of_x = _last_digit(x) % 1  # Whole numbers, such as years, are taken as exact.
+    slope = target.std() / x.std() if unit_of_x and np.ptp(x) else 0
+    error = 0.4 * (_last_digit(target) + 2 * slope * unit_of_x)
+    return float(np.clip(error, _LEAST_ERROR * target.std(), _MOST_ERROR * target.std()))
+
+
+def _fits(target: Values, basis: Sequence[Values], error: float) -> bool:
+    """Return whether least squares leaves a residual sd of less than `error`."""
+    scaled = [(each - each.mean()) / (each.std() or 1) for each in basis]
+    matrix, centred = np.column_stack(scaled), target - target.mean()
+    left = centred - matrix @ np.linalg.lstsq(matrix, centred)[0]
+    return bool(np.linalg.norm(left) < error * np.sqrt(max(len(target) - len(basis) - 1, 0)))

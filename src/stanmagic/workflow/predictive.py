@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stanmagic.data.fitted_rows import for_fitted_rows
 from stanmagic.data.labels import natural_key, path_labels, to_label
 from stanmagic.data.readings import Columns
 from stanmagic.draws.samples import Samples
@@ -70,17 +71,13 @@ def covariate(samples: Samples, found: Replicates, given: Any) -> "pd.Series[Any
         given = given.iloc[:, 0]
     if np.asarray(given, object).ndim != 1:
         raise StanError('Give one column. To cross two, join them: df.sex + " " + df.site.')
-    column = given if isinstance(given, pd.Series) else pd.Series(np.asarray(given))
-    rows = samples.data.rows.get(found.size) if samples.data else None
-    if isinstance(given, pd.Series) and rows is not None:
-        index = pd.Index([to_label(row) for row in column.index])
-        if list(index) != rows:
-            if not index.is_unique or not pd.Index(rows).isin(index).all():
-                raise StanError(
-                    "That column's index does not match the fitted rows. To go by position, pass "
-                    "its .to_numpy()."
-                )
-            column = column.set_axis(index).loc[rows]
+    column = (
+        given
+        if isinstance(given, pd.Series)
+        else pd.Series(np.asarray(given), name=getattr(given, "name", None))
+    )
+    if samples.data and found.size in samples.data.rows:
+        column = for_fitted_rows(column, isinstance(given, pd.Series), samples.data, found.size)
     if blanks := column.isna().sum():
         raise StanError(
             f'That column is blank in {blanks:,} of the fitted rows. Fill them: .fillna("unknown").'

@@ -1,6 +1,6 @@
 """The columns that an effect can go by, and the values that they can be given."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -14,18 +14,17 @@ from stanmagic.data.labels import find_labels, to_label
 from stanmagic.data.readings import Unrepeatable
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variations import readers
-from stanmagic.data.wording import shown_all
+from stanmagic.data.wording import listing, shown_all
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.fitting.derived.running import refusal
+from stanmagic.fitting.derived.running import Floats, refusal
 from stanmagic.fitting.record import FitRecord
 from stanmagic.graph import flow, priors
-from stanmagic.graph.factors import Outcome
+from stanmagic.graph.factors import Factors, Outcome
 from stanmagic.graph.factors.dependence import Dependence
+from stanmagic.graph.hierarchy import is_group_level
 from stanmagic.graph.outcomes import read_by_model
-from stanmagic.workflow import precomputed, predictive
+from stanmagic.workflow import predictive
 from stanmagic.workflow.replicates import Replicates
-
-_ROWS_TRIED = 500
 
 
 class Predictors:
@@ -33,7 +32,7 @@ class Predictors:
 
     def __init__(self, fit: FitRecord, outcome: Outcome) -> None:
         self._fit, self._outcome, self._factors = fit, outcome, fit.samples.derived.factors
-        self.size = plain_name(outcome.shape[0]) if len(outcome.shape) == 1 else None
+        self.size = (plain_name(outcome.shape[0]) if len(outcome.shape) == 1 else None) or ""
         if self.size not in fit.data.values:
             raise StanError(
                 f"Effects need an outcome with one value in each row, unlike {outcome.name}."
@@ -53,12 +52,22 @@ class Predictors:
 
     @cached_property
     def by_row(self) -> Series:
-        return columns_of(self._fit.data, self.size or "")
+        return columns_of(self._fit.data, self.size)
 
     @cached_property
     def rows(self) -> NDArray[np.intp]:
         """Those that the model gives a distribution."""
         return np.flatnonzero(self._fit.samples.derived.coverage(self._outcome).is_used)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """How many observations each row stands for."""
+        coverage = self._fit.samples.derived.coverage(self._outcome)
+        if coverage.weights is None:
+            return np.ones(coverage.is_used.shape)
+        if (coverage.weights[coverage.is_used] <= 0).any():
+            raise StanError(f"{self._outcome.name} has negative weights, so it has no average.")
+        return coverage.weights
 
     def column(self, name: Any) -> "pd.Series[Any]":
         if not isinstance(name, str):
@@ -75,10 +84,14 @@ class Predictors:
             raise StanError(
                 f"{name} cannot be given other values: {[*reasons, 'the fit did not keep it'][0]}."
             )
+        return self._typed(name, columns[name])
+
+    def _typed(self, name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        """Return the column as labels, if Stan uses its numbers as an index."""
         is_index = any(
             r.reading.columns == (name,) and self._is_index(r.name) for r in self._recipes
         )
-        return columns[name].astype("category") if is_index else columns[name]
+        return column.astype("category") if is_index else column
 
     def _is_index(self, variable: str) -> bool:
         declared = self._factors.graph.symbols[variable].type
@@ -135,81 +148,133 @@ class Predictors:
                     'by= takes one column. Give a second its values with at={"dose": [0, 1]}.'
                 )
             return self.by(given[0])
-        count = self._fit.data.values[self.size or ""]
+        count = self._fit.data.values[self.size]
         rows = Replicates(
             self._outcome.name,
             self._outcome.name,
             "",
             np.empty((0, count)),
             None,
-            self.size or "",
+            self.size,
             False,
         )
         return predictive.covariate(self._fit.samples, rows, given)
 
-    def require_free(self, changed: Collection[str]) -> None:
-        """Raises if changing these columns would leave part of their effect out."""
+    def distinct(self, name: str) -> Floats:
+        """Return the values that a column of numbers has in the rows that were fitted."""
+        column = self.column(name)
+        used = column.iloc[self.rows] if self.sizes[name] == self.size else column
+        return np.unique(used.to_numpy(float))
+
+    def require_read(self, varied: Collection[str], fixed: Collection[str]) -> None:
+        """Raise unless the outcome's distribution reads these columns, and no prior does."""
+        changed = [*varied, *fixed]
         data, program = self._fit.data, self._fit.model.program
-        variables = {r.name for r in self._recipes if set(r.reading.columns) & set(changed)}
-        dependence = Dependence(self._factors.graph)
+        variables, dependence = self._variables_of(changed), Dependence(self._factors.graph)
         for prior in self._factors.priors:
             if data.encoder.formula is None and dependence.reads_values_of(
                 priors.read_by(prior), variables
             ):
                 reason = (
-                    f"{shown_all(list(changed))} acts through a prior, so its effect is already "
+                    f"{shown_all(changed)} acts through a prior, so its effect is already "
                     f"in the draws of {prior.name}"
                 )
                 advice = (
                     "Write that as a transformed parameter (the non-centred form), and fit again."
                 )
                 raise refusal(program, reason, prior.statement.location, advice)
-        if not variables & self._reaching(dependence):
-            outcome = self._outcome
+        if not self._variables_of(varied) & self.data_read:
+            outcome, mediators = self._outcome, self.mediators(varied)
+            advice = ""
+            if mediators:
+                advice = (
+                    f"It acts only through {listing(mediators)}. For its effect on that, pass "
+                    f'var_name="{mediators[0]}".'
+                )
             raise refusal(
                 program,
-                f"The distribution of {outcome.name} does not read {shown_all(list(changed))}, "
+                f"The distribution of {outcome.name} does not read {shown_all(list(varied))}, "
                 "so other values would change nothing in it",
                 outcome.likelihoods[0].statement.location,
-                "If it measures a parameter, look at that parameter's coefficient.",
+                advice,
             )
-        for name in (each for each in changed if each in self.by_row):
-            for other in self._functions_of(name, changed):
-                raise StanError(
-                    f"In the fitted rows, {other} follows exactly from {name}, so one cannot "
-                    "change without the other. Fit with the expression itself, in place of a "
-                    "column computed beforehand: x2=x**2 on the magic's line, or I(x**2) or x:z "
-                    "in a formula."
-                )
 
-    def _reaching(self, dependence: Dependence) -> set[str]:
+    def _variables_of(self, columns: Collection[str]) -> set[str]:
+        return {each.name for each in self._recipes if set(each.reading.columns) & set(columns)}
+
+    @cached_property
+    def data_read(self) -> set[str]:
         """The data that the outcome's distribution is computed from."""
-        roots = [
-            node
-            for each in self._outcome.likelihoods
-            for node in (*each.inputs, *flow.guards(each.around))
-        ]
-        nodes = dependence.traced(roots, lambda node: node.parts, with_guards=True)
-        return {each for name in dependence.fixed_names(nodes) for each in dependence.sources(name)}
+        return data_read_by(self._factors, self._outcome)
 
-    def _functions_of(self, name: str, changed: Collection[str]) -> Iterator[str]:
-        """The other columns, and Stan's own variables, that were computed from this one."""
-        some = np.unique(np.linspace(0, len(self.by_row[name]) - 1, _ROWS_TRIED).astype(int))
-        numbers = {
-            each: precomputed.as_numbers(column.iloc[some])
-            for each, column in self.by_row.items()
-            if each in self.sizes
-        }
+    def columns_read(self) -> Series:
+        """Return the columns that the outcome's distribution reads, with a value for each row.
+
+        A variable that came from no column goes by its name in Stan.
+        """
+        columns: Series = {}
         for recipe in self._recipes:
-            values = np.asarray(self._fit.data.values[recipe.name])
-            if recipe.sizes[0] == self.size and not recipe.reading.columns and values.ndim < 3:
+            if recipe.sizes[0] != self.size or recipe.name not in self.data_read:
+                continue
+            names, values = recipe.reading.columns, np.asarray(self._fit.data.values[recipe.name])
+            columns |= {
+                name: self._typed(name, self.by_row[name]) for name in names if name in self.by_row
+            }
+            if not names and values.ndim < 3 and values.size:
                 for at, each in enumerate(values.reshape(len(values), -1).T, 1):
-                    label = recipe.name if values.ndim == 1 else f"column {at} of {recipe.name}"
-                    numbers[label] = [each[some].astype(float)]
-        own = numbers.pop(name)
-        labelled = {each for each, column in self.by_row.items() if column.dtype == "category"}
-        # Labels that are nested in others were not computed from them.
-        for other in numbers.keys() - {*changed, *(labelled if name in labelled else ())}:
-            rest = [each for key, parts in numbers.items() if key != other for each in parts]
-            if any(precomputed.follows(target, x, rest) for target in numbers[other] for x in own):
-                yield other
+                    name = recipe.name if values.ndim == 1 else f"column {at} of {recipe.name}"
+                    is_index = self._is_index(recipe.name)
+                    columns[name] = pd.Series(each, dtype="category" if is_index else float)
+        return columns
+
+    def other_data_read(self, changed: Collection[str]) -> list[str]:
+        """Return the columns that are read by row, but whose values the fit did not keep."""
+        recipes = [r for r in self._recipes if r.sizes[0] == self.size and r.name in self.data_read]
+        names = dict.fromkeys(name for each in recipes for name in each.reading.columns)
+        return [name for name in names if name not in self.by_row and name not in changed]
+
+    @cached_property
+    def groupings(self) -> set[str]:
+        """The columns whose labels are the groups of a hierarchy."""
+        symbols, formula = self._factors.graph.symbols, self._fit.data.encoder.formula
+        dependence = Dependence(self._factors.graph)
+        sizes = {
+            size
+            for prior in self._factors.priors
+            if prior.subject and is_group_level(self._factors, prior)
+            for name in flow.containers(prior.subject)
+            for size in dependence.size_names(name)
+        }
+        return {
+            name
+            for recipe in self._recipes
+            if (declared := symbols[recipe.name].type) and self._is_index(recipe.name)
+            if formula or plain_name(declared.upper) in sizes
+            for name in recipe.reading.columns or (recipe.name,)
+        }
+
+    def mediators(self, varied: Collection[str]) -> list[str]:
+        """Return the other outcomes that depend on these columns, and that this outcome reads."""
+        others = [each for each in self._factors.outcomes if each is not self._outcome]
+        dependence, affected = Dependence(self._factors.graph), self._variables_of(varied)
+        own, names = set(affected), []
+        for outcome in others * len(others):  # One may act through another.
+            if data_read_by(self._factors, outcome) & affected:
+                sources = dependence.sources(outcome.name)
+                affected |= sources
+                names += [outcome.source or outcome.name] if sources & self.data_read - own else []
+        return list(dict.fromkeys(names))
+
+
+def data_read_by(factors: Factors, outcome: Outcome) -> set[str]:
+    """Return the data that an outcome's distribution is computed from."""
+    dependence = Dependence(factors.graph)
+    roots = [
+        node
+        for each in outcome.likelihoods
+        # A mixture's inputs leave out its weights.
+        for node in (*each.inputs, *flow.guards(each.around), each.form == "mixture" and each.value)
+        if node
+    ]
+    nodes = dependence.traced(roots, lambda node: node.parts, with_guards=True)
+    return {each for name in dependence.fixed_names(nodes) for each in dependence.sources(name)}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stanmagic.data.draft import Draft
 from stanmagic.data.grouping.same_rows import check_same_rows
-from stanmagic.data.labels import distinct, recode, row_names, to_label
+from stanmagic.data.labels import Array, distinct, recode, row_names, to_label
 from stanmagic.data.sources import earlier
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given, from_column
@@ -206,3 +206,16 @@ def record_rows(draft: Draft) -> None:
             draft.rows[size] = row_names(given.index)
             if given.index.inferred_type not in ("integer", "string"):
                 draft.indexes[size] = given.index
+            if (kept := _rows_kept(given, given.table)) is not None:
+                draft.kept[size] = kept
+
+
+def _rows_kept(given: Given, table: Table) -> Array | None:
+    """Return which of the user's rows are left, if some were dropped."""
+    is_whole = len(given.data) == len(table)
+    if given.is_reordered or (given.positions is None and not is_whole):
+        return None
+    places = table.native_places if is_whole else table.native_places[given.positions]
+    kept = np.zeros(table.n_native_rows, bool)
+    kept[places] = True
+    return None if kept.all() else kept

@@ -25,6 +25,7 @@ class Table:
         self.title = title
         self.index = index
         self.native = native
+        self.n_native_rows, self.native_places = len(index), np.arange(len(index))
         self._readers: dict[str, list[Callable[[], object]]] = defaultdict(list)
 
     @classmethod
@@ -84,6 +85,7 @@ class Table:
 
     def take(self, rows: np.ndarray[Any, Any]) -> Table:
         table = Table(self.title, self.index[rows], self.native)
+        table.n_native_rows, table.native_places = self.n_native_rows, self.native_places[rows]
         for name in self._readers:
             table._readers[name].append(partial(self._rows_of, name, rows))
         return table

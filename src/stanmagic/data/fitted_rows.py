@@ -1,0 +1,44 @@
+"""Matches a column that the user hands over after a fit to the rows that were fitted."""
+
+from typing import Any
+
+import pandas as pd
+
+from stanmagic.data.bound import BoundData
+from stanmagic.data.labels import row_names
+from stanmagic.errors import StanError
+
+_ADVICE = (
+    "Take the column from the dataframe as it was when you fitted it. Or, if its rows are the "
+    "fitted ones in the same order, pass its .to_numpy()."
+)
+
+
+def for_fitted_rows(
+    column: "pd.Series[Any]", has_index: bool, data: BoundData, size: str
+) -> "pd.Series[Any]":
+    """Return the column's value for each fitted row, or raise if its index leaves that in doubt.
+
+    With no index it goes by position, and the caller checks its length.
+    """
+    rows, kept = pd.Index(data.rows[size]), data.kept.get(size)
+    in_place = column[kept] if kept is not None and len(column) == len(kept) else column
+    if not has_index or pd.Index(row_names(in_place.index)).equals(rows):
+        return in_place
+    index = pd.Index(row_names(column.index))
+    if not rows.is_unique or not index.is_unique or not rows.isin(index).all():
+        raise StanError(f"That column's index does not match the fitted rows. {_ADVICE}")
+    # Row numbers from 0 are what reset_index leaves, and then they name other rows than before.
+    was_numbered = _is_numbered(rows) if kept is None else rows.equals(pd.Index(kept.nonzero()[0]))
+    may_be_renumbered = len(in_place) == len(rows) or not rows.is_monotonic_increasing
+    if _is_numbered(index) and (was_numbered or may_be_renumbered):
+        raise StanError(
+            "That column's index does not match the fitted rows for certain. It counts from 0, "
+            "as after reset_index, and the fitted dataframe had other rows or another order. "
+            f"{_ADVICE}"
+        )
+    return column.iloc[index.get_indexer(rows)]
+
+
+def _is_numbered(index: "pd.Index[Any]") -> bool:
+    return index.equals(pd.RangeIndex(len(index)))

@@ -1,0 +1,89 @@
+"""Averages over weighted rows and over many rows, against NumPy at the same draws."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy.special import expit
+
+from stanmagic import glm
+from stanmagic.workflow import averaging
+
+
+def weighted_rows(rng, count):
+    rows = pd.DataFrame(rng.normal(size=(count, 5)), columns=["x", "z", "m", "y", "only"])
+    chance = expit(rows.x + 1.5 * rows.z)
+    return rows.assign(yes=rng.binomial(1, chance), w=rng.poisson(np.exp(1 - rows.z)))
+
+
+def chances(fit, draws, x, z):
+    one, of_x, of_z = (draws(fit, f"k[{at}]") for at in (1, 2, 3))
+    return expit(one + of_x * np.asarray(x) + of_z * np.asarray(z))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weighted_rows_give_the_answers_of_repeated_rows(model, short, draws, seed):
+    rows = weighted_rows(np.random.default_rng(seed), 60)
+    copies = rows.loc[rows.index.repeat(rows.w)].assign(w=1).reset_index(drop=True)
+    weighted, repeated = (model("mediation").sample(each, **short) for each in (rows, copies))
+    tree = repeated.tree.copy()
+    tree["posterior"] = weighted.tree["posterior"].to_dataset()  # So that they agree exactly.
+    fits = weighted, replace(repeated, tree=tree)
+
+    for ask in (
+        lambda fit: fit.contrast(x=(0, 1), var_name="yes"),
+        lambda fit: fit.contrast(x=(0, 1), by="z", var_name="yes"),
+        lambda fit: fit.effect("x", at={"x": [-1, 0, 1]}, by="z", var_name="yes"),
+    ):
+        pd.testing.assert_frame_equal(*(ask(fit).to_frame() for fit in fits))
+    assert fits[0].r2("yes").values == approx(fits[1].r2("yes").values)
+    one, other = (fit.effect("x", var_name="yes").plot().panels[0].marks[0] for fit in fits)
+    assert one.label == "observed share"
+    assert np.array([*one.data.values()]) == approx(np.array([*other.data.values()]))
+
+    change = chances(weighted, draws, 1, copies.z) - chances(weighted, draws, 0, copies.z)
+    thirds = pd.Series(change.mean(axis=0)).groupby(pd.qcut(copies.z, 3), observed=True).mean()
+    contrast = weighted.contrast(x=(0, 1), by="z", var_name="yes")
+    assert contrast.to_frame()["mean"].values == approx(thirds.values)
+    assert "counting their weights" in repr(contrast)
+
+
+def test_many_rows_with_unequal_weights(model, short, draws, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = weighted_rows(rng, 1500).assign(w=rng.exponential(size=1500))
+    fit = model("mediation").sample(rows, method="laplace", draws=200, seed=1)
+    monkeypatch.setattr(averaging, "MOST_EXACT_COST", 0)
+    change = chances(fit, draws, 1, rows.z) - chances(fit, draws, 0, rows.z)
+    exact = np.average(change, axis=1, weights=rows.w)
+    contrast = fit.contrast(x=(0, 1), var_name="yes")
+    assert "measured error" in repr(contrast)
+    assert np.sqrt(np.mean((contrast.draws.values.ravel() - exact) ** 2)) < exact.std() / 4
+
+
+@pytest.fixture(scope="module")
+def towns():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"x": rng.uniform(0, 2, 8000), "people": rng.lognormal(3, 1.8, 8000)})
+    df["y"] = rng.poisson(0.1 * df.people * np.exp(0.3 * df.x))
+    formula = "y ~ x + offset(log(people))"
+    return df, glm(formula, df, "poisson", method="laplace", draws=400, seed=1)
+
+
+@pytest.mark.parametrize("most_exact", [0, 10**9])
+@pytest.mark.parametrize("seed", [1, 2])
+def test_skewed_exposures_leave_little_error(towns, draws, monkeypatch, most_exact, seed):
+    df, fit = towns
+    monkeypatch.setattr(averaging, "MOST_EXACT_COST", most_exact)
+
+    def total(x):
+        return df.people.mean() * np.exp(draws(fit, "Intercept") + draws(fit, "b[x]") * x)
+
+    effect = fit.effect("x", seed=seed).draws
+    for result, exact in [
+        (fit.contrast(x=(0, 1), seed=seed).draws, total(1) - total(0)),
+        (effect, total(effect["x"].values)),
+    ]:
+        errors = (result.values.reshape(exact.shape) - exact) / exact.std(axis=0)
+        assert np.sqrt((errors**2).mean(axis=0)).max() < (1e-6 if most_exact else 0.25)
