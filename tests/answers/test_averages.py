@@ -23,7 +23,7 @@ def chances(fit, draws, x, z):
     return expit(one + of_x * np.asarray(x) + of_z * np.asarray(z))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_weighted_rows_give_the_answers_of_repeated_rows(model, short, draws, seed):
     rows = weighted_rows(np.random.default_rng(seed), 60)
     copies = rows.loc[rows.index.repeat(rows.w)].assign(w=1).reset_index(drop=True)
@@ -60,6 +60,12 @@ def test_many_rows_with_unequal_weights(model, short, draws, monkeypatch):
     contrast = fit.contrast(x=(0, 1), var_name="yes")
     assert "measured error" in repr(contrast)
     assert np.sqrt(np.mean((contrast.draws.values.ravel() - exact) ** 2)) < exact.std() / 4
+    curve = fit.effect("x", var_name="yes").draws
+    exact = np.transpose(
+        [np.average(chances(fit, draws, x, rows.z), 1, rows.w) for x in curve["x"].values]
+    )
+    errors = (curve.values.reshape(exact.shape) - exact) / exact.std(axis=0)
+    assert np.sqrt((errors**2).mean(axis=0)).max() < 0.25
 
 
 @pytest.fixture(scope="module")

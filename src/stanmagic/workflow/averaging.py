@@ -6,10 +6,12 @@ much error is left.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from stanmagic.fitting.derived.running import Floats
+from stanmagic.workflow.sample_errors import SampleErrors
 from stanmagic.workflow.scenarios import Places, Scenario, ScenarioRunner, WeightedRows
 
 MOST_EXACT_COST = 100_000_000  # In ScenarioRunner.cost's units. It takes about a second.
@@ -34,11 +36,9 @@ class Averager:
         self.most_rows = max(map(len, self._subsets))  # In one subset, after merging equal rows.
         self.is_exact = True  # Until an average has used a sample of the rows.
 
-    def at(self, scenarios: Sequence[Scenario]) -> Floats:
+    def at(self, scenarios: Sequence[Scenario], is_curve: bool = False) -> Floats:
         """Return the averages as (draw, scenario, setting, subset), and then any categories."""
-        return self._by_subset(
-            scenarios, lambda rows, every: self._precise(rows, every, np.asarray)
-        )
+        return self._by_subset(scenarios, partial(self._precise, is_curve=is_curve))
 
     def change(self, before: Scenario, after: Scenario) -> Floats:
         """Return the difference between two scenarios' averages, as one scenario of `at`."""
@@ -47,10 +47,7 @@ class Averager:
             first, second = np.split(values, 2, axis=1)
             return np.asarray(second - first)
 
-        both = self._by_subset(
-            [before, after], lambda rows, every: self._precise(rows, every, difference)
-        )
-        return difference(both)
+        return difference(self._by_subset([before, after], partial(self._precise, answer=difference)))
 
     def roughly(self, scenarios: Sequence[Scenario], some_draws: Places, n_rows: int) -> Floats:
         """Return what `at` does, from a sample of the rows and with no measure of its error."""
@@ -69,22 +66,25 @@ class Averager:
         return values.reshape(len(values), len(scenarios), len(self._settings), *values.shape[2:])
 
     def _precise(
-        self, rows: WeightedRows, scenarios: Sequence[Scenario], answer: Callable[[Floats], Floats]
+        self, rows: WeightedRows, scenarios: Sequence[Scenario], answer: Callable[[Floats], Floats] = np.asarray, is_curve: bool = False
     ) -> Floats:
         """Average over `rows`. `answer` turns the averages into what has to be precise."""
         runner, draws, count = self._runner, self.draws, _FIRST_SAMPLE
         is_slow = runner.cost(rows) * len(scenarios) * len(draws) > MOST_EXACT_COST
         if is_slow and len(draws) > _EXACT_DRAWS and count < len(rows):
             few = np.linspace(0, len(draws) - 1, _EXACT_DRAWS).astype(int)
-            exact = runner.average(rows, scenarios, draws[few])
             order = np.random.default_rng(self._seed).permutation(len(rows))
             shuffled = WeightedRows(rows.places[order], rows.weights[order])
+            measured = SampleErrors(runner, shuffled, scenarios, draws[few])
             while count < len(rows):
                 values = runner.average(shuffled.sample(count), scenarios, draws)
-                errors = values[few] - exact
+                allowed = MOST_ERROR * _spread(answer(values))
+                if is_curve:
+                    errors = measured.along_a_curve(values[few], allowed)
+                else:
+                    errors = measured.everywhere(values[few])
                 values = values - errors.mean(axis=0)
-                left = answer(errors).std(axis=0, ddof=1)
-                if (left <= MOST_ERROR * _spread(answer(values))).all():
+                if (answer(errors).std(axis=0, ddof=1) <= allowed).all():
                     self.is_exact = False
                     return np.asarray(values)
                 count *= _GROWTH

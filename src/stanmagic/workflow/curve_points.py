@@ -52,7 +52,7 @@ def at_values(
     averager: Averager, column: str, distinct: Floats, values: Sequence[Any]
 ) -> CurvePoints:
     """Compute the curves at the user's own values, and test whether lines can join them."""
-    averages = averager.at([{column: value} for value in values])
+    averages = averager.at([{column: value} for value in values], is_curve=True)
     x, firsts = np.unique(np.array(values, float), return_index=True)
     is_line = False
     if len(x) > 2:
@@ -78,7 +78,7 @@ class _Explorer:
         return CurvePoints(values.tolist(), averages, is_line)
 
     def _curve(self, x: Floats) -> Floats:
-        averages = self._averager.at([{self._column: value} for value in x.tolist()])
+        averages = self._averager.at([{self._column: value} for value in x.tolist()], is_curve=True)
         self._shape = averages.shape[2:]
         return averages.reshape(len(averages), len(x), -1)
 

@@ -134,30 +134,42 @@ class ScenarioRunner:
             totals = np.sum(parts, axis=0)
         return np.asarray(totals / rows.weights.sum())
 
+    def each_row(self, places: Places, scenarios: Sequence[Scenario], draws: Places) -> Floats:
+        """Return a few rows' means as (draw, scenario, row), and then any categories."""
+        batches = self._batches(scenarios, _MOST_ROWS_IN_A_RUN // len(places))
+        return np.concatenate([self._run(places[:, None], b, draws) for b in batches], axis=1)
+
+    def _batches(self, scenarios: Sequence[Scenario], most: int) -> list[Sequence[Scenario]]:
+        size = max(1, most) if self.can_stack else 1
+        return [scenarios[at : at + size] for at in range(0, len(scenarios), size)]
+
     def _total(
         self, blocks: Places, weights: Floats, scenarios: Sequence[Scenario], draws: Places
     ) -> Floats:
         n_numbers = len(draws) * (len(blocks) + self._n_own_outputs * blocks.size)
         n_at_once = min(_MOST_ROWS_IN_A_RUN // blocks.size, _MOST_NUMBERS_IN_A_RUN // n_numbers)
-        n_at_once = max(1, n_at_once) if self.can_stack else 1
-        batches = [scenarios[at : at + n_at_once] for at in range(0, len(scenarios), n_at_once)]
         shares = np.array_split(draws, min(len(draws), -(-n_numbers // _MOST_NUMBERS_IN_A_RUN)))
+
+        def total(batch: Sequence[Scenario], share: Places) -> Floats:
+            means = np.moveaxis(self._run(blocks, batch, share), 2, -1)
+            return np.asarray(means @ (weights * blocks.shape[1]))
+
         totals = [
-            np.concatenate([self._run(blocks, weights, batch, share) for share in shares], axis=0)
-            for batch in batches
+            np.concatenate([total(batch, share) for share in shares])
+            for batch in self._batches(scenarios, n_at_once)
         ]
         return np.concatenate(totals, axis=1)
 
-    def _run(
-        self, blocks: Places, weights: Floats, scenarios: Sequence[Scenario], draws: Places
-    ) -> Floats:
-        """Run a copy of the rows for each scenario. Stan adds up each block, and writes little."""
+    def _run(self, blocks: Places, scenarios: Sequence[Scenario], draws: Places) -> Floats:
+        """Return each block's mean as (draw, scenario, block), from one run of Stan.
+
+        It gets a copy of the rows for each scenario, and adds up each block so as to write little.
+        """
         n_copies = -(-_FEWEST_ROWS_IN_A_RUN // (blocks.size * len(scenarios)))
         places = np.tile(np.repeat(blocks.ravel(), n_copies), len(scenarios))
         data = variations.subset(self._program, self._basis.data, self._size, places)
         means = self._means_of(data, places, scenarios, draws, blocks.shape[1] * n_copies)
-        by_block = means.reshape(len(draws), len(scenarios), len(blocks), *means.shape[2:])
-        return np.asarray(np.moveaxis(by_block, 2, -1) @ (weights * blocks.shape[1]))
+        return means.reshape(len(draws), len(scenarios), len(blocks), *means.shape[2:])
 
     def _total_in_place(self, rows: WeightedRows, scenario: Scenario, draws: Places) -> Floats:
         """Run all the fitted rows where they stand, for a program that counts on their places."""
