@@ -238,3 +238,23 @@ def test_a_frames_own_methods_work_in_an_expression(bind):
 )
 def test_a_file_read_with_the_wrong_settings_is_recognised(refusal, text, cause):
     assert cause in refusal(Y, pd.read_csv(io.StringIO(text)))
+
+
+def test_stans_json_may_hold_infinities_without_quotes(bind, tmp_path):
+    path = tmp_path / "data.json"
+    path.write_text('{"y": [Inf, 3.0, -Inf, "-Inf", Infinity, NaN], "Inf \\" Inf": 1}')
+    values = bind(Y, path, allow_nonfinite=["y"]).values["y"]
+    np.testing.assert_equal(values, [np.inf, 3, -np.inf, -np.inf, np.inf, np.nan])
+
+
+def test_an_r_dump_is_named_and_the_advice_converts_it(bind, refusal, tmp_path, monkeypatch):
+    import cmdstanpy
+
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "old.data.R"
+    path.write_text("N <- 2\nX <- structure(c(1, 2, 3, 4, 5, 6.5), .Dim = c(2, 3))\n")
+    message = refusal("int N; matrix[N, 3] X;", path)
+    assert "is an R dump" in message
+    eval(message.partition("Convert it: ")[2].partition(", and pass")[0], {"cmdstanpy": cmdstanpy})
+    converted = bind("int N; matrix[N, 3] X;", "data.json").values["X"]
+    assert converted.tolist() == [[1, 3, 5], [2, 4, 6.5]]

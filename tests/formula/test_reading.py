@@ -339,3 +339,20 @@ def test_a_misread_file_is_recognised():
         design("y ~ x", pd.DataFrame({"y;x": ["1;2"]}))
     with pytest.raises(StanError, match='such as "#VALUE!"'):
         design("y ~ x", DF.assign(y=DF.y.astype(str).mask(DF.index == 9, "#VALUE!")))
+
+
+@pytest.mark.parametrize(
+    "brackets",
+    [
+        "(1 | g) + (0 + b | g)",
+        "(1 | g) + (0 + b || g)",
+        "(0 + x | g) + (0 + b | g)",
+        "(0 + a || g) + (0 + b || g)",
+        "(1 | g) + (0 + I(x > 1) | g)",
+        "(1 | g) + (0 + poly(x, 2) | g)",
+        "(0 + x | g) + (0 + x:b | g)",
+    ],
+)
+def test_brackets_that_merging_would_change_are_refused(brackets):
+    with pytest.raises(StanError, match=r"Separate brackets for g.*\(0 \+ f \| g\)"):
+        design(f"y ~ {brackets}")

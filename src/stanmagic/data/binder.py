@@ -32,6 +32,7 @@ from stanmagic.data.validation.sizes import (
     fill_if_empty,
     infer_sizes,
 )
+from stanmagic.data.validation.suspect_rows import note_suspect_rows
 from stanmagic.data.variables import assemble, flatten
 from stanmagic.errors import DataError, did_you_mean
 from stanmagic.graph import graph_of
@@ -84,6 +85,7 @@ def bind(
     align_rows(draft, (*(t for each in found.earlier for t in each.tables.values()), *found.tables))
     checked = handle_missing(draft, drop_missing, allowed)
     record_rows(draft)
+    note_suspect_rows(draft)
     code_groups(draft, code_levels(draft))
     keep_inputs(draft, tables)
     match_later_axes(draft)

@@ -13,6 +13,7 @@ from stanmagic.data.readings import Columns, Curves, Factor, Labels, Numbers, Te
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given, by_row, from_column
 from stanmagic.data.sources.replay import column_names, read
+from stanmagic.data.validation.suspect_rows import suspect_rows
 from stanmagic.data.wording import counted, listing, shown, shown_all
 from stanmagic.errors import DataError
 from stanmagic.formula.algebra import codings
@@ -25,7 +26,7 @@ from stanmagic.formula.factors import (
 )
 from stanmagic.formula.families import Family
 from stanmagic.formula.outcomes import outcome_variables
-from stanmagic.formula.parsing import Parsed, Side
+from stanmagic.formula.parsing import Parsed, Side, Varying
 from stanmagic.formula.tokens import Atom
 
 MOST_IN_A_TERM, MOST_COEFFICIENTS = 2000, 5000
@@ -50,13 +51,16 @@ def make_design(parsed: Parsed, family: Family, table: Table, drop_missing: bool
     for group, varying in parsed.varying.items():
         variables[f"{group}_id"] = _groups(varying.by, table, family)
         variables[f"Z_{group}"] = _matrix(varying.side, table, factors, with_ones=True)
+        _require_same_as_apart(varying, variables[f"Z_{group}"], table, factors)
     for key in sorted(parsed.nestings & factors.keys()):
         if isinstance(factor := factors[key], Numbers):
             notes.append(
                 f"The / after {factor.name} makes an interaction, as in R, and does not divide. To "
                 f"divide, write I({factor.name} / ...)."
             )
-    columns = [_fitted_column(from_column(table, name)) for name in names]
+    givens = [from_column(table, name) for name in names]
+    notes += suspect_rows(givens)
+    columns = [_fitted_column(given) for given in givens]
     for column in columns:
         for alike in look_alikes(column.labels or ()):
             notes.append(
@@ -111,6 +115,25 @@ def _matrix(side: Side, table: Table, factors: dict[str, Factor], with_ones: boo
         twice = min(name for name in names if names.count(name) > 1)
         raise DataError(f"Two coefficients would both be called {twice}. Rename a column or label.")
     return read(Terms(tuple(blocks)), table)
+
+
+def _require_same_as_apart(
+    varying: Varying, merged: Given, table: Table, factors: dict[str, Factor]
+) -> None:
+    """Refuse brackets for one grouping that are another model when merged than when coded alone."""
+    brackets = varying.brackets
+    apart = [_matrix(each.side, table, factors, with_ones=True).stacked for each in brackets]
+    has_correlations = any(
+        each.correlated and len(names) > 1 for each, names in zip(brackets, apart, strict=True)
+    )
+    if apart and (has_correlations or set().union(*apart) != set(merged.stacked)):
+        group = ":".join(varying.by)
+        raise DataError(
+            f"Separate brackets for {group} can each hold only the intercept or one column of "
+            f"numbers, and one of these has the columns {shown_all(max(apart, key=len))}. Put "
+            f"the terms in one bracket: (1 + f | {group}) or (0 + f | {group}) for correlated "
+            f"effects, or (1 + f || {group}) for uncorrelated ones."
+        )
 
 
 def _with_level(factor: Factor, table: Table) -> Factor | None:

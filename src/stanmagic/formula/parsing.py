@@ -43,6 +43,7 @@ class Varying:
     by: tuple[str, ...]  # More than one column for a nested or an interacted grouping.
     side: Side
     correlated: bool
+    brackets: tuple["Varying", ...] = ()  # Those that it was merged from, if there were several.
 
     @property
     def is_intercept_only(self) -> bool:
@@ -201,7 +202,8 @@ def _pooled(brackets: Sequence[Varying]) -> Varying:
         )
     terms = {frozenset(a.key for a in term): term for b in brackets for term in b.side.terms}
     has_intercept = any(each.side.has_intercept for each in brackets)
-    return Varying(first.by, Side(has_intercept, tuple(sorted(terms.values(), key=len))), False)
+    side = Side(has_intercept, tuple(sorted(terms.values(), key=len)))
+    return Varying(first.by, side, False, tuple(brackets))
 
 
 def _grouping_column(part: Atom) -> str:

@@ -18,7 +18,6 @@ from stanmagic.data.wording import LISTED, counted, listing, option, shown_all
 from stanmagic.errors import DataError
 
 MOST_GROUPS = 10_000_000
-BLANK_WORDS = {"na", "n/a", "nan", "<na>", "#n/a", "null", "?", "-", "."}
 
 
 def code_groups(draft: Draft, nested: dict[str, Grouping]) -> None:
@@ -136,11 +135,6 @@ def ordered_labels(draft: Draft, givens: Sequence[Given]) -> list[Label]:
         draft.note(
             f"In {origins}, {shown_all(alike)} look alike but are kept as separate groups. If "
             "they are one group, spell them the same way."
-        )
-    if blanks := [label for label in labels if str(label).casefold() in BLANK_WORDS]:
-        draft.note(
-            f"In {origins}, {shown_all(blanks)} is taken as a group. If it marks a blank, read the "
-            "file with that text in na_values."
         )
     if unused := [label for label in labels if label not in seen]:
         draft.note(f"In {origins}, no row has {shown_all(unused)}. Unused categories are kept.")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,9 @@ from stanmagic.errors import DataError
 
 # The spellings that CmdStan's JSON reader takes for numbers that JSON itself lacks.
 NON_FINITE = {"NaN", "Inf", "+Inf", "-Inf", "Infinity", "+Infinity", "-Infinity"}
+# It takes them without quotes too. Any quoted text is matched first, so that it is left alone.
+_BARE_INFINITY = re.compile(r'("(?:[^"\\]|\\.)*")|\+?\bInf(?:inity)?\b')
+_R_ASSIGNMENT = re.compile(r"""^\s*["'`]?[\w.]+["'`]?\s*<-""", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +88,17 @@ def _read_json(path: Path) -> dict[str, object]:
             "dataframe first, with pd.read_csv or its like, and pass that."
         )
     try:
-        values = json.loads(path.read_bytes(), object_pairs_hook=_dict_of_unique_keys)
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content))
+        if not text.lstrip().startswith("{") and _R_ASSIGNMENT.search(text):
+            raise DataError(
+                f"{path} is an R dump, Stan's older data format, and only JSON is read. Convert "
+                f'it: cmdstanpy.write_stan_json("data.json", cmdstanpy.utils.stancsv.rload('
+                f'{json.dumps(str(path))})), and pass "data.json".'
+            )
+        if "Inf" in text:  # A large file takes a while to search with a pattern.
+            text = _BARE_INFINITY.sub(lambda match: match[1] or "Infinity", text)
+        values = json.loads(text, object_pairs_hook=_dict_of_unique_keys)
         if isinstance(values, dict):
             return {name: _with_non_finite(value) for name, value in values.items()}
     except OSError as error:

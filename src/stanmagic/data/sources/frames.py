@@ -61,6 +61,11 @@ class Table:
         return list(self._readers)
 
     @property
+    def single_names(self) -> list[str]:
+        """The names that only one column has."""
+        return [name for name, readers in self._readers.items() if len(readers) == 1]
+
+    @property
     def has_index(self) -> bool:
         """Whether rows have names of their own, and not only positions."""
         return self.native is None or isinstance(self.native, pd.DataFrame)
