@@ -10,6 +10,7 @@ import h5netcdf
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from pytest import approx
 from scipy import special
 
@@ -166,3 +167,46 @@ def test_the_fit_cache_notices_every_change(program, plots_of_land):
         sample(adapt_delta=0.9),
     ]:
         assert not changed.from_cache
+
+
+def test_save_replaces_only_a_saved_fit(healthy_fit, tmp_path):
+    (tmp_path / "data.csv").write_text("x,y\n1,2\n")
+    healthy_fit.idata.to_netcdf(tmp_path / "other.nc", engine="h5netcdf")
+    for path in tmp_path.iterdir():
+        before = path.read_bytes()
+        with pytest.raises(stanmagic.StanError, match="is not a saved fit"):
+            healthy_fit.save(path)
+        assert path.read_bytes() == before
+    whole = healthy_fit.save(tmp_path / "fit.nc").read_bytes()
+    for earlier in (whole, whole[:-5000], (SAVED / "format-1.nc").read_bytes(), b""):
+        (tmp_path / "fit.nc").write_bytes(earlier)
+        assert stanmagic.load(healthy_fit.save(tmp_path / "fit.nc")).seed == healthy_fit.seed
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.pdf", "a.svg", "a.html"])
+def test_a_plot_or_a_report_replaces_only_its_own_kind_of_file(healthy_fit, tmp_path, name):
+    path, plot = tmp_path / name, healthy_fit.plot.intervals()
+    path.write_text("x,y\n1,2\n")
+    with pytest.raises(stanmagic.StanError, match="left as it is"):
+        (healthy_fit.report() if name == "a.html" else plot).save(path)
+    assert path.read_text() == "x,y\n1,2\n"
+    path.unlink()
+    assert plot.save(plot.save(path)).stat().st_size > 1000
+
+
+@pytest.mark.parametrize(
+    "changes", [{"included": None}, {"included": None, "include_paths": ["/"]}]
+)
+def test_load_reads_no_other_file(healthy_fit, tmp_path, changes):
+    local = tmp_path / "local.stan"
+    local.write_text("functions { }")
+    with xr.open_datatree(healthy_fit.save(tmp_path / "fit.nc"), engine="h5netcdf") as opened:
+        tree = opened.load()
+    stored = tree["stanmagic"].to_dataset()
+    document = json.loads(stored["record"].values.tobytes())
+    document["program"] |= changes | {"source": f'#include "{local}"\n{healthy_fit.model.code}'}
+    record = ("record_index", np.frombuffer(json.dumps(document).encode(), np.uint8))
+    tree["stanmagic"] = stored.drop_vars("record").assign(record=record)
+    tree.to_netcdf(tmp_path / "changed.nc", engine="h5netcdf")
+    with pytest.raises(stanmagic.StanError, match="was not saved with the program"):
+        stanmagic.load(tmp_path / "changed.nc")

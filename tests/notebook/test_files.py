@@ -80,6 +80,10 @@ def test_save_replaces_only_what_the_same_cell_wrote(notebook):
         save("m", 2)
     save("other", 3, "--overwrite")
     assert Path("m.stan").read_text().strip() == centred_on(3)
+    Path("data.csv").write_text("x,y\n1,2\n")
+    with pytest.raises(StanError, match="not a Stan program"):
+        notebook(f"%%stan m --save data.csv --overwrite\n{centred_on(3)}")
+    assert Path("data.csv").read_text() == "x,y\n1,2\n"
 
 
 def test_a_variable_names_the_file_and_the_folder(notebook):

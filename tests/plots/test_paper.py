@@ -88,8 +88,9 @@ def test_a_full_disk_costs_no_earlier_file(square, tmp_path, monkeypatch, name):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    (tmp_path / name).write_text("earlier")
+    earlier = square.save(tmp_path / name).read_bytes() + b"earlier"
+    (tmp_path / name).write_bytes(earlier)
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(StanError, match=r"No space left on device\. Free some"):
         square.save(tmp_path / name)
-    assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {name: "earlier"}
+    assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {name: earlier}

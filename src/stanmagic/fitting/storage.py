@@ -8,6 +8,7 @@ import re
 import secrets
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from stanmagic.lang import Location, Program, read_program
 FORMAT_VERSION = 3
 MOST_DERIVED_BYTES = 500_000_000
 _VERSION_ATTRIBUTE = "stanmagic_format"
+_HDF5_START = b"\x89HDF\r\n\x1a\n"
 _GROUP = "stanmagic"
 _LONG_INTEGERS = "long_integers"
 _ENCODER_PARTS: dict[str, type] = {
@@ -53,6 +55,7 @@ _ENCODER_PARTS: dict[str, type] = {
 
 def save(fit: FitRecord, path: FilePath) -> Path:
     """With the derived draws, unless they are past the limit."""
+    _require_replaceable(Path(path).expanduser())
     derived, size = fit.samples.derived, 0
     if fit.derivation.survey or not fit.derivation.is_from_file:
         with suppress(StanError):
@@ -72,6 +75,23 @@ def save(fit: FitRecord, path: FilePath) -> Path:
         "they are asked for, which needs Stan."
     )
     return target
+
+
+def _require_replaceable(target: Path) -> None:
+    """Refuse to replace anything but a saved fit. One that is damaged may be saved again."""
+    try:
+        if not target.is_file() or not target.stat().st_size:
+            return
+        with target.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+            is_netcdf = content[: len(_HDF5_START)] == _HDF5_START
+            is_fit = is_netcdf and content.find(_VERSION_ATTRIBUTE.encode()) >= 0
+    except OSError as error:
+        raise StanError(f"The fit could not be saved to {target}: {error.strerror}.") from None
+    if not is_fit:
+        raise StanError(
+            f"{target} already exists and is not a saved fit, so it was left as it is. Save the "
+            "fit under another name, ending in .nc, or delete that file first."
+        )
 
 
 def write(fit: FitRecord, path: FilePath) -> Path:
@@ -175,7 +195,10 @@ def _fit(tree: xr.DataTree) -> FitRecord:
         Complaint(**each | {"location": each["location"] and Location(**each["location"])})
         for each in document["log"]["complaints"]
     )
-    program = read_program(**document["program"])
+    saved = document["program"]
+    # With included=None, or with include_paths, an #include would be read from this disk.
+    included = dict(saved["included"] or {})
+    program = read_program(saved["source"], first_line=saved["first_line"], included=included)
     return FitRecord(
         tree=tree.map_over_datasets(_with_long_labels_back),
         model=CheckedModel.unchecked(program, document["threads"]),

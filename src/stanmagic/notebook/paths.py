@@ -1,17 +1,27 @@
 """Files named on a magic's line."""
 
 import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 
 from stanmagic.errors import StanError
 
+_STAN_BLOCK = re.compile(r"^\s*(functions|data|parameters|model)\s*\{", re.MULTILINE)
+
 
 def save_program(target: str, code: str, replaceable: Collection[str] | None) -> None:
-    """A file that is already there must hold one of the `replaceable` texts. None allows any."""
+    """Write a program. An earlier file must hold a `replaceable` text, or with None, Stan."""
     path = Path(target).expanduser()
     try:
-        if replaceable is not None and path.is_file():
+        is_program = path.suffix.lower() in (".stan", ".stanfunctions")
+        if replaceable is None and not is_program and path.is_file():
+            if not _STAN_BLOCK.search(path.read_text(encoding="utf-8", errors="replace")):
+                raise StanError(
+                    f"The model is ready, but was not saved: {target} is not a Stan program, and "
+                    "--overwrite replaces no other kind of file. Save it under another name."
+                )
+        elif replaceable is not None and path.is_file():
             held = path.read_text(encoding="utf-8-sig", errors="replace")
             if held.split() not in [[], *(text.split() for text in replaceable)]:
                 raise StanError(

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Sequence
@@ -15,6 +16,16 @@ _ADVICE = {
     errno.ENOSPC: "Free some space, or save to another disk.",
     errno.EACCES: "Close it if another program has it open, or save it somewhere else.",
 }
+_PAGE = rb"<!doctype html|<html"
+# What the start of a file of each kind holds.
+_SIGNATURES = {
+    ".png": rb"^\x89PNG",
+    ".pdf": rb"^%PDF",
+    ".svg": rb"<svg",
+    ".html": _PAGE,
+    ".htm": _PAGE,
+}
+_START_BYTES = 4096
 
 
 def destination(path: str | PathLike[str], suffixes: Sequence[str]) -> Path:
@@ -26,12 +37,25 @@ def destination(path: str | PathLike[str], suffixes: Sequence[str]) -> Path:
     return target
 
 
+def _require_same_kind(target: Path) -> None:
+    if not target.is_file():
+        return
+    with target.open("rb") as file:
+        start, suffix = file.read(_START_BYTES), target.suffix.lower()
+    if start and not re.search(_SIGNATURES[suffix], start, re.IGNORECASE):
+        raise StanError(
+            f"{target} already exists and is not a {suffix} file, so it was left as it is. Save "
+            "under another name, or delete that file first."
+        )
+
+
 def write(target: Path, content: bytes) -> Path:
     real = Path(os.path.realpath(target))  # A link stays a link.
     partial = real.with_name(f".{secrets.token_hex(4)}.partial")
     try:
         if real.exists() and not os.access(real, os.W_OK):  # Renaming would override this.
             raise PermissionError(errno.EACCES, "It is read-only")
+        _require_same_kind(target)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
