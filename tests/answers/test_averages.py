@@ -50,6 +50,19 @@ def test_weighted_rows_give_the_answers_of_repeated_rows(model, short, draws, se
     assert "counting their weights" in repr(contrast)
 
 
+def test_a_predictive_check_counts_the_weights(model, short):
+    cells = pd.DataFrame({"x": [0, 0, 1, 1], "yes": [0, 1, 0, 1], "w": [900, 100, 700, 300]})
+    fit = model("mediation").sample(cells.assign(z=0, m=0, y=0, only=0), **short)
+    panels = fit.plot.ppc_bars("yes", by="x").panels
+    for panel, counts in zip(panels, ([900, 100], [700, 300]), strict=True):
+        _, bars, observed = panel.marks
+        assert list(observed.data["y"]) == counts
+        low, high = bars.data["y0"], bars.data["y1"]
+        # The posterior and the new observations each add the binomial variance.
+        assert (low + high) / 2 == approx(counts, abs=12)
+        assert high - low == approx([3.92 * np.sqrt(2 * np.prod(counts) / 1000)] * 2, rel=0.25)
+
+
 def test_many_rows_with_unequal_weights(model, short, draws, monkeypatch):
     rng = np.random.default_rng(0)
     rows = weighted_rows(rng, 1500).assign(w=rng.exponential(size=1500))

@@ -117,3 +117,18 @@ def test_an_axis_names_a_column_without_its_backticks(plots_of_land):
     frame = plots_of_land.rename(columns={"y": "crop yield"}).assign(x=np.arange(30))
     plot = stanmagic.glm("`crop yield` ~ x", frame, seed=1, preset="quick").plot.ppc()
     assert plot.panels[0].x.label == "crop yield" and "`" not in plot.title
+
+
+def test_an_outcome_with_two_columns_gets_a_panel_for_each(model):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"x": rng.normal(size=30), "site": ["a", "b"] * 15})
+    df = df.assign(left=rng.normal(df.x), right=rng.normal(5 - df.x))
+    fit = model("two_columns").sample(df, columns={"y": ["left", "right"]}, preset="quick", seed=1)
+    for against in ("x", df.x):
+        panels = fit.plot.ppc_regression(against).panels
+        assert [panel.title for panel in panels] == ["y[, left]", "y[, right]"]
+        for panel, seen in zip(panels, (df.left, df.right), strict=True):
+            dots = panel.marks[-1].data
+            assert dots["x"] == approx(df.x.values) and dots["y"] == approx(seen.values)
+    means = [panel.marks[-1].data["x"][0] for panel in fit.plot.ppc_stat("mean", by=df.site).panels]
+    assert means == approx(df.groupby("site")[["left", "right"]].mean().mean(axis=1).values)

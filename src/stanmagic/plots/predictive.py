@@ -19,7 +19,8 @@ from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.plots.thinning import evenly
 from stanmagic.stats.survival import survival
 from stanmagic.workflow import predictive
-from stanmagic.workflow.replicates import Replicates, replicates
+from stanmagic.workflow.replicates import Replicates
+from stanmagic.workflow.weighted_replicates import weighted_replicates
 
 MOST_GROUPS = 24
 MOST_BARS = 150
@@ -37,7 +38,7 @@ Draw = Callable[[Replicates, NDArray[np.intp]], list[Mark]]
 
 def ppc(x: Any, var_name: str | None = None, by: Any = None) -> Plot:
     """The check that suits the outcome: 0/1, small counts, categories, censored, or any other."""
-    kind = suited_kind(replicates(as_samples(x), var_name))
+    kind = suited_kind(weighted_replicates(as_samples(x), var_name))
     return SUITED[kind](x, var_name, by)
 
 
@@ -80,7 +81,7 @@ def ppc_survival(x: Any, var_name: str | None = None, by: Any = None) -> Plot:
 def ppc_bars(x: Any, var_name: str | None = None, by: Any = None) -> Plot:
     """How often each category occurs."""
     samples = as_samples(x)
-    found = replicates(samples, var_name)
+    found = weighted_replicates(samples, var_name)
     values = np.append(found.draws, () if found.observed is None else found.observed)
     if found.kind == "real" or np.ptp(values) >= MOST_BARS:
         raise NothingToPlot(f"Bars are for up to {MOST_BARS} categories, unlike {found.name}.")
@@ -223,10 +224,14 @@ def ppc_stat(
 def ppc_regression(x: Any, against: Any, var_name: str | None = None, by: Any = None) -> Plot:
     """The replicates' bands and the data, against a column: its name, or the column itself."""
     samples = as_samples(x)
-    found = replicates(samples, var_name)
+    found = weighted_replicates(samples, var_name)
     column = predictive.covariate(samples, found, against)
     if column.dtype.kind not in "biuf":
         raise StanError(f"{column.name or 'That column'} does not hold numbers. Use it as by=.")
+    if (outcome := predictive.wide_outcome(samples, found)) is not None:
+        if by is not None:
+            raise StanError(f"Each column of {found.title} gets a panel, so leave out by=.")
+        by = predictive.element_names(outcome)
     hint = "Good: about 95% of the dots lie in the band, all along it. Bad: a curve or a fan."
     name = str(column.name or "x")
     draw = partial(_regression, column.to_numpy(dtype=float))
@@ -321,7 +326,7 @@ def _plot(
 ) -> Plot:
     """One panel, or one for each group. An axis with no label is the outcome's."""
     samples = as_samples(x)
-    found = replicates(samples, var_name)
+    found = weighted_replicates(samples, var_name)
     if found.censoring is not None and not takes_censored:
         raise NothingToPlot(
             f"{found.title} is censored and its replicates are not, so this plot would mislead. "

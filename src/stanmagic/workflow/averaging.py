@@ -47,7 +47,9 @@ class Averager:
             first, second = np.split(values, 2, axis=1)
             return np.asarray(second - first)
 
-        return difference(self._by_subset([before, after], partial(self._precise, answer=difference)))
+        return difference(
+            self._by_subset([before, after], partial(self._precise, answer=difference))
+        )
 
     def roughly(self, scenarios: Sequence[Scenario], some_draws: Places, n_rows: int) -> Floats:
         """Return what `at` does, from a sample of the rows and with no measure of its error."""
@@ -66,7 +68,11 @@ class Averager:
         return values.reshape(len(values), len(scenarios), len(self._settings), *values.shape[2:])
 
     def _precise(
-        self, rows: WeightedRows, scenarios: Sequence[Scenario], answer: Callable[[Floats], Floats] = np.asarray, is_curve: bool = False
+        self,
+        rows: WeightedRows,
+        scenarios: Sequence[Scenario],
+        answer: Callable[[Floats], Floats] = np.asarray,
+        is_curve: bool = False,
     ) -> Floats:
         """Average over `rows`. `answer` turns the averages into what has to be precise."""
         runner, draws, count = self._runner, self.draws, _FIRST_SAMPLE

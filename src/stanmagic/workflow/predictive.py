@@ -1,10 +1,13 @@
 """The columns that replicates can be set against."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
 from stanmagic.data.fitted_rows import for_fitted_rows
@@ -59,6 +62,12 @@ def _formula_columns(samples: Samples) -> dict[str, "pd.Series[Any]"]:
 
 def covariate(samples: Samples, found: Replicates, given: Any) -> "pd.Series[Any]":
     """`given` is a name from the fit's data, a pandas column of the fitted frame, or an array."""
+    if (outcome := wide_outcome(samples, found)) is not None and _goes_by_row(given, found):
+        rows = replace(
+            found, size=str(outcome.dims[0]), draws=np.empty((0, len(outcome))), is_kept=None
+        )
+        column = covariate(samples, rows, given)
+        return found.kept_of(column.repeat(outcome[0].size).reset_index(drop=True))
     if isinstance(given, str):
         known = _formula_columns(samples) | covariates(samples, found)
         if given not in known:
@@ -66,7 +75,7 @@ def covariate(samples: Samples, found: Replicates, given: Any) -> "pd.Series[Any
                 f"The fit has no column {given}.{did_you_mean(given, known)}"
                 f' For a column that the model does not use, pass it itself: df["{given}"].'
             )
-        return found.kept_of(known[given])
+        return _for_each_observation(known[given], found)
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]
     if np.asarray(given, object).ndim != 1:
@@ -82,6 +91,28 @@ def covariate(samples: Samples, found: Replicates, given: Any) -> "pd.Series[Any
         raise StanError(
             f'That column is blank in {blanks:,} of the fitted rows. Fill them: .fillna("unknown").'
         )
+    return _for_each_observation(column, found)
+
+
+def wide_outcome(samples: Samples, found: Replicates) -> xr.DataArray | None:
+    """Return the observed outcome if it has several values in each row, as array[N, 2] has."""
+    outcome = samples.group("observed_data").get(found.outcome)
+    is_wide = outcome is not None and outcome.ndim > 1 and not found.size
+    return outcome if is_wide and np.size(outcome) == found.n_rows else None  # type: ignore[arg-type]
+
+
+def element_names(outcome: xr.DataArray) -> "pd.Series[Any]":
+    """Name the place in its row, such as y[, 2], of each value of a wide outcome."""
+    places = product(*(outcome[dim].values for dim in outcome.dims[1:]))
+    names = pd.Index([f"{outcome.name}[, {', '.join(map(str, each))}]" for each in places])
+    return pd.Series(pd.Categorical.from_codes(np.arange(outcome.size) % len(names), names))
+
+
+def _goes_by_row(given: Any, found: Replicates) -> bool:
+    return isinstance(given, str) or np.size(given) != found.n_rows
+
+
+def _for_each_observation(column: "pd.Series[Any]", found: Replicates) -> "pd.Series[Any]":
     if len(column) != found.n_rows:
         raise StanError(
             f"That column has {len(column):,} values, and {found.name} has "
