@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stanmagic import options
@@ -9,6 +10,7 @@ from stanmagic.draws.samples import Patterns
 from stanmagic.engine import progress
 from stanmagic.engine.many.job import Wording, WorkerDied
 from stanmagic.engine.many.running import Placement, run_tasks
+from stanmagic.engine.stopping import Stopped
 from stanmagic.errors import SamplingError, StanError
 from stanmagic.fitting.checked_model import Names
 from stanmagic.model import Model
@@ -53,15 +55,18 @@ class Calibration(CalibrationRecord, Displayed):
         return self.report().saved_html()
 
 
-class CalibrationStopped(KeyboardInterrupt):
+class CalibrationStopped(Stopped):
     """Stop was pressed. `finished` is the Calibration of the trials that had ended."""
 
-    def __init__(self, finished: Calibration) -> None:
-        super().__init__(f"Stopped. The {finished.n_ranked:,} finished trials {_REACH}.")
+    def __init__(self, finished: Calibration, checkpoint: Path | None = None) -> None:
+        resume = (
+            f"To resume, run the same line again: they are kept in {checkpoint}."
+            if checkpoint
+            else "This run cannot be resumed. For one that can, add --checkpoint study.jsonl (in "
+            'Python, checkpoint="study.jsonl"), and after Stop run the same line again.'
+        )
+        super().__init__(f"Stopped. The {finished.n_ranked:,} finished trials {_REACH}.\n{resume}")
         self.finished = finished
-
-    def _render_traceback_(self) -> list[str]:
-        return [str(self)]
 
 
 class CalibrationError(StanError):
@@ -148,7 +153,7 @@ def sbc(
         except KeyboardInterrupt:
             if not ended:
                 raise
-            raise CalibrationStopped(result()) from None
+            raise CalibrationStopped(result(), store.path if store else None) from None
         except StanError as error:
             if not result().n_ranked:
                 raise

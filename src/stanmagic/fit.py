@@ -14,6 +14,7 @@ from stanmagic import call_site
 from stanmagic.draws.for_arviz import to_arviz
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.engine import progress
+from stanmagic.engine.stopping import stoppable
 from stanmagic.fitting import storage
 from stanmagic.fitting.checked_model import FilePath
 from stanmagic.fitting.record import FitRecord
@@ -59,6 +60,7 @@ class Fit(FitRecord, Displayed):
 
         return report(self, var_names, parameters, omit, prob=prob)
 
+    @stoppable()
     def loo(
         self,
         var_name: str | None = None,
@@ -81,6 +83,7 @@ class Fit(FitRecord, Displayed):
 
         return loo_with_refits(self, var_name, seed, Placement(workers, executor), quiet)
 
+    @stoppable()
     def kfold(
         self,
         k: int = 10,
@@ -106,6 +109,7 @@ class Fit(FitRecord, Displayed):
         """A new fit with more variables: `fit.derive(tau=lambda p: np.exp(p["log_tau"]))`."""
         return replace(self, tree=with_quantities(self.tree, functions, self.samples.names))
 
+    @stoppable()
     def predict(
         self,
         *sources: object,
@@ -126,6 +130,7 @@ class Fit(FitRecord, Displayed):
 
         return predict(self, _given([*sources, rows]), columns or {}, new_groups, varying, seed)
 
+    @stoppable()
     def expected(
         self,
         *sources: object,
@@ -146,6 +151,7 @@ class Fit(FitRecord, Displayed):
             self, _given([*sources, rows]), columns or {}, var_name, new_groups, varying, seed
         )
 
+    @stoppable()
     def effect(
         self,
         column: str,
@@ -166,6 +172,7 @@ class Fit(FitRecord, Displayed):
 
         return effect(self, column, by, at, var_name, seed, prob)
 
+    @stoppable()
     def contrast(
         self,
         changes: Mapping[str, Any] | None = None,
@@ -189,12 +196,14 @@ class Fit(FitRecord, Displayed):
             pairs = {**changes, **columns}
         return contrast(self, pairs, by, at, var_name, seed, prob)
 
+    @stoppable()
     def r2(self, var_name: str | None = None) -> xr.DataArray:
         """Bayesian R², for each draw: the share of the outcome's variance that the mean has."""
         from stanmagic.workflow.r_squared import r_squared
 
         return r_squared(self, var_name)
 
+    @stoppable()
     def sensitivity(self, var_names: Names = None, *, priors: Names = None) -> pd.DataFrame:
         """How far each result moves with a little more or less `prior`, and `likelihood`.
 
@@ -214,7 +223,7 @@ class Fit(FitRecord, Displayed):
         from stanmagic.workflow.mending import mend
 
         tell = (lambda _: None) if quiet else progress.announce
-        with progress.silenced(quiet):
+        with stoppable(), progress.silenced(quiet):
             mended = mend(self, call_site.python_assignment() or "mended", tell)
         fit = mended.fit
         tell(f"{mended.account}\n{fit.checks.verdict}" if fit.checks.ok else repr(fit.checks))

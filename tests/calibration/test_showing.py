@@ -6,6 +6,7 @@ import pytest
 import stanmagic
 from stanmagic import StanError
 from stanmagic.engine import progress
+from stanmagic.workflow.calibration.trial import TrialJob
 
 GENERATE = """
 import numpy as np
@@ -35,9 +36,25 @@ def stopping(rng):
     return generate(rng)
 """
     variables = notebook(GENERATE, stopping, m=model("group_means"), group=list("abab"))
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt, match=r"add --checkpoint study\.jsonl"):
         notebook(f"%stan_sbc m stopping --workers 1 {SHORT}")
     assert variables["_stan_sbc"].tally == "2 ranked of 2 attempted (1,000 planned)"
+
+
+def test_stop_says_how_to_resume(notebook, model, monkeypatch):
+    run, tried = TrialJob.run, []
+
+    def stop_once(job, number, abandoned):
+        tried.append(number)
+        if tried == [0, 1, 2]:
+            raise KeyboardInterrupt
+        return run(job, number, abandoned)
+
+    monkeypatch.setattr(TrialJob, "run", stop_once)
+    line = f"r = %stan_sbc m generate --workers 1 --n-sims 4 --checkpoint study.jsonl {SHORT}"
+    with pytest.raises(KeyboardInterrupt, match="To resume, run the same line again"):
+        notebook(GENERATE, line, m=model("group_means"), group=list("abab"))
+    assert notebook(line)["r"].n_ranked == 4 and tried == [0, 1, 2, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -62,8 +79,10 @@ def test_progress_gives_the_time_left(calibrate, monkeypatch):
             shown.extend(task.detail for task in tasks if task.label == "Calibrating")
 
     monkeypatch.setattr(progress, "new_display", Recorder)
+    monkeypatch.setattr("stanmagic.engine.many.running._REDRAW", 0)
     calibrate()
-    assert shown[0].startswith("0 / 4") and shown[1].startswith("1 / 4") and "s left" in shown[1]
+    assert shown[:2] == [f"{done} / 4 trials · timing the first" for done in (0, 1)]
+    assert shown[2].startswith("2 / 4") and "s left" in shown[2]
 
 
 def test_every_view_of_the_report_draws(right, tmp_path):

@@ -24,6 +24,7 @@ _NO_PEAK = (
     "can rise without end as a scale shrinks to 0. Sample with NUTS, or try other units, the "
     "non-centred form or another seed."
 )
+_FAILED_WRITE = "basic_ios::clear"  # All that C++ says when a file cannot be written.
 _CRASH_ADVICE = {
     "memory": "Lack of memory is the usual cause.",
     "fault": "Stan can crash when an _rng function is given an empty vector (call it in a loop "
@@ -45,6 +46,8 @@ class Chain:
     def run(self, command: Sequence[str], env: Mapping[str, str]) -> None:
         if self._stopped.is_set():
             return
+        # cmdstanpy leaves this set, and CmdStan refuses a num_threads that differs from it.
+        env = {name: value for name, value in env.items() if name != "STAN_NUM_THREADS"}
         with processes.child(command, self.output.parent, env) as process:
             self._process = process
             if not self._stopped.is_set():
@@ -87,6 +90,10 @@ class Chain:
         if crash := platforms.crash(self.exit_code or 0):
             advice = _CRASH_ADVICE[crash.cause]
             return f"Stan was ended by the system ({crash.name}) during {console.phase}. {advice}"
+        if any(_FAILED_WRITE in line for line in [*console.last_lines, str(console.fatal)]):
+            return (
+                f"Stan could not write its draws. {processes.full_disk(self.output.parent.parent)}"
+            )
         if console.failed_to_start and console.complaints:
             worst = max(console.complaints.values(), key=lambda complaint: complaint.count)
             return (

@@ -137,9 +137,8 @@ class Reader:
 
     def _incomplete(self, cause: str) -> SamplingError:
         return SamplingError(
-            f"Stan's output is incomplete ({cause}). The disk that holds "
-            f"{self._paths[0].parent.parent} is probably full: free some space and run the cell "
-            "again."
+            f"Stan's output is incomplete ({cause}). "
+            f"{processes.full_disk(self._paths[0].parent.parent)}"
         )
 
 

@@ -127,6 +127,14 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
             _tell_guardian(False, str(folder))
 
 
+def full_disk(folder: Path) -> str:
+    """Say what to do when a file could not be written in the temporary `folder`."""
+    return (
+        f"The disk that holds {folder} is probably full. Free some space, or set the environment "
+        "variable TMPDIR to a folder on another disk and restart the kernel."
+    )
+
+
 def lower_priority() -> None:
     """Leave this process, and all that it starts, only the time that nothing else wants."""
     if sys.platform == "win32":

@@ -94,6 +94,12 @@ def announce(text: str) -> None:
         print(text, flush=True)
 
 
+def log(text: str) -> None:
+    """Tell of progress where no line of it is shown. Anywhere else, it would stay on the page."""
+    if new_display is TerminalDisplay and not sys.stderr.isatty():
+        announce(text)
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"

@@ -6,12 +6,9 @@ from typing import Any, TypeVar, cast
 
 from IPython.core import magic
 
+from stanmagic.engine.stopping import stoppable
+
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-class Stopped(KeyboardInterrupt):
-    def _render_traceback_(self) -> list[str]:
-        return ["Stopped. Nothing is left running."]
 
 
 def as_typed_and_stoppable(method: Method) -> Method:
@@ -19,12 +16,7 @@ def as_typed_and_stoppable(method: Method) -> Method:
 
     @functools.wraps(method)
     def run(*args: Any, **kwargs: Any) -> Any:
-        try:
+        with stoppable():
             return method(*args, **kwargs)
-        except KeyboardInterrupt:
-            from stanmagic.engine import build
-
-            build.stop_all()
-            raise Stopped from None
 
     return cast(Method, magic.no_var_expand(run))

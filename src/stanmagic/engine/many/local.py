@@ -20,6 +20,7 @@ from typing import Any
 from stanmagic.engine import processes
 from stanmagic.engine.many import shipping, worker
 from stanmagic.engine.many.job import TICK, Endings, Job, R, Wording, WorkerDied
+from stanmagic.errors import StanError
 
 _WORKER_BYTES = 300_000_000
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -38,7 +39,11 @@ def run_locally(job: Job[R], numbers: Sequence[int], workers: int, wording: Word
         yield from ((number, job.run(number, lambda: False)) for number in numbers)
         return
     with processes.scratch() as folder:
-        (folder / worker.JOB_FILE).write_bytes(packed)
+        try:
+            (folder / worker.JOB_FILE).write_bytes(packed)
+        except OSError as error:
+            advice = processes.full_disk(folder.parent)
+            raise StanError(f"The workers could not start: {error.strerror}. {advice}") from None
         yield from _Pool(folder, numbers).endings(min(workers, len(numbers)))
 
 

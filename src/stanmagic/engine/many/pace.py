@@ -5,38 +5,45 @@ import time
 from stanmagic.engine import progress
 from stanmagic.engine.many.job import Wording
 
-_LONG_RUN = 300  # Seconds. A longer estimate stays in view, and goes into a log.
-_TASKS_TO_SETTLE, _SECONDS_TO_SETTLE = 5, 20
+_LONG_RUN = 300  # Seconds. A longer estimate goes into a log.
+_SECONDS_TO_SETTLE = 20
 
 
 class Pace:
-    """Its clock starts when it is made."""
+    """Times whole tasks. Each worker's first one includes its start-up, and is not counted."""
 
-    def __init__(self, wording: Wording, n_left: int, n_earlier: int, quiet: bool) -> None:
-        self._wording, self._total = wording, n_earlier + n_left
-        self._left, self._done, self._failed = n_left, 0, 0
-        self._started = self._last = time.monotonic()
-        self._may_announce = not quiet
+    def __init__(
+        self, wording: Wording, n_left: int, n_earlier: int, n_workers: int, quiet: bool
+    ) -> None:
+        self._wording, self._total, self._n_workers = wording, n_earlier + n_left, n_workers
+        self._left, self._failed = n_left, 0
+        self._endings: list[float] = []
+        self._may_log = not quiet
 
     def count(self, failed: bool) -> None:
-        self._done, self._left, self._last = self._done + 1, self._left - 1, time.monotonic()
+        self._endings.append(time.monotonic())
+        self._left -= 1
         self._failed += failed
-        seconds = self._last - self._started
-        is_settled = self._done >= _TASKS_TO_SETTLE and seconds > _SECONDS_TO_SETTLE
-        if self._may_announce and is_settled and self._seconds_left > _LONG_RUN:
-            self._may_announce = False
+        seconds = self._seconds_left()
+        is_settled = self._endings[-1] - self._endings[0] > _SECONDS_TO_SETTLE
+        if self._may_log and is_settled and seconds is not None and seconds > _LONG_RUN:
+            self._may_log = False
             others = f"{self._left:,} {self._wording.task}s"
-            left = progress.duration(self._seconds_left)
-            progress.announce(f"At this pace the other {others} will take {left}.")
+            progress.log(f"At this pace the other {others} will take {progress.duration(seconds)}.")
 
-    @property
-    def _seconds_left(self) -> float:
-        return self._left * (self._last - self._started) / self._done
+    def _seconds_left(self) -> float | None:
+        # Workers end their tasks in waves, so only whole waves are timed, and only the later half.
+        n_waves = (len(self._endings) - 1) // self._n_workers
+        if n_waves < 1:
+            return None
+        n_timed = -(-n_waves // 2) * self._n_workers
+        return self._left * (self._endings[-1] - self._endings[-1 - n_timed]) / n_timed
 
     def lines(self) -> list[progress.Task]:
         done = self._total - self._left
         parts = [f"{done:,} / {self._total:,} {self._wording.task}s"]
         parts += [f"{self._failed:,} failed"] if self._failed else []
-        left = f"{progress.duration(self._seconds_left)} left" if self._done else "timing the first"
+        seconds = self._seconds_left()
+        left = "timing the first" if seconds is None else f"{progress.duration(seconds)} left"
         detail = " · ".join([*parts, left])
         return [progress.Task(self._wording.activity, detail, done / self._total)]

@@ -58,7 +58,9 @@ def run_tasks(
         endings = cluster.run_on_cluster(job, numbers, placement.executor, wording)
     with progress.silenced(quiet), closing(endings), progress.showing() as show:
         next(endings)  # The builds come before the first tick, and are no guide to the pace.
-        pace, shown = Pace(wording, len(numbers), n_earlier, quiet), 0.0
+        if placement.executor is not None:
+            workers = max(1, sum(placement.executor.nthreads().values()))
+        pace, shown = Pace(wording, len(numbers), n_earlier, workers, quiet), 0.0
         show(pace.lines)
         for ending in endings:
             if ending is not None:
