@@ -17,7 +17,7 @@ EXPECTED = {
     "05": ["Do not trust", "first_try.mend()", "tau * theta_raw", HEALTHY],
     "06": [HEALTHY, "too little to matter", "Pareto k by row"],
     "07": ["Do not trust", "changes tau most"],
-    "08": ["too"],
+    "08": ["Miscalibrated. The posterior is too low for rate", "No sign of miscalibration"],
     "09": [HEALTHY, "female to male", "Males were on average 0.67 kg heavier"],
 }
 FIRST, *LATER = sorted(COURSE.glob("*.ipynb"))

@@ -75,12 +75,13 @@ def test_config_has_the_defaults_that_the_table_marks():
     assert set(StanMagics.class_trait_names(config=True)) == marked | {"widgets", "prob"}
 
 
+@pytest.mark.once  # The manual is not in the wheel.
 def test_the_manual_names_every_flag():
     manual = "".join(
         page.read_text("utf-8") for page in Path(__file__).parents[1].glob("docs/*.md")
     )
     flags = {arguments.flag(name) for _, known, _, _ in MAGICS for name in known}
-    assert not manual or {flag for flag in flags if flag not in manual} == set()
+    assert {flag for flag in flags if flag not in manual} == set()
 
 
 @pytest.mark.parametrize(
