@@ -87,7 +87,10 @@ def _node(graph: Graph, node: Expression, parts: list[Type | None]) -> Type | No
         return _call(graph, node.value, given if len(given) == len(parts) else None)
     if not given or len(given) < len(parts):
         return None
+    is_complex = any(each.base.startswith("complex") for each in given)
     match node.kind:
+        case "conditional" | "array" | "row" if is_complex:
+            return None
         case "prefix":
             return INT if node.value == "!" else given[0]
         case "postfix":
