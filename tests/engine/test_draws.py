@@ -1,10 +1,13 @@
 """Reading CmdStan's files while they grow."""
 
+import json
+
 import numpy as np
 import pytest
 
 from stanmagic import SamplingError
 from stanmagic.engine import draws
+from stanmagic.engine.data_file import stan_json
 
 HEADER = "# settings\nlp__,divergent__,m.1.1,m.2.1,m.1.2,m.2.2\n# Adaptation terminated\n"
 
@@ -48,3 +51,12 @@ def test_a_file_cut_short_is_refused_and_a_whole_one_beside_it_is_kept(tmp_path,
     with pytest.raises(SamplingError, match="49 draws in place of 50"):
         reader.finish()
     np.testing.assert_array_equal(reader.finish(1)["lp__"], tables[1:, :, 0])
+
+
+@pytest.mark.parametrize("shape", [(1200,), (600, 2), (10, 1, 120)])
+def test_long_arrays_reach_stans_json_exactly(shape):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=shape) * 10.0 ** rng.integers(-300, 300, shape)
+    values = {"N": 2, "x": x, "turned": x.T, "ones": np.ones(shape), "gaps": np.full(shape, np.inf)}
+    for given in (values, {"x": x}):
+        assert json.loads(stan_json(given)) == {n: np.asarray(v).tolist() for n, v in given.items()}
