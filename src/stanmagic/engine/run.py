@@ -19,6 +19,7 @@ import stanio
 from stanmagic.engine import commands, draws, preload, processes, progress, searching, toolchain
 from stanmagic.engine.chain import Chain
 from stanmagic.engine.console import Complaint, Console, merged_complaints, printed_text
+from stanmagic.engine.data_file import stan_json
 from stanmagic.engine.settings import METHODS, Settings
 from stanmagic.errors import SamplingError
 from stanmagic.lang import BuildText, Program
@@ -195,7 +196,7 @@ def workspace(
     try:
         with processes.scratch() as folder:
             everything = {**values, **executable.text.hidden_data}
-            (folder / commands.DATA_FILE).write_text(stanio.dump_stan_json(everything))
+            (folder / commands.DATA_FILE).write_text(stan_json(everything))
             if isinstance(settings.inits, list):
                 for number, inits in enumerate(settings.inits, 1):
                     (folder / commands.inits_file(number)).write_text(stanio.dump_stan_json(inits))
