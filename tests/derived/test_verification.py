@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 from pytest import approx
+from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
 from stanmagic.engine import build, run
 from stanmagic.engine.compiler import CompilerRefused
 from stanmagic.fitting import storage
+from stanmagic.fitting.derived.survey import density_uses_solver
+from stanmagic.graph import graph_of
+from stanmagic.lang import read_program
 
 SHORT = {"chains": 1, "iter_warmup": 300, "iter_sampling": 400, "seed": 1}
 
@@ -125,3 +129,34 @@ def test_the_model_tab_marks_each_statement_and_shows_the_stan():
     (html,) = (tab.html for tab in tabs if tab.title == "Model")
     assert "prior on mu" in html and "likelihood</b> of y" in html
     assert "log_lik[n] = normal_lpdf(y[n] | mu, sigma);" in html
+
+
+DECAY = """functions { vector change(real t, vector amount, real rate) { return -rate * amount; }
+  vector solved(array[] real t, real rate) {
+    return to_vector(ode_rk45(change, [1.0]', 0, t, rate)[:, 1]); } }
+data { int N; array[N] real t; vector[N] y; } parameters { real<lower=0> rate; }
+transformed parameters { %s } model { rate ~ exponential(1); %s } generated quantities { %s }"""
+
+
+@pytest.mark.parametrize(
+    ("blocks", "is_used"),
+    [
+        (("", "y ~ normal(solved(t, rate), 0.1);", ""), True),
+        (("vector[N] mu = solved(t, rate);", "y ~ normal(mu, 0.1);", ""), True),
+        (("vector[N] mu = solved(t, rate);", "y ~ normal(rate, 0.1);", ""), False),
+        (("", "y ~ normal(rate, 0.1);", "vector[N] mu = solved(t, rate);"), False),
+    ],
+)
+def test_the_check_is_wider_only_if_the_density_uses_a_solver(blocks, is_used):
+    assert density_uses_solver(graph_of(read_program(DECAY % blocks))) is is_used
+
+
+@pytest.mark.once
+def test_a_differential_equation_against_its_solution():
+    t = np.linspace(0.2, 3, 15)
+    y = np.random.default_rng(0).normal(np.exp(-0.7 * t), 0.1)
+    model = stanmagic.Model(DECAY % ("", "y ~ normal(solved(t, rate), 0.1);", ""))
+    fit = model.sample({"t": t, "y": y}, **SHORT)
+    mean = np.exp(-fit["rate"].values[..., None] * t)
+    assert fit["log_lik"].values == approx(stats.norm(mean, 0.1).logpdf(y), abs=1e-3)
+    assert fit.expected().draws.values == approx(mean, abs=1e-5)

@@ -1,6 +1,6 @@
 """Applies an Encoder: new rows go through the binder as the fitted ones did."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -112,17 +112,47 @@ class Rows:
         self.new: dict[str, Given] = {}
 
     def as_source(self, source: object) -> object:
-        """After a formula, a dict holds columns, since the user never saw Stan's variables."""
+        """Return a dict of columns as a dataframe, and any other source as it is."""
         if is_column(source):
             raise DataError(
                 "New rows are a dataframe. For one row write df.iloc[[0]], and for one column "
                 'df[["x"]].'
             )
         has_terms = any(isinstance(each.reading, Terms) for each in self._recipes.values())
-        if not has_terms or not isinstance(source, Mapping):
+        if not isinstance(source, Mapping):
             return source
+        if not has_terms:
+            return table_of(source).native if self._holds_columns(source.keys()) else source
+        # After a formula the user never saw Stan's variables.
         is_stans = self._fitted.encoder.formula is None and source.keys() <= self.declared.keys()
         return source if is_stans else table_of(source).native
+
+    def _holds_columns(self, names: Set[str]) -> bool:
+        """Return whether a dict's entries are the user's columns, and not Stan's variables."""
+        recipes = [self._recipe(name) for name in (*self.by_row, *self.constants)]
+        changed = {
+            column
+            for each in recipes
+            if each.reading != Columns((each.name,))
+            for column in each.reading.columns
+        }
+        if names & changed and names <= {c for each in recipes for c in each.reading.columns}:
+            return True
+        for name in sorted(filter(self._is_also_a_column, names)):
+            raise DataError(
+                f"{name} names both a column and a variable that was made from other values, so "
+                "a dict could hold either. Give the column in a dataframe."
+            )
+        return False
+
+    def _is_also_a_column(self, name: str) -> bool:
+        """Return whether a name has two meanings, as `age` has after `age=age/10`."""
+        is_read = any(name in each.reading.columns for each in self._recipes.values())
+        own = self._recipes.get(name)
+        is_as_it_was = own is None or (
+            isinstance(own.reading, Columns) and own.reading.columns[-1:] == (name,)
+        )
+        return is_read and not is_as_it_was
 
     def rank(self, table: Table) -> tuple[int, int]:
         """Of two dataframes, that of the rows comes before that of their groups."""
@@ -175,10 +205,14 @@ class Rows:
         if lacking := [name for name in absent if name not in self._outcomes]:
             raise DataError("\n".join(dict.fromkeys(self._why_missing(n, tables) for n in lacking)))
         if not new and not absent:
-            reasons = [f"{size} is tied to {why}" for size, why in self._fixed.items()]
+            tied = [size for size in map(self._size, self.declared) if size in self._fixed]
             raise DataError(
-                "The new data supply no variable that can be given new rows. They need the columns "
-                f"that the fit used. {'; '.join(reasons)}".strip()
+                "The new data supply no variable that can be given new rows. "
+                + (
+                    self._why_fixed(tied[0] or "")
+                    if tied and not self.by_row
+                    else "They need the columns that the fit used."
+                )
             )
         if tables and not sizes:  # The outcome is all that goes by row.
             sizes = {self._size(name) or "": len(tables[0]) for name in absent}
@@ -261,19 +295,30 @@ class Rows:
             is_by_label = given.index is not None and size in self._fitted.labels
             if size in self._fixed and count != self._fitted.values[size] and not is_by_label:
                 raise DataError(
-                    f"{name} would change {size} from {self._fitted.values[size]} to {count}, but "
-                    f"{size} is tied to {self._fixed[size]}, and the fit has no draws for new ones."
+                    f"{name} would change {size} from {self._fitted.values[size]} to {count}. "
+                    + self._why_fixed(size)
                 )
+
+    def _why_fixed(self, size: str) -> str:
+        reason = f"{size} is tied to {self._fixed[size]}, and the fit has no draws for new ones."
+        if any(self._size(name) == size for name in self._outcomes if name in self.declared):
+            return (
+                f"{reason} To predict a new row, draw its parameter and then its outcome in "
+                "generated quantities."
+            )
+        return f"{reason} To predict for a new group, name it in the rows and pass new_groups=True."
 
     def _why_missing(self, name: str, tables: Sequence[Table]) -> str:
         reading = self._recipe(name).reading
         if isinstance(reading, Unrepeatable) and self._fitted.encoder.formula:
             return f"The formula cannot be repeated on new rows: {reading.reason}."
         if isinstance(reading, Unrepeatable):
+            as_dict = (
+                "" if self._is_also_a_column(name) else f'give them as {{"{name}": values}}, or '
+            )
             return (
                 f"{name} cannot be repeated on new rows: {reading.reason}. Make its new values in "
-                f'the same way, and give them as {{"{name}": values}}, or name their column: '
-                f'columns={{"{name}": "my_column"}}.'
+                f'the same way, and {as_dict}name their column: columns={{"{name}": "my_column"}}.'
             )
         present = [column for table in tables for column in table.names]
         absent = [column for column in reading.columns if column not in present]
@@ -317,9 +362,11 @@ class Rows:
         now = self.coded(recipe.name, given).data.astype(float)
         held = self._fitted.values[recipe.name][codes - 1]
         if held.size == now.size and (differs := ~np.isclose(now.reshape(held.shape), held)).any():
+            how = f'a dict: {{"{recipe.name}": ...}}'
+            if self._is_also_a_column(recipe.name):
+                how = "a second dataframe, indexed by the groups' labels"
             raise DataError(
                 f"{recipe.name} has one value for each group, and {given.origin} has "
                 f"{given.first(differs.reshape(given.data.shape))}, which is not what the fit has "
-                "for that group. Leave the column out, or change it for all groups with a dict: "
-                f'{{"{recipe.name}": ...}}.'
+                f"for that group. Leave the column out, or change it for all groups with {how}."
             )

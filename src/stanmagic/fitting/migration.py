@@ -1,14 +1,23 @@
-"""Brings the data of a fit saved in format 1 to today's form."""
+"""Brings what an earlier release saved to today's form."""
 
 import ast
 import re
 from collections.abc import Mapping
 from typing import Any
 
+import xarray as xr
+
 from stanmagic.data.encoder import Encoder, Recipe
 from stanmagic.data.readings import Columns, Computed, Input, Reading, Unrepeatable
 from stanmagic.data.sources.expressions import STRING_OR_BACKTICKS
 from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.fitting.derived.offers import GROUPS, ONE_STEP
+from stanmagic.fitting.derived.quantities import FROM_OWN_PAST
+from stanmagic.fitting.derived.shaping import DERIVED
+from stanmagic.graph import graph_of
+from stanmagic.graph.factors import factors_of
+from stanmagic.graph.series import series_of
+from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.lang import Program
 
 
@@ -28,6 +37,23 @@ def encoder_from_format_1(
     from stanmagic.formula.format_1 import encoder_of  # formulaic is slow to import.
 
     return encoder_of(packed["formula"], recipes, values)
+
+
+def with_one_step_names(tree: xr.DataTree, program: Program) -> xr.DataTree:
+    """Rename a series' replicates that were drawn one step ahead, and saved as plain y_rep."""
+    group = GROUPS[Quantity.REPLICATE]
+    held = tree[group].to_dataset() if group in tree.children else xr.Dataset()
+    unmarked = {
+        str(name): array.attrs.get("observed")
+        for name, array in held.items()
+        if DERIVED in array.attrs and FROM_OWN_PAST not in array.attrs
+        if not str(name).endswith(ONE_STEP)
+    }
+    series = series_of(factors_of(graph_of(program))) if unmarked else ()
+    imitated = {name for each in series for name in (each.name, each.source)}
+    if renamed := {n: f"{of}_rep{ONE_STEP}" for n, of in unmarked.items() if of in imitated}:
+        tree[group] = held.rename(renamed)
+    return tree
 
 
 def _reading(old: Mapping[str, Any]) -> Reading:

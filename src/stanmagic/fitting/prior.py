@@ -15,6 +15,8 @@ from stanmagic.engine.settings import SIMULATE, Settings
 from stanmagic.errors import StanError
 from stanmagic.fitting.checked_model import CheckedModel
 from stanmagic.fitting.derived import stand_ins
+from stanmagic.fitting.derived.checking import CHECKED_IN_PRIOR
+from stanmagic.fitting.derived.prior_rows import priors_may_read_rows, require_priors_ignore_rows
 from stanmagic.fitting.derived.running import Replayer, parameter_columns, refusal
 from stanmagic.graph import graph_of, priors
 from stanmagic.graph.factors import factors_of
@@ -63,7 +65,7 @@ def require_proper_prior(program: Program, without: Collection[str]) -> None:
     graph = graph_of(program)
     if opaque := factors_of(graph).opaque:
         reason = f"The prior cannot be told from the likelihood, as {opaque[0].reason}"
-        raise refusal(program, reason, opaque[0].statement.location)
+        raise refusal(program, reason, opaque[0].statement.location, opaque[0].advice)
     if not factors_of(graph).outcomes and program.declared("data"):
         raise StanError(
             "No statement of the model block gives data a distribution, so there is no likelihood "
@@ -116,8 +118,11 @@ def run_prior(
     values = stand_ins.completed(program, data.values)
     sampler, arrays, log = prior_draws(model, values, settings)
     settings = sampler.settings(settings)
+    if priors_may_read_rows(factors_of(graph_of(program))):
+        replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
+        require_priors_ignore_rows(replayer.at(slice(CHECKED_IN_PRIOR)))
     if program.declared("generated quantities"):
-        replayer = Replayer(model, values, settings, parameter_columns(program, arrays))
+        replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
         replayed = replayer.run(None, int(np.random.default_rng(settings.seed).integers(2**31)))
         runs = next(iter(arrays.values())).shape[:2]
         arrays |= {name: a.reshape(*runs, *a.shape[1:]) for name, a in replayed.own.items()}

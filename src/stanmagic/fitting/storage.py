@@ -27,7 +27,7 @@ from stanmagic.errors import StanError
 from stanmagic.fitting.checked_model import CheckedModel, FilePath
 from stanmagic.fitting.derived.quantities import Derivation
 from stanmagic.fitting.derived.survey import Coverage, Survey
-from stanmagic.fitting.migration import encoder_from_format_1
+from stanmagic.fitting.migration import encoder_from_format_1, with_one_step_names
 from stanmagic.fitting.record import FitRecord
 from stanmagic.lang import Location, Program, read_program
 
@@ -200,7 +200,7 @@ def _fit(tree: xr.DataTree) -> FitRecord:
     included = dict(saved["included"] or {})
     program = read_program(saved["source"], first_line=saved["first_line"], included=included)
     return FitRecord(
-        tree=tree.map_over_datasets(_with_long_labels_back),
+        tree=with_one_step_names(tree.map_over_datasets(_with_long_labels_back), program),
         model=CheckedModel.unchecked(program, document["threads"]),
         data=_unpacked_data(document["data"], stored, program),
         settings=Settings(**document["settings"]),

@@ -1,6 +1,6 @@
 """What is known of each of Stan's distributions. Tests hold each draw and mean to the density."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from stanmagic.lang import library
@@ -27,6 +27,7 @@ class Distribution:
 
     limits: Limits = ("", "")  # Of a continuous outcome.
     argument_limits: tuple[Limits, ...] = ()
+    is_periodic: bool = False  # Its density repeats every 2π, and `draw` covers one period.
 
     @property
     def is_univariate(self) -> bool:
@@ -116,9 +117,10 @@ _DRAWS = {
     "hypergeometric": "",  # In CmdStan 2.39, hypergeometric_rng never gives 0.
     "lkj_corr": "lkj_corr_rng({size}, {eta})",
     "lkj_corr_cholesky": "lkj_corr_cholesky_rng({size}, {eta})",
-    "multi_normal_prec": "multi_normal_rng({mu}, inverse_spd({Omega}))",
+    "multi_normal_prec": "multi_normal_rng({mu}, symmetrize_from_lower_tri(inverse_spd({Omega})))",
     "multinomial": "multinomial_rng({theta}, {total})",
     "multinomial_logit": "multinomial_logit_rng({eta}, {total})",
+    "von_mises": "({mu} + von_mises_rng(0, {kappa}))",  # Stan's own moves mu into [0, 2π).
 }
 _RATES = {
     "poisson": "{lambda}",
@@ -185,7 +187,8 @@ def _described(name: str) -> Distribution:
         _FREE if kind != "real" or word in _FREE_NAMES else _POSITIVE for kind, word in parameters
     )
     limits = _LIMITS.get(name, _FREE), _ARGUMENT_LIMITS.get(name, usual_limits)
-    return Distribution(support, parameters, draw, mean, rank, scale, centre, rate, *limits)
+    known = Distribution(support, parameters, draw, mean, rank, scale, centre, rate, *limits)
+    return replace(known, is_periodic=name == "von_mises")
 
 
 TABLE = {name: _described(name) for name in library.DISTRIBUTIONS}

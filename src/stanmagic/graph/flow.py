@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from stanmagic.lang.syntax import Expression, Statement
 
 DENSITY = re.compile(r"(.+)_(lpdf|lpmf|lupdf|lupmf)")
-_SIZING = ("size", "num_elements", "rows", "cols", "dims")
+SIZING = ("size", "num_elements", "rows", "cols", "dims")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def value_names(expression: Expression) -> set[str]:
         node = pending.pop()
         if node.kind == "name":
             names.add(node.value)
-        if node.kind != "call" or node.value not in _SIZING:
+        if node.kind != "call" or node.value not in SIZING:
             pending.extend(node.parts)
     return names
 

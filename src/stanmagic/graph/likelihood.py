@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from stanmagic.errors import StanError
 from stanmagic.graph import flow
 from stanmagic.graph.distributions import distribution
+from stanmagic.graph.places import place_of
+from stanmagic.graph.printing import written
+from stanmagic.graph.reach import Kind
+from stanmagic.graph.rows import Rows
 from stanmagic.graph.symbols import Graph, as_typed
 from stanmagic.lang import Expression, walk
 
@@ -65,6 +69,29 @@ def observed_by(graph: Graph, name: str) -> Observed:
     discrete = kinds if len(set(kinds)) > 1 else next(iter(kinds), None)
     outcomes = frozenset(map(data_in, densities))
     return Observed(outcomes, frozenset(transforms), discrete)
+
+
+def keeps_row_order(graph: Graph, name: str) -> bool:
+    """Return False if element n of a log-likelihood may be the density of another row than n."""
+    declared, steps = graph.symbols[name].type, graph.steps(*_BLOCKS)
+    if declared is None or not declared.shape:
+        return True
+    size, feeding = declared.shape[0], flow.upstream([name], steps)
+    rows = Rows(graph, size.value).follow("transformed data") if size.kind == "name" else None
+    for step in (each for each in steps if each.target in feeding):
+        left = step.statement.expressions[0]
+        for density in flow.densities([step.statement]):
+            place = place_of(graph, density.outcome)
+            held = graph.symbols[place.variable] if place else None
+            if not place or not held or not held.type or held.type.shape[:1] != (size,):
+                continue
+            is_made = held.block == "transformed data"
+            if is_made and rows and rows.by_place and rows.of(place.variable).kind is not Kind.ROWS:
+                return False
+            is_element = step.target == name and left.kind == "index" and not place.sizes
+            if is_element and place.at()[0] != written(left.parts[1]):
+                return False
+    return True
 
 
 def _is_discrete(density: flow.Density, graph: Graph) -> bool:

@@ -47,9 +47,7 @@ def pareto_k(x: Any, var_name: str | None = None) -> Plot:
         *dots(high[:_MOST_DOTS], size=8, colour=colours.ORANGE, label="influential"),
     ]
     panel = Panel(shown, Axis("observation, in order"), Axis("Pareto k"), height=220)
-    hint = (
-        "Good: every dot is under the line. Bad: rows above it, which the model finds surprising."
-    )
+    hint = "Good: every dot is under the line. Bad: rows above it, whose estimate is not reliable."
     return Plot("Pareto k by row", hint, [[panel]])
 
 

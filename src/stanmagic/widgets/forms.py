@@ -21,6 +21,8 @@ def html_of(result: object) -> str:
             return checklist_html(result)
         case Loo():
             return loo_html(result)
+        case Prediction() if result.is_one_column:
+            return frame_html(f"Predicted {result.title}", result.to_frame(), result.notes)
         case Prediction():
             return prediction_html(result.summary(), result.messages)
         case Expectation():

@@ -44,7 +44,7 @@ def compare(fits: Mapping[str, Any], var_name: str | None = None) -> Comparison:
             "se": result.se,
             "elpd_diff": result.elpd - best.elpd,
             "dse": standard_error(
-                result.pointwise.to_numpy() - best.pointwise.to_numpy(), best.left_out
+                result.pointwise.to_numpy() - best.pointwise.to_numpy(), best.left_out, best.counts
             ),
             "p": result.p,
             "n_influential": len(result.influential),
@@ -104,9 +104,8 @@ def _verdict(
             f"{best} predicts better than {second}: the difference, {figures}, exceeds its error"
         )
     doubts = [f"{name} failed its sampling checks" for name in failed] + [
-        f"{name} has {count} rows with a high Pareto k"
-        if count > 1
-        else f"{name} has a row with a high Pareto k"
+        f"{name} has {f'{count} rows' if count > 1 else 'a row'} with "
+        + ("a high Pareto k" if results[str(name)].refit_error is None else "an imprecise refit")
         for name, count in table["n_influential"].items()
         if count
     ]

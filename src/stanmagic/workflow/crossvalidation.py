@@ -1,7 +1,7 @@
 """Cross-validation by refitting: by folds, by groups, or for the rows that sway the posterior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +11,6 @@ import pandas as pd
 from stanmagic.data import variations
 from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.fitted_columns import columns_of
-from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.roles import find_roles
 from stanmagic.engine.many.job import Wording, WorkerDied
@@ -21,32 +20,24 @@ from stanmagic.errors import StanError
 from stanmagic.fitting.checked_model import CheckedModel
 from stanmagic.fitting.derived.running import Floats
 from stanmagic.fitting.record import FitRecord
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import Outcome
-from stanmagic.graph.rows import counts_on_order
-from stanmagic.graph.writing.new_groups import new_groups
 from stanmagic.workflow import predictive
-from stanmagic.workflow.densities import Densities, chosen_offers, pointwise_densities
-from stanmagic.workflow.loo import Loo, fitted_density, loo, standard_error
+from stanmagic.workflow.densities import pointwise_densities
+from stanmagic.workflow.influence import far_worse_rows
+from stanmagic.workflow.loo import (
+    LARGEST_REFIT_ERROR,
+    REPEAT_THE_ROWS,
+    Loo,
+    fitted_density,
+    loo,
+    standard_error,
+)
 from stanmagic.workflow.new_rows import basis_of, seed_for
-from stanmagic.workflow.refitting import Places, RefitJob, Scored, Target, held_out
+from stanmagic.workflow.refit_layout import Layout, Places, layout_of
+from stanmagic.workflow.refitting import RefitJob, Scored, held_out
 from stanmagic.workflow.replicates import Replicates
 
 MOST_REFITS = 1000
 _WORTH_WORKERS = 30  # Seconds in all. Under that, starting them costs more than they save.
-
-
-@dataclass(frozen=True, eq=False)
-class _Layout:
-    """Where each observation of a log-likelihood lies among the rows."""
-
-    size: str
-    targets: list[Target]
-    masks: list[Any]  # For each target, which of its elements are observations.
-
-    @property
-    def rows(self) -> Places:
-        return np.concatenate([mask.nonzero()[0] for mask in self.masks])
 
 
 def kfold(
@@ -59,14 +50,20 @@ def kfold(
     quiet: bool,
 ) -> Loo:
     densities = pointwise_densities(fit.samples, var_name)
-    layout = _layout(fit, densities, var_name)
+    layout = layout_of(fit.samples, densities, var_name)
+    counts = densities.counts
+    if counts is not None and by is None:
+        raise StanError(REPEAT_THE_ROWS)
     folds, left_out = _folds(fit, layout, k, by, seed)
-    pointwise, failed = _refit(fit, layout, folds, seed, placement, quiet)
+    pointwise, errors, failed = _refit(fit, layout, folds, seed, placement, quiet)
     rows, fitted = densities.rows, np.hstack([*map(fitted_density, densities.pieces())])
-    notes = [note for note in densities.notes if not note.startswith("Each value")]
+    explanation = far_worse_rows(pd.Series(pointwise, rows), errors > LARGEST_REFIT_ERROR)
+    if counts is not None:
+        pointwise, fitted = pointwise * counts, fitted * counts
     return Loo(
         elpd=float(pointwise.sum()),
-        se=standard_error(pointwise, left_out),
+        se=standard_error(pointwise, left_out, counts),
+        counts=counts,
         p=float((fitted - pointwise).sum()),
         pareto_k=pd.Series(np.nan, rows, name="pareto_k"),
         pointwise=pd.Series(pointwise, rows, name="elpd"),
@@ -74,13 +71,15 @@ def kfold(
         name=densities.name,
         failed_refits=tuple(f"fold {number + 1} ({checks})" for number, checks in failed.items()),
         disagreement=densities.disagreement,
-        notes=tuple(notes),
+        notes=densities.notes,
         method=f"{k}-fold cross-validation"
         + f" by {by if isinstance(by, str) else 'group'}" * (by is not None),
         folds=k if k < len(pointwise) else np.inf,
         left_out=left_out,
         samples=fit.samples,
         var_name=var_name,
+        refit_error=pd.Series(errors, rows, name="refit_error"),
+        explanation=explanation,
     )
 
 
@@ -91,8 +90,10 @@ def loo_with_refits(
     doubtful = np.flatnonzero(rough.pareto_k.to_numpy() > rough.good_k)
     if not len(doubtful):
         return rough
-    layout = _layout(fit, pointwise_densities(fit.samples, var_name), var_name)
-    if len(np.unique(layout.rows)) < len(layout.rows):
+    if rough.counts is not None:
+        raise StanError(REPEAT_THE_ROWS)
+    layout = layout_of(fit.samples, pointwise_densities(fit.samples, var_name), var_name)
+    if layout.has_shared_rows:
         raise StanError(
             "A row holds several observations, so one cannot be left out by itself. Use "
             "fit.kfold()."
@@ -102,14 +103,15 @@ def loo_with_refits(
             f"{len(doubtful):,} rows would each need a refit, past the limit of {MOST_REFITS:,}. "
             "Use fit.kfold()."
         )
-    exact, failed = _refit(
+    exact, errors, failed = _refit(
         fit, layout, [layout.rows[[at]] for at in doubtful], seed, placement, quiet
     )
     is_refitted = np.isin(np.arange(len(exact)), doubtful)
     pointwise = pd.Series(
         np.where(is_refitted, exact, rough.pointwise), rough.pointwise.index, name="elpd"
     )
-    pareto_k = rough.pareto_k.mask(is_refitted, 0)
+    is_imprecise = errors > LARGEST_REFIT_ERROR
+    pareto_k = rough.pareto_k.mask(is_refitted & ~is_imprecise, 0)
     names = [str(row) for row in pointwise.index[doubtful]]
     return replace(
         rough,
@@ -118,6 +120,8 @@ def loo_with_refits(
         p=rough.p + rough.elpd - float(pointwise.sum()),
         pareto_k=pareto_k,
         pointwise=pointwise,
+        refit_error=pd.Series(errors, pointwise.index, name="refit_error"),
+        explanation=far_worse_rows(pointwise, is_imprecise),
         failed_refits=tuple(f"row {names[number]} ({checks})" for number, checks in failed.items()),
         notes=(
             f"The model was fitted again without each of the rows {few(names, 10)}.",
@@ -126,51 +130,8 @@ def loo_with_refits(
     )
 
 
-def _layout(fit: FitRecord, densities: Densities, var_name: str | None) -> _Layout:
-    derived, program = fit.samples.derived, fit.model.program
-    outcomes = [each.outcome for each in chosen_offers(fit.samples, var_name)]
-    is_of_source = None
-    if (
-        not outcomes
-        and (found := derived.agreement(densities.name))
-        and found.kind in ("equal", "source")
-    ):
-        agreed = [each for each in derived.factors.outcomes if each.name in found.outcomes]
-        if sum(derived.coverage(each).has_density.sum() for each in agreed) == len(densities.rows):
-            outcomes, is_of_source = agreed, found.kind == "source"
-    if outcomes:
-        shapes = [each.shape for each in outcomes]
-        targets = [_target(fit, each, is_of_source) for each in outcomes]
-        masks = [derived.coverage(each).has_density for each in outcomes]
-    else:
-        shapes = [each.type.shape for each in program.declarations if each.name == densities.name]
-        targets, masks = [Target(densities.name)], [np.ones(fit[densities.name].shape[2:], bool)]
-    sizes = {plain_name(shape[0]) if shape else None for shape in shapes}
-    if len(sizes) > 1 or (size := sizes.pop()) not in fit.data.values or size is None:
-        raise StanError(
-            f"Refitting leaves out rows, and {densities.name} does not go by the rows of one "
-            "dataframe." + " Choose one outcome with var_name=." * (len(outcomes) > 1)
-        )
-    if cause := counts_on_order(graph_of(program), size):
-        raise StanError(
-            f"The model counts on the order of its rows, through {cause.text} ({cause.location}), "
-            "so closing up the gaps would fit another model."
-        )
-    return _Layout(size, targets, masks)
-
-
-def _target(fit: FitRecord, outcome: Outcome, is_of_source: bool | None) -> Target:
-    coverage = fit.samples.derived.coverage(outcome)
-    scale, jacobian = coverage.scale(outcome), None
-    if scale and outcome.steps:
-        is_added = coverage.jacobian is not None if is_of_source is None else is_of_source
-        jacobian = scale.forward(fit.data.values[outcome.source])[1] * (not is_added)
-        jacobian = np.where(coverage.censoring == 0, jacobian, np.nan)
-    return Target(outcome.name, coverage.seen, jacobian)
-
-
 def _folds(
-    fit: FitRecord, layout: _Layout, k: int, by: Any, seed: int | None
+    fit: FitRecord, layout: Layout, k: int, by: Any, seed: int | None
 ) -> tuple[list[Places], tuple[int, ...]]:
     """The folds, and for `by`, each observation's group."""
     if not isinstance(k, Integral) or isinstance(k, bool) or not 2 <= k <= MOST_REFITS:
@@ -210,18 +171,16 @@ def _folds(
 
 def _refit(
     fit: FitRecord,
-    layout: _Layout,
+    layout: Layout,
     folds: Sequence[Places],
     seed: int | None,
     placement: Placement,
     quiet: bool,
-) -> tuple[Floats, dict[int, str]]:
-    """The elpd of each observation in the folds, and the checks that each refit failed."""
+) -> tuple[Floats, Floats, dict[int, str]]:
+    """Return each left-out observation's elpd and Monte Carlo error, and any failed checks."""
     program, basis = fit.model.program, basis_of(fit.samples.derived)
     tried = variations.subset(program, basis.data, layout.size, folds[0])
-    if layout.size in fixed_sizes(program, fit.data):
-        new_groups(fit.samples.derived.factors, [layout.size])  # To refuse before any refit.
-    else:
+    if layout.size not in fixed_sizes(program, fit.data):
         held_out(basis, tried, layout.targets).model.build()
     if placement == Placement() and fit.log.seconds * len(folds) < _WORTH_WORKERS:
         placement = Placement(workers=1)
@@ -241,7 +200,7 @@ def _refit(
         placement.workers == 1,
     )
     scores = {
-        each.name: np.full(mask.shape, np.nan)
+        each.name: np.full((2, *mask.shape), np.nan)
         for each, mask in zip(layout.targets, layout.masks, strict=True)
     }
     failed = {}
@@ -253,7 +212,7 @@ def _refit(
                 f"Refit {number + 1} of {len(folds)} failed, so there is no estimate. {reason}"
             )
         for name, elpd in result.elpd.items():
-            scores[name][folds[number]] = elpd
+            scores[name][:, folds[number]] = elpd
         if result.failed_checks:
             failed[number] = ", ".join(result.failed_checks)
 
@@ -266,12 +225,12 @@ def _refit(
         cores_per_task=settings.threads_per_chain,
         quiet=quiet,
     )
-    pointwise = np.concatenate(
-        [each[mask] for each, mask in zip(scores.values(), layout.masks, strict=True)]
+    pointwise, errors = np.hstack(
+        [each[:, mask] for each, mask in zip(scores.values(), layout.masks, strict=True)]
     )
     if not np.isfinite(pointwise[np.isin(layout.rows, np.concatenate(folds))]).all():
         raise StanError(
             "A row that was left out has no density under any draw of its refit, so there is no "
             "estimate."
         )
-    return pointwise, dict(sorted(failed.items()))
+    return pointwise, errors, dict(sorted(failed.items()))

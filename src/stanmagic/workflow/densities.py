@@ -1,7 +1,7 @@
 """The log density of each observation, which LOO rests on: the program's own, or derived."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,17 +18,19 @@ from stanmagic.engine.settings import METHODS
 from stanmagic.errors import StanError
 from stanmagic.fitting.derived import shaping
 from stanmagic.fitting.derived.offers import Offer
-from stanmagic.fitting.derived.quantities import Derived, derived_of, finished
+from stanmagic.fitting.derived.quantities import Derived, derived_of
+from stanmagic.fitting.derived.row_labels import element_names
 from stanmagic.fitting.derived.running import refusal
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import Outcome
-from stanmagic.graph.likelihood import observed_by
+from stanmagic.graph.likelihood import keeps_row_order, observed_by
 from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.stats.convergence import Floats
 from stanmagic.workflow.new_rows import Prepared, basis_of, prepared
 
 FEWEST_DRAWS = 100
 PIECE_NUMBERS = 20_000_000
+_UNCHECKED = "{} is used as you wrote it: it could not be checked against the model block."
 _HOW_TO_ADD = """Add one value for each observation to generated quantities, for example:
   vector[N] log_lik;
   for (n in 1:N) log_lik[n] = normal_lpdf(y[n] | mu[n], sigma);"""
@@ -42,6 +44,10 @@ class Densities:
     rows: "pd.Index[Any]"
     disagreement: str = ""
     notes: tuple[str, ...] = ()
+    is_in_row_order: bool = True  # False if the program may have reordered the data's rows.
+    # How many observations each row stands for. The pieces then hold the density of a single one.
+    counts: Floats | None = None
+    left_out_notes: tuple[str, ...] = ()  # What LOO leaves out at a time, where that is no row.
 
 
 def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
@@ -57,9 +63,48 @@ def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
     values = values.reshape(*values.shape[:2], -1)
     if values.shape[2] < 2:
         raise StanError(f"{name} does not hold a value for each observation. {_HOW_TO_ADD}")
-    return Densities(
-        name, lambda: _split(values), _rows(array, samples.data), *_against_model(derived, name)
+    disagreement, notes = _against_model(derived, name)
+    moved = _moved_rows(derived, name, values.shape[2]) if derived else None
+    rows = _rows(array, samples.data) if moved is None else moved
+    whole = Densities(name, lambda: _split(values), rows, disagreement, notes, moved is None)
+    found = derived.agreement(name) if derived else None
+    if derived is None or found is None:
+        is_checked = derived is None or not derived.factors.opaque
+        return whole if is_checked else replace(whole, notes=(_UNCHECKED.format(name),))
+    agreed = [each for each in derived.factors.outcomes if each.name in found.outcomes]
+    return _by_observation(whole, derived, agreed) if found.kind == "equal" else whole
+
+
+def _by_observation(whole: Densities, derived: Derived, outcomes: list[Outcome]) -> Densities:
+    """Take a row with a whole number for its weight as that many observations."""
+    counts = frequency_weights(derived, outcomes)
+    if counts is None or len(counts) != len(whole.rows):
+        return whole
+
+    def pieces() -> Iterator[Floats]:
+        done = 0
+        for piece in whole.pieces():
+            yield piece / counts[done : done + piece.shape[2]]
+            done += piece.shape[2]
+
+    note = "A row with a weight of w counts as w observations, and one of them is left out."
+    return replace(
+        whole, pieces=pieces, counts=counts, left_out_notes=(*whole.left_out_notes, note)
     )
+
+
+def frequency_weights(derived: Derived, outcomes: list[Outcome]) -> Floats | None:
+    """Return each observation's weight, if there are weights and all are whole and positive."""
+    coverages = [derived.coverage(each) for each in outcomes]
+    if all(each.weights is None for each in coverages):
+        return None
+    weights = np.concatenate(
+        [
+            (np.ones(each.seen.shape) if each.weights is None else each.weights)[each.has_density]
+            for each in coverages
+        ]
+    )
+    return weights if ((weights >= 1) & (weights == np.round(weights))).all() else None
 
 
 def chosen_offers(samples: Samples, var_name: str | None) -> list[Offer]:
@@ -96,7 +141,7 @@ def require_posterior(samples: Samples) -> None:
 
 
 def _derived(derived: Derived, offers: list[Offer]) -> Densities:
-    rows = observation_rows(derived, offers)
+    rows = observation_rows(derived, [each.outcome for each in offers])
     if len(rows) < 2:
         outcome = offers[0].outcome
         what = f"all of {outcome.name} has one joint density" if outcome.shape else "there is one"
@@ -106,9 +151,16 @@ def _derived(derived: Derived, offers: list[Offer]) -> Densities:
         " and ".join(each.name for each in offers),
         notes_on(derived, [o.outcome for o in offers]),
     )
-    return Densities(
-        name, lambda: (p for each in offers for p in _pieces(derived, each)), rows, notes=notes
+    names = " and ".join(each.outcome.name for each in offers)
+    whole = Densities(
+        name,
+        lambda: (p for each in offers for p in _pieces(derived, each)),
+        rows,
+        notes=notes,
+        left_out_notes=(f"Each value of {names} is left out by itself.",) if offers[1:] else (),
+        is_in_row_order=not any(derived.moved(each.outcome) for each in offers),
     )
+    return _by_observation(whole, derived, [each.outcome for each in offers])
 
 
 def _split(values: Floats) -> Iterator[Floats]:
@@ -145,6 +197,7 @@ def _can_take_rows(derived: Derived, offer: Offer) -> bool:
     if (
         derived.factors.outcomes[1:]
         or outcome.is_only_counted
+        or derived.moved(outcome)
         or (coverage.jacobian is not None and coverage.censoring.any())
     ):
         return False
@@ -167,16 +220,16 @@ def _prepared(derived: Derived, offer: Offer, rows: Any) -> Prepared:
 def _of_rows(derived: Derived, offer: Offer, rows: Any) -> Floats:
     ready = _prepared(derived, offer, rows)
     replayed = ready.replayer.run(offer.quantity)
-    return finished(replayed, offer, derived.coverage(offer.outcome), ready.data.values)
+    return derived.on_offered_scale(replayed, offer, ready.data.values)
 
 
-def observation_rows(derived: Derived, offers: list[Offer]) -> "pd.Index[Any]":
+def observation_rows(derived: Derived, outcomes: list[Outcome]) -> "pd.Index[Any]":
     """With several outcomes, each entry has the outcome's name first."""
     parts = {
-        each.outcome.name: shaping.rows(
-            derived.coverage(each.outcome).has_density, each.outcome, derived.data
+        each.name: shaping.rows(
+            derived.coverage(each).has_density, *derived.labelling(each, derived.data)
         )
-        for each in offers
+        for each in outcomes
     }
     if len(parts) == 1:
         return next(iter(parts.values()))
@@ -185,14 +238,18 @@ def observation_rows(derived: Derived, offers: list[Offer]) -> "pd.Index[Any]":
 
 
 def notes_on(derived: Derived, outcomes: list[Outcome]) -> tuple[str, ...]:
-    names = " and ".join(each.name for each in outcomes)
-    notes = [f"Each value of {names} is left out by itself."] * (len(outcomes) > 1)
+    notes = []
     for outcome in outcomes:
         coverage = derived.coverage(outcome)
         if outcome.steps and coverage.jacobian is None:
             notes.append(f"The densities are of {outcome.source} after its transform.")
-        if coverage.weights is not None:
+        if coverage.weights is not None and frequency_weights(derived, outcomes) is None:
             notes.append("Each row counts with its weight, and is left out whole.")
+        if (moved := derived.moved(outcome)) and not moved.are_users_rows:
+            notes.append(
+                f"The observations are named by their place in {outcome.name}, which may not be "
+                "the place of their row in the data."
+            )
         if outcome.is_lagged:
             notes.append(
                 f"Each {outcome.name} is predicted from the observed values that it depends on."
@@ -215,6 +272,20 @@ def _against_model(derived: Derived | None, name: str) -> tuple[str, tuple[str, 
         ), ()
     is_partial = len(outcomes) < len(derived.factors.outcomes)
     return "", (f"{name} covers {outcomes[0].name} alone.",) * is_partial
+
+
+def _moved_rows(derived: Derived, name: str, count: int) -> "pd.Index[Any] | None":
+    """Return labels for the program's own log-likelihood, if those of its size may be wrong."""
+    found, unlabelled = derived.agreement(name), element_names(name, np.arange(count))
+    if found is None or found.kind == "different":
+        return None if keeps_row_order(derived.factors.graph, name) else unlabelled
+    outcomes = [each for each in derived.factors.outcomes if each.name in found.outcomes]
+    is_one_each = count == sum(derived.coverage(each).has_density.sum() for each in outcomes)
+    if found.kind == "regrouped" and is_one_each:  # The same densities, in other places.
+        return unlabelled
+    if not any(map(derived.moved, outcomes)):
+        return None
+    return observation_rows(derived, outcomes) if is_one_each else unlabelled
 
 
 def _rows(array: xr.DataArray, data: BoundData | None) -> "pd.Index[Any]":

@@ -56,26 +56,21 @@ class Means:
 
     @property
     def title(self) -> str:
-        formula, outcome = self.fit.data.encoder.formula, self.outcome
-        name = outcome.source if self.scale else outcome.name
-        recipe = self.fit.data.encoder.recipe(name)
-        if recipe and isinstance(recipe.reading, Computed):  # As in y=np.log(mass).
-            name = recipe.reading.typed
-        if not self.scale and outcome.likelihoods[0].steps:
-            name = f"transformed {name}"
-        return (formula.outcome if formula else name).replace("`", "")
+        outcome = self.outcome
+        name = as_the_user_wrote_it(self.fit, outcome.source if self.scale else outcome.name)
+        return f"transformed {name}" if not self.scale and outcome.likelihoods[0].steps else name
 
     @property
     def notes(self) -> list[str]:
         notes = [f"This is the mean of {self.title}, and not of {self.outcome.source}."]
-        notes *= bool(self.outcome.source and not self.scale)
+        notes *= bool(self.outcome.steps and self.outcome.source and not self.scale)
         is_censored = self.fit.samples.derived.coverage(self.outcome).censoring.any()
         notes += ["This is the mean with no censoring."] * bool(is_censored)
-        is_failed = self.fit.checks.status == "fail"
-        return ["The fit failed its checks, so do not trust this."] * is_failed + notes
+        return [*cautions(self.fit), *notes]
 
     def ready(self, basis: Basis, new: NewRows) -> Replayer:
         """Raises unless each of the new rows has a mean that is its own."""
+        self.fit.samples.derived.require_rows_in_place(self.outcome)
         # Categories are handed to Stan in the outcome's place, so that is not needed.
         key = (
             self.outcome.name,
@@ -130,6 +125,22 @@ class Means:
         return values
 
 
+def cautions(fit: FitRecord) -> list[str]:
+    """Return what has to be said of any result that rests on this fit."""
+    is_failed = fit.checks.status == "fail"
+    return ["The fit failed its checks, so do not trust this."] if is_failed else []
+
+
+def as_the_user_wrote_it(fit: FitRecord, variable: str) -> str:
+    """Return what an outcome holds, such as log(price), where Stan knows it only as y."""
+    formula, recipe = fit.data.encoder.formula, fit.data.encoder.recipe(variable)
+    if formula:
+        return formula.outcome.replace("`", "")
+    if recipe and isinstance(recipe.reading, Computed):
+        return recipe.reading.typed.replace("`", "")
+    return variable
+
+
 def outcome_named(fit: FitRecord, var_name: str | None) -> Outcome:
     factors, formula = fit.samples.derived.factors, fit.data.encoder.formula
     require_understood(factors)
@@ -149,7 +160,7 @@ def outcome_named(fit: FitRecord, var_name: str | None) -> Outcome:
 def means_of(fit: FitRecord, var_name: str | None) -> Means:
     derived, outcome = fit.samples.derived, outcome_named(fit, var_name)
     scale = derived.coverage(outcome).scale(outcome)
-    scale = scale if scale and scale.is_linear else None
+    scale = scale if scale and scale.is_linear and not derived.moved(outcome) else None
     derived.require(outcome, Quantity.MEAN, is_transformed_back=scale is not None)
     if outcome.has_categories:
         program, name = fit.model.program, outcome.name
@@ -179,9 +190,7 @@ def expected(
     means = means_of(fit, var_name)
     basis, outcome = basis_for(fit, sources, columns, new_groups, varying, seed), means.outcome
     # A lagged or chained outcome is read like any other predictor.
-    is_read = (
-        outcome.is_lagged or len(fit.samples.derived.factors.outcomes) > 1 or outcome.is_censored
-    )
+    is_read = outcome.is_lagged or len(fit.samples.derived.factors.outcomes) > 1
     is_read = is_read or any(
         each.law and "{total}" in each.law.known.mean for each in outcome.likelihoods
     )
@@ -190,16 +199,17 @@ def expected(
     run.require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
     values = means.of(replayer)
     values = values.reshape(*fit.samples.shape, *values.shape[1:])
+    labelled, data = fit.samples.derived.labelling(outcome, new.data)
     if outcome.has_categories:
-        parts = [shaping.labelled(each, outcome, new.data) for each in np.moveaxis(values, -1, 0)]
+        parts = [shaping.labelled(each, labelled, data) for each in np.moveaxis(values, -1, 0)]
         draws = xr.concat(parts, pd.Index(means.categories(len(parts)), name="category")).transpose(
             ..., "category"
         )
     else:
-        draws = shaping.labelled(values, outcome, new.data)
+        draws = shaping.labelled(values, labelled, data)
     gaps = ["It is NaN for rows that the model block gives no distribution."] * bool(
         np.isnan(values).any()
     )
     return Expectation(
-        draws.rename(means.title), new.data, "\n".join([*means.notes, *basis.notes, *gaps])
+        draws.rename(means.title), data, "\n".join([*means.notes, *basis.notes, *gaps])
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stanmagic.data import BoundData
+from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.stan_arithmetic import evaluate, plain_name
 from stanmagic.data.variations import with_new_groups
 from stanmagic.diagnostics.verdicts import few
@@ -18,6 +19,7 @@ from stanmagic.fitting.labelling import stored_name
 from stanmagic.fitting.record import FitRecord
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import factors_of
+from stanmagic.graph.outcomes import indexed_sizes, observed
 from stanmagic.graph.writing.new_groups import NewGroups, new_groups
 from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.lang import Program
@@ -40,6 +42,7 @@ def basis_for(
     basis = basis_of(fit.samples.derived)
     if not varying:
         return _without_group_effects(fit, basis)
+    basis = replace(basis, data=_with_numbered_groups(fit.model.program, basis.data))
     if not has_new_groups:
         return basis
     data, old = with_new_groups(fit.model.program, basis.data, sources, columns), basis.data
@@ -59,6 +62,22 @@ def basis_for(
     require_same_for_fitted_rows(fit, replayer)
     notes = tuple(f"Drawn as new groups: {few(labels)}." for labels in added.values())
     return Basis(data, replayer, notes=notes)
+
+
+def _with_numbered_groups(program: Program, data: BoundData) -> BoundData:
+    """Label groups that were given as the numbers 1 to J, so that J + 1 is known as a new one."""
+    graph, tied = graph_of(program), fixed_sizes(program, data)
+    labels, recipes = dict(data.labels), {each.name: each for each in data.encoder.recipes}
+    for index in program.declared("data"):
+        size = plain_name(indexed_sizes(graph).get(index.name)) or plain_name(index.type.upper)
+        is_index = index.type.scalar == "int" and len(index.type.shape) == 1
+        is_unlabelled = size in tied and size in data.values and size not in data.labels
+        if size and is_index and is_unlabelled and index.name in recipes.keys() - observed(graph):
+            labels[size] = list(range(1, data.values[size] + 1))
+            groups = tuple((each,) for each in labels[size])
+            recipes[index.name] = replace(recipes[index.name], groups=groups)
+    encoder = replace(data.encoder, recipes=tuple(recipes.values()))
+    return replace(data, labels=labels, encoder=encoder)
 
 
 def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
@@ -90,7 +109,9 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
             complaint.location,
         )
     arrays |= {name: replayed.own[name][None] for name in plan.given_as if name in replayed.own}
-    return replace(fitted, values=data.values, parameters=parameter_columns(program, arrays))
+    return replace(
+        fitted, values=data.values, parameters=parameter_columns(program, arrays, data.values)
+    )
 
 
 @lru_cache(maxsize=8)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp
 
 from stanmagic.diagnostics.approximation import honest_k, smoothed_weights
@@ -19,12 +19,22 @@ from stanmagic.diagnostics.checks import check
 from stanmagic.diagnostics.verdicts import Checks, Status, few
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
+from stanmagic.fitting.derived.quantities import FitSamples, derived_of
 from stanmagic.showing import HasHtml
 from stanmagic.stats import convergence
-from stanmagic.workflow.densities import pointwise_densities
+from stanmagic.workflow.densities import Densities, pointwise_densities
+from stanmagic.workflow.influence import explanation
+from stanmagic.workflow.refit_layout import layout_of
 
 # Sivula, Magnusson, Matamoros and Vehtari (2020) found the standard error too small under this.
 FEW_ROWS = 100
+_MOST_REFITS_ADVISED = 10
+REPEAT_THE_ROWS = (
+    "A refit cannot leave out part of a weighted row. To refit, give each observation a row of its "
+    'own, with a weight of 1: df.loc[df.index.repeat(df["w"])].assign(w=1).'
+)
+# Of one row's elpd from a refit. Past this, under 16 effective draws carry the whole estimate.
+LARGEST_REFIT_ERROR = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,11 +57,27 @@ class Loo(HasHtml):
     left_out: tuple[int, ...] = ()  # Each observation's group, if whole groups were left out.
     samples: Samples | None = None  # With `var_name`, what tells `compare` what it is of.
     var_name: str | None = None
+    refit_error: "pd.Series[float] | None" = None  # Each row's Monte Carlo error, if refitted.
+    explanation: str = ""  # What was seen about the rows that are not reliable.
+    way_to_refit: str = ""  # Empty where refitting would be refused.
+    is_in_row_order: bool = True  # False if the program may have reordered the data's rows.
+    counts: convergence.Floats | None = None  # How many observations each row stands for.
+
+    @property
+    def n_observations(self) -> int:
+        return len(self.pointwise) if self.counts is None else int(self.counts.sum())
 
     @property
     def influential(self) -> "pd.Series[float]":
-        """The rows whose estimate cannot be trusted, worst first."""
-        return self.pareto_k[self.pareto_k > self.good_k].sort_values(ascending=False)
+        """The Pareto k of the rows whose estimate cannot be trusted, worst first."""
+        is_flagged = (self.pareto_k > self.good_k).to_numpy() | self._is_imprecise
+        return self.pareto_k[is_flagged].sort_values(ascending=False)
+
+    @property
+    def _is_imprecise(self) -> NDArray[np.bool_]:
+        if self.refit_error is None:
+            return np.zeros(len(self.pointwise), bool)
+        return np.asarray(self.refit_error > LARGEST_REFIT_ERROR)
 
     @property
     def status(self) -> Status:
@@ -70,7 +96,7 @@ class Loo(HasHtml):
         parameters = f"; {self.p:.1f} effective parameters" * (not self.left_out)
         failure = next((words for words, applies in failures.items() if applies), "")
         return (
-            f"{failure}elpd {self.elpd:.1f} ± {self.se:.1f}, over {len(self.pointwise):,} "
+            f"{failure}elpd {self.elpd:.1f} ± {self.se:.1f}, over {self.n_observations:,} "
             f"observations{parameters}."
         )
 
@@ -93,22 +119,34 @@ class Loo(HasHtml):
 
     @property
     def _influence(self) -> str:
+        if self._is_imprecise.any():
+            rows = few([str(row) for row in self.pointwise.index[self._is_imprecise]], 10)
+            return (
+                f"The estimate is not reliable for these rows, and is probably too low: {rows}. "
+                "When they are left out, only a few of the refit's draws come close to predicting "
+                f"them. {self.explanation}"
+            ).rstrip()
         if self.method != "LOO":
-            return "Every refit passed its checks."
+            return "Every refit passed its checks, and had enough draws to score its rows."
+        if self.influential.empty and self.refit_error is not None:
+            return (
+                "Every row now has a low Pareto k or a precise refit, so the estimate is reliable."
+            )
         if self.influential.empty:
             return f"Every Pareto k is under {self.good_k:.2g}, so the estimate is reliable."
         rows = few([f"{row} (k = {k:.2f})" for row, k in self.influential.items()], 10)
-        return (
-            f"The estimate is too hopeful where a row sways the posterior by itself: {rows}. "
-            "Check for typing errors there. fit.loo(refit=True) fits the model again without each, "
-            "and a likelihood with heavier tails may suit them better."
-        )
+        words = [
+            f"The estimate may be too hopeful where a row sways the posterior by itself: {rows}.",
+            self.explanation,
+            self.way_to_refit,
+        ]
+        return " ".join(filter(None, words))
 
     @property
     def caution(self) -> str:
         what, count = "groups" if self.left_out else "observations", len(set(self.left_out))
         words = f"With under {FEW_ROWS} {what}, the standard error may be too small."
-        return words if (count or len(self.pointwise)) < FEW_ROWS else ""
+        return words if (count or self.n_observations) < FEW_ROWS else ""
 
     def __repr__(self) -> str:
         return f"{self.method}: {self.headline}\n{self.verdict}"
@@ -123,22 +161,47 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
             f"{name} is NaN or infinite for the rows {few([*map(str, rows[bad])])}. "
             "Check that every element is assigned, and that generated quantities do not fail."
         )
+    single, counts = pd.Series(pointwise, rows), densities.counts
+    if counts is not None:
+        pointwise, penalty = pointwise * counts, penalty * counts
     p, good_k = float(penalty.sum()), min(0.7, 1 - 1 / np.log10(np.prod(samples.shape)))
     checks = check(samples) if checks is None else checks
+    k, by_row = np.where(np.isnan(k), np.inf, k), pd.Series(pointwise, rows, name="elpd")
+    derived, is_flagged = derived_of(samples), k > good_k
     return Loo(
         elpd=float(pointwise.sum()),
-        se=standard_error(pointwise),
+        se=standard_error(pointwise, counts=counts),
+        counts=counts,
         p=p,
-        pareto_k=pd.Series(np.where(np.isnan(k), np.inf, k), rows, name="pareto_k"),
-        pointwise=pd.Series(pointwise, rows, name="elpd"),
+        pareto_k=pd.Series(k, rows, name="pareto_k"),
+        pointwise=by_row,
         good_k=float(good_k),
         name=name,
         disagreement=densities.disagreement,
-        notes=densities.notes,
+        notes=(*densities.left_out_notes, *densities.notes),
         samples=samples,
         var_name=var_name,
         failed_checks=tuple(each.title for each in checks.results if each.status == "fail"),
+        explanation=explanation(derived, single, is_flagged) if is_flagged.any() else "",
+        way_to_refit=_way_to_refit(samples, densities, var_name, int(is_flagged.sum())),
+        is_in_row_order=densities.is_in_row_order,
     )
+
+
+def _way_to_refit(samples: Samples, densities: Densities, var_name: str | None, count: int) -> str:
+    """Return the call that estimates the flagged rows again, if there is one that would run."""
+    if not count or not isinstance(samples, FitSamples):
+        return ""
+    try:
+        layout = layout_of(samples, densities, var_name)
+    except StanError:
+        return ""
+    if densities.counts is not None:
+        return REPEAT_THE_ROWS
+    if layout.has_shared_rows or count > _MOST_REFITS_ADVISED:
+        folds = min(10, len(np.unique(layout.rows)))
+        return f"fit.kfold({folds}) avoids this, by fitting the model {folds} times."
+    return "fit.loo(refit=True) fits the model again without each."
 
 
 def _smoothed(values: convergence.Floats) -> convergence.Floats:
@@ -173,13 +236,21 @@ def fitted_density(values: convergence.Floats) -> convergence.Floats:
     return np.asarray(logsumexp(values, axis=(0, 1)) - np.log(values.shape[0] * values.shape[1]))
 
 
-def standard_error(pointwise: ArrayLike, groups: Sequence[int] = ()) -> float:
-    """Rows that were left out together succeed or fail together, so a group counts as one."""
+def standard_error(
+    pointwise: ArrayLike, groups: Sequence[int] = (), counts: convergence.Floats | None = None
+) -> float:
+    """Return the standard error of the sum. Each row is the total of its `counts` observations.
+
+    Rows that were left out together succeed or fail together, so a group counts as one.
+    """
     values = np.asarray(pointwise, float)
-    deviations = values - values.mean()
+    counts = np.ones(len(values)) if counts is None else counts
+    deviations = values - counts * values.sum() / counts.sum()
     if groups:
         deviations = np.bincount(np.unique(groups, return_inverse=True)[1], deviations)
-    return float(np.sqrt(len(deviations) * deviations.var(ddof=1)))
+        counts = np.ones(len(deviations))
+    total = counts.sum()
+    return float(np.sqrt(total / (total - 1) * (deviations**2 / counts).sum()))
 
 
 def _relative_efficiency(values: convergence.Floats) -> float:

@@ -17,6 +17,7 @@ from stanmagic.fitting.derived import stand_ins
 from stanmagic.fitting.derived.quantities import Derived
 from stanmagic.fitting.derived.running import Replayer
 from stanmagic.fitting.record import FitRecord
+from stanmagic.graph.censoring import censoring_data
 from stanmagic.workflow.predictable import Key, Predictable, predictable
 
 
@@ -54,7 +55,7 @@ def encoded(
     if not sources:
         return NewRows(basis.data, frozenset(stand_ins.absent(program, fit.data.values)))
     named = [name for name in fit.samples.group("observed_data") if name in fit.data.values]
-    outcomes = {*find_roles(program).observed, *named}
+    outcomes = {*find_roles(program).observed, *named, *censoring_data(fit.samples.derived.factors)}
     if any(getattr(each, "shape", (1,))[:1] == (0,) for each in sources):
         raise DataError("That dataframe has no rows. Check the filter that made it.")
     return encode_rows(program, basis.data, sources, columns, outcomes, read_outcomes, basis.unused)

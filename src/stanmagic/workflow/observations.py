@@ -58,6 +58,12 @@ def _difference(pair: Sequence[Loo]) -> str | None:
             "or we cannot tell, as one does not record what its log-likelihood is the density of. "
             "Compute log_lik with an _lpdf or _lpmf call on the data."
         )
+    is_ordered = all(result.is_in_row_order for result in pair)
+    if not is_ordered and not pair[0].pointwise.index.equals(pair[1].pointwise.index):
+        return (
+            "or we cannot tell, as one program puts its rows in another order. Sort or select the "
+            "rows in the dataframe, and not in the program."
+        )
     is_known = ours.censoring is not None and theirs.censoring is not None
     # The error of a difference pairs the rows, so the outcomes must come in one order too.
     if not all(covered) or (is_known and not _covers(ours.values[:1], theirs.values[:1])):

@@ -11,6 +11,7 @@ from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.errors import StanError
 from stanmagic.graph import Graph, flow, graph_of
+from stanmagic.graph.censoring import without_censoring
 from stanmagic.graph.factors import factors_of
 from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.outcomes import read_by_model
@@ -18,12 +19,22 @@ from stanmagic.graph.pinning import Pinned, pinned
 from stanmagic.graph.printing import written
 from stanmagic.graph.reach import Kind, Reach
 from stanmagic.graph.rows import Rows
+from stanmagic.graph.series import series_of
 from stanmagic.graph.writing.outputs import Quantity, by_row
 from stanmagic.graph.writing.replay import readable_replay
 from stanmagic.lang import Expression, Program, read_program
 
 _BLOCKS = ("transformed data", "transformed parameters", "generated quantities")
 _LONGEST_CAUSE = 200
+_FOR_OTHER_ROWS = (
+    "Compute that part as a column or as data, or give the program separate data for the rows to "
+    "predict, such as N_new and x_new, that only generated quantities read."
+)
+_FOR_A_SERIES = (
+    "To predict one step ahead, fit with the earlier value as a column of its own, such as "
+    'df["y_before"] = df["y"].shift(). To forecast further, draw each step from the one before it '
+    "in generated quantities."
+)
 Key = tuple[str, Quantity]  # An outcome, and what is derived for it.
 
 
@@ -53,18 +64,28 @@ def predictable(
     has_pins = any(rows.pinned_names or rows.pinned_after for rows in followed)
     rewritten = cache(lambda: pinned(program, follow))
     # mean(y) of the fitted rows needs no outcome in the new ones.
-    run = graph
+    run, run_as = graph, graph_of(program)
     if has_pins and stand_ins:
-        run, _ = _with_derived(read_program(rewritten().code), derived)
-    unknown = flow.downstream(stand_ins, run.steps(*_BLOCKS), by_value=True)
+        run_as = graph_of(read_program(rewritten().code))
+        run, _ = _with_derived(run_as.program, derived)
+    # A censored outcome is drawn with no censoring, so its event column makes no difference.
+    densities = [name for key, name in variables.items() if key[1] is Quantity.LOG_LIK]
+    read = without_censoring(factors_of(run_as), run.steps(*_BLOCKS), densities)
+    unknown = flow.downstream(stand_ins, read, by_value=True)
     steps = graph.steps(*_BLOCKS)
     affected = flow.downstream((changed.keys() - fixed.keys()).union(*changed.values()), steps)
     own = {each.name for each in program.declared("generated quantities") if with_own}
     copied = {each.name for each in by_row(factors_of(graph_of(program))) if with_own and derived}
     asked = {*own, *copied, *variables.values()} - unknown
-    reaches = {name: [rows.of(name) for rows in followed] for name in asked & affected}
+    # One that lacks data is judged too, or we would ask for data that would not help.
+    judged = {*asked, *variables.values()} & affected
+    reaches = {name: [rows.of(name) for rows in followed] for name in judged}
+    series = {each.name for each in series_of(factors_of(graph_of(program)))}
+    in_series = {name for key, name in variables.items() if key[0] in series}
     mixing = {
-        name: _depends_on_other_rows(program, name, reach)
+        name: _depends_on_other_rows(
+            program, name, reach, bool(series) and name in {*in_series, *own}
+        )
         for name in sorted(reaches, reverse=True)
         for reach in reaches[name]
         if reach.kind not in (Kind.ROWS, Kind.FIXED)
@@ -180,7 +201,7 @@ def _follow(graph: Graph, changed: dict[str, set[str]], fixed: Collection[str]) 
     ]
 
 
-def _depends_on_other_rows(program: Program, name: str, reach: Reach) -> StanError:
+def _depends_on_other_rows(program: Program, name: str, reach: Reach, is_series: bool) -> StanError:
     place = reach.cause.location if reach.cause else None
     text = written(reach.cause) if reach.cause else ""
     where = (
@@ -191,6 +212,5 @@ def _depends_on_other_rows(program: Program, name: str, reach: Reach) -> StanErr
     return StanError(
         f"{name} for one row may depend on the other rows, or on their order{where}, so new rows "
         f"would get wrong predictions.\n{program.excerpt(place) if place else ''}\n"
-        "Compute that part as a column or as data, or give the program separate data for the rows "
-        "to predict, such as N_new and x_new, that only generated quantities read."
+        + (_FOR_A_SERIES if is_series else _FOR_OTHER_ROWS)
     )

@@ -20,9 +20,9 @@ from stanmagic.draws.samples import Names, Samples
 from stanmagic.engine import run
 from stanmagic.errors import DataError, StanError
 from stanmagic.fitting import labelling
-from stanmagic.fitting.derived import shaping
+from stanmagic.fitting.derived import shaping, stand_ins
 from stanmagic.fitting.derived.offers import Offer
-from stanmagic.fitting.derived.quantities import finished
+from stanmagic.fitting.derived.row_labels import element_names
 from stanmagic.fitting.derived.running import NotDerived
 from stanmagic.fitting.derived.shaping import DERIVED
 from stanmagic.fitting.record import FitRecord
@@ -31,7 +31,9 @@ from stanmagic.graph.outcomes import read_by_model
 from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.lang import Program
 from stanmagic.showing import HasHtml
+from stanmagic.workflow.expectation import as_the_user_wrote_it, cautions
 from stanmagic.workflow.groups import basis_for
+from stanmagic.workflow.mediators import Mediation, mediation_for
 from stanmagic.workflow.new_rows import Basis, Prepared, encoded, prepared, seed_for
 from stanmagic.workflow.tables import frame_by_row
 
@@ -50,6 +52,7 @@ class Prediction(HasHtml):
     data: BoundData
     messages: str
     replicates: tuple[str, ...] = ()  # One for each outcome.
+    title: str = ""  # What a single replicate is of, as the user wrote it.
 
     @property
     def samples(self) -> Samples:
@@ -79,8 +82,29 @@ class Prediction(HasHtml):
             draws = draws.copy(data=np.array(labels)[draws.values - 1])
         return frame_by_row(draws, self.data, prob)
 
+    @property
+    def is_one_column(self) -> bool:
+        """Whether there is one outcome with a number in each row, which `to_frame` then shows."""
+        if len(self.replicates) != 1:
+            return False
+        draws = self[self.replicates[0]]
+        return draws.ndim == 3 and not any(
+            isinstance(e, str) for e in _categories(draws, self.data)
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """The messages, and what the table of a single outcome leaves out."""
+        others = [name for name in self if name not in self.replicates]
+        return [
+            *self.messages.splitlines(),
+            *([f".summary() also has {few(others)}."] if others else []),
+        ]
+
     def __repr__(self) -> str:
-        return f"{self.summary()!r}\n{self.messages}".rstrip()
+        if not self.is_one_column:
+            return f"{self.summary()!r}\n{self.messages}".rstrip()
+        return "\n".join([f"Predicted {self.title}:", repr(self.to_frame()), *self.notes])
 
 
 def predict(
@@ -105,22 +129,35 @@ def predict(
 
 
 def _generate(fit: FitRecord, basis: Basis, new: NewRows, seed: int | None) -> Prediction:
+    derived = fit.samples.derived
     offers, refusals = ([], []) if _is_for_other_data(basis, new) else _derivable(fit)
+    if _changed_inputs(basis, new):
+        for offer in offers:
+            derived.require_rows_in_place(offer.outcome)
     keys = {(each.outcome.name, each.quantity) for each in offers}
     ready = prepared(basis, new, keys, with_own=True)
-    plan, notes = ready.plan, list[str]()
+    plan, mediation = ready.plan, mediation_for(derived, basis, new, offers)
+    drawn_first = {each.name for each in mediation.outcomes} if mediation else set()
     refusals += [
-        error for key, error in plan.why_not.items() if key and key[1] is Quantity.REPLICATE
+        error
+        for key, error in plan.why_not.items()
+        if key and key[1] is Quantity.REPLICATE and key[0] not in drawn_first
     ]
-    offers = [each for each in offers if (each.outcome.name, each.quantity) in plan.derived]
+    offers = [
+        each
+        for each in offers
+        if (each.outcome.name, each.quantity) in plan.derived
+        or (mediation and mediation.draws(each))
+    ]
     own, drawn = plan.own, _drawn(fit.model.program)
     has_replicate = any(each.quantity is Quantity.REPLICATE for each in offers)
     if not has_replicate and not (own & drawn if refusals else own):
         raise next(iter([*refusals, *plan.why_not.values()]), StanError(_NOTHING))
+    notes = [*([mediation.note] if mediation else []), *_left_out(fit, new, own, offers, refusals)]
     if fit.settings.method == "optimize":
         own, offers, notes = _without_noise(fit, own, offers)
     seed = seed_for(fit, "predict", new.data, seed)
-    arrays, log = _computed(fit, ready, own, offers, seed)
+    arrays, data, log = _computed(fit, ready, mediation, own, offers, seed)
     complaints = [f"{each.count:,} x {each}" for each in log.complaints]
     notes += _gaps(fit, arrays, complaints)
     for name, array in arrays.items():
@@ -128,12 +165,61 @@ def _generate(fit: FitRecord, basis: Basis, new: NewRows, seed: int | None) -> P
         if labels != list(range(1, len(labels) + 1)):
             codes = few([f"{at} is {label}" for at, label in enumerate(labels, 1)], 10)
             notes.append(f"In the draws of {name}, {codes}.")
-    messages = "\n".join([log.printed, *complaints, *basis.notes, *notes]).strip()
     firsts = {o.outcome.name: o.name for o in reversed(offers) if o.quantity is Quantity.REPLICATE}
     by_row = [str(n) for n, array in arrays.items() if n in drawn and n in own and array.ndim > 2]
-    replicates = [n for n in by_row if n in fit.samples.group("posterior_predictive")] or by_row
+    own_replicates = [n for n in by_row if n in fit.samples.group("posterior_predictive")] or by_row
+    replicates = (*firsts.values(), *own_replicates)
+    titles = {name: _title(fit, name, arrays[name]) for name in replicates}
+    notes += _about_replicates(fit, titles, offers)
+    messages = "\n".join([*cautions(fit), log.printed, *complaints, *basis.notes, *notes])
     tree = xr.DataTree.from_dict({"predictions": arrays})
-    return Prediction(tree, new.data, messages, (*firsts.values(), *replicates))
+    lines = "\n".join(filter(None, messages.splitlines()))
+    return Prediction(tree, data, lines, replicates, next(iter(titles.values()), ""))
+
+
+def _title(fit: FitRecord, name: str, draws: xr.DataArray) -> str:
+    own = fit.samples.group("posterior_predictive").get(name, draws)
+    imitated = draws.attrs.get("observed") or own.attrs.get("observed")
+    return as_the_user_wrote_it(fit, imitated) if imitated else name
+
+
+def _about_replicates(
+    fit: FitRecord, titles: Mapping[str, str], offers: Sequence[Offer]
+) -> Iterator[str]:
+    """Yield a sentence for each replicate that is not simply a column of the data."""
+    for name, title in titles.items():
+        if not title.isidentifier() and not any(
+            each.name == title for each in fit.data.encoder.columns
+        ):
+            yield f"{name} holds {title}."
+    derived = fit.samples.derived
+    for offer in (each for each in offers if each.name in titles):
+        if derived.coverage(offer.outcome).censoring.any():
+            yield f"{offer.name} is drawn with no censoring."
+        if derived.is_from_own_past(offer):
+            yield f"Each draw of {offer.name} is a whole series, drawn from its own past."
+
+
+def _left_out(
+    fit: FitRecord,
+    new: NewRows,
+    own: set[str],
+    offers: Sequence[Offer],
+    refusals: Sequence[StanError],
+) -> list[str]:
+    """Return a sentence on each outcome that gets no prediction, though others do."""
+    derived = fit.samples.derived
+    had = {each.outcome.name for each in offers if each.quantity is Quantity.REPLICATE}
+    missing = [e.name for e in derived.offered(Quantity.REPLICATE) if e.outcome.name not in had]
+    notes = [f"Left out: {few(missing)}. {refusals[0]}"] if missing and refusals else []
+    declared = {each.name for each in fit.model.program.declared("generated quantities")}
+    lacking = sorted((declared & fit.samples.group("posterior_predictive").keys()) - own)
+    if lacking and new.stand_ins:
+        needed = stand_ins.depending_on(fit.model.program, new.stand_ins)
+        if names := [name for name in lacking if name in needed]:
+            absent = few(sorted(new.stand_ins))
+            notes.append(f"Left out: {few(names)}, as the rows do not have {absent}.")
+    return notes
 
 
 def _categories(draws: xr.DataArray, data: BoundData) -> list[Label]:
@@ -151,7 +237,7 @@ def _derivable(fit: FitRecord) -> tuple[list[Offer], list[StanError]]:
             derived.survey()
     except NotDerived as error:
         return [], [error] * (not fit.model.program.declared("generated quantities"))
-    for offer in derived.offers.values():
+    for offer in (each for each in derived.offers.values() if not each.is_one_step):
         try:
             if offer.quantity is Quantity.REPLICATE:
                 derived.require(offer.outcome, offer.quantity, offer.is_transformed_back)
@@ -164,9 +250,17 @@ def _derivable(fit: FitRecord) -> tuple[list[Offer], list[StanError]]:
 
 def _is_for_other_data(basis: Basis, new: NewRows) -> bool:
     """Whether all that is new is read by generated quantities alone, as an x_new is."""
-    graph, old = graph_of(basis.replayer.model.program), basis.data.values
-    changed = {name for name, value in new.data.values.items() if not _is_same(value, old[name])}
-    return bool(changed) and not changed & read_by_model(graph)
+    old = basis.data.values
+    is_changed = any(not _is_same(value, old[name]) for name, value in new.data.values.items())
+    return is_changed and not _changed_inputs(basis, new)
+
+
+def _changed_inputs(basis: Basis, new: NewRows) -> set[str]:
+    """Return the data that the model block reads and that have new values."""
+    old, read = basis.data.values, read_by_model(graph_of(basis.replayer.model.program))
+    return {
+        name for name, value in new.data.values.items() if not _is_same(value, old[name])
+    } & read
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -181,39 +275,59 @@ def _drawn(program: Program) -> set[str]:
 
 
 def _computed(
-    fit: FitRecord, ready: Prepared, own: set[str], offers: Sequence[Offer], seed: int
-) -> tuple[xr.Dataset, run.RunLog]:
+    fit: FitRecord,
+    ready: Prepared,
+    mediation: Mediation | None,
+    own: set[str],
+    offers: Sequence[Offer],
+    seed: int,
+) -> tuple[xr.Dataset, BoundData, run.RunLog]:
+    """Return the draws, and the data with the labels of any outcome that has its own."""
     program, derived, shape = fit.model.program, fit.samples.derived, fit.samples.shape
     copied = own & {each.name for each in program.declared("transformed parameters")}
-    quantities: list[Quantity | None] = [*dict.fromkeys(each.quantity for each in offers)]
-    quantities += [Quantity.BY_ROW] * bool(copied)
-    runs = {each: ready.replayer.run(each, seed) for each in quantities or [None]}
-    arrays = {}
+    simulated = {
+        each.name: derived.replay(each, ready.replayer, seed)
+        for each in offers
+        if derived.is_from_own_past(each)
+    }
+    if mediation and (in_turn := [each.name for each in offers if mediation.draws(each)]):
+        simulated |= dict.fromkeys(in_turn, mediation.simulator.run(seed))
+    quantities: list[Quantity | None] = [
+        *dict.fromkeys(each.quantity for each in offers if each.name not in simulated)
+    ]
+    quantities += [Quantity.BY_ROW] if copied else []
+    runs = {each: ready.replayer.run(each, seed) for each in quantities or ([None] if own else [])}
+    arrays, data = {}, ready.data
     for offer in offers:
-        coverage = derived.coverage(offer.outcome)
-        values = finished(runs[offer.quantity], offer, coverage, ready.data.values)
+        replayed = simulated.get(offer.name) or runs[offer.quantity]
+        values = derived.on_offered_scale(replayed, offer, ready.data.values)
         values = values.reshape(*shape, *values.shape[1:])
+        outcome, data = derived.labelling(offer.outcome, data)
         if offer.quantity is Quantity.REPLICATE:
-            arrays[offer.name] = shaping.replicate(values, offer, ready.data)
+            arrays[offer.name] = shaping.replicate(values, replace(offer, outcome=outcome), data)
         else:
             has_density = np.asarray(~np.isnan(values).all(axis=(0, 1)))
             has_density |= not has_density.any()  # So that a failure is seen.
-            arrays[offer.name] = shaping.log_likelihood(
-                values, has_density, offer.outcome, ready.data
-            )
-    written = {**runs[next(reversed(runs))].own, **runs[next(iter(runs))].own}
-    shaped = {name: a.reshape(*shape, *a.shape[1:]) for name, a in written.items()}
+            arrays[offer.name] = shaping.log_likelihood(values, has_density, outcome, data)
     if own:
+        written = {**runs[next(reversed(runs))].own, **runs[next(iter(runs))].own}
+        shaped = {name: a.reshape(*shape, *a.shape[1:]) for name, a in written.items()}
         unwanted = {each.name for each in program.declarations} - own
         blocks = ("transformed parameters", "generated quantities")
         shaped["lp__"] = np.zeros(shape)
         tree = labelling.to_tree(
             shaped, program, ready.data, Roles({}, (), ()), {}, blocks, unwanted
         )
-        arrays |= {str(name): a for name, a in tree["posterior"].to_dataset().items()}
-    logs = [each.log for each in runs.values()]
+        for name, array in tree["posterior"].to_dataset().items():
+            if not derived.is_own_in_row_order(str(name)):
+                dim = f"{name}_dim_0"
+                labels = element_names(str(name), np.arange(array.shape[2]))
+                array = array.rename({array.dims[2]: dim})
+                data = replace(data, indexes=data.indexes | {dim: labels})
+            arrays[str(name)] = array
+    logs = [each.log for each in (*runs.values(), *simulated.values())]
     complaints = {each.kind: each for log in logs for each in log.complaints}
-    return xr.Dataset(arrays), replace(logs[0], complaints=tuple(complaints.values()))
+    return xr.Dataset(arrays), data, replace(logs[0], complaints=tuple(complaints.values()))
 
 
 def _without_noise(

@@ -62,6 +62,8 @@ def _formula_columns(samples: Samples) -> dict[str, "pd.Series[Any]"]:
 
 def covariate(samples: Samples, found: Replicates, given: Any) -> "pd.Series[Any]":
     """`given` is a name from the fit's data, a pandas column of the fitted frame, or an array."""
+    if found.not_by_row:
+        raise found.not_by_row
     if (outcome := wide_outcome(samples, found)) is not None and _goes_by_row(given, found):
         rows = replace(
             found, size=str(outcome.dims[0]), draws=np.empty((0, len(outcome))), is_kept=None

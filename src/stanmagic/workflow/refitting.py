@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import logsumexp
 
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
@@ -20,30 +18,20 @@ from stanmagic.fitting.derived.running import Floats, Replayed, Replayer, refusa
 from stanmagic.fitting.record import FitRecord
 from stanmagic.fitting.sampling import make_record
 from stanmagic.graph.writing.outputs import Layer, Quantity
+from stanmagic.stats.averages import log_mean_exp
 from stanmagic.workflow.groups import require_same_for_fitted_rows, with_new_members
 from stanmagic.workflow.new_rows import Basis, basis_of, prepared
-
-Places = NDArray[np.intp]
+from stanmagic.workflow.refit_layout import Places, Target
 
 
 @dataclass(frozen=True)
 class Scored:
     """What a refit made of the rows that it did not see."""
 
-    elpd: dict[str, Floats]  # By outcome, or by the program's own log_lik: (row, ...).
+    # By outcome, or by the program's own log_lik: each row's elpd, and its Monte Carlo error.
+    elpd: dict[str, tuple[Floats, Floats]]
     failed_checks: tuple[str, ...] = ()
     error: str = ""
-
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """One log-likelihood to score. `seen` and `jacobian` are the whole fit's, if it is derived."""
-
-    name: str
-    seen: Floats | None = None
-    jacobian: Floats | None = (
-        None  # Of its steps: 0 if the density is of the source, NaN if censored.
-    )
 
 
 @dataclass(eq=False)
@@ -97,7 +85,9 @@ class RefitJob:
             make_record(self.model, data, self.roles, {}, arrays, log, settings), omit=self.omit
         )
 
-    def _scored(self, fit: FitRecord, kept: Places, held: Places, seed: int) -> dict[str, Floats]:
+    def _scored(
+        self, fit: FitRecord, kept: Places, held: Places, seed: int
+    ) -> dict[str, tuple[Floats, Floats]]:
         program, rows = self.model.program, slice(None)
         if self.size in fixed_sizes(program, self.data):
             # Each row has parameters of its own, so those left out are drawn as new groups are.
@@ -113,8 +103,9 @@ class RefitJob:
                 values = _checked(replayer.run(None, seed)).own[target.name][:, rows]
             else:
                 values = self._derived(fit, replayer, data, target, held, rows)
-            with np.errstate(all="ignore"):
-                scores[target.name] = logsumexp(values, axis=0) - np.log(len(values))
+            scores[target.name] = log_mean_exp(
+                values.reshape(*fit.samples.shape, *values.shape[1:])
+            )
         return scores
 
     def _derived(
@@ -130,6 +121,7 @@ class RefitJob:
         outcome = next(each for each in derived.factors.outcomes if each.name == target.name)
         coverage = derived.coverage(outcome)
         values = _checked(replayer.run(Quantity.LOG_LIK)).outcomes[outcome.name][:, 0][:, rows]
+        values = values if target.counts is None else values / target.counts[held]
         scale = coverage.scale(outcome)
         if scale and target.jacobian is not None:
             # This fit may have standardised the outcome by other numbers than the whole one did.

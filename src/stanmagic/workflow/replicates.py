@@ -22,6 +22,7 @@ from stanmagic.stats.convergence import Floats
 
 MOST_DRAWS = 1000
 _MOST_NUMBERS = 2_000_000
+NO_WEIGHTS = "The rows' weights are not shown."
 HOW_TO_ADD = """Add one to generated quantities, named after the outcome, for example:
   array[N] real y_rep = normal_rng(mu, sigma);"""
 
@@ -39,6 +40,7 @@ class Replicates:
     is_kept: NDArray[np.bool_] | None = None  # Of all the rows, if the model leaves some out.
     censoring: NDArray[np.int64] | None = None  # As in survey.CENSORING, if any is censored.
     has_categories: bool = False
+    not_by_row: StanError | None = None  # Why it cannot be set beside the data's columns.
 
     @property
     def kind(self) -> str:
@@ -85,9 +87,27 @@ def _offers(samples: Samples) -> dict[str, Offer]:
     return {each.name: each for each in derived.offered(Quantity.REPLICATE)} if derived else {}
 
 
-def replicates(samples: Samples, name: str | None = None, every_draw: bool = False) -> Replicates:
+def _is_had(derived: Derived, offer: Offer) -> bool:
+    """Return False for a replicate of data whose rows the program has reordered."""
+    with suppress(StanError):
+        return not (offer.imitates != offer.outcome.name and derived.moved(offer.outcome))
+    return True
+
+
+def replicates(
+    samples: Samples, name: str | None = None, every_draw: bool = False, one_step: bool = False
+) -> Replicates:
+    """Return the draws of one replicate. With `one_step`, a series' are from its observed past."""
     derived, offers = derived_of(samples), _offers(samples)
-    name = _chosen(samples, name)
+    name, is_named = _chosen(samples, name), name in offers
+    if derived and name in offers and not is_named and not _is_had(derived, offers[name]):
+        outcome = offers[name].outcome
+        name = next((n for n, each in offers.items() if each.imitates == outcome.name), name)
+    if one_step and name in offers:
+        imitates = offers[name].imitates
+        name = next(
+            (n for n, o in offers.items() if o.is_one_step and o.imitates == imitates), name
+        )
     if derived and name in offers:
         found = _derived(samples, derived, offers[name], every_draw)
     else:
@@ -219,21 +239,36 @@ def _derived(samples: Samples, derived: Derived, offer: Offer, every_draw: bool)
         notes=_notes(derived, offer, outcomes),
         is_kept=None if is_used.all() or len(outcomes) > 1 else is_used,
         censoring=censoring if censoring.any() and observed is not None else None,
+        not_by_row=_why_not_by_row(derived, offer.outcome),
     )
+
+
+def _why_not_by_row(derived: Derived, outcome: Outcome) -> StanError | None:
+    try:
+        derived.require_rows_in_place(outcome)
+    except NotDerived as error:
+        return error
+    return None
 
 
 def _notes(derived: Derived, offer: Offer, outcomes: list[Outcome]) -> tuple[str, ...]:
     name, coverage = offer.imitates, derived.coverage(offer.outcome)
     left_out = int((~coverage.is_used).sum())
     notes = []
-    if offer.outcome.is_lagged:
+    if derived.is_from_own_past(offer):
+        notes.append(f"Each replicate is a whole series: {name} is drawn from its replicated past.")
+    elif offer.is_one_step:
         notes.append(
             f"Each {name} is replicated one step ahead, from the observed values before it."
+        )
+    elif offer.outcome.is_lagged:
+        notes.append(
+            f"The distribution of {name} reads {name} itself, for which the data are used."
         )
     if left_out:
         notes.append(f"Left out, with no distribution: {left_out:,} of the values of {name}.")
     if coverage.weights is not None:
-        notes.append("The rows' weights are not shown.")
+        notes.append(NO_WEIGHTS)
     if outcomes[1:]:
         notes.append(f"{' and '.join(each.name for each in outcomes)} are shown together.")
     return tuple(notes)
@@ -250,6 +285,9 @@ def _own(samples: Samples, name: str, every_draw: bool) -> Replicates:
     found = Replicates(
         name, outcome, _title(samples, outcome), draws, observed, size, samples.is_prior
     )
+    if (derived := derived_of(samples)) and not derived.is_own_in_row_order(name):
+        reasons = (_why_not_by_row(derived, each) for each in derived.factors.outcomes)
+        found = replace(found, not_by_row=next(filter(None, reasons), None))
     if observed is not None and (
         observed.size != draws.shape[1] or not np.isfinite(observed).all()
     ):
@@ -260,7 +298,7 @@ def _own(samples: Samples, name: str, every_draw: bool) -> Replicates:
         return replace(found, observed=None, notes=tuple(notes))
     if DERIVED in array.attrs and not (is_kept := ~np.isnan(draws).all(axis=0)).all():
         return replace(found.rows(is_kept), is_kept=is_kept)
-    return _with_censoring(derived_of(samples), found)
+    return _with_censoring(derived, found)
 
 
 def _with_censoring(derived: Derived | None, found: Replicates) -> Replicates:

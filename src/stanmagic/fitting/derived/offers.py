@@ -1,11 +1,13 @@
 """The names under which derived quantities are offered. None hides one of the user's."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stanmagic.graph.factors import Factors, Outcome
+from stanmagic.graph.series import series_of
 from stanmagic.graph.writing.outputs import Quantity
 
+ONE_STEP = "_one_step"
 GROUPS = {Quantity.REPLICATE: "posterior_predictive", Quantity.LOG_LIK: "log_likelihood"}
 
 
@@ -15,6 +17,7 @@ class Offer:
     quantity: Quantity
     outcome: Outcome
     imitates: str  # The outcome's source, or the outcome itself.
+    is_one_step: bool = False  # A series' replicate, each value drawn from the observed past.
 
     @property
     def is_transformed_back(self) -> bool:
@@ -26,25 +29,26 @@ def offers_of(
 ) -> Mapping[str, Offer]:
     """`replicated` are the data that the program has replicates of its own for."""
     offers: dict[str, Offer] = {}
-    for wanted, quantity, outcome, imitates in _wanted(factors, replicated, has_log_lik):
-        name = wanted
-        if name in taken and imitates != outcome.source and outcome.source:
+    for offer in _wanted(factors, replicated, has_log_lik):
+        name, source = offer.name, offer.outcome.source
+        if name in taken and offer.imitates != source and source:
             continue
         while name in taken or name in offers:
             name += "_derived"
-        offers[name] = Offer(name, quantity, outcome, imitates)
+        offers[name] = replace(offer, name=name)
     return offers
 
 
-def _wanted(
-    factors: Factors, replicated: Collection[str], has_log_lik: bool
-) -> Iterator[tuple[str, Quantity, Outcome, str]]:
+def _wanted(factors: Factors, replicated: Collection[str], has_log_lik: bool) -> Iterator[Offer]:
     for outcome in factors.outcomes:
         is_as_modelled = not outcome.likelihoods[0].steps and not outcome.is_only_counted
         names = [outcome.source, outcome.name if is_as_modelled else ""]
         if outcome.source not in replicated:
-            for name in filter(None, dict.fromkeys(names)):
-                yield f"{name}_rep", Quantity.REPLICATE, outcome, name
+            imitated = [name for name in dict.fromkeys(names) if name]
+            for name in imitated:
+                yield Offer(f"{name}_rep", Quantity.REPLICATE, outcome, name)
+            for name in imitated if outcome in series_of(factors) else ():
+                yield Offer(f"{name}_rep{ONE_STEP}", Quantity.REPLICATE, outcome, name, True)
     for outcome in () if has_log_lik else factors.outcomes:
         name = "log_lik" + f"_{outcome.name}" * (len(factors.outcomes) > 1)
-        yield name, Quantity.LOG_LIK, outcome, outcome.name
+        yield Offer(name, Quantity.LOG_LIK, outcome, outcome.name)

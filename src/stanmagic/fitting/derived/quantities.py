@@ -1,7 +1,7 @@
 """A fit's derived quantities. Each is computed when it is first asked for, and then kept."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -19,8 +19,16 @@ from stanmagic.errors import StanError
 from stanmagic.fitting import labelling
 from stanmagic.fitting.checked_model import CheckedModel
 from stanmagic.fitting.derived import shaping, stand_ins
-from stanmagic.fitting.derived.agreement import Agreement, agreement
-from stanmagic.fitting.derived.offers import GROUPS, Offer, offers_of
+from stanmagic.fitting.derived.agreement import Agreement
+from stanmagic.fitting.derived.angles import in_range_of_data, is_angle
+from stanmagic.fitting.derived.checking import survey_of_fit
+from stanmagic.fitting.derived.offers import GROUPS, ONE_STEP, Offer, offers_of
+from stanmagic.fitting.derived.row_labels import (
+    MovedRows,
+    keeps_its_rows,
+    moved_rows,
+    with_own_axes,
+)
 from stanmagic.fitting.derived.running import (
     BY_HAND,
     Floats,
@@ -31,19 +39,22 @@ from stanmagic.fitting.derived.running import (
     refusal,
 )
 from stanmagic.fitting.derived.shaping import DERIVED
+from stanmagic.fitting.derived.simulating import Simulator, simulator_for
 from stanmagic.fitting.derived.survey import (
     Coverage,
     Survey,
     require_understood,
-    surveyed,
 )
 from stanmagic.fitting.derived.totals import is_added_up
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import Factors, Outcome, factors_of
+from stanmagic.graph.series import series_of
 from stanmagic.graph.writing.outputs import LEVEL, Quantity
+from stanmagic.graph.writing.simulation import Order, variables_to_draw
 
-CHECKED_DRAWS = 12
-_CHECKED_IN_PRIOR = 40  # At many of a wide prior's draws the density overflows.
+# Values worked out in all, for a series that needs a pass for each time point.
+MOST_SERIES_COST, MOST_SERIES_COST_UNASKED = 4_000_000_000, 200_000_000
+FROM_OWN_PAST = "from_own_past"  # The attribute that marks a series' replicate.
 MOST_PRIOR_COUNT = 1e18  # So that a wide prior's counts are still integers.
 LOG_PRIOR = "log_prior"
 _WORDS = {Quantity.REPLICATE: "replicate", Quantity.MEAN: "mean"}
@@ -115,26 +126,33 @@ class Derived:
         return self.unchecked_replayer
 
     @cached_property
+    def unchecked_values(self) -> Mapping[str, Any]:
+        return stand_ins.completed(self.model.program, self.data.values)
+
+    @cached_property
     def unchecked_replayer(self) -> Replayer:
         program, posterior = self.model.program, self._samples.variables
         names = [each.name for each in program.declared("parameters")]
         arrays = {
             n: posterior[k].values for n in names if (k := labelling.stored_name(n)) in posterior
         }
-        values = stand_ins.completed(program, self.data.values)
-        return Replayer(self.model, values, self.settings, parameter_columns(program, arrays))
+        values = self.unchecked_values
+        columns = parameter_columns(program, arrays, values)
+        return Replayer(self.model, values, self.settings, columns)
 
     # Checking
 
     def survey(self) -> Survey:
         """Raises unless what is derived adds up to Stan's own log density."""
         state = self.state
-        if state.survey and set(state.survey.outcomes) != {o.name for o in self.factors.outcomes}:
+        names = {each.name for each in self.factors.outcomes}
+        if state.survey and (self.factors.opaque or set(state.survey.outcomes) != names):
             state.survey = None  # It is from a release that read the program otherwise.
         if state.survey is None and not state.refusal:
             try:
                 require_understood(self.factors)
-                state.survey = self._surveyed()
+                own = self.own_log_likelihoods
+                state.survey = survey_of_fit(self._samples, self.unchecked_replayer, own)
             except NotDerived as error:
                 state.refusal = str(error)
         if state.survey is None:
@@ -153,60 +171,46 @@ class Derived:
             return found and Agreement(found[0], tuple(found[1]), found[2])
         return None
 
-    def _surveyed(self) -> Survey:
-        is_prior, total = self._samples.is_prior, self.unchecked_replayer.n_draws
-        count = _CHECKED_IN_PRIOR if is_prior else CHECKED_DRAWS
-        draws = np.unique(np.linspace(0, total - 1, count).astype(int))
-        few = self.unchecked_replayer.at(draws)
-        if (
-            len(np.unique(np.column_stack(list(few.parameters.values())), axis=0))
-            < CHECKED_DRAWS // 3
-        ):
-            return surveyed(self._nearby(), is_prior)[0]
-        survey, replayed = surveyed(few, is_prior)
-        own = [] if is_prior else self.own_log_likelihoods
-        return replace(
-            survey, agreements={n: self._agreement(n, draws, survey, replayed) for n in own}
-        )
+    @cached_property
+    def _moved(self) -> dict[str, MovedRows | None]:
+        return {}
 
-    def _nearby(self) -> Replayer:
-        """An optimum, or a chain that is stuck, has too few points to show a difference."""
-        program, replayer = self.model.program, self.unchecked_replayer
-        names = [labelling.stored_name(each.name) for each in program.declared("parameters")]
-        short = Settings(
-            self.settings.seed, chains=1, iter_warmup=40, iter_sampling=20, max_treedepth=3
-        )
-        start = {name: self._samples.variable(name).values[0, 0] for name in names}
-        for inits in ([start], None):  # An optimum may lie on a boundary.
-            with suppress(StanError), progress.silenced():
-                settings = replace(short, inits=inits)
-                arrays, _ = run.run(self.model.executable(), replayer.values, settings)
-                columns = parameter_columns(program, arrays)
-                if any(len(np.unique(each)) >= CHECKED_DRAWS // 3 for each in columns.values()):
-                    return replace(replayer, parameters=columns)
-        raise NotDerived("The draws do not vary, so nothing can be checked against Stan's density.")
+    def moved(self, outcome: Outcome) -> MovedRows | None:
+        """Return the outcome's labels if the program has reordered its rows or picked some out."""
+        if outcome.name not in self._moved:
+            data = replace(self.data, values=dict(self.unchecked_values))
+            graph, coverage = self.factors.graph, self.coverage(outcome)
+            self._moved[outcome.name] = moved_rows(graph, outcome, coverage, data)
+        return self._moved[outcome.name]
 
-    def _agreement(
-        self, name: str, draws: NDArray[Any], survey: Survey, replayed: Replayed
-    ) -> Agreement:
-        derived, jacobians = {}, {}
-        for outcome in self.factors.outcomes:
-            coverage = survey.outcomes[outcome.name]
-            scale, jacobian = coverage.scale(outcome), np.zeros(coverage.seen.shape)
-            if scale and outcome.steps:
-                jacobian = scale.forward(self.data.values[outcome.source])[1] * (
-                    coverage.censoring == 0
-                )
-            derived[outcome.name], jacobians[outcome.name] = (
-                replayed.outcomes[outcome.name][:, 0],
-                jacobian,
+    def labelling(self, outcome: Outcome, data: BoundData) -> tuple[Outcome, BoundData]:
+        """Return the outcome and data from which its results take their labels."""
+        moved = self.moved(outcome)
+        return with_own_axes(outcome, data, moved) if moved else (outcome, data)
+
+    def is_own_in_row_order(self, name: str) -> bool:
+        """Return False for a variable of the program's that may follow a reordered outcome."""
+        graph, symbol = self.factors.graph, self.factors.graph.symbols.get(name)
+        shape = symbol.type.shape if symbol and symbol.type else ()
+        made = [e for e in self.factors.outcomes if e.name not in graph.declared("data")]
+        alike = [each for each in made if shape and each.shape[:1] == shape[:1]]
+        with suppress(NotDerived):
+            if any(map(self.moved, alike)):
+                return keeps_its_rows(graph, name)
+        return True
+
+    def require_rows_in_place(self, outcome: Outcome) -> None:
+        """Raise unless the outcome's elements can be set beside the other columns of the data."""
+        if self.moved(outcome):
+            made = self.factors.graph.assignments_to(outcome.name)
+            place = (made[-1] if made else outcome.likelihoods[0]).statement.location
+            raise refusal(
+                self.model.program,
+                f"The elements of {outcome.name} may not be in the order of the data's rows",
+                place,
+                f"Sort or select the rows in the dataframe, and declare {outcome.name} in the "
+                "data block.",
             )
-        # Stan hands back generated quantities, but not transformed parameters. Those of the fit
-        # come from parameters that were not yet rounded.
-        stored = self._samples.flat(name)
-        own = replayed.own.get(name, stored.reshape(-1, stored.shape[-1])[draws])
-        tolerance = 1e-7 if name in replayed.own else 1e-4
-        return agreement(own, derived, survey.outcomes, jacobians, self.factors.outcomes, tolerance)
 
     def require(
         self, outcome: Outcome, quantity: Quantity, is_transformed_back: bool = False
@@ -233,7 +237,7 @@ class Derived:
             has_rng = all(self.factors.graph.functions(f"{law.family}_rng") for law in laws)
             if quantity is Quantity.MEAN or not has_rng:
                 raise NotDerived(survey.sum_failure)
-        if is_transformed_back and survey.outcomes[outcome.name].operands is None:
+        if is_transformed_back and (self.coverage(outcome).operands is None or self.moved(outcome)):
             reason = f"The way back from {outcome.name} to {outcome.source} is not known"
             raise refusal(
                 program,
@@ -257,19 +261,19 @@ class Derived:
             return held
         values = self.values(offer)
         values = values.reshape(*self._samples.shape, *values.shape[1:])
-        outcome, coverage = offer.outcome, self.coverage(offer.outcome)
+        coverage = self.coverage(offer.outcome)
+        outcome, data = self.labelling(offer.outcome, self.data)
         if offer.quantity is Quantity.LOG_LIK:
-            array = shaping.log_likelihood(values, coverage.has_density, outcome, self.data)
+            array = shaping.log_likelihood(values, coverage.has_density, outcome, data)
         else:
-            array = shaping.replicate(values, offer, self.data)
+            array = shaping.replicate(values, replace(offer, outcome=outcome), data)
             array.attrs |= {"censored": 1} if coverage.censoring.any() else {}
+            array.attrs |= {FROM_OWN_PAST: 1} if self.is_from_own_past(offer) else {}
             if (
                 offer.imitates not in self.factors.graph.declared("data")
                 and (seen := self.seen(offer)) is not None
             ):
-                self._keep(
-                    "observed_data", offer.imitates, shaping.labelled(seen, outcome, self.data)
-                )
+                self._keep("observed_data", offer.imitates, shaping.labelled(seen, outcome, data))
         self._keep(GROUPS[offer.quantity], offer.name, array)
         return self.tree[GROUPS[offer.quantity]].to_dataset()[offer.name]
 
@@ -283,8 +287,8 @@ class Derived:
             replayer.n_draws * sum(each.seen.size for each in self.survey().outcomes.values()),
             offer.name,
         )
-        replayed = replayer.run(offer.quantity, self._seed)
-        values = finished(replayed, offer, coverage, self.data.values)
+        replayed = self.replay(offer, replayer, self._seed)
+        values = self.on_offered_scale(replayed, offer, self.unchecked_values)
         needed = coverage.has_density if offer.quantity is Quantity.LOG_LIK else coverage.is_used
         failed = np.isnan(values[:, needed].reshape(len(values), -1)).any(axis=1)
         if self._samples.is_prior and outcome.is_discrete and offer.quantity is Quantity.REPLICATE:
@@ -295,12 +299,13 @@ class Derived:
             reason = f"{offer.name} is NaN in {failed.mean():.1%} of the draws{said}"
             place = complaint.location if complaint else outcome.likelihoods[0].statement.location
             if failed.all() or not self._samples.is_prior:
-                raise refusal(self.model.program, reason, place)
+                advice = _use_one_step(offer) if self.is_from_own_past(offer) else ""
+                raise refusal(self.model.program, reason, place, advice)
             if draws is None:  # A wide prior has draws that are out of all range.
                 progress.announce(f"{reason} ({place}).")
         if (
             offer.quantity is Quantity.REPLICATE
-            and outcome.is_lagged
+            and (outcome.is_lagged or outcome in series_of(self.factors))
             and offer.imitates in self.data.values
         ):
             values = np.where(
@@ -308,11 +313,68 @@ class Derived:
             )  # Where it starts from.
         return values
 
+    def is_from_own_past(self, offer: Offer) -> bool:
+        """Return whether it replicates a series as a whole, each value from the replicated ones."""
+        is_whole = offer.quantity is Quantity.REPLICATE and not offer.is_one_step
+        return is_whole and offer.outcome in series_of(self.factors)
+
+    def replay(self, offer: Offer, replayer: Replayer, seed: int) -> Replayed:
+        if not self.is_from_own_past(offer):
+            return replayer.run(offer.quantity, seed)
+        simulator = self.simulator(replayer, series_of(self.factors), _use_one_step(offer))
+        if simulator.cost * replayer.n_draws > MOST_SERIES_COST:
+            raise refusal(
+                self.model.program,
+                f"{offer.name} would take too long, as all of {offer.outcome.name} has to be "
+                "worked out again for each of its values",
+                offer.outcome.likelihoods[0].statement.location,
+                "Compute each value's arguments in the loop that gives it its distribution. "
+                + _use_one_step(offer),
+            )
+        return simulator.run(seed)
+
+    def simulator(self, replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
+        """Return what draws these outcomes in turn. Raise with `advice` if that cannot be done."""
+        drawn = variables_to_draw(self.factors.graph, outcomes)
+        for each in outcomes:
+            if self.coverage(each).censoring.any():
+                reason = (
+                    f"{each.name} is censored, so the values that others depend on are not drawn"
+                )
+                raise refusal(
+                    self.model.program, reason, each.likelihoods[0].statement.location, advice
+                )
+            is_undone = each.source in drawn and (each.source != each.name or bool(each.steps))
+            self.require(each, Quantity.REPLICATE, is_undone)
+        return simulator_for(replayer, outcomes, advice)
+
+    def on_offered_scale(
+        self, replayed: Replayed, offer: Offer, values: Mapping[str, Any]
+    ) -> Floats:
+        """Return the offer's draws as (draw, ...). `values` are the data that were replayed."""
+        outcome, result = offer.outcome, replayed.outcomes[offer.outcome.name][:, 0]
+        graph, coverage = self.factors.graph, self.coverage(outcome)
+        scale = coverage.scale(outcome)
+        if offer.quantity is Quantity.REPLICATE and is_angle(graph, outcome):
+            seen = coverage.seen if self._is_given(outcome) else np.empty(0)
+            result = in_range_of_data(graph, outcome, result, seen, values)
+        if offer.is_transformed_back and scale:
+            return scale.back(result)
+        if offer.quantity is Quantity.LOG_LIK and coverage.jacobian is not None and scale:
+            is_fitted = coverage.jacobian.shape == result.shape[1:] and coverage.censoring.any()
+            return result + (
+                coverage.jacobian if is_fitted else scale.forward(values[outcome.source])[1]
+            )
+        return result
+
+    def _is_given(self, outcome: Outcome) -> bool:
+        absent = stand_ins.absent(self.model.program, self.data.values)
+        return outcome.name not in stand_ins.depending_on(self.model.program, absent)
+
     def seen(self, offer: Offer) -> Floats | None:
         """What a replicate imitates, with any censored value at its bound. None if it is absent."""
         outcome, coverage = offer.outcome, self.coverage(offer.outcome)
-        absent = stand_ins.absent(self.model.program, self.data.values)
-        if outcome.name in stand_ins.depending_on(self.model.program, absent):
+        if not self._is_given(outcome):
             return None
         scale = coverage.scale(outcome)
         if not offer.is_transformed_back or scale is None:
@@ -344,6 +406,12 @@ class Derived:
             return
         for offer in self.offers.values():
             try:
+                if self._is_slow(offer):
+                    progress.announce(
+                        f"{offer.name} is left out, as it is slow to draw. "
+                        f'To include it, ask for fit["{offer.name}"] first.'
+                    )
+                    continue
                 self.array(offer)
             except NotDerived:  # Asking for it by name gives the reason.
                 pass
@@ -351,6 +419,13 @@ class Derived:
                 progress.announce(f"{offer.name} is left out. {error}")
         with suppress(StanError):
             self.log_prior()
+
+    def _is_slow(self, offer: Offer) -> bool:
+        if not self.is_from_own_past(offer) or self.held(offer) is not None:
+            return False
+        simulator = self.simulator(self.replayer, series_of(self.factors), "")
+        is_quadratic = simulator.order is Order.ONE_TIME_POINT
+        return is_quadratic and simulator.cost * self.replayer.n_draws > MOST_SERIES_COST_UNASKED
 
     def prior_terms(self) -> dict[str, Floats]:
         """By variable, as (draw,). Those that are a level of a hierarchy end in LEVEL."""
@@ -372,20 +447,11 @@ class Derived:
         )
 
 
-def finished(
-    replayed: Replayed, offer: Offer, coverage: Coverage, values: Mapping[str, Any]
-) -> Floats:
-    """On the scale that the offer is for. `values` are the data that were replayed."""
-    outcome, result = offer.outcome, replayed.outcomes[offer.outcome.name][:, 0]
-    scale = coverage.scale(outcome)
-    if offer.is_transformed_back and scale:
-        return scale.back(result)
-    if offer.quantity is Quantity.LOG_LIK and coverage.jacobian is not None and scale:
-        is_fitted = coverage.jacobian.shape == result.shape[1:] and coverage.censoring.any()
-        return result + (
-            coverage.jacobian if is_fitted else scale.forward(values[outcome.source])[1]
-        )
-    return result
+def _use_one_step(offer: Offer) -> str:
+    return (
+        f"For replicates that are each one step ahead of the observed values, use "
+        f'var_name="{offer.imitates}_rep{ONE_STEP}".'
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from stanmagic.engine.run import Executable, RunLog
 from stanmagic.engine.settings import Settings
 from stanmagic.errors import SamplingError, StanError
 from stanmagic.fitting.checked_model import CheckedModel
+from stanmagic.fitting.derived.constraints import within_constraints
 from stanmagic.graph import flow, graph_of
 from stanmagic.graph.factors import Factors, Outcome, factors_of
 from stanmagic.graph.writing.outputs import Quantity, by_row, total_slots
@@ -23,6 +24,7 @@ from stanmagic.lang import Location, Program
 
 Floats = NDArray[np.float64]
 BY_HAND = "Write y_rep and log_lik in generated quantities, and they will be used."
+OTHERWISE_BY_HAND = "Otherwise write y_rep and log_lik in generated quantities."
 PRIOR_SWITCH = "prior_only"
 
 
@@ -157,8 +159,13 @@ class Replayer:
         return np.empty((self.n_draws, 4, *[0] * len(outcome.shape)))
 
 
-def parameter_columns(program: Program, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
-    """From (chain, draw, ...) to CmdStan's columns, in its order: first index fastest."""
+def parameter_columns(
+    program: Program, arrays: Mapping[str, NDArray[Any]], data: Mapping[str, Any] | None = None
+) -> Arrays:
+    """From (chain, draw, ...) to CmdStan's columns, in its order: first index fastest.
+
+    `data` are needed for bounds that are computed from them.
+    """
     columns = {}
     for declared in program.declared("parameters"):
         if declared.type.scalar != "real":
@@ -167,6 +174,7 @@ def parameter_columns(program: Program, arrays: Mapping[str, NDArray[Any]]) -> A
             )
             raise refusal(program, reason, declared.location)
         values = arrays.get(declared.name, np.empty((0, 0, 0)))
+        values = within_constraints(declared.type, values, data or {})
         for backwards in np.ndindex(values.shape[:1:-1]):
             index = backwards[::-1]
             name = ".".join([declared.name, *(str(at + 1) for at in index)])

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stanmagic.fitting.derived.prior_rows import require_priors_ignore_rows
 from stanmagic.fitting.derived.running import (
     BY_HAND,
+    OTHERWISE_BY_HAND,
     Floats,
     NotDerived,
     Replayed,
@@ -18,8 +19,11 @@ from stanmagic.fitting.derived.running import (
 )
 from stanmagic.fitting.derived.scales import Scale
 from stanmagic.fitting.derived.totals import lowest_value
+from stanmagic.graph import Graph
 from stanmagic.graph.factors import Factors, Likelihood, Outcome
+from stanmagic.graph.outcomes import read_by_model
 from stanmagic.graph.writing.outputs import Layer, Quantity
+from stanmagic.lang import walk
 
 CENSORING = {"": 0, "right": 1, "left": -1, "interval": 2}
 _FEWEST_POINTS = 3
@@ -55,7 +59,8 @@ def require_understood(factors: Factors) -> None:
     if factors.opaque:
         first = factors.opaque[0]
         reason = f"A statement is not understood, as {first.reason}"
-        raise refusal(factors.graph.program, reason, first.statement.location, BY_HAND)
+        advice = f"{first.advice} {OTHERWISE_BY_HAND}" if first.advice else BY_HAND
+        raise refusal(factors.graph.program, reason, first.statement.location, advice)
     if not factors.outcomes:
         raise NotDerived("The model block gives no data a distribution.")
 
@@ -74,6 +79,7 @@ def surveyed(replayer: Replayer, is_prior: bool = False) -> tuple[Survey, Replay
         raise _unverified(replayer, replayed, ran.any())
     coverage = {each.name: _coverage(replayer, each, replayed, usable) for each in factors.outcomes}
     _require_same_density(factors, table[usable], stans[usable])
+    require_priors_ignore_rows(replayer.at(usable))
     layers = {name: each[usable] for name, each in replayed.outcomes.items()}
     first, failure = lowest_value(replayer.at(usable), layers, is_prior)
     return Survey(coverage, failure, first=first), replayed
@@ -106,10 +112,7 @@ def _require_same_density(factors: Factors, terms: Floats, stans: Floats) -> Non
     sizes, gaps = abs(terms).sum(axis=1) + abs(stans), terms.sum(axis=1) - stans
     # Stan writes 12 digits. The draw with the smallest terms has the least rounding.
     allowed = 1e-6 + 1e-9 * sizes
-    if any(
-        a.text.startswith(_SOLVERS) and b.text == "("
-        for a, b in pairwise(factors.graph.program.tokens)
-    ):
+    if density_uses_solver(factors.graph):
         allowed = 0.02 + 1e-5 * sizes  # With a gradient, a solver takes other steps.
     if np.all(abs(gaps - gaps[sizes.argmin()]) <= allowed):
         return
@@ -122,6 +125,31 @@ def _require_same_density(factors: Factors, terms: Floats, stans: Floats) -> Non
     )
     reason = f"The terms that we derived do not add up to Stan's own log density. {how}"
     raise refusal(factors.graph.program, reason, suspect.statement.location, BY_HAND)
+
+
+def density_uses_solver(graph: Graph) -> bool:
+    """Return whether a solver's result reaches the log density, directly or through a function."""
+    read = read_by_model(graph)
+    steps = [step for step in graph.steps("transformed parameters") if step.target in read]
+    pending = [*graph.statements("model"), *(step.statement for step in steps)]
+    followed: set[str] = set()
+    while pending:
+        roots = [root for each in walk([pending.pop()]) for root in each.expressions]
+        nodes = [node for root in roots for node in root.walk()]
+        if any(node.kind == "call" and _is_solver(graph, node.value) for node in nodes):
+            return True
+        # A function may be called, passed by name, or used as a distribution.
+        words = {node.value for node in nodes} | {each.family for each in graph.densities}
+        for function in graph.statements("functions"):
+            names = {function.value, function.value.rpartition("_")[0]}
+            if names & words and function.value not in followed:
+                followed.add(function.value)
+                pending += graph.functions(function.value)
+    return False
+
+
+def _is_solver(graph: Graph, function: str) -> bool:
+    return function.startswith(_SOLVERS) and not graph.functions(function)
 
 
 def _suspicion(likelihood: Likelihood) -> tuple[bool, ...]:

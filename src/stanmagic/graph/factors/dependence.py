@@ -1,16 +1,16 @@
 """What the values in a term come from: parameters, data that may be observations, or both."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from stanmagic.graph import flow
 from stanmagic.graph.expression_types import INT, is_scalar, type_of
-from stanmagic.graph.factors.terms import is_density, is_tail
 from stanmagic.graph.symbols import Graph
 from stanmagic.lang import Expression
 
 BLOCKS = ("transformed data", "transformed parameters", "model")
-_SUMMARIES = {"mean", "sd", "variance", "min", "max", "sum", "quantile", "rows", "cols", "size"}
-_SUMMARIES |= {"num_elements"}
+SUMMARIES = {"mean", "sd", "variance", "min", "max", "sum", "quantile", "rows", "cols", "size"}
+SUMMARIES |= {"num_elements"}
 _PICKING = ("segment", "head", "tail", "block", "sub_", "row", "col", "rep_", "zeros_", "ones_")
 Parts = Callable[[Expression], Sequence[Expression]]
 
@@ -23,8 +23,23 @@ class Dependence:
         self.unknown = flow.downstream(graph.declared("parameters"), graph.steps(*BLOCKS))
         shapes = (symbol.type.shape for symbol in graph.symbols.values() if symbol.type)
         in_sizes = {name for shape in shapes for size in shape for name in size.names()}
-        self._sizes = {name for name in in_sizes & self.data if not self.is_array(name)}
-        self._parameter_sizes = set().union(*map(self.size_names, graph.declared("parameters")))
+        self.sizes = {name for name in in_sizes & self.data if not self.is_array(name)}
+
+    @cached_property
+    def parameter_sizes(self) -> set[str]:
+        """The variables that decide how many elements the parameters have."""
+        return self.inputs(self.graph.declared("parameters")) & self.fixed
+
+    def inputs(self, names: Iterable[str], with_sizes: bool = True) -> set[str]:
+        """Return `names` and all that they are computed from, by default their sizes too."""
+        found: set[str] = set()
+        pending = set(names)
+        while pending := (pending - found) & self.graph.symbols.keys():
+            found |= pending
+            steps = [step for name in pending for step in self.graph.assignments_to(name)]
+            sizes = [self.size_names(name) for name in pending] if with_sizes else []
+            pending = set().union(*sizes, *(step.reads() for step in steps))
+        return found
 
     def is_unknown(self, node: Expression) -> bool:
         return bool(node.names() & self.unknown)
@@ -45,7 +60,7 @@ class Dependence:
             )
             pending += read - names
             names |= read
-        return (names & self.data) - self._sizes
+        return (names & self.data) - self.sizes
 
     def size_names(self, name: str) -> set[str]:
         return {each for size in self.shape(name) for each in size.names()}
@@ -95,51 +110,6 @@ class Dependence:
     def is_about_parameters(self, node: Expression) -> bool:
         return bool(flow.containers(node) & self.unknown) and not self.data_mixed_into(node)
 
-    def doubt_about_prior(self, roots: Iterable[Expression], outcomes: Collection[str]) -> str:
-        """Why a term written by hand may belong to the likelihood, or "" if it cannot.
-
-        A part of the likelihood reads the data, or grows with the number of observations.
-        """
-        counts = set(outcomes).union(*map(self.size_names, outcomes))
-        roots = list(roots)
-
-        def parts(node: Expression) -> Sequence[Expression]:
-            if is_density(node) and self.is_about_parameters(node.parts[0]):
-                return ()
-            return () if is_tail(node) and not self.is_unknown(node) else node.parts
-
-        nodes = list(self.traced(roots, parts, with_guards=True))
-        for node in nodes:
-            if is_density(node) and not self.is_about_parameters(node.parts[0]):
-                return f"{node.value} is combined with other terms in a way that is not known here"
-            if is_tail(node) and self.is_unknown(node):
-                return (
-                    f"{node.value} is not matched with a distribution that it truncates or censors"
-                )
-
-        def outside_differences(node: Expression) -> Sequence[Expression]:
-            return () if self._is_neighbours_difference(node) else parts(node)
-
-        elsewhere = self.fixed_names(self.traced(roots, outside_differences, with_guards=True))
-        for name in sorted(self.fixed_names(nodes)):
-            is_by_row = name in counts or bool(self.size_names(name) & counts)
-            is_count = name in self._sizes and name not in self._parameter_sizes
-            is_data = self.sources(name) or self.is_array(name) or is_count
-            if is_by_row or (name in elsewhere and is_data):
-                return (
-                    f"it is written by hand and uses {name}, so it may be a prior or a likelihood"
-                )
-        return ""
-
-    def _is_neighbours_difference(self, node: Expression) -> bool:
-        """`dot_self(phi[i] - phi[j])`, a spatial prior. Other indexes may well be outcomes."""
-        is_squared = node.kind == "call" and node.value in ("dot_self", "square")
-        inside = node.parts[0] if is_squared and node.parts else node
-        if not is_squared or inside.value != "-" or [p.kind for p in inside.parts] != ["index"] * 2:
-            return False
-        left, right = (part.parts[0] for part in inside.parts)
-        return left == right and left.value in self.graph.declared("parameters")
-
     def parameters_in(self, roots: Iterable[Expression]) -> frozenset[str]:
         nodes = self.traced(roots, lambda node: node.parts, with_guards=False)
         names = frozenset(node.value for node in nodes if node.kind == "name")
@@ -151,7 +121,7 @@ class Dependence:
         def parts(node: Expression) -> Sequence[Expression]:
             if node.kind == "name" and node.value in self.fixed and self.is_array(node.value):
                 return [step.value for step in self.graph.assignments_to(node.value) if fresh(step)]
-            is_summary = node.kind == "call" and node.value in _SUMMARIES and node.parts
+            is_summary = node.kind == "call" and node.value in SUMMARIES and node.parts
             return () if is_summary and node.parts[0].value in self.fixed else node.parts
 
         def fresh(step: flow.Assignment) -> bool:

@@ -82,6 +82,7 @@ class Constant(Factor):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Opaque(Factor):
     reason: str
+    advice: str = ""  # How to write the statement so that it is understood.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

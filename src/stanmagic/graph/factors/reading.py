@@ -7,6 +7,7 @@ from functools import lru_cache
 from stanmagic.graph import flow
 from stanmagic.graph.factors import scales
 from stanmagic.graph.factors.dependence import Dependence
+from stanmagic.graph.factors.doubts import PriorDoubts
 from stanmagic.graph.factors.kinds import (
     Constant,
     Factor,
@@ -43,9 +44,10 @@ def factors_of(graph: Graph) -> Factors:
     likelihoods, others = _likelihoods(dependence, terms)
     outcomes = tuple(_outcomes(dependence, likelihoods))
     beyond = {id(each.statement): each for each in _beyond_replay(graph)}
+    doubts = PriorDoubts(dependence, outcomes, terms)
     read = [
         *likelihoods,
-        *(_other(dependence, term, reason, outcomes) for term, reason in others),
+        *(_other(dependence, term, reason, outcomes, doubts) for term, reason in others),
         *_on_two_scales(outcomes),
     ]
     factors = [*beyond.values(), *(each for each in read if id(each.statement) not in beyond)]
@@ -120,8 +122,13 @@ def _on_two_scales(outcomes: Sequence[Outcome]) -> Iterator[Opaque]:
                 yield Opaque(statement=each.statement, reason=reason)
 
 
-def _other(dependence: Dependence, term: Term, reason: str, outcomes: Sequence[Outcome]) -> Factor:
-    names = {name for each in outcomes for name in (each.name, each.source) if name}
+def _other(
+    dependence: Dependence,
+    term: Term,
+    reason: str,
+    outcomes: Sequence[Outcome],
+    doubts: PriorDoubts,
+) -> Factor:
     if not any(map(dependence.is_unknown, [term.value, *flow.guards(term.around)])):
         read = [
             o.name
@@ -134,14 +141,19 @@ def _other(dependence: Dependence, term: Term, reason: str, outcomes: Sequence[O
         return Constant(
             statement=term.statement, around=term.around, value=term.value, outcome=outcome
         )
-    if not reason and is_density(term.expression) and not term.is_negative:
-        prior = _distribution(dependence, term)
-        reason = _doubt_about_distribution(dependence, prior, outcomes, names)
-    elif not reason:
+    if reason:
+        return Opaque(statement=term.statement, around=term.around, reason=reason)
+    if is_density(term.expression) and not term.is_negative:
+        prior, doubt = _distribution(dependence, term), doubts.about_distribution(term)
+    else:
         name = _name(dependence, term.expression)
         prior = Prior(statement=term.statement, around=term.around, name=name, value=term.value)
-        reason = dependence.doubt_about_prior([term.value, *flow.guards(term.around)], names)
-    return Opaque(statement=term.statement, around=term.around, reason=reason) if reason else prior
+        doubt = doubts.about_handwritten(term)
+    if doubt is None:
+        return prior
+    return Opaque(
+        statement=term.statement, around=term.around, reason=doubt.reason, advice=doubt.advice
+    )
 
 
 def _name(dependence: Dependence, subject: Expression) -> str:
@@ -162,35 +174,3 @@ def _distribution(dependence: Dependence, term: Term) -> Prior:
     if normaliser:
         law = replace(law, lower=None, upper=None)
     return replace(prior, subject=subject, law=law) if is_plain else prior
-
-
-def _doubt_about_distribution(
-    dependence: Dependence, prior: Prior, outcomes: Sequence[Outcome], names: set[str]
-) -> str:
-    law = prior.law
-    if law is None or prior.subject is None:
-        return ""
-    if dependence.reads_values_of(law.arguments, names):
-        return "a parameter's distribution depends on the observations, so it may be a likelihood"
-    arrays = filter(
-        dependence.is_array, set().union(*map(flow.containers, law.arguments)) & dependence.fixed
-    )
-    for name in sorted(arrays) if law.is_own else ():
-        declared = dependence.graph.symbols[name].type
-        if not (
-            declared and declared.scalar == "int" and declared.upper and declared.upper.names()
-        ):
-            return f"{law.density} is given {name}, so it may be a prior or a likelihood"
-    for name in flow.containers(prior.subject):
-        declared = dependence.graph.symbols[name].type
-        for outcome in outcomes if declared and (declared.lower or declared.upper) else ():
-            is_alike = any(
-                each.law and each.law.family == law.family for each in outcome.likelihoods
-            )
-            shared = dependence.parameters_in(law.arguments) & outcome.parameters
-            if is_alike and shared and name not in outcome.parameters:
-                return (
-                    f"{as_typed(name)} seems to stand for censored observations. Give those "
-                    f"{law.family}_lccdf or {law.family}_lcdf instead"
-                )
-    return ""

@@ -4,11 +4,23 @@ from stanmagic.graph.expression_types import is_scalar, type_of
 from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.factors.kinds import Step
 from stanmagic.graph.places import Place, place_of
-from stanmagic.graph.printing import binary, call, named, number, written
+from stanmagic.graph.printing import atom, binary, call, named, number, written
 from stanmagic.graph.symbols import Graph
 from stanmagic.lang import Expression
 
 FUNCTIONS = ("log", "log2", "log10", "log1p", "logit")
+_INVERSES = {
+    "log": "exp({})",
+    "log2": "exp2({})",
+    "log10": "pow(10, {})",
+    "log1p": "expm1({})",
+    "logit": "inv_logit({})",
+    "+": "({} - {})",
+    "-": "({} + {})",
+    "from": "({1} - {0})",
+    "*": "({} / {})",
+    "/": "({} * {})",
+}
 
 
 def peeled(dependence: Dependence, node: Expression) -> tuple[Place, tuple[Step, ...]] | None:
@@ -57,6 +69,13 @@ def origin(dependence: Dependence, name: str) -> tuple[str, tuple[Step, ...]]:
         followed.add(name)
         name, steps = inner[0].variable, (*inner[1], *steps)
     return name, steps
+
+
+def undone(steps: tuple[Step, ...], value: str) -> str:
+    """Return Stan that takes a transformed value back through the steps."""
+    for step in reversed(steps):
+        value = _INVERSES[step.operation].format(value, step.operand and atom(step.operand))
+    return value
 
 
 def applied(steps: tuple[Step, ...], element: str, is_integer: bool) -> str:

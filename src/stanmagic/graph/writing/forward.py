@@ -174,6 +174,8 @@ class Forward:
             lows, highs = [one.lower, low], [one.upper, high]
             if not draw:
                 raise NotUnderstood
+            if law.known.is_periodic:
+                draw = self._turned(declared, one, draw)
             if rank:
                 held = "vector" if rank == 1 else "matrix"
                 sizes = ", ".join(map(written, place.sizes[count:]))
@@ -185,6 +187,14 @@ class Forward:
                 element = place.element(*counters, *inner)
                 out.add(f'if (!is_nan({element})) reject("It has two priors.");')
                 out.add(f"{element} = {draw}{'[' + ', '.join(inner) + ']' if inner else ''};")
+
+    def _turned(self, declared: Declaration, one: laws.OneLaw, draw: str) -> str:
+        """Return a draw of an angle that covers the declared range, and not just one period."""
+        bounds = self._bounds(declared)
+        if any(self._dependence.is_unknown(each) for each in bounds if each):
+            raise NotUnderstood
+        lower, upper = (atom(each) if each else None for each in bounds)
+        return one.turned_towards(draw, one.lower or lower, one.upper or upper)
 
     def _may_redraw(self, declared: Declaration, law: Law) -> bool:
         """Whether the bounds cut off the same share, whatever the other parameters are."""

@@ -23,6 +23,14 @@ TRUNCATED_NORMAL = """real {name}(real mu, real sigma, real low, real high) {{
   real b = std_normal_lcdf(side * (high - mu) / sigma);
   return mu + side * sigma * std_normal_log_qf(log_mix(uniform_rng(0, 1), a, b));
 }}"""
+# The same angle in any of the turns that the bounds cover. The last of them may pass `high`.
+TURNED_ANGLE = """real {name}(real angle, real low, real high) {{
+  real turn = 2 * pi();
+  if (is_inf(low) && is_inf(high)) return angle;
+  real start = is_inf(low) ? high - turn : low;
+  real turns = is_inf(high) ? 1 : ceil((high - start) / turn - 1e-9);
+  return angle - turn * floor((angle - start) / turn) + turn * floor(uniform_rng(0, turns));
+}}"""
 _RANKS = {"real": 0, "int": 0, "vector": 1, "matrix": 2}
 _NO_LOW, _NO_HIGH = "negative_infinity()", "positive_infinity()"
 
@@ -153,6 +161,13 @@ class OneLaw:
         name = f"{self.law.family}_rng"
         counts = [len(each.arguments) for each in self.out.graph.functions(name)]
         return f"{name}({', '.join(self.arguments)})" if len(self.arguments) in counts else ""
+
+    def turned_towards(self, draw: str, lower: str | None, upper: str | None) -> str:
+        """Return `draw`, moved by whole turns towards the bounds if it is an angle."""
+        if self.law.is_own or not self.law.known.is_periodic or not (lower or upper):
+            return draw
+        function = self.out.function("turned_angle_rng", TURNED_ANGLE)
+        return f"{function}({draw}, {lower or _NO_LOW}, {upper or _NO_HIGH})"
 
     def unbounded_draw(self, outcome: str = "") -> str:
         """As `draw`, but a count may be too large for Stan's integers."""

@@ -46,6 +46,7 @@ def new_groups(factors: Factors, sizes: Collection[str]) -> NewGroups:
     data.add(*(f"int {name};" for name in counts.values()))
     parameters.add(*(f"{type_text(d.type)} {given_as.get(d.name, d.name)};" for d in declared))
     contents = {
+        "functions": out.functions_block(),
         "data": data.tokens() + block_tokens(graph.program, "data"),
         "parameters": parameters.tokens(),
         "transformed parameters": [],

@@ -1,7 +1,7 @@
 """Replays one likelihood, observation by observation."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from stanmagic.graph.expression_types import is_scalar, type_of
 from stanmagic.graph.factors import Factors, Likelihood, Outcome, scales
@@ -43,7 +43,7 @@ class ObservationWriter:
         law, count = found.law, len(found.place.sizes) - found.joint_axes
         law_at = laws.hold_law(out, law, is_for_one=not count)
         shift = hold(out, found.shift, "shift") if found.shift else None
-        with out.each(found.place.sizes[:count]) as counters:
+        with out.each(found.place.sizes[:count]) as counters, self._if_due(counters):
             one = law_at(counters)
             value, back = self._value(counters), f"{shift.at(counters)} + " if shift else ""
             seen = written(found.bound) if found.bound else value
@@ -52,8 +52,9 @@ class ObservationWriter:
                 density = written(found.value)
             elif found.censoring:
                 density = one.function("lccdf" if found.censoring == "right" else "lcdf", seen)
-            self._density(counters, density, seen)
+            # In a simulation, the density is that of the value just drawn.
             self._draw_and_mean(counters, one, value, back)
+            self._density(counters, density, seen)
 
     def _draw_and_mean(self, counters: Sequence[str], one: OneLaw, value: str, back: str) -> None:
         law, out = one.law, self._out
@@ -68,6 +69,7 @@ class ObservationWriter:
         with self._writing(Quantity.REPLICATE, bool(draw)) as is_written:
             if is_written and law.is_truncated:
                 exact = one.exact_truncated_draw()
+                draw = one.turned_towards(draw, one.lower, one.upper)
                 draw = exact or laws.write_redraws(out, draw, [one.lower], [one.upper])
             elif is_written and self._outputs.is_hidden:
                 draw = one.unbounded_draw(value)
@@ -80,12 +82,13 @@ class ObservationWriter:
     def _mixture(self) -> None:
         found, out = self._likelihood, self._out
         assert found.value
-        self._density([], written(with_constants(found.value)), self._value([]))
-        for quantity in (Quantity.REPLICATE, Quantity.MEAN):
-            text = "" if found.joint_axes else self.mixtures.reduced(found, quantity)
-            with self._writing(quantity, bool(text)) as is_written:
-                if is_written:
-                    self._store(quantity, [], text)
+        with self._if_due([]):
+            for quantity in (Quantity.REPLICATE, Quantity.MEAN):
+                text = "" if found.joint_axes else self.mixtures.reduced(found, quantity)
+                with self._writing(quantity, bool(text)) as is_written:
+                    if is_written:
+                        self._store(quantity, [], text)
+            self._density([], written(with_constants(found.value)), self._value([]))
         if self._outputs.is_hidden:
             with out.block(self._outputs.when(Quantity.LAST_VALUE)):
                 mass = out.name("mass")
@@ -108,13 +111,14 @@ class ObservationWriter:
             write_statements(out, [found.statement], write_own, swap)
             out.location = found.statement.location
 
-        if self._outputs.wants(self._outcome, Quantity.LOG_LIK):
-            with out.block(self._outputs.when(*_DENSITIES)):
-                total = out.name("own_lp")
-                out.add(f"real {total} = 0;")
-                add_terms(found.place.element(), total)
-                self._density([], total, found.place.element())
-        self._add_up([], add_terms)
+        with self._if_due([]):
+            self._add_up([], add_terms)
+            if self._outputs.wants(self._outcome, Quantity.LOG_LIK):
+                with out.block(self._outputs.when(*_DENSITIES)):
+                    total = out.name("own_lp")
+                    out.add(f"real {total} = 0;")
+                    add_terms(found.place.element(), total)
+                    self._density([], total, found.place.element())
 
     def _sliced(self) -> None:
         found, out = self._likelihood, self._out
@@ -201,12 +205,15 @@ class ObservationWriter:
         )
         if one and not one.law.is_own:  # Stan's own know their support better than the data do.
             low, high = "0", None
-        first = (
-            (one and one.lower) or low or (self._outputs.first if self._outputs.is_hidden else "0")
-        )
+        first = (one and one.lower) or low or self._outputs.lowest
         return first, (one and one.upper) or high or f"{first} + {MOST_VALUES}".removeprefix("0 + ")
 
     # What all forms write
+
+    def _if_due(self, counters: Sequence[str]) -> AbstractContextManager[None]:
+        found = self._likelihood
+        indexes = found.place.at(*counters, *["1"] * found.joint_axes)
+        return self._out.block(self._outputs.if_due(self._outcome, indexes))
 
     def _value(self, counters: Sequence[str]) -> str:
         found = self._likelihood

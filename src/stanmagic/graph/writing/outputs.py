@@ -101,6 +101,15 @@ class Outputs:
         self.switch, self.block = out.name(SWITCH), out.name(BLOCK)
         self.first = out.name(FIRST)
 
+    @property
+    def lowest(self) -> str:
+        """Where counting starts for an integer that declares no bound."""
+        return self.first if self.is_hidden else "0"
+
+    def if_due(self, outcome: Outcome, indexes: Sequence[str]) -> str | None:
+        """Return the header of any `if` around all that is written for one observation."""
+        return None
+
     def variable(self, outcome: Outcome, quantity: Quantity) -> str:
         return self._out.name(f"stanmagic_derived_{outcome.name}")
 

@@ -37,11 +37,13 @@ def forward(factors: Factors) -> Program | None:
 
     When run, it may still find that it cannot go on, and then it rejects.
     """
+    out = Lines(factors.graph)
     try:
-        tokens = Forward(Lines(factors.graph), factors).lines().tokens()
+        tokens = Forward(out, factors).lines().tokens()
     except (NotUnderstood, CycleError):
         return None
     program = factors.graph.program
     tokens += block_tokens(program, "transformed parameters")
     emptied = dict.fromkeys(("parameters", "transformed parameters", "model"), ())
-    return assembled(program, {**emptied, "generated quantities": tokens})
+    written_blocks = {"functions": out.functions_block(), "generated quantities": tokens}
+    return assembled(program, {**emptied, **written_blocks})

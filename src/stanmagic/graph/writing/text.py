@@ -80,6 +80,12 @@ class Lines:
         self.functions[name] = definition.format(name=name)
         return name
 
+    def functions_block(self) -> list[Token]:
+        """Return the functions that these lines need, followed by the user's."""
+        lines = Lines(self.graph)
+        lines.add(*"\n".join(self.functions.values()).splitlines())
+        return lines.tokens() + block_tokens(self.graph.program, "functions")
+
     def tokens(self) -> list[Token]:
         return [t._replace(location=at) for text, at in self._lines for t in scan(text).tokens[:-1]]
 
