@@ -8,7 +8,9 @@ import subprocess
 import pytest
 
 from stanmagic.engine.build import start
+from stanmagic.errors import CompileError
 from stanmagic.lang import read_program
+from stanmagic.model import Model
 
 SOURCE = """
 functions {
@@ -95,3 +97,12 @@ def test_functions_of_integers_are_not_rounded(tmp_path):
     assert [draw["logs.1"], draw["logs.2"]] == pytest.approx([math.log(2), math.log(3)])
     assert [draw["rounded.1"], draw["rounded.2"]] == pytest.approx([math.sqrt(12.5), 1 / 3])
     assert not draw["rounded.3"].is_integer()
+
+
+def test_an_old_density_that_stan_now_has_is_not_passed_over():
+    old = """functions { real loglogistic_log(real y, real a, real b) { return -a * y / b; } }
+    parameters { real<lower=0> y; } model { y ~ loglogistic(1, 2); }"""
+    with pytest.raises(CompileError, match=r"(?s)line 2.*call it my_loglogistic_log"):
+        Model(old)
+    advised = Model(old.replace("loglogistic", "my_loglogistic")).code
+    assert "real my_loglogistic_lpdf(" in advised and "~ my_loglogistic(1, 2)" in advised

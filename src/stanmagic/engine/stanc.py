@@ -10,6 +10,7 @@ from typing import NamedTuple
 from stanmagic.engine import platforms, processes, toolchain
 from stanmagic.errors import CompileError, ToolchainError, did_you_mean
 from stanmagic.lang import Location, Program, library
+from stanmagic.lang.shadowed import refuse_shadowed_densities
 
 SOURCE_NAME = "model.stan"
 _PLACE = re.compile(
@@ -48,6 +49,7 @@ def _accepts(text: str, _stanc: Path) -> bool:
 
 def check(program: Program, pedantic: bool = False) -> tuple[str, ...]:
     """Return stanc's warnings, or raise its error, at the lines that the user typed."""
+    refuse_shadowed_densities(program)
     options = ["--warn-pedantic"] if pedantic else []
     with processes.scratch() as folder:
         code, output = translate(program.plain.text, folder, *options)
