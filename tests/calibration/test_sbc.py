@@ -176,3 +176,11 @@ def test_an_outcome_that_is_not_simulated_is_refused(calibrate, design):
         calibrate(generate, [design | {"y": Y}])
     with pytest.raises(DataError, match="The generator yields alpha, y_sim"):
         calibrate(generate)
+
+
+def test_chains_that_mix_slowly_are_not_blamed_on_the_program(calibrate):
+    slow = {"n_sims": 60, "iter_warmup": 1000, "max_treedepth": 1, "adapt_delta": 0.99}
+    first = calibrate(iter_sampling=40, thin_ranks=1, **slow)
+    assert not first.ok and not first.miscalibrated
+    factor = int(re.search(r"--iter-sampling and --thin-ranks by (\d+)", first.verdict)[1])
+    assert calibrate(iter_sampling=40 * factor, thin_ranks=factor, **slow).ok

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,8 @@ COLUMNS = (
     *("shrinkage", "r_hat", "ess_bulk", "ess_tail", *_OF_THE_FIT),
 )
 _FEW_TRIALS = 100
+_FEWEST_EFFECTIVE = 0.5  # A typical fit's ESS, as a share of the draws that it is ranked among.
+_SLOW = "mixes too slowly"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,13 +108,25 @@ class CalibrationRecord:
     @cached_property
     def _tests(self) -> pd.DataFrame:
         rows, top, alpha = [], self.L, self.alpha
-        for ranks in self.ranks.values():
+        for name, ranks in self.ranks.items():
             found = uniformity.log_gamma(ranks, top)
             limit = uniformity.log_threshold(len(ranks), top, alpha)
             problem = uniformity.direction(ranks, top) if found < limit else ""
+            # Ranks among draws that are not independent pile up at both ends in any program.
+            if problem == "too narrow" and self._median_ess[name] < _FEWEST_EFFECTIVE * top:
+                problem = _SLOW
             rows.append((len(ranks), found, limit, problem))
         columns = ["n", "log_gamma", "threshold", "problem"]
         return pd.DataFrame(rows, pd.Index(list(self.ranks), name="parameter"), columns)
+
+    @cached_property
+    def _median_ess(self) -> pd.Series[float]:
+        return self._rows.groupby("parameter")["ess_bulk"].median()
+
+    @property
+    def _too_slow(self) -> list[str]:
+        """The quantities whose chains mix too slowly for their failed test to mean anything."""
+        return [str(name) for name, problem in self._tests["problem"].items() if problem == _SLOW]
 
     def summary(self) -> pd.DataFrame:
         """A row for each quantity. It fails when `log_gamma` is under `threshold`."""
@@ -126,13 +141,14 @@ class CalibrationRecord:
         """The quantities that fail, worst first, by what is wrong with their posterior."""
         found: dict[str, list[str]] = {}
         for name, problem in self._tests.sort_values("log_gamma")["problem"].items():
-            if problem:
+            if problem not in ("", _SLOW):
                 found.setdefault(problem, []).append(str(name))
         return found
 
     @property
     def miscalibrated(self) -> list[str]:
-        return [str(name) for name, problem in self._tests["problem"].items() if problem]
+        problems = self._tests["problem"].items()
+        return [str(name) for name, problem in problems if problem not in ("", _SLOW)]
 
     @property
     def fits(self) -> pd.DataFrame:
@@ -153,7 +169,7 @@ class CalibrationRecord:
         if self.miscalibrated:
             return "fail"
         is_finished = self.is_plan_known and self.n_ranked == self.n_sims
-        return "pass" if self.ranks and is_finished else "warn"
+        return "pass" if self.ranks and is_finished and not self._too_slow else "warn"
 
     @property
     def ok(self) -> bool:
@@ -165,6 +181,12 @@ class CalibrationRecord:
         if self.miscalibrated:
             ways = (f"{way} for {few(names)}" for way, names in self.directions.items())
             return f"Miscalibrated. The posterior is {'; '.join(ways)}."
+        if slow := self._too_slow:
+            factor = math.ceil(2 * self.L / self._median_ess[slow].min())
+            return (
+                f"No verdict: the chains mix too slowly to rank {few(slow)}, whose posterior looks "
+                f"too narrow. Multiply both --iter-sampling and --thin-ranks by {factor}."
+            )
         if not self.ranks:
             return "No verdict: nothing that varies was ranked."
         if failed := len(self.failures):
