@@ -70,7 +70,8 @@ def test_a_row_is_not_moved_out_of_its_nest(batches):
     fit = stanmagic.glm("y ~ x + (1 | day/batch)", rows, seed=1, preset="quick")
     with pytest.raises(StanError, match="Setting day for every row"):
         fit.effect("day")
-    assert len(fit.contrast(x=(0, 1), by="day").to_frame()) == 4
+    by_day = fit.contrast(x=(0, 1), by="day").to_frame()["mean"]
+    assert np.allclose(by_day, [float(fit["b"].mean())] * 4)
 
 
 @pytest.mark.once

@@ -28,6 +28,7 @@ def rows():
     ("formula", "family", "cause"),
     [
         ("prop(wins, tries) ~ noise", "binomial", "tries moves its mean with no coefficient"),
+        ("prop(of_ten, ten) ~ noise + offset(x)", "binomial", r"x\)? moves its mean"),
         ("events ~ noise + offset(log(time))", "poisson", r"log\(time\).* moves its mean"),
         ("spread ~ noise + (1 | id)", "poisson", r"a parameter for nearly every row \(z_id\)"),
     ],
@@ -41,6 +42,12 @@ def test_variance_that_no_predictor_explains_is_refused(
         glm(formula, rows, family, **options).r2()
 
 
+def test_an_exposure_in_a_program_is_found_by_trying_it(model, rows, short):
+    df = rows.assign(county=np.arange(120) % 12 + 1, u=np.arange(120) % 12 / 12, v=0.0)
+    with pytest.raises(StanError, match="time moves its mean with no coefficient"):
+        model("rates").sample(df, **short).r2()
+
+
 def test_the_comparison_that_is_advised_tells_a_predictor_from_noise(rows, short):
     fit, other, noisy = (
         glm(f"events ~ {terms} + offset(log(time))", rows, "poisson", **short)
@@ -48,8 +55,8 @@ def test_the_comparison_that_is_advised_tells_a_predictor_from_noise(rows, short
     )
     with pytest.raises(StanError, match=r"stanmagic\.compare"):
         fit.r2()
-    assert "with" in repr(stanmagic.compare({"with": fit, "without": other}))
-    assert fit.loo().elpd > other.loo().elpd + 20 > noisy.loo().elpd
+    real, idle = (stanmagic.compare({"with": each, "without": other}) for each in (fit, noisy))
+    assert real.verdict.startswith("with predicts") and not idle.verdict.startswith("with predicts")
 
 
 def test_means_that_vary_more_than_they_predict_are_refused(short):

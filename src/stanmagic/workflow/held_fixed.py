@@ -29,7 +29,8 @@ class HeldFixed:
         self._predictors, self._varied, self._fixed = predictors, varied, fixed
         self._weights = predictors.weights[predictors.rows]
         self._columns = {
-            name: column.iloc[predictors.rows] for name, column in predictors.columns_read().items()
+            name: column.iloc[predictors.rows]
+            for name, column in predictors.columns_read([*varied, *fixed]).items()
         }
         self._held = {n: c for n, c in self._columns.items() if n not in varied}
 
@@ -101,8 +102,6 @@ class HeldFixed:
         if all(each in self._predictors.sizes for each in followers):
             pairs = ", ".join(f'"{each}": (from, to)' for each in [name, *followers])
             advice.append(f"To change them together, write fit.contrast({{{pairs}}}).")
-        else:
-            advice.append("To change them together, give fit.expected() a dict with each of them.")
         return " ".join([problem, *advice])
 
     def description(self) -> list[str]:

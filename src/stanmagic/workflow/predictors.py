@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stanmagic.data.encoder import Recipe
 from stanmagic.data.fitted_columns import Series, columns_of
 from stanmagic.data.labels import find_labels, to_label
 from stanmagic.data.readings import Unrepeatable
@@ -22,7 +23,7 @@ from stanmagic.graph import flow, priors
 from stanmagic.graph.factors import Factors, Outcome
 from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.hierarchy import is_group_level
-from stanmagic.graph.outcomes import read_by_model
+from stanmagic.graph.outcomes import indexed_sizes, read_by_model
 from stanmagic.workflow import predictive
 from stanmagic.workflow.replicates import Replicates
 
@@ -94,12 +95,14 @@ class Predictors:
         return column.astype("category") if is_index else column
 
     def _is_index(self, variable: str) -> bool:
-        declared = self._factors.graph.symbols[variable].type
-        return bool(
-            declared
-            and declared.scalar == "int"
-            and plain_name(declared.upper) in self._fit.data.labels
-        )
+        return self._size_indexed_by(variable) in self._fit.data.labels
+
+    def _size_indexed_by(self, variable: str) -> str | None:
+        graph = self._factors.graph
+        declared = graph.symbols[variable].type
+        if not declared or declared.scalar != "int":
+            return None
+        return plain_name(declared.upper or indexed_sizes(graph).get(variable))
 
     def _unknown(self, name: str) -> str:
         recipe = self._fit.data.encoder.recipe(name)
@@ -207,14 +210,18 @@ class Predictors:
         """The data that the outcome's distribution is computed from."""
         return data_read_by(self._factors, self._outcome)
 
-    def columns_read(self) -> Series:
+    def columns_read(self, changed: Collection[str]) -> Series:
         """Return the columns that the outcome's distribution reads, with a value for each row.
 
-        A variable that came from no column goes by its name in Stan.
+        A variable that came from no column goes by its name in Stan. A group's own columns are
+        left out if the rows change their group, as those then change with it.
         """
         columns: Series = {}
         for recipe in self._recipes:
-            if recipe.sizes[0] != self.size or recipe.name not in self.data_read:
+            if recipe.name not in self.data_read:
+                continue
+            if recipe.sizes[0] != self.size:
+                columns = self._of_each_rows_group(recipe, changed) | columns
                 continue
             names, values = recipe.reading.columns, np.asarray(self._fit.data.values[recipe.name])
             columns |= {
@@ -227,6 +234,29 @@ class Predictors:
                     columns[name] = pd.Series(each, dtype="category" if is_index else float)
         return columns
 
+    def _of_each_rows_group(self, recipe: Recipe, changed: Collection[str]) -> Series:
+        places = self._places_in(recipe.sizes[0], changed) if recipe.per else None
+        if places is None or self._is_index(recipe.name):
+            return {}
+        columns = columns_of(self._fit.data, recipe.sizes[0])
+        return {
+            name: columns[name].iloc[places].reset_index(drop=True)
+            for name in recipe.reading.columns
+            if name in columns
+        }
+
+    def _places_in(self, size: str, changed: Collection[str]) -> NDArray[np.intp] | None:
+        """Return each row's group among those of `size`, through any levels in between."""
+        data = self._fit.data
+        if size == self.size:
+            return np.arange(data.values[size])
+        for recipe in (each for each in self._recipes if len(each.sizes) == 1):
+            is_index = self._size_indexed_by(recipe.name) == size and recipe.sizes[0] != size
+            if is_index and not set(recipe.reading.columns) & set(changed):
+                inner = self._places_in(recipe.sizes[0], changed)
+                return None if inner is None else np.asarray(data.values[recipe.name][inner] - 1)
+        return None
+
     def other_data_read(self, changed: Collection[str]) -> list[str]:
         """Return the columns that are read by row, but whose values the fit did not keep."""
         recipes = [r for r in self._recipes if r.sizes[0] == self.size and r.name in self.data_read]
@@ -236,7 +266,7 @@ class Predictors:
     @cached_property
     def groupings(self) -> set[str]:
         """The columns whose labels are the groups of a hierarchy."""
-        symbols, formula = self._factors.graph.symbols, self._fit.data.encoder.formula
+        formula = self._fit.data.encoder.formula
         dependence = Dependence(self._factors.graph)
         sizes = {
             size
@@ -248,8 +278,8 @@ class Predictors:
         return {
             name
             for recipe in self._recipes
-            if (declared := symbols[recipe.name].type) and self._is_index(recipe.name)
-            if formula or plain_name(declared.upper) in sizes
+            if self._is_index(recipe.name)
+            if formula or self._size_indexed_by(recipe.name) in sizes
             for name in recipe.reading.columns or (recipe.name,)
         }
 

@@ -14,6 +14,7 @@ from stanmagic.engine import run
 from stanmagic.errors import StanError
 from stanmagic.fitting.derived.running import Floats
 from stanmagic.fitting.record import FitRecord
+from stanmagic.graph import flow
 from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.stats.weighted import variance
 from stanmagic.workflow.expectation import Means, means_of
@@ -86,7 +87,7 @@ def _require_no_offset(means: Means) -> None:
     fit, outcome = means.fit, means.outcome
     replayer = fit.samples.derived.replayer
     few = replayer.at(np.unique(np.linspace(0, replayer.n_draws - 1, _TESTED_DRAWS).astype(int)))
-    before = means.of(few)
+    before, trials = means.of(few), _most_trials(means)
     read = {
         name: np.asarray(few.values[name])
         for name in sorted(data_read_by(fit.samples.derived.factors, outcome))
@@ -104,7 +105,7 @@ def _require_no_offset(means: Means) -> None:
         except StanError:  # The program ties this variable to others, so it is no plain offset.
             continue
         with np.errstate(all="ignore"):
-            changes = [link(after) - link(before) for link in links]
+            changes = [link(after / trials) - link(before / trials) for link in links]
             plain = [raised - values, np.log(raised / values)]
         if any(_is_same_in_every_draw(each, plain) for each in changes):
             raise StanError(
@@ -112,6 +113,20 @@ def _require_no_offset(means: Means) -> None:
                 "coefficient, as an offset, an exposure or a number of trials does. That alone "
                 f"would give an R² to predictors of pure noise. {_COMPARE}"
             )
+
+
+def _most_trials(means: Means) -> float:
+    """Return what turns a binomial's mean into its chance, or 1 for any other distribution."""
+    law = means.outcome.likelihoods[0].law
+    if not law or law.known.parameters[:1] != (("int", "trials"),):
+        return 1
+    trials = law.arguments[0]
+    if trials.kind == "int":
+        return float(trials.value)
+    values = means.fit.data.values
+    return max(
+        (float(np.max(values[n])) for n in flow.containers(trials) if n in values), default=1
+    )
 
 
 def _is_same_in_every_draw(change: Floats, plain: list[Floats]) -> bool:
