@@ -207,13 +207,15 @@ def test_a_transformed_outcome_is_replicated_on_both_scales(fit, data, p):
     assert "not of earnings" in fit.expected(var_name="earnings").messages
 
 
-def test_a_lagged_outcome_is_replicated_one_step_ahead(fit, data, p):
+def test_a_lagged_outcome(fit, data, p):
     y = data["series"]
     law = stats.norm(p.b * y[:-1], p.s)
     assert fit["log_lik_series"].values == approx(law.logpdf(y[1:]))
-    assert is_drawn_from(law, fit["series_rep"].values[..., 1:])
+    assert is_drawn_from(law, fit["series_rep_one_step"].values[..., 1:])
+    whole = fit["series_rep"].values
+    assert is_drawn_from(stats.norm(p.b * whole[..., :-1], p.s), whole[..., 1:])
     assert (fit["series_rep"][..., 0] == y[0]).all()
-    assert "one step ahead" in repr(fit.plot.ppc("series"))
+    assert "one step ahead" in repr(fit.plot.ppc("series_rep_one_step"))
     assert list(fit.loo("series").pointwise.index) == list(range(2, N + 1))
 
 

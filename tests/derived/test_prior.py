@@ -71,7 +71,8 @@ def test_one_flat_element_is_refused_by_name(model):
     [
         ("b ~ normal(0, 1);", "", "no prior on b"),
         ("normal(1, 2)", "normal(mean(y), 2)", "prior depends on the values of y"),
-        ("y ~ normal(a + b * x, sigma)", "a ~ normal(y, sigma)", "no likelihood to leave out"),
+        ("y ~ normal(a + b * x, sigma)", "a ~ normal(y, sigma)", "put them on the left"),
+        ("y ~ normal(a + b * x, sigma);", "", "no likelihood to leave out"),
         ("b ~ normal(0, 1);", "target += -dot_self(x - b);", "cannot be told from the likelihood"),
     ],
 )

@@ -183,6 +183,9 @@ def test_any_rewrite_of_a_random_program_is_valid_stan():
         form = rng.choice(["t{} ~ normal({}, {});", "target += cauchy_lpdf(t{} | {}, {});"])
         statement = "for (j in 1:J) " * bool(at) + form.format(at, location, scale)
         read = graph(declared, statement, "real u; real v = sqrt(s); u = 2 * m;")
+        if declared == "real t" and "x" in location + scale:  # A likelihood, written backwards.
+            assert factors_of(read).opaque
+            continue
         prior = last_prior(read, "t")
         for rewrite in filter(
             None, [noncentred(read, prior) or affine.like_its_prior(read, prior)]

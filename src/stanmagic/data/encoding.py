@@ -136,7 +136,8 @@ class Rows:
             if each.reading != Columns((each.name,))
             for column in each.reading.columns
         }
-        if names & changed and names <= {c for each in recipes for c in each.reading.columns}:
+        columns = {column for each in recipes for column in each.reading.columns}
+        if names & changed and names <= columns - set(self.by_group):
             return True
         for name in sorted(filter(self._is_also_a_column, names)):
             raise DataError(
