@@ -81,6 +81,28 @@ def test_many_rows_with_unequal_weights(model, short, draws, monkeypatch):
     assert np.sqrt((errors**2).mean(axis=0)).max() < 0.25
 
 
+def test_a_few_rows_that_sway_the_average_are_all_in_the_sample(draws, monkeypatch):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"x": rng.uniform(0, 2, 6000), "z": rng.normal(size=6000), "time": 1})
+    df["rare"] = (df.index < 6) * 1
+    df["y"] = rng.poisson(np.exp(0.3 * df.x + 0.5 * df.z + df.rare * (4 + df.x)))
+    formula = "y ~ x * rare + z + offset(log(time))"
+    fit = glm(formula, df, "poisson", method="laplace", draws=200, seed=1)
+    monkeypatch.setattr(averaging, "MOST_EXACT_COST", 0)
+    effect = fit.effect("x")
+    a, x, rare, z, both = (
+        draws(fit, name) for name in ("Intercept", "b[x]", "b[rare]", "b[z]", "b[x:rare]")
+    )
+    exact = np.transpose(
+        [
+            np.exp(a + x * at + z * df.z.values + (rare + both * at) * df.rare.values).mean(axis=1)
+            for at in effect.draws["x"].values
+        ]
+    )
+    errors = (effect.draws.values.reshape(exact.shape) - exact) / exact.std(axis=0)
+    assert "measured error" in repr(effect) and np.sqrt((errors**2).mean(axis=0)).max() < 0.25
+
+
 @pytest.fixture(scope="module")
 def towns():
     rng = np.random.default_rng(0)

@@ -6,13 +6,15 @@ much error is left.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from stanmagic.fitting.derived.running import Floats
 from stanmagic.workflow.sample_errors import SampleErrors
-from stanmagic.workflow.scenarios import Places, Scenario, ScenarioRunner, WeightedRows
+from stanmagic.workflow.scenarios import Scenario, ScenarioRunner
+from stanmagic.workflow.weighted_rows import Places, WeightedRows
 
 MOST_EXACT_COST = 100_000_000  # In ScenarioRunner.cost's units. It takes about a second.
 MOST_ERROR = 0.1  # In each draw, as a share of the answer's sd.
@@ -30,8 +32,8 @@ class Averager:
         draws: Places,
         seed: int,
     ) -> None:
-        self._runner, self._settings, self._seed = runner, settings, seed
-        self._subsets = [runner.merged(places) for places in subsets]
+        self._runner, self._settings, rng = runner, settings, np.random.default_rng(seed)
+        self._subsets = [runner.merged(rng.permutation(places)) for places in subsets]
         self.draws, self.can_stack = draws, runner.can_stack
         self.most_rows = max(map(len, self._subsets))  # In one subset, after merging equal rows.
         self.is_exact = True  # Until an average has used a sample of the rows.
@@ -55,46 +57,60 @@ class Averager:
         """Return what `at` does, from a sample of the rows and with no measure of its error."""
         draws = self.draws[some_draws]
         return self._by_subset(
-            scenarios, lambda rows, every: self._runner.average(rows.sample(n_rows), every, draws)
+            scenarios,
+            lambda at, every: self._runner.average(self._subsets[at].sample(n_rows), every, draws),
         )
 
     def _by_subset(
         self,
         scenarios: Sequence[Scenario],
-        average: Callable[[WeightedRows, Sequence[Scenario]], Floats],
+        average: Callable[[int, Sequence[Scenario]], Floats],
     ) -> Floats:
         every = [scenario | setting for scenario in scenarios for setting in self._settings]
-        values = np.stack([average(rows, every) for rows in self._subsets], axis=2)
+        values = np.stack([average(at, every) for at in range(len(self._subsets))], axis=2)
         return values.reshape(len(values), len(scenarios), len(self._settings), *values.shape[2:])
 
     def _precise(
         self,
-        rows: WeightedRows,
+        subset: int,
         scenarios: Sequence[Scenario],
         answer: Callable[[Floats], Floats] = np.asarray,
         is_curve: bool = False,
     ) -> Floats:
-        """Average over `rows`. `answer` turns the averages into what has to be precise."""
+        """Average over one subset. `answer` turns the averages into what has to be precise."""
         runner, draws, count = self._runner, self.draws, _FIRST_SAMPLE
+        rows = self._subsets[subset]
         is_slow = runner.cost(rows) * len(scenarios) * len(draws) > MOST_EXACT_COST
         if is_slow and len(draws) > _EXACT_DRAWS and count < len(rows):
             few = np.linspace(0, len(draws) - 1, _EXACT_DRAWS).astype(int)
-            order = np.random.default_rng(self._seed).permutation(len(rows))
-            shuffled = WeightedRows(rows.places[order], rows.weights[order])
-            measured = SampleErrors(runner, shuffled, scenarios, draws[few])
+            measured = SampleErrors(runner, rows, scenarios, draws[few])
             while count < len(rows):
-                values = runner.average(shuffled.sample(count), scenarios, draws)
+                sample = rows.sample(count)
+                values = runner.average(sample, scenarios, draws)
                 allowed = MOST_ERROR * _spread(answer(values))
                 if is_curve:
-                    errors = measured.along_a_curve(values[few], allowed)
+                    errors = measured.along_a_curve(sample, values[few], allowed)
                 else:
                     errors = measured.everywhere(values[few])
                 values = values - errors.mean(axis=0)
                 if (answer(errors).std(axis=0, ddof=1) <= allowed).all():
                     self.is_exact = False
                     return np.asarray(values)
-                count *= _GROWTH
+                if rows.influence is None:
+                    rows = self._subsets[subset] = self._with_influence(rows, scenarios, draws[few])
+                else:
+                    count *= _GROWTH
         return runner.average(rows, scenarios, draws)
+
+    def _with_influence(
+        self, rows: WeightedRows, scenarios: Sequence[Scenario], draws: Places
+    ) -> WeightedRows:
+        """Find the rows that sway the first, middle or last scenario, for samples to favour."""
+        tried = [scenarios[at] for at in sorted({0, len(scenarios) // 2, len(scenarios) - 1})]
+        spreads = np.moveaxis(self._runner.each_row(rows.places, tried, draws).std(axis=0), 1, 0)
+        spreads = spreads.reshape(len(rows), -1)
+        relative = spreads / (spreads.mean(axis=0) + np.finfo(float).tiny)
+        return replace(rows, influence=relative.max(axis=1))
 
 
 def _spread(values: Floats) -> Floats:

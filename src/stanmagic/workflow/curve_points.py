@@ -84,7 +84,8 @@ class _Explorer:
 
     def refined(self, trace: Trace, allows_fractions: bool) -> Trace:
         """Add the points that a few rows' curve needs, and use more rows until those suffice."""
-        n_rows = _PROBE_ROWS
+        # Where each point takes a run of Stan, more rows cost less than a second search.
+        n_rows = _PROBE_ROWS if self._averager.can_stack else _PROBE_ROWS * _GROWTH**2
         while True:
             tolerance = Tolerance(trace)
             rough = self._needed(trace.x, tolerance, n_rows, allows_fractions)

@@ -24,8 +24,9 @@ from stanmagic.workflow.curve_points import CurvePoints
 from stanmagic.workflow.expectation import Means, means_of
 from stanmagic.workflow.held_fixed import HeldFixed
 from stanmagic.workflow.predictors import Predictors
-from stanmagic.workflow.scenarios import Places, ScenarioRunner
+from stanmagic.workflow.scenarios import ScenarioRunner
 from stanmagic.workflow.tables import described
+from stanmagic.workflow.weighted_rows import Places
 
 NOT_CAUSAL = "This describes the model. It is not a claim about cause and effect."
 CURVE_DRAWS = 1000

@@ -12,7 +12,7 @@ from stanmagic.fitting.derived.running import Floats
 from stanmagic.stats.weighted import systematic_sample
 from stanmagic.workflow import precomputed
 from stanmagic.workflow.predictors import Predictors
-from stanmagic.workflow.scenarios import Places
+from stanmagic.workflow.weighted_rows import Places
 
 _MOST_LABELS = 12  # A column with more is not expanded into a 0/1 column for each.
 _ROWS_COMPARED, _MOST_COMPARED_COLUMNS = 2000, 200

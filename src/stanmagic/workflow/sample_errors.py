@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from stanmagic.fitting.derived.running import Floats
-from stanmagic.workflow.scenarios import Places, Scenario, ScenarioRunner, WeightedRows
+from stanmagic.workflow.scenarios import Scenario, ScenarioRunner
+from stanmagic.workflow.weighted_rows import Places, WeightedRows
 
 _ROWS_FOR_SHAPES = 64
 _CONFIRMATIONS = 2
@@ -28,14 +29,15 @@ class SampleErrors:
         """Return the errors of `sampled`, the sample's averages as (draw, scenario, ...)."""
         return self._errors(sampled, range(len(self._scenarios)))
 
-    def along_a_curve(self, sampled: Floats, tolerance: Floats) -> Floats:
+    def along_a_curve(self, sample: WeightedRows, sampled: Floats, tolerance: Floats) -> Floats:
         """Return the errors at every point of a curve, from those at as few points as will do.
 
         The rows' own curves are mixtures of a few shapes, and so is the error of any sample. So
         the point that is hardest to predict from the others is measured next, until the errors
-        that were predicted have proved right, to within `tolerance`, twice running.
+        that were predicted have proved right, to within `tolerance`, twice running. It
+        stops early at a point whose error varies over the draws by more than that.
         """
-        some = self._rows.sample(_ROWS_FOR_SHAPES).places
+        some = sample.places[np.linspace(0, len(sample) - 1, _ROWS_FOR_SHAPES).astype(int)]
         by_row = self._runner.each_row(some, self._scenarios, self._draws)
         shapes = _by_scenario(by_row - by_row.mean(axis=2, keepdims=True))
         scale = tolerance.reshape(len(tolerance), -1).mean(axis=1) + np.finfo(float).eps
@@ -52,6 +54,8 @@ class SampleErrors:
             unexplained = shapes - shapes[:, measured] @ mixtures
             errors = np.einsum("dm...,ms->ds...", known, mixtures)
             errors[:, measured] = known
+            if (known[:, -1].std(axis=0, ddof=1) > tolerance[point]).any():
+                break
         return errors
 
     def _errors(self, sampled: Floats, which: Sequence[int]) -> Floats:

@@ -1,7 +1,7 @@
 """Runs Stan on the fitted rows, with some columns set to chosen values, and adds up the means."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,50 +14,16 @@ from stanmagic.errors import DataError
 from stanmagic.fitting.derived import stand_ins
 from stanmagic.fitting.derived.running import Floats
 from stanmagic.graph.outcomes import read_by_model
-from stanmagic.stats.weighted import systematic_sample
 from stanmagic.workflow.expectation import Means
 from stanmagic.workflow.new_rows import basis_of
 from stanmagic.workflow.predictors import Predictors
+from stanmagic.workflow.weighted_rows import Places, WeightedRows
 
 Scenario = dict[str, Any]  # A value for each of some columns.
-Places = NDArray[np.intp]
 # These limit the memory that one run of Stan takes.
 _MOST_ROWS_IN_A_RUN, _MOST_NUMBERS_IN_A_RUN = 100_000, 8_000_000
 _FEWEST_ROWS_IN_A_RUN = 100  # A program may declare a lower bound for its number of rows.
 _COST_OF_WRITING = 15  # Stan computes about this many means in the time that it writes one.
-
-
-@dataclass(frozen=True, eq=False)
-class WeightedRows:
-    places: Places  # Among the fitted rows.
-    weights: Floats
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def sample(self, count: int) -> "WeightedRows":
-        """Return `count` rows of equal weight that stand for these, or all if there are no more."""
-        if len(self) <= count:
-            return self
-        return WeightedRows(self.places[systematic_sample(self.weights, count)], np.ones(count))
-
-    def in_blocks(self) -> list[tuple[Places, Floats]]:
-        """Split the rows into blocks of one size and one weight each, and the rows left over.
-
-        Each part is its places, as (block, row), and the weight of a row in each block.
-        """
-        order = np.argsort(self.weights, kind="stable")
-        places, weights = self.places[order], self.weights[order]
-        _, starts, counts = np.unique(weights, return_index=True, return_counts=True)
-        sizes = np.union1d(counts, 2 ** np.arange(12)).tolist()
-        size = min(sizes, key=lambda each: (counts // each + counts % each).sum())
-        ranks = np.arange(len(places)) - np.repeat(starts, counts)
-        is_in_block = ranks < np.repeat(counts - counts % size, counts)
-        parts = [
-            (places[is_in_block].reshape(-1, size), weights[is_in_block][::size]),
-            (places[~is_in_block].reshape(-1, 1), weights[~is_in_block]),
-        ]
-        return [part for part in parts if part[0].size]
 
 
 class ScenarioRunner:
@@ -135,7 +101,7 @@ class ScenarioRunner:
         return np.asarray(totals / rows.weights.sum())
 
     def each_row(self, places: Places, scenarios: Sequence[Scenario], draws: Places) -> Floats:
-        """Return a few rows' means as (draw, scenario, row), and then any categories."""
+        """Return each row's mean as (draw, scenario, row), and then any categories."""
         batches = self._batches(scenarios, _MOST_ROWS_IN_A_RUN // len(places))
         return np.concatenate([self._run(places[:, None], b, draws) for b in batches], axis=1)
 
