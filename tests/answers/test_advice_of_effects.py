@@ -8,6 +8,8 @@ from pytest import approx
 from stanmagic import StanError, glm
 from stanmagic.workflow import effects
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def df():

@@ -11,6 +11,8 @@ from scipy.special import expit
 from stanmagic import glm
 from stanmagic.workflow import averaging
 
+pytestmark = pytest.mark.once
+
 
 def weighted_rows(rng, count):
     rows = pd.DataFrame(rng.normal(size=(count, 5)), columns=["x", "z", "m", "y", "only"])

@@ -10,6 +10,8 @@ from pytest import approx
 from stanmagic import StanError, glm
 from stanmagic.workflow import curves
 
+pytestmark = pytest.mark.once
+
 RNG = np.random.default_rng(0)
 EVEN, SKEWED = np.arange(120), RNG.lognormal(0, 3, 200)
 SHAPES = {

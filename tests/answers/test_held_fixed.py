@@ -9,6 +9,8 @@ from scipy.interpolate import BSpline
 from stanmagic import StanError, glm
 from stanmagic.workflow import precomputed
 
+pytestmark = pytest.mark.once
+
 
 def spline_basis(x):
     knots = np.r_[[x.min()] * 3, np.quantile(x, [0, 0.3, 0.7, 1]), [x.max()] * 3]

@@ -8,6 +8,8 @@ from pytest import approx
 import stanmagic
 from stanmagic import StanError, glm
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def rows():
