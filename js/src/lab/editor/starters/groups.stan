@@ -1,20 +1,30 @@
-// The priors suit measurements of about -10 to 10. Change them to suit yours.
+// The priors are for standardised values (_z), so they are weak in any units.
 data {
-  int<lower=0> N;
+  int<lower=2> N;
   int<lower=1> J;
   array[N] int<lower=1, upper=J> group;
   vector[N] y;
 }
+transformed data {
+  real y_mean = mean(y);
+  real y_sd = sd(y);
+}
 parameters {
-  real mu;
-  real<lower=0> tau;
-  real<lower=0> sigma;
-  vector[J] theta;
+  real mu_z;
+  real<lower=0> tau_z;
+  real<lower=0> sigma_z;
+  vector[J] theta_z;
+}
+transformed parameters {
+  real mu = y_mean + y_sd * mu_z;
+  real tau = y_sd * tau_z;
+  real sigma = y_sd * sigma_z;
+  vector[J] theta = y_mean + y_sd * theta_z;
 }
 model {
-  mu ~ normal(0, 10);
-  tau ~ lognormal(0, 1);  // groups differ by about 0.1 to 10
-  sigma ~ normal(0, 5);
-  theta ~ normal(mu, tau);
+  mu_z ~ normal(0, 2.5);
+  tau_z ~ gamma(2, 2);
+  sigma_z ~ normal(0, 2.5);
+  theta_z ~ normal(mu_z, tau_z);
   y ~ normal(theta[group], sigma);
 }

@@ -1,17 +1,28 @@
-// The priors suit x and y of about -10 to 10. Change them to suit yours.
+// The priors are for standardised values (_z), so they are weak in any units.
 data {
-  int<lower=0> N;
+  int<lower=2> N;
   vector[N] x;
   vector[N] y;
 }
+transformed data {
+  real x_mean = mean(x);
+  real x_sd = sd(x);
+  real y_mean = mean(y);
+  real y_sd = sd(y);
+}
 parameters {
-  real alpha;
-  real beta;
-  real<lower=0> sigma;
+  real alpha_z;
+  real beta_z;
+  real<lower=0> sigma_z;
+}
+transformed parameters {
+  real beta = y_sd / x_sd * beta_z;
+  real alpha = y_mean + y_sd * alpha_z - beta * x_mean;
+  real sigma = y_sd * sigma_z;
 }
 model {
-  alpha ~ normal(0, 10);
-  beta ~ normal(0, 5);
-  sigma ~ normal(0, 5);
+  alpha_z ~ normal(0, 2.5);
+  beta_z ~ normal(0, 2.5);
+  sigma_z ~ normal(0, 2.5);
   y ~ normal(alpha + beta * x, sigma);
 }

@@ -1,15 +1,23 @@
-// The priors suit an x of about -2 to 2. Standardise yours, or change them.
+// The priors are for a standardised x (_z), so they are weak in any units.
 data {
-  int<lower=0> N;
+  int<lower=2> N;
   vector[N] x;
   array[N] int<lower=0, upper=1> y;
 }
+transformed data {
+  real x_mean = mean(x);
+  real x_sd = sd(x);
+}
 parameters {
-  real alpha;
-  real beta;
+  real alpha_z;
+  real beta_z;
+}
+transformed parameters {
+  real beta = beta_z / x_sd;
+  real alpha = alpha_z - beta * x_mean;
 }
 model {
-  alpha ~ normal(0, 2.5);
-  beta ~ normal(0, 2.5);
+  alpha_z ~ normal(0, 2.5);
+  beta_z ~ normal(0, 2.5);
   y ~ bernoulli_logit(alpha + beta * x);
 }

@@ -1,14 +1,22 @@
-// The priors suit measurements of about -10 to 10. Change them to suit yours.
+// The priors are for standardised values (_z), so they are weak in any units.
 data {
-  int<lower=0> N;
+  int<lower=2> N;
   vector[N] y;
 }
+transformed data {
+  real y_mean = mean(y);
+  real y_sd = sd(y);
+}
 parameters {
-  real mu;
-  real<lower=0> sigma;
+  real mu_z;
+  real<lower=0> sigma_z;
+}
+transformed parameters {
+  real mu = y_mean + y_sd * mu_z;
+  real sigma = y_sd * sigma_z;
 }
 model {
-  mu ~ normal(0, 10);
-  sigma ~ normal(0, 5);
+  mu_z ~ normal(0, 2.5);
+  sigma_z ~ normal(0, 2.5);
   y ~ normal(mu, sigma);
 }
