@@ -19,10 +19,9 @@ _START_ADVICE = (
     "If both are right, give starting values with --inits."
 )
 _NO_PEAK = (
-    "The search for the most probable point got stuck (Stan's line search failed). The data may "
-    "be in very large units. Or there may be no such point: in a hierarchical model the density "
-    "can rise without end as a scale shrinks to 0. Sample with NUTS, or try other units, the "
-    "non-centred form or another seed."
+    "The search for the most probable point got stuck (Stan's line search failed). There may be "
+    "no such point: the density can keep rising as a scale shrinks to 0, or as a parameter with no "
+    "prior grows. Give every parameter a prior, and sample with NUTS."
 )
 _FAILED_WRITE = "basic_ios::clear"  # All that C++ says when a file cannot be written.
 _CRASH_ADVICE = {
