@@ -1,9 +1,10 @@
 """A regression from a formula: write the program and its data, then take the ordinary route."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from stanmagic import options
@@ -217,7 +218,21 @@ def _priors(
     for group in parsed.varying:
         sds, more = scaling.sd_priors(group, design.variables[f"Z_{group}"], scales, chosen)
         defaults, notes = defaults | sds, notes + more
+    notes += _about_centred_priors(chosen, design)
     return {name: chosen.get(name) or defaults[name] for name in results}, notes
+
+
+def _about_centred_priors(chosen: Collection[str], design: Design) -> list[str]:
+    """The summary's Intercept is not what its prior is about, unless the predictors average 0."""
+    matrix = design.variables["X"].data
+    if not len(matrix) or not (np.abs(matrix.mean(axis=0)) > 1e-8 * matrix.std(axis=0)).any():
+        return []
+    return [
+        f"Your prior for {name} applies at the predictors' means, which is {name}_centred in the "
+        f"fit. The summary's {name} is at predictors of 0, and depends on the slopes too."
+        for name in ("Intercept", "cutpoints")
+        if name in chosen
+    ]
 
 
 def _fixed_values(

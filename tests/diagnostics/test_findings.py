@@ -1,8 +1,12 @@
 """Draws are simulated here, so each cause is certain. benchmarks/findings.py uses real fits."""
 
+import re
+
 import numpy as np
 import pytest
 import xarray as xr
+from arviz_base import from_dict
+from scipy import stats
 
 import stanmagic
 from stanmagic.draws.samples import Samples
@@ -37,12 +41,27 @@ def test_a_real_funnel_is_named_with_its_cure(funnel_fit, healthy_fit):
     assert healthy_fit.checks.findings == ()
 
 
-def test_label_switching_and_sign_flips(noise):
+def test_with_no_density_to_ask_modes_are_only_described(noise):
     swapped = noise(2) + np.array([[-9, 9], [9, -9], [-9, 9], [-9, 9]])[:, None]
     (found,) = findings(None, mu=swapped, other=noise())
     assert found.kind == "multimodal" and set(found.variables) == {"mu[1]", "mu[2]"}
-    assert "label switching" in found.advice
-    assert "sign of a" in findings(None, a=swapped[..., 0])[0].advice
+    for finding in (found, *findings(None, a=swapped[..., 0])):
+        assert not re.search("label|sign|swap", finding.message + finding.advice)
+
+
+def test_a_low_place_that_is_wide_enough_has_mass(noise):
+    """Two normals in 40 dimensions, of which the fourth chain has the wider."""
+    sd = np.array([1, 1, 1, 3])[:, None]
+    x = (noise(40) + 20 * (sd > 1)[..., None]) * sd[..., None]
+    own = stats.norm.logpdf(x, 60 * (sd > 1)[..., None], sd[..., None]).sum(axis=2)
+
+    def kinds(log_weight):
+        lp = own + log_weight * (sd > 1)
+        tree = from_dict({"posterior": {"x": x}, "sample_stats": {"lp": lp}})
+        return [finding.kind for finding in stanmagic.check(tree).findings]
+
+    assert own[0].mean() - own[3].mean() > 40
+    assert kinds(0) == ["multimodal"] and kinds(-60) == ["stuck"]
 
 
 def test_chains_that_only_drift_are_not_modes(noise):

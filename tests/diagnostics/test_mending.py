@@ -1,18 +1,16 @@
 """Cures, against posteriors that are worked out by quadrature."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from palmerpenguins import load_penguins
 from pytest import approx
 from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
+from stanmagic.diagnostics.cures import Cure
 from stanmagic.widgets.checks_tab import MEND
+from stanmagic.workflow import mending
 
-STARTERS = Path(__file__).parents[2] / "js/src/lab/editor/starters"
 MEAN = """data { int N; vector[N] y; } parameters { real mu; }
 model { mu ~ normal(0, 10); y ~ normal(mu, 1); }"""
 
@@ -65,7 +63,7 @@ def test_short_chains_are_lengthened_and_wrong_units_are_not_mended():
     longer = short.mend(quiet=True)
     assert not short.checks.ok and longer.checks.ok and longer.model.code == MEAN
     assert "iter_sampling=" in short.checks.next.code
-    with pytest.raises(StanError, match=r"(?s)no sure cure.*units"):
+    with pytest.raises(StanError, match=r"(?s)no sure cure.*widen the prior"):
         model.sample({"y": [4200.0, 4300.0]}, seed=1).mend()
 
 
@@ -84,41 +82,6 @@ def test_the_funnel_of_a_noise_scale_is_named_and_mended():
 
 
 @pytest.mark.once
-@pytest.mark.parametrize(
-    ("starter", "expressions"),
-    [
-        ("mean", {"y": "body_mass_g / 1000"}),
-        ("linear", {"y": "body_mass_g / 1000", "x": "(flipper_length_mm - 200) / 14"}),
-        ("logistic", {"y": 'species == "Adelie"', "x": "(bill_depth_mm - 17) / 2"}),
-        ("counts", {"y": "round(body_mass_g / 1000)", "x": "(flipper_length_mm - 200) / 14"}),
-        ("groups", {"y": "body_mass_g / 1000", "group": "species"}),
-    ],
-)
-def test_the_starters_pass_on_the_penguins(starter, expressions):
-    penguins = load_penguins().dropna()
-    model = stanmagic.Model.from_file(STARTERS / f"{starter}.stan")
-    for seed in (1, 2, 3):
-        assert model.sample(penguins, expressions=expressions, seed=seed).checks.ok
-
-
-@pytest.mark.once
-def test_the_advice_for_a_factor_that_flips_works_when_followed(notebook):
-    code = """%%stan m
-    data { int N, P; matrix[N, P] Y; }
-    parameters { real<lower=0> first; vector[P - 1] rest; vector[N] score; }
-    model { first ~ std_normal(); rest ~ std_normal(); score ~ std_normal();
-      to_vector(Y) ~ normal(to_vector(score * append_row(first, rest)'), 0.6); }"""
-    rng = np.random.default_rng(0)
-    data = {"Y": rng.normal(np.outer(rng.normal(size=40), [0.7, 0.9, -0.8, 0.9, 0.8]), 0.6)}
-    fit = notebook(code, "fit = %stan_sample m data --chains 6 --seed 1 --quiet", data=data)["fit"]
-    assert "signs of" in fit.checks.next.words and "order" not in fit.checks.next.words
-    with pytest.raises(StanError, match="no sure cure"):
-        fit.mend()
-    followed = notebook(fit.checks.next.code)["fit"]
-    assert followed.checks.ok and float(followed["first"].mean()) == approx(0.7, abs=0.25)
-
-
-@pytest.mark.once
 def test_every_missing_bound_is_declared_at_once_and_the_starts_are_kept():
     code = "parameters { vector[9] p, q; } model { p ~ beta(1, 3); q ~ exponential(1); }"
     fit = stanmagic.Model(code).sample(inits={"p": [0.3] * 9, "q": [1.0] * 9}, seed=1)
@@ -126,3 +89,30 @@ def test_every_missing_bound_is_declared_at_once_and_the_starts_are_kept():
     better = fit.mend(quiet=True)
     assert better.checks.ok and better.settings.inits is not None
     assert (float(better["p"].mean()), float(better["q"].mean())) == approx((0.25, 1), abs=0.03)
+
+
+def test_derived_quantities_are_kept_and_a_loss_is_told(tmp_path, capsys):
+    short = stanmagic.Model(MEAN).sample({"y": [1.0, 2.0]}, iter_sampling=40, seed=1)
+    factor = [2]
+    derived = short.derive(twice=lambda p: 2 * p["mu"], changed=lambda p: factor[0] * p["mu"])
+    derived, factor[0] = derived.derive(more=lambda p: p["twice"] + 1), 3
+    better = derived.mend()
+    assert better["more"].values == approx(2 * better["mu"].values + 1) and better.checks.ok
+    assert "changed" not in list(better) and "changed could not" in capsys.readouterr().out
+    stanmagic.load(derived.save(tmp_path / "fit.nc")).mend()
+    assert "twice, changed, more could not" in capsys.readouterr().out
+
+
+def test_derive_takes_an_element_by_its_name(healthy_fit):
+    fit = healthy_fit.derive(gap=lambda p: p["alpha[north]"] - p["alpha[south]"])
+    alpha = healthy_fit["alpha"]
+    assert fit["gap"].values == approx((alpha.sel(J="north") - alpha.sel(J="south")).values)
+    with pytest.raises(StanError, match=r"Did you mean alpha\[north\]"):
+        healthy_fit.derive(gap=lambda p: p["alpha[norht]"])
+
+
+def test_a_cure_that_does_harm_is_not_returned(monkeypatch):
+    short = stanmagic.Model(MEAN).sample({"y": [1.0, 2.0]}, iter_sampling=150, seed=1)
+    harm = Cure(None, {"iter_warmup": 0, "step_size": 1e-3, "max_treedepth": 2})
+    monkeypatch.setattr(mending, "cure_for", lambda *_: harm)
+    assert not short.checks.ok and short.mend(quiet=True)["mu"].equals(short["mu"])

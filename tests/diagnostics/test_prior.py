@@ -59,7 +59,7 @@ def test_it_warns_of_a_posterior_far_out_in_its_prior(declared, statement, centr
     checks = stanmagic.check(samples(declared, statement, np.array(centre), width))
     assert checks["prior"].status == ("warn" if words else "pass") and not checks.code & 12
     if words:
-        assert words in checks["prior"].message and "units" in checks.next.words
+        assert words in checks["prior"].message and checks.next.words.startswith("Widen")
         assert not checks.ok and not checks.next.can_mend
 
 

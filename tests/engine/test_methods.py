@@ -6,6 +6,7 @@ from arviz_base import from_dict
 from pytest import approx
 from scipy import stats
 from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 import stanmagic
 from stanmagic.diagnostics.approximation import smoothed_weights
@@ -142,6 +143,95 @@ def test_a_search_among_no_parameters_ends():
         "data { int K; } parameters { vector[K] b; } model { b ~ normal(0, 1); }"
     )
     assert model.sample({"K": 0}, method="optimize").checks["convergence"].status == "pass"
+
+
+def passes(model, data, **options):
+    try:
+        return not model.sample(data, **options).checks["convergence"].is_trouble
+    except stanmagic.SamplingError:
+        return False
+
+
+@pytest.fixture(scope="module")
+def logistic():
+    """With `wide`, the coefficients have a prior."""
+    return stanmagic.Model("""data { int N, K, wide; matrix[N, K] X; array[N] int y; }
+        parameters { vector[K] b; }
+        model { if (wide) b ~ normal(0, wide); y ~ bernoulli_logit(X * b); }""")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("method", ["optimize", "laplace"])
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+def test_there_is_no_mode_under_separation(logistic, method, unit):
+    rng = np.random.default_rng(1)
+    x, coin, rare = rng.normal(size=40), rng.integers(0, 2, 40), np.arange(40) < 6
+    X = np.c_[np.ones(40), unit * x, ~rare]
+    complete, quasi = {"X": X[:, :2], "y": (x > 0) * 1}, {"X": X, "y": coin | rare}
+    for data in (complete, quasi):
+        assert not any(passes(logistic, data | {"wide": 0}, method=method, seed=s) for s in (1, 2))
+    assert passes(logistic, {"X": X, "y": coin, "wide": 0}, method=method, seed=1)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("sd", [3, 1000])
+def test_a_prior_gives_separated_data_a_mode(logistic, sd):
+    x = np.random.default_rng(1).normal(size=40)
+    data = {"X": x[:, None], "y": (x > 0) * 1, "wide": sd}
+    fit = logistic.sample(data, method="optimize", seed=1)
+    mode = brentq(lambda b: (abs(x) * expit(-b * abs(x))).sum() - b / sd**2, 0, 1e4)
+    assert fit.checks.ok and fit["b"].item() == approx(mode, rel=0.01)
+
+
+@pytest.fixture(scope="module")
+def shapes():
+    """Binomial log odds, and beside them whichever trouble the data switch on."""
+    return stanmagic.Model("""data { int J, unused, pair, product, roots;
+          array[J] int k; real lean; }
+        parameters { vector[J] b; vector[unused] u; vector[pair] v; vector[product] w;
+          vector[roots] r; }
+        model { k ~ binomial_logit(20, b);
+          if (pair) target += -square(v[1] + v[2] - 1) * 50;
+          if (product) target += -square(w[1] * w[2] - 1) * 50;
+          target += -dot_self(square(r) - 4) * 5 + lean * (roots ? r[1] : 0); }""")
+
+
+def untroubled(size):
+    k = np.random.default_rng(1).integers(3, 18, size)
+    return {"k": k, "unused": 0, "pair": 0, "product": 0, "roots": 0, "lean": 0}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("size", [3, 2100])
+def test_only_a_single_mode_passes_among_few_parameters_or_many(shapes, size):
+    data = untroubled(size)
+    fit = shapes.sample(data, method="optimize", seed=1)
+    assert fit.checks.ok and fit["b"].values.ravel() == approx(logit(data["k"] / 20), abs=1e-3)
+    separated = {"k": np.r_[0, data["k"][1:]]}
+    for trouble in ({"unused": 1}, {"pair": 2}, {"product": 2}, {"roots": 1}, separated):
+        assert not passes(shapes, data | trouble, method="optimize", seed=1), trouble
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("method", ["optimize", "laplace", "advi", "pathfinder"])
+def test_a_second_mode_counts_if_it_has_mass(shapes, method):
+    data = untroubled(1) | {"roots": 1}
+    for seed, lean in enumerate([0, 0, 0.5]):  # The modes' odds are exp(4 * lean).
+        checks = shapes.sample(data | {"lean": lean}, method=method, seed=seed).checks
+        assert "separate modes" in checks["convergence"].message and not checks.ok
+    checks = shapes.sample(data | {"lean": 3}, method=method, seed=1).checks
+    assert "separate modes" not in checks["convergence"].message
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("method", ["optimize", "laplace"])
+def test_a_mixtures_spike_is_no_mode(method):
+    model = stanmagic.Model("""data { int N; vector[N] y; }
+        parameters { ordered[2] m; vector<lower=0>[2] s; }
+        model { s ~ exponential(1); for (v in y)
+          target += log_mix(0.5, normal_lpdf(v | m[1], s[1]), normal_lpdf(v | m[2], s[2])); }""")
+    tied = np.random.default_rng(1).normal(size=15).round()
+    assert not any(passes(model, {"y": tied}, method=method, seed=seed) for seed in (1, 2, 3))
 
 
 def test_a_formula_with_groups_is_not_optimised(plots_of_land):

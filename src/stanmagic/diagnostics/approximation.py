@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stanmagic.diagnostics.rerun import with_rerun_advice
-from stanmagic.diagnostics.verdicts import Check, Status
+from stanmagic.diagnostics.verdicts import Check, Status, few
 from stanmagic.draws.samples import Samples, Selection
-from stanmagic.engine.settings import METHODS, SIMULATE
+from stanmagic.engine.modes import Shape
+from stanmagic.engine.settings import SIMULATE
+from stanmagic.graph import graph_of
+from stanmagic.graph.priors import without_prior
 from stanmagic.stats.convergence import Floats
 
 K_WARNS, K_FAILS = 0.5, 0.7
@@ -71,19 +74,27 @@ def _use_nuts(samples: Samples, check: Check, advice: str) -> Check:
 
 
 def _convergence(samples: Samples) -> Check:
+    shape = samples.settings.get("density_shape")
+    if shape == Shape.SEVERAL_MODES:
+        message = "Searches from different starts ended at separate modes of like height or mass."
+        advice = "This method describes one mode. Sample with NUTS, whose checks compare them."
+        return _use_nuts(samples, Check("convergence", "fail", message), advice)
     if samples.method == "pathfinder":
         return Check("convergence", "skipped", "Pathfinder keeps the best point along each path.")
     if samples.settings.get("converged"):
         return Check("convergence", "pass", "The test of convergence was met.")
-    if samples.method != "advi":
-        message = "This may be no peak. The density here still rises, is flat, or has a kink."
-        advice = (
-            "Give every parameter a prior, use units near 1, or allow more steps with --iter. "
-            "Or sample with NUTS."
-        )
-        return _use_nuts(samples, Check("convergence", "fail", message), advice)
-    check = Check("convergence", "fail", f"{METHODS[samples.method]} stopped without converging.")
-    return _use_nuts(samples, check, "Allow more steps with --iter, or sample with NUTS.")
+    if samples.method == "advi":
+        check = Check("convergence", "fail", "ADVI stopped without converging.")
+        return _use_nuts(samples, check, "Sample with NUTS.")
+    if shape not in (Shape.FLAT, Shape.PLATEAU):
+        message = "This is no smooth mode: the density here still rises, or has a kink."
+        return _use_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
+    message = "This is no single mode: the density does not fall in every direction from here."
+    flat = without_prior(graph_of(samples.program)) if samples.program else []
+    if not flat:
+        return _use_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
+    advice = f"There is no prior on {few(flat)}. Add one on a realistic scale, and fit again."
+    return Check("convergence", "fail", message, advice)
 
 
 def _pareto_k(samples: Samples) -> Check:

@@ -54,6 +54,11 @@ def check(
     is_forward = samples.method == SIMULATE and "prior_only" in samples.settings
     checks = Checks(tuple(results), "prior" if is_forward else samples.method, constants)
     checks = replace(checks, findings=find_causes(samples, selection, checks))
+    if any(finding.kind == "stuck" for finding in checks.findings):
+        unjudged = Check(
+            "prior", "skipped", "Some chains are stuck, so these draws cannot judge them."
+        )
+        checks = replace(checks, results=(*checks.results[:-1], unjudged))
     return replace(checks, next=next_step(checks, samples))
 
 
@@ -77,8 +82,8 @@ def _divergences(samples: Samples) -> Check:
     delta = samples.settings.get("adapt_delta", 0.8)
     if delta >= 0.99:
         advice = (
-            "More draws or smaller steps will not help. See where the divergences gather, and "
-            "simplify the model there, or tighten its prior."
+            "The steps are already small. See where the divergences gather, and if those values "
+            "are implausible, give that parameter a prior that keeps it from them."
         )
         return replace(trouble, advice=advice)
     advice = "Try smaller steps (a higher adapt_delta)."
@@ -87,14 +92,11 @@ def _divergences(samples: Samples) -> Check:
 
 def _rhat(samples: Samples, table: pd.DataFrame, still: Stillness, limit: float) -> Check:
     if stuck := list(table.index[still.stuck]):
-        return Check(
-            "rhat",
-            "fail",
-            f"{few(stuck)} never moved in at least one chain.",
-            "The sampler is stuck where it started. Check that each parameter has a prior and the "
-            "bounds that its distribution needs, and allow some warmup.",
-            tuple(stuck[:_NAMED]),
-        )
+        message = f"{few(stuck)} never moved in at least one chain."
+        trouble = Check("rhat", "fail", message, elements=tuple(stuck[:_NAMED]))
+        warmup = max(1000, 2 * samples.settings.get("iter_warmup", 0))
+        advice = "Allow a longer warmup, in which the sampler can find a step that it can take."
+        return with_rerun_advice(trouble, samples, advice, iter_warmup=warmup)
     if samples.shape[0] < 2:
         why = "R-hat compares chains, and these draws are one chain, or chains flattened into one."
         return Check("rhat", "skipped", why, "Run at least 2 chains, and keep them apart.")
@@ -104,10 +106,7 @@ def _rhat(samples: Samples, table: pd.DataFrame, still: Stillness, limit: float)
         status: Status = "fail" if high.iloc[0] > thresholds.RHAT_FAILS else "warn"
         listed = few([f"{name} ({value:.3f})" for name, value in high.items()], _NAMED)
         message = f"R-hat is over {limit} for {len(high):,} of {len(values):,}: {listed}."
-        advice = (
-            "The chains do not yet agree. Run them for longer. If they still disagree, look at "
-            "their traces: the posterior may have several modes, or too weak a prior."
-        )
+        advice = "The chains do not yet agree. Run them for longer."
         trouble = Check("rhat", status, message, elements=tuple(high.index[:_NAMED]))
         longer = {
             name: 2 * samples.settings.get(name, 1000) for name in ("iter_warmup", "iter_sampling")
@@ -177,10 +176,7 @@ def _treedepth(samples: Samples) -> Check:
     if not reached.any():
         return Check("treedepth", "pass", f"No draw reached {the_limit}.")
     message = f"{int(reached.sum()):,} of {reached.size:,} draws reached {the_limit}."
-    advice = (
-        "This costs efficiency, not validity. Put predictors and parameters on similar scales, or "
-        "raise max_treedepth."
-    )
+    advice = "Paths that are cut short make the sampler slow. Raise max_treedepth."
     deeper = max(10, (limit or 10) + 2)
     return with_rerun_advice(
         Check("treedepth", "warn", message), samples, advice, max_treedepth=deeper
@@ -199,9 +195,8 @@ def _ebfmi(samples: Samples, limit: float) -> Check:
             "ebfmi",
             "warn",
             f"Under {limit} in {few(low)}.",
-            "The sampler moves slowly between the centre of the posterior and its tails. "
-            "Look for a "
-            "scale that the data say little about, and give it a prior with lighter tails.",
+            "The sampler moves slowly between the centre of the posterior and its tails. Look for "
+            "a scale that the data say little about, and give it a narrower prior.",
         )
     if not np.isfinite(values).all():
         return Check(

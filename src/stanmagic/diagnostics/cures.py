@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from stanmagic.diagnostics.approximation import WITH_NUTS
+from stanmagic.diagnostics.mode_mass import weigh_chains
 from stanmagic.diagnostics.rerun import fit_name, rerun_line
 from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step
 from stanmagic.draws.samples import Samples
+from stanmagic.draws.starts import draw_as_inits
 from stanmagic.graph.rewrites.editing import Rewrite
 
 _SMALL_STEPS = 0.95
@@ -17,10 +21,12 @@ _ORDER = ("finite", "convergence", "pareto_k", "reweighting", "divergences", "tr
 _IN_THE_MODEL = ("multimodal", "improper")
 _WORDS = {
     "adapt_delta": "takes smaller steps (adapt_delta {})",
+    "iter_warmup": "warms up for longer ({:,} steps)",
     "iter_sampling": "runs longer chains ({:,} draws)",
     "max_treedepth": "allows longer paths (max_treedepth {})",
     "metric": "lets the sampler learn the correlations (metric {})",
     "method": "samples with NUTS",
+    "inits": "starts the stuck chains where the posterior has its mass",
 }
 
 
@@ -41,6 +47,8 @@ def cure_for(checks: Checks, samples: Samples) -> Cure | None:
     if not troubles or samples.program is None or troubles[0].name == "finite":
         return None
     kinds = [each.kind for each in checks.findings]
+    if kinds == ["stuck"]:
+        return Cure(None, {"inits": _restarts(samples)})
     # Tiny steps leave each chain near its start, which looks like modes.
     is_in_the_model = kinds[:1] != ["scale"] and any(each in _IN_THE_MODEL for each in kinds)
     if is_in_the_model or (checks["prior"].is_trouble and kinds[:1] != ["bounds"]):
@@ -60,7 +68,9 @@ def cure_for(checks: Checks, samples: Samples) -> Cure | None:
             return Cure(None, {"metric": "dense_e"})
     for check in troubles:
         changes = check.changes
-        is_bearable = changes.get("iter_sampling", 0) <= _LONGEST_CHAIN
+        is_bearable = (
+            max(changes.get(n, 0) for n in ("iter_sampling", "iter_warmup")) <= _LONGEST_CHAIN
+        )
         if changes and is_bearable and changes.get("max_treedepth", 0) <= _DEEPEST_TREE:
             return Cure(None, changes)
     return None
@@ -70,11 +80,13 @@ def next_step(checks: Checks, samples: Samples) -> Step | None:
     """The one action that is most likely to work."""
     troubles, first = _troubles(checks), checks.findings[0] if checks.findings else None
     if checks["prior"].is_trouble and not (first and first.kind == "bounds"):
-        return Step(checks["prior"].advice)
+        return _step_of(checks["prior"], can_mend=False)
     if not troubles:
         return None
     cure = cure_for(checks, samples)
-    if cure and first and (cure.rewrite or "metric" in cure.options):
+    if first and first.needs_another_model:
+        return _step(first)
+    if cure and first and (cure.rewrite or {"metric", "inits"} & set(cure.options)):
         words = f"Let mend() fit it again. It {' and '.join(cure.clauses)}, which leaves the "
         words += "posterior as it is."
         if first.kind == "collinear":
@@ -83,7 +95,21 @@ def next_step(checks: Checks, samples: Samples) -> Step | None:
     if not cure and (fresh := _untried(checks, samples)):
         return _step(fresh[0])
     check = next((each for each in troubles if cure and each.changes == cure.options), troubles[0])
-    return Step(check.advice.removesuffix(check.rerun).strip(), check.rerun, cure is not None)
+    return _step_of(check, can_mend=cure is not None)
+
+
+def _step_of(check: Check, can_mend: bool) -> Step:
+    return Step(check.advice.removesuffix(check.rerun).strip(), check.rerun, can_mend)
+
+
+def _restarts(samples: Samples) -> list[dict[str, Any]]:
+    """Return a start for each chain. All sound chains go on, so that no real mode is lost."""
+    weighed, (chains, draws) = weigh_chains(samples), samples.shape
+    assert weighed is not None
+    sources = [chain if chain in weighed.sound else weighed.sound[0] for chain in range(chains)]
+    # Draws far apart in one chain, so that the new chains are independent.
+    places = np.linspace(draws - 1, draws // 2, chains).astype(int)
+    return [draw_as_inits(samples, chain, at) for chain, at in zip(sources, places, strict=True)]
 
 
 def _untried(checks: Checks, samples: Samples) -> list[Finding]:

@@ -7,3 +7,4 @@ EBFMI = 0.3
 # Ours. The prior's probability beyond the posterior's median: 3.9 sds out, in a normal.
 PRIOR_TAIL = 5e-5
 PRIOR_EDGE = 5e-3  # The same, for a posterior that is pressed against the end of a uniform.
+PRIOR_HOLDS = 3  # Sds of the posterior under a far wider prior, between it and the fit's own.

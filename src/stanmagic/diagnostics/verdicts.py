@@ -55,6 +55,7 @@ class Finding:
     elements: tuple[str, ...] = ()  # Those to plot, to see it.
     code: str = ""  # Stan to try, which `advice` ends with.
     rewrite: Rewrite | None = field(default=None, repr=False)  # A cure that keeps the posterior.
+    needs_another_model: bool = False  # The cures may improve the fit, but will not make it pass.
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ _APPROXIMATE = (
 _CLEAN = {
     "simulate": "The program has no parameters, so it was simulated. There is no sampler to check.",
     "prior": "These are independent draws from the prior alone. There is no sampler to check.",
-    "optimize": "This is the single most probable point. It says nothing about uncertainty.",
+    "optimize": "This is the most probable point found. It says nothing about uncertainty.",
     **dict.fromkeys(("advi", "pathfinder", "laplace"), _APPROXIMATE),
 }
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.samples import Samples
 from stanmagic.graph import Graph, graph_of
+from stanmagic.graph.distributions import distribution
 from stanmagic.graph.factors import Law, Prior, factors_of
 from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.places import Place, place_of
@@ -35,7 +36,45 @@ class StatedPrior:
     arguments: tuple[Floats, ...]
     low: Floats  # From its bounds and any truncation.
     high: Floats
-    location: Location
+    source: Prior
+
+    @property
+    def location(self) -> Location:
+        return self.source.statement.location
+
+    @property
+    def centre(self) -> Floats:
+        """Return the location of a symmetric family, and 0 for any other."""
+        place = distribution(self.family).centre
+        return np.zeros(len(self.positions)) if place is None else self.arguments[place]
+
+    @property
+    def width(self) -> Floats:
+        """Return roughly how far from its centre the prior expects a value."""
+        first, last = (self.arguments or [np.ones(len(self.positions))])[0], self.arguments[-1:]
+        with np.errstate(all="ignore"):
+            match self.family:
+                case "exponential":
+                    return 1 / first
+                case "gamma":
+                    return first / last[0]
+                case "inv_gamma":
+                    return last[0] / first
+                case "lognormal":
+                    return np.exp(first + last[0])
+                case "uniform":
+                    return np.maximum(np.abs(first), np.abs(last[0]))
+                case "beta" | "beta_proportion" | "std_normal":
+                    return np.ones(len(self.positions))
+        return last[0]
+
+    @property
+    def is_highest_at_its_start(self) -> NDArray[np.bool_]:
+        """Return, for each element, whether the density only falls, as a half-normal's does."""
+        if self.family in ("gamma", "weibull"):
+            return self.arguments[0] <= 1
+        is_symmetric = self.family == "std_normal" or distribution(self.family).centre is not None
+        return (is_symmetric & (self.centre <= self.low)) | (self.family == "exponential")
 
     def text(self, at: int) -> str:
         return f"{self.family}({', '.join(f'{each[at]:.4g}' for each in self.arguments)})"
@@ -116,8 +155,19 @@ def _stated(samples: Samples, graph: Graph, prior: Prior, values: Values) -> Sta
                 tighter(cut, np.broadcast_to(limit, shape).ravel()[positions], out=cut)
     except (TypeError, ValueError):  # Something in it could not be worked out.
         return None
-    location = prior.statement.location
-    return StatedPrior(place.variable, positions, law.family, tuple(arguments), low, high, location)
+    return StatedPrior(place.variable, positions, law.family, tuple(arguments), low, high, prior)
+
+
+def values_by_element(
+    samples: Samples, prior: StatedPrior, node: Expression, changed_data: Values
+) -> Floats:
+    """Return a part of an argument at each of the prior's positions, with some data replaced."""
+    assert samples.program and samples.data and prior.source.subject
+    graph = graph_of(samples.program)
+    values = {**_known_values(graph, samples.data.values), **changed_data}
+    place, shape = place_of(graph, prior.source.subject), samples.variable(prior.variable).shape[2:]
+    assert place
+    return np.concatenate([e for _, e in _elements(prior.source, place, shape, [node], values)])
 
 
 def _elements(

@@ -1,5 +1,6 @@
 """CmdStan's command lines. cmdstanpy writes the part for each method."""
 
+from dataclasses import replace
 from typing import Any
 
 from cmdstanpy import cmdstan_args
@@ -8,6 +9,7 @@ from stanmagic.engine.settings import SIMULATE, Settings
 
 DATA_FILE = "data.json"
 NEWTON_FILE, CURVATURE_FILE = "newton.csv", "curvature.json"
+PROBE_FILE = "probe.csv"
 PATHS = 4
 # CmdStan's default of 8 would round a large count, or a parameter the size of a timestamp.
 DIGITS = 12
@@ -47,6 +49,19 @@ def mode_arguments(settings: Settings, search: int) -> list[str]:
     return method.compose(0, _shared(settings, search, mode_file(search), digits=_ALL_DIGITS))
 
 
+def climb_arguments(settings: Settings, output: str, steps: int, saves_steps: bool) -> list[str]:
+    """Stan's tolerances are in the data's units, so they are off, and the steps are counted."""
+    tolerances = [f"tol_{name}=1e-300" for name in ("obj", "rel_obj", "grad", "rel_grad", "param")]
+    method = ["optimize", "jacobian=1", f"save_iterations={saves_steps:d}", f"iter={steps}"]
+    return [
+        *_shared(settings, 1, output),
+        *method,
+        "algorithm=lbfgs",
+        "history_size=30",
+        *tolerances,
+    ]
+
+
 def newton_arguments(settings: Settings) -> list[str]:
     steps = min(settings.iter or _NEWTON_STEPS, _NEWTON_STEPS)
     method = cmdstan_args.OptimizeArgs("newton", iter=steps, jacobian=_is_adjusted(settings))
@@ -55,13 +70,28 @@ def newton_arguments(settings: Settings) -> list[str]:
 
 def curvature_arguments(settings: Settings, mode: str) -> list[str]:
     """Before it draws, the Laplace method writes the gradient and the Hessian."""
-    words = _shared(settings, 1, draws_file(1), digits=_ALL_DIGITS)
+    words = _shared(settings, 1, PROBE_FILE, digits=_ALL_DIGITS)
     method = cmdstan_args.LaplaceArgs(mode, 1, _is_adjusted(settings))
     return method.compose(0, [*words, f"diagnostic_file={CURVATURE_FILE}"])
 
 
+def staying_arguments(settings: Settings, start: str, output: str, position: str) -> list[str]:
+    """Only the sampler writes a point's unconstrained coordinates, so it takes one tiny step."""
+    words = _shared(replace(settings, inits=None), 1, output, digits=_ALL_DIGITS)
+    sampler = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=hmc stepsize=1e-300"
+    engine = ["engine=nuts", "max_depth=1"]
+    return [f"init={start}", *words, f"diagnostic_file={position}", *sampler.split(), *engine]
+
+
+def height_arguments(settings: Settings, points: str) -> list[str]:
+    """The log density is the one that the optimiser climbs."""
+    words = _shared(settings, 1, PROBE_FILE, digits=_ALL_DIGITS)
+    jacobian = f"jacobian={_is_adjusted(settings):d}"
+    return [*words, "log_prob", f"unconstrained_params={points}", jacobian]
+
+
 def _is_adjusted(settings: Settings) -> bool:
-    return settings.jacobian or settings.method == "laplace"
+    return settings.jacobian or settings.method != "optimize"
 
 
 def laplace_arguments(settings: Settings, mode: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ from stanmagic.engine import commands, draws, run
 from stanmagic.engine.chain import Chain
 from stanmagic.engine.console import Console
 from stanmagic.engine.settings import Settings
+from stanmagic.errors import SamplingError
 
 _UNCONSTRAINED, _POINTS = "unconstrained.csv", "points.json"
+_FIRST_STEPS, _STEPS, _NEWTON_STEPS = 30, 1000, 100
 
 
 def unconstrained_draws(
@@ -59,6 +62,37 @@ def at_draws(
         return _log_prob(
             executable, settings, folder, count, f"constrained_params={name}", "jacobian=0"
         )
+
+
+@dataclass(frozen=True)
+class Climb:
+    """Where the optimiser ended, and how much log density it gained on the way."""
+
+    top: dict[str, NDArray[np.float64]]
+    gain: float
+
+
+def climb(
+    executable: run.Executable, values: Mapping[str, Any], settings: Settings, with_newton: bool
+) -> Climb:
+    """Optimise from `settings.inits`. Newton's method costs more, but no units defeat it."""
+    first, second = commands.mode_file(1), commands.mode_file(2)
+    arguments = {first: commands.climb_arguments(settings, first, _FIRST_STEPS, saves_steps=True)}
+    if with_newton:
+        newton = replace(settings, jacobian=True, iter=_NEWTON_STEPS)
+        arguments[commands.NEWTON_FILE] = commands.newton_arguments(newton)
+    else:
+        arguments[second] = commands.climb_arguments(settings, second, _STEPS, saves_steps=False)
+    with run.workspace(executable, values, settings) as folder:
+        runs = [Chain(1, folder / name, Console(executable.text)) for name in arguments]
+        run.run_together(executable, dict(zip(runs, arguments.values(), strict=True)), settings)
+        for each in runs[:1] if with_newton else runs:
+            if each.exit_code and not each.console.is_stuck:  # It gets stuck at the top.
+                raise SamplingError(each.failure(executable.program))
+        paths = [draws.read([r.output]) for r in runs if not r.exit_code or r.console.is_stuck]
+    best = max(paths, key=lambda path: path["lp__"][0, -1])
+    gain = float(best["lp__"][0, -1] - paths[0]["lp__"][0, 0])
+    return Climb({name: steps[0, -1] for name, steps in best.items()}, gain)
 
 
 def _log_prob(

@@ -20,6 +20,8 @@ from stanmagic.engine import commands, draws, preload, processes, progress, sear
 from stanmagic.engine.chain import Chain
 from stanmagic.engine.console import Complaint, Console, merged_complaints, printed_text
 from stanmagic.engine.data_file import stan_json
+from stanmagic.engine.modes import Shape
+from stanmagic.engine.probing import Perform, Probe
 from stanmagic.engine.settings import METHODS, Settings
 from stanmagic.errors import SamplingError
 from stanmagic.lang import BuildText, Program
@@ -45,6 +47,7 @@ class RunLog:
     complaints: tuple[Complaint, ...] = ()
     seconds: float = 0.0
     converged: bool = False  # Of ADVI or an optimiser.
+    shape: str = ""  # What a search for the mode found: a value of `modes.Shape`.
 
 
 @contextmanager
@@ -70,11 +73,11 @@ def run(
     with workspace(executable, values, settings) as folder:
         outputs = [folder / commands.draws_file(at + 1) for at in range(settings.n_runs)]
         reader = draws.Reader(outputs, settings.draws_per_run) if settings.has_chains else None
-        chains, converged = _carry_out(
+        chains, shape = _carry_out(
             executable,
             settings,
             folder,
-            search=partial(_run_together, executable, settings=settings, label="Search"),
+            search=partial(run_together, executable, settings=settings, label="Search"),
             draw=partial(execute, executable, settings=settings, reader=reader),
         )
         consoles = [chain.console for chain in chains]
@@ -82,7 +85,8 @@ def run(
             printed=printed_text(consoles),
             complaints=merged_complaints(consoles),
             seconds=time.monotonic() - started,
-            converged=converged,
+            converged=shape is Shape.MODE if shape else chains[0].console.converged,
+            shape=shape.value if shape else "",
         )
         return reader.finish() if reader else _read(chains, settings), log
 
@@ -91,24 +95,29 @@ def _carry_out(
     executable: Executable,
     settings: Settings,
     folder: Path,
-    search: searching.Perform,
-    draw: searching.Perform,
-    updates: int = 200,
-) -> tuple[list[Chain], bool]:
-    """The runs that wrote the result, and whether it converged. `draw` raises if a run fails."""
+    search: Perform,
+    draw: Perform,
+    is_one_of_many: bool = False,
+) -> tuple[list[Chain], Shape | None]:
+    """Return the runs with the result, and what any search found. `draw` raises on failure."""
     chains = [
         Chain(number, folder / commands.draws_file(number), Console(executable.text))
         for number in range(1, settings.n_runs + 1)
     ]
+    probe = Probe(folder, executable.text, executable.program, settings, search)
     if settings.method not in searching.METHODS:
+        updates = 1 if is_one_of_many else 200
         draw({each: commands.arguments(settings, each.number, updates) for each in chains})
-        return chains, chains[0].console.converged
-    searcher = searching.Search(folder, executable.text, executable.program, settings, search)
-    best, is_peak = searcher.highest()
+        if settings.has_chains or is_one_of_many:
+            return chains, None
+        # An approximation's own draws cannot show a mode that it missed.
+        searcher = searching.Search(replace(probe, settings=replace(settings, iter=None)))
+        return chains, Shape.SEVERAL_MODES if searcher.finds_several_modes() else None
+    best, shape = searching.Search(probe, looks_for_others=not is_one_of_many).highest()
     if settings.method == "optimize":
-        return [best], is_peak
+        return [best], shape
     draw({chains[0]: commands.laplace_arguments(settings, best.output.name)})
-    return chains, is_peak
+    return chains, shape
 
 
 def run_in_turn(
@@ -134,7 +143,7 @@ def run_in_turn(
 
     with workspace(executable, values, settings) as folder:
         search = partial(perform, may_fail=True)
-        chains, _ = _carry_out(executable, settings, folder, search, perform, updates=1)
+        chains, _ = _carry_out(executable, settings, folder, search, perform, is_one_of_many=True)
         return _read(chains, settings), merged_complaints(chain.console for chain in chains)
 
 
@@ -213,12 +222,12 @@ def execute(
     settings: Settings,
     reader: draws.Reader | None = None,
 ) -> None:
-    _run_together(executable, arguments, settings, reader)
+    run_together(executable, arguments, settings, reader)
     if any(chain.exit_code for chain in arguments):
         raise _failure(list(arguments), executable.program, reader)
 
 
-def _run_together(
+def run_together(
     executable: Executable,
     arguments: Mapping[Chain, list[str]],
     settings: Settings,

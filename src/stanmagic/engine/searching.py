@@ -1,150 +1,117 @@
-"""The search for the most probable point, and the test that it is one.
+"""The search for the posterior's mode.
 
 Stan's own test of convergence is met on any stretch that looks flat in the data's units, however
-far below the peak. So several searches are made, and the best is judged by its slope and curvature.
+far below the mode. So several searches are made, and the best is put to the tests of `modes.py`.
 """
 
-import json
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from enum import Enum, auto
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from stanmagic.engine import commands, draws
+from stanmagic.engine import commands, modes
 from stanmagic.engine.chain import Chain
-from stanmagic.engine.console import Console
-from stanmagic.engine.settings import Settings
+from stanmagic.engine.modes import Shape
+from stanmagic.engine.probing import End, Probe
 from stanmagic.errors import SamplingError
-from stanmagic.lang import BuildText, Program
 
 METHODS = ("optimize", "laplace")
 _STARTS = 4
-_LEVEL = 0.01  # A log density this near the peak's is within a seventh of an sd of it.
-_LEAST_CURVATURE = 1e-9  # With each parameter's own as 1. Less is the differences' rounding.
-# In parameters. A Hessian takes two gradients for each, and Newton's method one at every step.
-_MOST_JUDGED, _MOST_FOR_NEWTON = 2000, 200
-_NOT_CURVED = (
+# Starts that only look for other modes. Twelve in all miss one of two equal modes once in 2,000.
+_MORE_STARTS, _MORE_IF_LARGE = 8, 2
+_MOST_FOR_NEWTON = 200  # Parameters. Newton's method takes a Hessian at every step.
+_NO_NORMAL = (
     "No normal fits here, since the density does not fall in every direction from the highest "
-    "point found. A parameter may be unused, or interchangeable with another, or the search may "
-    "have stalled. Give every parameter a prior and use units near 1, or sample with NUTS."
+    "point found. A parameter may be unused, interchangeable with another, or not limited by the "
+    "data. Give every parameter a prior, or sample with NUTS."
 )
-Perform = Callable[[Mapping[Chain, list[str]]], None]
-
-
-class Ground(Enum):
-    PEAK = auto()
-    SLOPE = auto()
-    FLAT = auto()  # Or curving upwards, in some direction.
-
-
-def ground_of(gradient: np.ndarray, hessian: np.ndarray) -> Ground:
-    """No change of units alters this."""
-    own = -np.diagonal(hessian)
-    if not (np.isfinite(hessian).all() and np.isfinite(gradient).all() and (own > 0).all()):
-        return Ground.FLAT
-    widths = own**-0.5
-    curvatures, directions = np.linalg.eigh(-hessian * widths * widths[:, None])
-    if curvatures[0] < _LEAST_CURVATURE:
-        return Ground.FLAT
-    still_to_gain = np.sum((gradient * widths @ directions) ** 2 / curvatures) / 2
-    return Ground.PEAK if still_to_gain < _LEVEL else Ground.SLOPE
-
-
-@dataclass(frozen=True)
-class _End:
-    """Where one run stopped."""
-
-    run: Chain
-    height: float
-    size: int  # The elements of all the parameters.
 
 
 @dataclass(frozen=True)
 class Search:
-    folder: Path
-    text: BuildText
-    program: Program
-    settings: Settings
-    perform: Perform  # Runs the processes, and raises nothing if they fail.
+    probe: Probe
+    looks_for_others: bool = True
 
-    def highest(self) -> tuple[Chain, bool]:
-        """The run that got highest, and whether that is a peak."""
-        ends = self._from_each_start()
-        level = _level(ends)
-        best, size = level[0], ends[0].size
-        if 0 < size <= _MOST_JUDGED and not self._is_flat_by_design:
-            ground = self._judge(best)
+    def highest(self) -> tuple[Chain, Shape]:
+        """Return the run that got highest, and what the density is like there."""
+        settings = self.probe.settings
+        own = self._from_own_starts()
+        more = self._from_more_starts(len(own), own[0].flat.size) if self.looks_for_others else []
+        # With inits, the user has chosen where to look.
+        best, shape = self._judged(own + more if settings.inits is None else own, own + more)
+        others = _ranked([end for end in own + more if end is not best])
+        if shape is Shape.MODE and modes.has_rival(self.probe, best, others):
+            shape = Shape.SEVERAL_MODES
+        if shape in (Shape.FLAT, Shape.PLATEAU) and settings.method == "laplace":
+            raise SamplingError(_NO_NORMAL)
+        return best.run, shape
+
+    def finds_several_modes(self) -> bool:
+        """Return whether searches from random starts end at separate modes of like mass."""
+        ends = self._at_random(range(1, _STARTS + 1))
+        ends += self._from_more_starts(_STARTS, ends[0].flat.size) if ends else []
+        ends = _ranked([end for end in ends if not end.run.exit_code])
+        return len(ends) > 1 and modes.has_rival(self.probe, ends[0], ends[1:])
+
+    def _judged(self, ends: list[End], every: list[End]) -> tuple[End, Shape]:
+        level, size = _level(ends), ends[0].flat.size
+        best = level[0]
+        if not size:
+            return best, Shape.MODE
+        if size > modes.MOST_FOR_A_HESSIAN or self._is_flat_by_design:
+            others = _ranked([end for end in every if end is not best])
+            shape = modes.judge_by_agreement(self.probe, best, others)
         else:
-            ground = Ground.PEAK if any(each.console.converged for each in level) else Ground.SLOPE
-        if ground is Ground.PEAK:
-            return best, True
-        if size <= _MOST_FOR_NEWTON:
+            shape = modes.judge(self.probe, best)
+        if shape is Shape.MODE:
+            return best, shape
+        if size <= _MOST_FOR_NEWTON and shape is not Shape.PLATEAU:
             # Newton's method heeds no units. And at a bound, a run that stops sooner is curved.
-            for each in _level(ends + self._by_newton()):
-                if each is not best and self._judge(each) is Ground.PEAK:
-                    return each, True
-        if not (finished := [each for each in level if not each.exit_code]):
-            raise SamplingError(best.failure(self.program))
-        if ground is Ground.FLAT and self.settings.method == "laplace":
-            raise SamplingError(_NOT_CURVED)
-        return finished[0], False
+            for end in _level(ends + self._by_newton()):
+                if end is not best and modes.judge(self.probe, end) is Shape.MODE:
+                    return end, Shape.MODE
+        if not (finished := [end for end in level if not end.run.exit_code]):
+            raise SamplingError(best.run.failure(self.probe.program))
+        return finished[0], shape
 
     @property
     def _is_flat_by_design(self) -> bool:
         """Stan moves a unit vector's length too, and that does no harm to a single point."""
-        types = {each.type.base for each in self.program.declared("parameters")}
-        return "unit_vector" in types and self.settings.method == "optimize"
+        types = {each.type.base for each in self.probe.program.declared("parameters")}
+        return "unit_vector" in types and self.probe.settings.method == "optimize"
 
-    def _from_each_start(self) -> list[_End]:
-        count = _STARTS if self.settings.inits is None else 1
-        runs = self._run(
-            {
-                commands.mode_file(at): commands.mode_arguments(self.settings, at)
-                for at in range(1, count + 1)
-            }
+    def _from_own_starts(self) -> list[End]:
+        settings = self.probe.settings
+        numbers = range(1, (_STARTS if settings.inits is None else 1) + 1)
+        runs = self.probe.run(
+            {commands.mode_file(at): commands.mode_arguments(settings, at) for at in numbers}
         )
-        started = [each for each in runs if not each.console.failed_to_start] or runs
-        for each in started:
-            if each.exit_code and not each.console.is_stuck:
-                raise SamplingError(each.failure(self.program))
-        return [self._end_of(each) for each in started]
+        started = [run for run in runs if not run.console.failed_to_start] or runs
+        for run in started:
+            if run.exit_code and not run.console.is_stuck:
+                raise SamplingError(run.failure(self.probe.program))
+        return [self.probe.end_of(run) for run in started]
 
-    def _by_newton(self) -> list[_End]:
-        runs = self._run({commands.NEWTON_FILE: commands.newton_arguments(self.settings)})
-        return [self._end_of(each) for each in runs if not each.exit_code]
+    def _from_more_starts(self, done: int, size: int) -> list[End]:
+        last = _STARTS + (_MORE_STARTS if size <= _MOST_FOR_NEWTON else _MORE_IF_LARGE)
+        return self._at_random(range(_STARTS + 1, _STARTS + 1 + last - done))
 
-    def _judge(self, run: Chain) -> Ground:
-        path = self.folder / commands.CURVATURE_FILE
-        path.unlink(missing_ok=True)
-        arguments = commands.curvature_arguments(self.settings, run.output.name)
-        self._run({commands.draws_file(1): arguments})
-        try:
-            local = json.loads(path.read_bytes())
-        except (FileNotFoundError, ValueError):  # The density beside the point is not finite.
-            return Ground.FLAT
-        return ground_of(np.array(local["gradient"], float), np.array(local["Hessian"], float))
+    def _at_random(self, numbers: range) -> list[End]:
+        """Runs that fail are left out."""
+        settings = replace(self.probe.settings, inits=None)
+        runs = self.probe.run(
+            {commands.mode_file(at): commands.mode_arguments(settings, at) for at in numbers}
+        )
+        return [self.probe.end_of(run) for run in runs if not run.exit_code or run.console.is_stuck]
 
-    def _run(self, arguments: Mapping[str, list[str]]) -> list[Chain]:
-        """`arguments` are by the file that each run writes."""
-        runs = {
-            Chain(number, self.folder / name, Console(self.text)): words
-            for number, (name, words) in enumerate(arguments.items(), 1)
-        }
-        self.perform(runs)
-        return list(runs)
-
-    def _end_of(self, run: Chain) -> _End:
-        names = {each.name for each in self.program.declared("parameters")}
-        arrays = draws.read([run.output], 1)
-        size = sum(each.size for name, each in arrays.items() if name.partition(".")[0] in names)
-        height = float(arrays["lp__"].item())
-        return _End(run, -math.inf if math.isnan(height) else height, size)
+    def _by_newton(self) -> list[End]:
+        arguments = commands.newton_arguments(self.probe.settings)
+        runs = self.probe.run({commands.NEWTON_FILE: arguments})
+        return [self.probe.end_of(run) for run in runs if not run.exit_code]
 
 
-def _level(ends: list[_End]) -> list[Chain]:
-    """The runs that got about as high as any, the highest first."""
-    ranked = sorted(ends, key=lambda each: each.height, reverse=True)
-    return [each.run for each in ranked if each.height >= ranked[0].height - _LEVEL]
+def _ranked(ends: list[End]) -> list[End]:
+    return sorted(ends, key=lambda end: end.height, reverse=True)
+
+
+def _level(ends: list[End]) -> list[End]:
+    """Return the runs that got about as high as any, the highest first."""
+    ranked = _ranked(ends)
+    return [end for end in ranked if end.height >= ranked[0].height - modes.LEVEL]

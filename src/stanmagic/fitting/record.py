@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,13 @@ from stanmagic.fitting.derived.quantities import Derivation, Derived, FitSamples
 from stanmagic.fitting.labelling import COMPLEX_DIM, stored_name
 
 
+class UserFunctions(dict[str, Callable[[Any], Any]]):
+    """The functions given to `derive`, by name. A lambda cannot be pickled, so they stay behind."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserFunctions, ()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class FitRecord:
     tree: xr.DataTree  # What was sampled, and whatever has been derived so far.
@@ -34,6 +42,7 @@ class FitRecord:
     omit: Patterns = ()  # Left out of the checks and the report.
     from_cache: bool = False
     derivation: Derivation = field(default_factory=Derivation)
+    functions: UserFunctions = field(default_factory=UserFunctions)
 
     @cached_property
     def idata(self) -> xr.DataTree:

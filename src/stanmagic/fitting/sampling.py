@@ -28,6 +28,7 @@ from stanmagic.fitting.derived import stand_ins
 from stanmagic.fitting.derived.quantities import Derivation
 from stanmagic.fitting.derived.running import PRIOR_SWITCH
 from stanmagic.fitting.derived.shaping import DERIVED
+from stanmagic.fitting.experiments import run_experiments
 from stanmagic.fitting.prior import bind_without_outcomes, require_proper_prior, run_prior
 from stanmagic.fitting.record import FitRecord
 from stanmagic.graph import graph_of
@@ -86,7 +87,10 @@ def _draw(
     _require_room(model, data, settings)
     if "prior_only" in wording and not _has_own_switch(model, data):
         return make_record(model, data, roles, wording, *run_prior(model, data, settings))
-    return draw_fit(model, model.executable(start_build()), data, settings, roles, wording)
+    executable = model.executable(start_build())
+    fit = draw_fit(model, executable, data, settings, roles, wording)
+    fit.tree["sample_stats"].attrs.update(run_experiments(fit, executable))
+    return replace(fit)  # Forgets the checks, which were made without the answers.
 
 
 def draw_again(
@@ -229,6 +233,8 @@ def _facts(settings: Settings, log: run.RunLog) -> dict[str, Any]:
     facts = {name: getattr(settings, name) for name in names}
     if failures := [complaint for complaint in log.complaints if complaint.stage == "output"]:
         facts["output_error"] = str(failures[0])
+    if log.shape:
+        facts["density_shape"] = log.shape
     return facts if settings.has_chains else facts | {"converged": int(log.converged)}
 
 

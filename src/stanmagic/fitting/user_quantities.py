@@ -1,18 +1,24 @@
 """Adds quantities computed from the posterior, draw by draw."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 
+from stanmagic.draws.foreign import as_samples
+from stanmagic.draws.samples import UnknownName
 from stanmagic.errors import StanError, did_you_mean
+from stanmagic.fitting.record import FitRecord, UserFunctions
+
+Record = TypeVar("Record", bound=FitRecord)
 
 
-def with_quantities(
-    tree: xr.DataTree, functions: Mapping[str, Callable[[Any], Any]], offered: Iterable[str]
-) -> xr.DataTree:
-    """A copy of `tree` with the results in its posterior. Each function sees those before it."""
+def with_quantities(fit: Record, functions: Mapping[str, Callable[[Any], Any]]) -> Record:
+    """Return a copy of the fit with the results in its posterior. Each sees those before it."""
+    tree, offered = fit.tree, fit.samples.names
     taken = set(offered) | {
         str(name) for group in tree.children.values() for name in group.variables
     }
@@ -23,7 +29,9 @@ def with_quantities(
         if not callable(function):
             raise StanError(f'Give {name} as a function: {name}=lambda p: p["a"] - p["b"].')
         try:
-            result = function(posterior.copy(deep=True))  # So that `x *= 2` harms no draws.
+            result = function(_Posterior.of(posterior))
+        except UnknownName:
+            raise
         except KeyError as error:
             known = [str(each) for each in posterior.data_vars]
             asked = str(error.args[0]).removeprefix("No variable named '").partition("'")[0]
@@ -35,7 +43,35 @@ def with_quantities(
         posterior[name] = array.drop_attrs(deep=False).assign_attrs(block="derived")
     copy = tree.copy()
     copy["posterior"] = posterior
-    return copy
+    return replace(fit, tree=copy, functions=UserFunctions({**fit.functions, **functions}))
+
+
+def with_quantities_of(old: FitRecord, new: Record) -> Record:
+    """Return `new` with the quantities that were derived for `old`, where they can be repeated."""
+    posterior = old.tree["posterior"].to_dataset()
+    for name, function in old.functions.items():
+        # The user's code may raise anything, or read a variable that has changed since.
+        with suppress(Exception):
+            again = _per_draw(name, function(_Posterior.of(posterior)), posterior)
+            if np.array_equal(again, posterior[name], equal_nan=True):
+                new = with_quantities(new, {name: function})
+    return new
+
+
+class _Posterior(xr.Dataset):
+    """A Dataset that also gives single elements by the summary's names, such as `b[x]`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, posterior: xr.Dataset) -> xr.Dataset:
+        return cls(posterior.copy(deep=True).data_vars)  # So that `x *= 2` harms no draws.
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and "[" in key and key.partition("[")[0] in self.data_vars:
+            plain = xr.Dataset({key.partition("[")[0]: self[key.partition("[")[0]]})
+            return as_samples(plain).element(key).reset_coords(drop=True)
+        return super().__getitem__(key)
 
 
 def _per_draw(name: str, result: Any, posterior: xr.Dataset) -> xr.DataArray:

@@ -14,7 +14,7 @@ _STANDARD = [(number(zero), number(one)) for zero in ("0", "0.0") for one in ("1
 def is_group_level(factors: Factors, prior: Prior) -> bool:
     """`theta ~ normal(mu, tau)`, or the `z ~ std_normal()` that stands for it.
 
-    Its spread has to be a parameter of its own, which the noise in `b ~ normal(0, sigma)` is not.
+    Its mean or spread has to be estimated, and the noise in `b ~ normal(0, sigma)` does not count.
     """
     law, dependence = prior.law, Dependence(factors.graph)
     if not law or not prior.subject:
@@ -26,12 +26,42 @@ def is_group_level(factors: Factors, prior: Prior) -> bool:
     ]
     own = dependence.parameters_in(law.arguments[law.known.scale or 0 :])
     own -= dependence.parameters_in(noise)
+    own |= dependence.parameters_in(law.arguments[: law.known.scale or 0])
     is_many = any(map(dependence.is_array, names))
     return is_many and bool(own or scales_of(factors.graph, prior))
 
 
+def is_standardised(graph: Graph, prior: Prior) -> bool:
+    """Return whether it is a standard distribution for many values that a parameter multiplies.
+
+    Such a prior fixes the values' scale, as for a group's `z` or a factor's scores.
+    """
+    dependence = Dependence(graph)
+    return any(dependence.is_unknown(other) for other in _multipliers(graph, prior))
+
+
+def is_local_scale(factors: Factors, prior: Prior) -> bool:
+    """Return whether it gives each of a level's effects a scale of its own, as in a horseshoe."""
+    graph, dependence = factors.graph, Dependence(factors.graph)
+    names = flow.containers(prior.subject or prior.value)
+    shapes = {dependence.shape(name) for name in names} - {()}
+    for level in factors.priors if shapes else ():
+        effects = flow.containers(level.subject or level.value)
+        if level is prior or not level.law or not shapes & set(map(dependence.shape, effects)):
+            continue
+        if names & dependence.parameters_in([*level.law.arguments, *_multipliers(graph, level)]):
+            return True
+    return False
+
+
 def scales_of(graph: Graph, prior: Prior) -> list[Expression]:
     """The estimated spreads that standardised effects are multiplied by."""
+    dependence = Dependence(graph)
+    return [other for other in _multipliers(graph, prior) if _is_spread(dependence, other)]
+
+
+def _multipliers(graph: Graph, prior: Prior) -> list[Expression]:
+    """Return all that multiplies an array which has a standard distribution."""
     law, names = prior.law, flow.containers(prior.subject) if prior.subject else set()
     if law is None or law.is_own or len(names) != 1:
         return []
@@ -47,7 +77,6 @@ def scales_of(graph: Graph, prior: Prior) -> list[Expression]:
         for parts in products
         for own, other in (parts, parts[::-1])
         if flow.containers(own) == names and name not in other.names()
-        if _is_spread(dependence, other)
     ]
 
 

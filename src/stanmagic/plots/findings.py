@@ -13,6 +13,7 @@ _HINTS = {
     "funnel": "The posterior's shape changes along the scale, so no one step suits it all.",
     "collinear": "The draws lie along a thin ridge.",
     "multimodal": "The draws keep to separate levels.",
+    "stuck": "Some chains never reach the others.",
     "improper": "The chains wander without settling.",
     "bounds": "The draws press against a wall.",
     "scale": "On one axis, the narrower intervals vanish.",

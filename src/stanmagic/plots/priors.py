@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stanmagic.diagnostics.prior import shown_name
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, stated_priors
 from stanmagic.errors import StanError
@@ -36,6 +37,10 @@ def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
     samples = trial.original.samples
     require_draws(samples)
     choice = choose(samples, None, parameters or None, (), usual=6, most=_MOST_ELEMENTS)
+    if trial.original.priors:  # A formula's prior is for the intercept at the predictors' means.
+        names = [_with_the_prior(samples, element.name) for element in choice.elements]
+        elements = [choose(samples, None, name, (), usual=1, most=1).elements[0] for name in names]
+        choice = replace(choice, elements=elements)
     exact, flat = _exact_priors(trial.stated), without_prior(samples.derived.factors.graph)
     panels = [
         _panel(trial, each, exact.get(each.name), each.variable in flat)
@@ -53,6 +58,12 @@ def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
         except StanError as error:
             notes.append(f"There is no prior predictive check. {str(error).splitlines()[0]}")
     return Plot("Priors", _HINT, wrapped(panels), notes)
+
+
+def _with_the_prior(samples: Samples, element: str) -> str:
+    variable, bracket, index = element.partition("[")
+    is_centred = f"{variable}_centred" in samples.variables and samples.flat("b").size > 0
+    return f"{variable}_centred{bracket}{index}" if is_centred else element
 
 
 def _exact_priors(samples: Samples) -> dict[str, Exact]:
@@ -100,7 +111,7 @@ def _panel(trial: Trial, element: Element, exact: Exact | None, is_flat: bool) -
     if (current := after if trial.is_changed else before) is not None:
         label = "posterior (preview)" if trial.is_preview else "posterior"
         shown += _area(*kde(current, *bulk(current)), colours.BLUE, label)
-    title = f"{element.name} (no prior)" if is_flat else element.name
+    title = shown_name(trial.original.samples, element.name) + (" (no prior)" if is_flat else "")
     return Panel(shown, Axis(low=low, high=high), Axis(low=0, numbered=False), title)
 
 

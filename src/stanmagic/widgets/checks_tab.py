@@ -26,6 +26,7 @@ _FINDING_VIEWS = {
     "funnel": ("Corner", ()),
     "collinear": ("Corner", ()),
     "multimodal": ("Trace", ()),
+    "stuck": ("Trace", ()),
     "improper": ("Trace", ()),
     "bounds": ("Density", ()),
     "scale": ("Intervals", (1, 1)),  # Only these elements, on one axis.

@@ -12,14 +12,19 @@ from stanmagic.fitting.record import FitRecord
 
 _LINE = re.compile(r"(?:([^=(%]+?) = )*(.*)", re.DOTALL)
 _SAMPLE = re.compile(r"%stan_sample (\w+)(?= |$)")
+_UNNAMED = "Give the fit a name, as in fit = ..., run its cell, and try this again."
 
 
 def cells_for(
     fit: FitRecord, model: CheckedModel, options: Mapping[str, Any], suffix: str
 ) -> list[str]:
     """The fit's own line with other options, after a cell for `model` if that is another."""
-    name, call = _parts(fit, options)
+    name, call = _parts(fit, {key: value for key, value in options.items() if key != "inits"})
     target = _renamed(name, "fit", suffix)
+    if "inits" in options:  # They are draws of the fit, and too many to write out.
+        if not name:
+            raise StanError(_UNNAMED)
+        return [_assignment(target, f"{name}.mend()")]
     if model.program.code == fit.model.program.code:
         return [_assignment(target, call)]
     if fit.data.encoder.formula and name:
@@ -30,7 +35,7 @@ def cells_for(
         return [_stan_cell(new, model), _assignment(target, call)]
     node = None if call.startswith("%") else ast.parse(call, mode="eval").body
     if not isinstance(node, ast.Call) or getattr(node.func, "attr", "") != "sample":
-        raise StanError("Give the fit a name, as in fit = ..., run its cell, and try this again.")
+        raise StanError(_UNNAMED)
     assert isinstance(node.func, ast.Attribute)
     new = _renamed(ast.unparse(node.func.value), "model", suffix)
     node.func.value = ast.Name(new)

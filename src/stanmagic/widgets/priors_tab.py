@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from stanmagic.diagnostics.rerun import fit_name
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.errors import StanError
 from stanmagic.fitting.record import FitRecord
@@ -22,7 +23,7 @@ from stanmagic.workflow.prior_numbers import (
     with_numbers,
 )
 from stanmagic.workflow.prior_trials import PriorTrials, Trial
-from stanmagic.workflow.sensitivity import SENSITIVE, sensitivity
+from stanmagic.workflow.sensitivity import NOT_SENSITIVE, sensitivity
 
 _AT_THE_MEANS = ("Intercept", "cutpoints")  # A formula's priors for these hold there.
 _TIMES = 100  # How far a positive number's slider reaches, each way.
@@ -93,16 +94,16 @@ class _PriorsTab:
             table = sensitivity(self._trials.fit, parameters or None)
         except StanError as error:
             return f"Sensitivity is not known. {str(error).splitlines()[0].rstrip(':')}"
-        sensitive = table[table["prior"] >= SENSITIVE]
+        sensitive = table[~table["diagnosis"].isin(["", NOT_SENSITIVE])]
         parts = [
             f"for {', '.join(rows.index)}, {words}"
             for words, rows in sensitive.groupby("diagnosis", sort=False)
         ]
-        if calm := ", ".join(table.index[table["prior"] < SENSITIVE]):
+        if calm := ", ".join(table.index[table["diagnosis"] == NOT_SENSITIVE]):
             parts.append(f"a little more or less prior would hardly move {calm}")
         scaled = few(table.attrs["priors"], 10) or "nothing"
         words = f"In your own fit, with its priors on {scaled}: {'; '.join(parts)}."
-        return f"{words} fit.sensitivity() has the figures."
+        return f"{words} {fit_name(self._fit.samples) or 'fit'}.sensitivity() has the figures."
 
     def _slider(self, number: PriorNumber) -> Slider:
         is_centred = number.subject in _AT_THE_MEANS and self._fit.data.encoder.formula

@@ -7,18 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.cures import Cure, cure_for
+from stanmagic.diagnostics.verdicts import few
 from stanmagic.engine import stanc
 from stanmagic.engine.settings import Settings
 from stanmagic.errors import StanError
 from stanmagic.fitting.checked_model import CheckedModel
 from stanmagic.fitting.record import FitRecord
 from stanmagic.fitting.sampling import draw_again
+from stanmagic.fitting.user_quantities import with_quantities_of
 from stanmagic.lang import read_program
+from stanmagic.stats.convergence import Floats
 
 MOST_ROUNDS = 5
 _MOST_LOST = 2  # Rounds of costlier settings in a row that leave the chains far apart.
 _DRAWS_COMPARED = 12
+_NO_HELP = "No cure improved the fit, so this is the one that you gave."
 
 
 @dataclass(frozen=True)
@@ -33,13 +38,18 @@ def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None
     if fit.checks.ok:
         return Mended(replace(fit), {}, "Its checks pass, so there was nothing to mend.")
     latest, cures, lost = fit, list[Cure](), 0
+    best, applied = fit, list[Cure]()
     while len(cures) < MOST_ROUNDS and not latest.checks.ok:
         if (cure := cure_for(latest.checks, latest.samples)) is None:
             break
         tell(f"Round {len(cures) + 1} {' and '.join(cure.clauses)}.")
         cures.append(cure)
         latest = _cured(latest, cure, name, _account(cures))
-        is_lost = not cure.rewrite and latest.checks["rhat"].status == "fail"
+        if not _is_worse(latest, best):
+            best, applied = latest, list(cures)
+        is_lost = (
+            not (cure.rewrite or "inits" in cure.options) and latest.checks["rhat"].status == "fail"
+        )
         if (lost := lost + 1 if is_lost else 0) == _MOST_LOST:
             break
     if not cures:
@@ -48,7 +58,38 @@ def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None
             + " ".join(each.message for each in fit.checks.findings[:1])
             + f"\nNext: {fit.checks.next}"
         )
-    return Mended(latest, _options(cures), _account(cures))
+    if not applied:
+        tell(_NO_HELP)
+        return Mended(replace(fit), {}, _NO_HELP)
+    derived = [n for n, a in fit.samples.variables.items() if a.attrs.get("block") == "derived"]
+    if lost_names := [name for name in derived if name not in best.samples.variables]:
+        tell(f"{few(lost_names)} could not be computed for the new draws. Use derive() again.")
+    return Mended(best, _options(applied), _account(applied))
+
+
+def _is_worse(new: FitRecord, old: FitRecord) -> bool:
+    """Return whether the verdict is graver, or the new fit fails some check by more."""
+    if new.checks.ok:
+        return False
+    if new.checks.status == "fail" and old.checks.status != "fail":
+        return True
+    if not old.samples.is_markov:
+        return False
+    shared = [name for name in old.samples.posterior_names if name in new.samples.variables]
+    return bool((_shortfalls(new, shared) > _shortfalls(old, shared)).any())
+
+
+def _shortfalls(fit: FitRecord, names: list[str]) -> Floats:
+    """Return by how much R-hat, the ESS and the share of divergences miss their limits."""
+    samples = fit.samples
+    table = samples.summary(samples.select(names, omit=fit.omit))
+    least = table[["ess_bulk", "ess_tail"]].min().min()
+    misses = [
+        table["r_hat"].max() - thresholds.RHAT,
+        thresholds.ESS_PER_CHAIN * samples.shape[0] - least,
+        samples.diverging.mean(),
+    ]
+    return np.asarray(np.nan_to_num(misses).clip(0))
 
 
 def _options(cures: Sequence[Cure]) -> dict[str, Any]:
@@ -67,6 +108,7 @@ def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
     changes = {key: usual[key] if value is None else value for key, value in cure.options.items()}
     settings = replace(fit.settings, **changes)
     given = json.loads(facts.get("given_options", "{}")) | cure.options
+    given.pop("inits", None)  # They are too long for a line of advice.
     wording: dict[str, Any] = {k: facts[k] for k in ("prior_only", "rewritten") if k in facts}
     wording |= {"mended": account}
     wording["given_options"] = json.dumps({k: str(v) for k, v in given.items() if v is not None})
@@ -89,11 +131,13 @@ def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
             settings = replace(settings, inits=starts)
     kept = {key: getattr(settings, key) for key, value in given.items() if value is not None}
     line = ", ".join([f"{name}.data", *(f"{key}={value!r}" for key, value in kept.items())])
+    if settings.inits is not None:
+        line += f", inits={name}.settings.inits"
     wording["command"] = f"{name} = {name}.model.sample({line})"
     cured = draw_again(fit, model, fit.data, settings, wording)
     for helper in added:  # So that the summary has the rows that it had.
         cured.tree["posterior"][helper].attrs["auxiliary"] = 1
-    return cured
+    return with_quantities_of(fit, cured)
 
 
 def _require_same_density(fit: FitRecord, model: CheckedModel) -> None:

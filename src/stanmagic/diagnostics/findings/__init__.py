@@ -9,6 +9,7 @@ from stanmagic.diagnostics.findings import (
     improper,
     multimodal,
     scale,
+    stuck,
     well_filled,
 )
 from stanmagic.diagnostics.findings.evidence import gather
@@ -22,6 +23,8 @@ def find_causes(samples: Samples, selection: Selection, checks: Checks) -> tuple
         evidence = gather(samples, selection, checks)
         if evidence is None:
             return ()
+        if lost := stuck.find(evidence):  # Those draws would mislead every other rule.
+            return (lost,)
         wall = bounds.find(evidence)
         modes = multimodal.find(evidence)
         ridge = collinear.find(evidence.without(modes))

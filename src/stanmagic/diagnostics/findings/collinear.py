@@ -2,13 +2,19 @@
 
 import numpy as np
 
-from stanmagic.diagnostics.findings.evidence import Evidence
+from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding, few
+from stanmagic.graph import flow, graph_of
+from stanmagic.graph.factors import factors_of
+from stanmagic.graph.factors.dependence import Dependence
+from stanmagic.graph.hierarchy import is_local_scale, is_standardised
+from stanmagic.lang import Expression, walk
 from stanmagic.stats.convergence import Floats
 
 # How many times wider a parameter's variance is than it would be were the others known. An
 # intercept beside an uncentred predictor, which Stan copes with, is commonly at 50.
 _INFLATION = 150
+_CURVED = 3  # How much thinner a ridge is in logs, if it is that of a product.
 # The elements of these are tied together by their type.
 _TIED = (
     "simplex",
@@ -30,9 +36,9 @@ def find(evidence: Evidence) -> Finding | None:
     x = np.stack([evidence.draws[name] for name in names])
     # Logs straighten the ridge of a product.
     logs = np.where((x > 0).all(axis=(1, 2), keepdims=True), np.log(np.abs(x)), x)
-    inflation, correlation = max(
-        map(_inflation, (x, logs, np.log(np.abs(x)))), key=lambda found: found[0].max()
-    )
+    straight, *curved = map(_inflation, (x, logs, np.log(np.abs(x))))
+    inflation, correlation = max([straight, *curved], key=lambda found: found[0].max())
+    is_straight = inflation.max() < _CURVED * straight[0].max()
     involved = [
         at
         for at in np.argsort(-inflation)
@@ -45,15 +51,18 @@ def find(evidence: Evidence) -> Finding | None:
         return None
     partner = max(involved[1:], key=lambda at: abs(correlation[involved[0], at]))
     pair = (members[0], names[partner])
+    variables = set(map(variable_of, members))
+    scales = _local_scales(evidence, variables)
     return Finding(
         "collinear",
         tuple(members),
         f"The data identify {few(members)} only in combination: given the others, {pair[0]} is "
         f"{np.sqrt(inflation.max()):,.0f} times narrower than on its own (its correlation with "
         f"{pair[1]} is {correlation[involved[0], partner]:.4f}).",
-        _advice(evidence, members),
+        _without_scales(scales) if scales else _advice(evidence, variables, is_straight),
         evidence.first_failed("treedepth", "ess", "rhat"),
         tuple(dict.fromkeys([*pair, *members[:4]])),
+        needs_another_model=bool(scales),
     )
 
 
@@ -71,10 +80,49 @@ def _inflation(x: Floats) -> tuple[Floats, Floats]:
     return np.diag(np.linalg.inv(correlation)), correlation
 
 
-def _advice(evidence: Evidence, members: list[str]) -> str:
-    flat = [name for name in members if evidence.lacks_prior(name)]
+def _local_scales(evidence: Evidence, variables: set[str]) -> list[str]:
+    """Return the effects' own scales, if both they and the effects are in the ridge."""
+    if evidence.program is None:
+        return []
+    factors = factors_of(graph_of(evidence.program))
+    priors = [prior for prior in factors.priors if prior.name in variables]
+    if not any(is_standardised(factors.graph, prior) for prior in priors):
+        return []
+    return [prior.name for prior in priors if is_local_scale(factors, prior)]
+
+
+def _without_scales(scales: list[str]) -> str:
     return (
-        "Centre the predictors, drop one that repeats the others, or fix one group's effect at 0 "
-        "(a sum_to_zero_vector also does it). Where two parameters only ever appear as a sum or "
-        "a product, keep one."
-    ) + (f" There is also no prior on {few(flat)}." if flat else "")
+        f"The data fix each effect, but not how it splits into {few(scales)} and the rest. Make "
+        f"the effects themselves the parameters, with a heavy-tailed prior such as a student_t in "
+        f"place of {few(scales)}."
+    )
+
+
+def _advice(evidence: Evidence, variables: set[str], is_straight: bool) -> str:
+    """Speak of predictors or of groups only if the program uses these parameters with some."""
+    options = []
+    if evidence.program is not None and is_straight:
+        graph = graph_of(evidence.program)
+        dependence = Dependence(graph)
+        statements = walk(graph.statements("transformed parameters", "model"))
+        nodes = [node for each in statements for root in each.expressions for node in root.walk()]
+
+        def is_data(node: Expression) -> bool:
+            return any(map(dependence.is_array, flow.containers(node) & dependence.fixed))
+
+        def joins(node: Expression) -> bool:
+            free = [part for part in node.parts if dependence.parameters_in([part]) & variables]
+            return bool(free) and any(is_data(part) for part in node.parts if part not in free)
+
+        products = [n for n in nodes if n.value in ("*", ".*") or "_glm" in n.value]
+        has_glm = any(density.family.endswith("_glm") for density in evidence.densities)
+        if has_glm or any(map(joins, products)):
+            options.append("centre the predictors, or drop one that repeats the others")
+        indexed = [n.parts[0].value for n in nodes if n.kind == "index" and joins(n)]
+        if effects := sorted(variables.intersection(indexed)):
+            options.append(f"declare {few(effects)} as a sum_to_zero_vector")
+    words = ", or ".join(options) or (
+        "if the model uses them only as a sum or a product, put one parameter in their place"
+    )
+    return f"{words[0].upper()}{words[1:]}."

@@ -22,11 +22,12 @@ def find(evidence: Evidence) -> Finding | None:
         return None
     names = sorted(reach, key=lambda name: (not evidence.lacks_prior(name), -reach[name]))
     worst, draws = names[0], evidence.draws[names[0]]
+    improper = " The posterior may be improper." if evidence.lacks_prior(worst) else ""
     return Finding(
         "improper",
         tuple(names),
         f"{few(names)} ran away: the draws of {worst} range from {draws.min():.2g} to "
-        f"{draws.max():.2g}, so the posterior is probably improper.",
+        f"{draws.max():.2g}.{improper}",
         _advice(evidence, worst),
         evidence.first_failed("rhat", "ess", "divergences", "treedepth"),
         tuple(names[:4]),
@@ -58,11 +59,5 @@ def _advice(evidence: Evidence, element: str) -> str:
     if evidence.program is None:
         return f"Check that {name} has a proper prior on a realistic scale."
     if evidence.lacks_prior(element):
-        return (
-            f"{name} has no prior, and the data do not limit it. Add one on a realistic scale to "
-            f"the model block, such as `{name} ~ normal(0, 5);`, or remove {name} if it is unused."
-        )
-    return (
-        f"{name} has a prior, but one that is too wide, or that leaves out {element}. Give every "
-        "element a prior on a realistic scale."
-    )
+        return f"{name} has no prior. Add one to the model block, on a realistic scale."
+    return f"The prior of {name} is too wide, or leaves out {element}. Give it a realistic one."

@@ -1,18 +1,23 @@
 """Chains that each settle well, but in different places."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
+from stanmagic.diagnostics.experiments import Symmetry, symmetry_of
+from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.rerun import Source, fit_name, rerun_line
-from stanmagic.diagnostics.verdicts import Finding, few
+from stanmagic.diagnostics.verdicts import Checks, Finding, few
+from stanmagic.draws.samples import Samples
 from stanmagic.stats import convergence
 from stanmagic.stats.convergence import Floats
 
 # The two halves of a normal are 2.6 of their own sd apart, and those of a uniform 3.5.
 _SEPARATION = 5
 _SETTLED_ESS = 0.03  # For each draw. A chain that merely drifts has far less.
-_MOST_SWAPPED = 4  # So few values that change sign may just as well have changed places.
-_MOSTLY = 0.8
+_NO_SYMMETRY = (
+    "More draws will not join the modes, and a mean across them describes none. If only one is "
+    "plausible, rule the others out with a bound."
+)
 
 
 def find(evidence: Evidence) -> Finding | None:
@@ -24,12 +29,11 @@ def find(evidence: Evidence) -> Finding | None:
     split.sort(key=lambda element: -np.nan_to_num(evidence.table["r_hat"][element]))
     worst = split[0]
     places = ", ".join(f"{np.median(chain):.3g}" for chain in evidence.draws[worst][:8])
-    message = (
-        f"The posterior has separate modes in {few(split)}: by chain, {worst} sits near {places}."
-    )
-    advice, line = _advice(evidence, split), ""
-    if _flip_together(evidence, split):
-        advice, line = _one_way_round(evidence, split)
+    message = f"There are separate modes in {few(split)}: by chain, {worst} is near {places}."
+    advice, line = _NO_SYMMETRY, ""
+    if symmetry := symmetry_of(evidence.samples):
+        seen, advice, line = _breaking(evidence, symmetry)
+        message += f" {seen}"
     return Finding(
         "multimodal",
         tuple(split),
@@ -39,6 +43,17 @@ def find(evidence: Evidence) -> Finding | None:
         tuple(split[:4]),
         line,
     )
+
+
+def two_modes(samples: Samples, checks: Checks) -> list[NDArray[np.bool_]] | None:
+    """Return masks over (chain, draw) for two modes, each from one chain, if there are modes."""
+    finding = next((each for each in checks.findings if each.kind == "multimodal"), None)
+    if finding is None:
+        return None
+    upper, _ = _best_split(samples.element(finding.elements[0]).values)
+    chains = np.arange(len(upper))[:, None]
+    masks = [side & (chains == side.sum(axis=1).argmax()) for side in (upper, ~upper)]
+    return masks if all(mask.any() for mask in masks) else None
 
 
 def _has_modes(x: Floats) -> bool:
@@ -70,46 +85,32 @@ def _best_split(x: Floats) -> tuple[np.ndarray, float]:
     return x >= above[0], float((above.mean() - below.mean()) / spread)
 
 
-def _flip_together(evidence: Evidence, split: list[str]) -> bool:
-    """Whether many values change their signs at once, as a factor's loadings and scores do."""
-    medians = np.array([np.median(evidence.draws[each], axis=1) for each in split])
-    opposite = np.sign(medians).min(axis=1) < np.sign(medians).max(axis=1)
-    if len(split) <= _MOST_SWAPPED or opposite.mean() < _MOSTLY:
-        return False
-    return bool(np.corrcoef(medians[opposite].T).min() < -_MOSTLY)
+def _breaking(evidence: Evidence, symmetry: Symmetry) -> tuple[str, str, str]:
+    """Return what the density showed, how to keep one mode, and any line that does so."""
+    names, first = few(symmetry.variables), symmetry.variables[0]
+    declared = evidence.declaration(first)
+    is_single = declared is not None and not declared.type.shape
+    if symmetry.kind == "sign":
+        seen = f"The log density is the same with signs reversed in {names}."
+        if is_single and len(symmetry.variables) == 1:
+            return seen, f"Declare {first} with <lower=0>. Its sign is then a convention.", ""
+        return seen, *_starting_in_one(evidence.samples, "The signs are then a convention.")
+    seen = f"This is label switching: the log density is the same with values swapped in {names}."
+    if declared and len(declared.type.shape) == 1 and not declared.type.upper:
+        base = "positive_ordered" if declared.type.lower else "ordered"
+        line = f"{base}[{declared.type.shape[0].text}] {first};"
+        is_plain = not declared.type.lower or declared.type.lower.text == "0"
+        if declared.type.base == "vector" and is_plain:
+            return seen, f"Fix the components' order in the declaration of {first}:", line
+    return seen, *_starting_in_one(evidence.samples, "The labels are then a convention.")
 
 
-def _one_way_round(evidence: Evidence, split: list[str]) -> tuple[str, str]:
-    """A bound on one loading leaves the mirror image as a trap, and so do starts for them all."""
-    samples, names = evidence.samples, few(list(dict.fromkeys(map(variable_of, split))))
-    advice = (
-        f"The model fits as well with the signs of {names} all reversed, and a bound on one of "
-        "them does not keep the chains out of that mirror image. Start every chain on one side, "
-        "from a draw of the best chain. The signs are then a convention."
-    )
-    name, density = fit_name(samples), samples.stat("lp")
-    if not name or density is None or evidence.program is None:
+def _starting_in_one(samples: Samples, consequence: str) -> tuple[str, str]:
+    """A bound on one of many values would leave the mirror image as a trap."""
+    advice = f"Start every chain in one mode, by giving a draw of this fit as inits. {consequence}"
+    name = fit_name(samples)
+    if not name or samples.program is None:
         return advice, ""
-    best, declared = int(density.mean(axis=1).argmax()), evidence.program.declared("parameters")
-    inits = f"{{n: {name}[n].values[{best}, -1] for n in {[each.name for each in declared]}}}"
+    parameters = [declared.name for declared in samples.program.declared("parameters")]
+    inits = f"{{n: {name}[n].values[0, -1] for n in {parameters}}}"
     return advice, rerun_line(samples, {"inits": Source(inits)})
-
-
-def _advice(evidence: Evidence, split: list[str]) -> str:
-    for name in dict.fromkeys(map(variable_of, split)):
-        parts = [evidence.draws[each] for each in split if variable_of(each) == name]
-        if len(parts) > 1 and not any(map(_has_modes, np.sort(parts, axis=0))):
-            return (
-                f"This is label switching: the chains find the same values of {name} in another "
-                f"order. Declare the components' locations as `ordered[K]`, which fixes one order."
-            )
-    if mirrored := [each for each in split if not _has_modes(np.abs(evidence.draws[each]))]:
-        return (
-            f"The model fits equally well with the sign of {mirrored[0]} reversed. Give one such "
-            "parameter <lower=0>."
-        )
-    return (
-        "More draws will not join them, and a mean across modes describes none of them. If they "
-        "are one solution under swapped names, order the parameters; if one is implausible, rule "
-        "it out with a prior or a bound."
-    )

@@ -1,0 +1,264 @@
+"""Asks the model whether a prior holds the posterior back, by fitting it with that prior far wider.
+
+Each step costs more than the last, and most fits leave at the first:
+
+1. The draws clear most priors.
+2. The optimiser climbs from a draw. It covers any distance, so it finds the data in any units.
+3. A short chain shows whether the old posterior lies outside the new one.
+4. Longer chains confirm that, and give the figures that the check reports.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from stanmagic.diagnostics import thresholds
+from stanmagic.diagnostics.experiments import Shift, WiderPriors
+from stanmagic.diagnostics.prior import far_out
+from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
+from stanmagic.draws.samples import Samples
+from stanmagic.draws.starts import draw_as_inits
+from stanmagic.draws.stated_priors import StatedPrior, stated_priors
+from stanmagic.engine import density, run
+from stanmagic.engine.draws import Arrays
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import StanError
+from stanmagic.fitting.checked_model import CheckedModel
+from stanmagic.fitting.record import FitRecord
+from stanmagic.fitting.widening import Widener, can_widen, with_adjustable_priors
+from stanmagic.graph import graph_of
+from stanmagic.graph.factors import factors_of
+from stanmagic.graph.hierarchy import is_group_level
+from stanmagic.stats import convergence
+from stanmagic.stats.convergence import Floats
+
+_ALL_BUT_FLAT = 1e12  # Times as wide, for the optimiser.
+_LEAST_WIDER = 100  # For the chains, which need a proper posterior.
+_ROOM = 10  # The wider prior reaches this many times as far as the optimiser went.
+_LEAST_GAIN = 3  # In log density. A likelihood three sds away offers 4.5.
+_WORTH_CONFIRMING = 0.6  # Of the limit, since a short chain is rough.
+_MOST_FOR_NEWTON, _MOST_FOR_NEWTON_IF_EXTREME = 40, 300  # Elements.
+_EXTREME = 1e7  # For data this many times larger or smaller than 1, L-BFGS stalls.
+_FEWEST_EFFECTIVE = 20
+_CERTAIN_GAIN = 20  # Besides 1 for each element, which is twice what chance gives.
+_COLLAPSED = 1e-4
+_UNLIKELY = 0.05
+_MOST_MOVED = 500
+_SHORT: dict[str, Any] = {"chains": 1, "iter_warmup": 100, "iter_sampling": 60, "max_treedepth": 7}
+_LONGER: dict[str, Any] = {"chains": 2, "iter_warmup": 500, "iter_sampling": 400}
+_QUARTILES_PER_SD = 1.349
+
+
+def try_wider_priors(fit: FitRecord, executable: run.Executable) -> WiderPriors | None:
+    """Return what wider priors do, or None if the draws leave no prior in doubt."""
+    samples = fit.samples
+    priors = [
+        prior for prior in stated_priors(samples) if prior.positions.size and can_widen(prior)
+    ]
+    suspects = find_suspects(samples, beliefs(samples, priors)) if priors else []
+    suspects = _with_those_far_out(samples, priors, suspects)
+    widener = Widener(Samples(fit.tree, fit.model.program, fit.data), executable)
+    if not suspects:
+        return None
+    names = tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
+    try:
+        if not all(widener.reaches(suspect.prior) for suspect in suspects):
+            widener, suspects = _rebuilt(fit, widener, suspects)
+        return _Trial(fit, widener, suspects).outcome(names)
+    except StanError as error:
+        return WiderPriors(names, failure=str(error).partition("\n")[0].rstrip(":."))
+
+
+def _with_those_far_out(
+    samples: Samples, priors: list[StatedPrior], suspects: list[Suspect]
+) -> list[Suspect]:
+    """The check warns of these in any case, and the trial tells how wide they have to be."""
+    masks = {suspect.prior: suspect.elements for suspect in suspects}
+    for prior in priors:
+        draws = samples.flat(prior.variable)[:, ::4, prior.positions]
+        if (is_far := far_out(prior, np.median(draws, axis=(0, 1)))).any():
+            masks[prior] = is_far | masks.get(prior, False)
+    wanted = beliefs(samples, list(masks)) if masks else []
+    return [Suspect(prior, masks[prior]) for prior in wanted]
+
+
+def _rebuilt(
+    fit: FitRecord, widener: Widener, suspects: list[Suspect]
+) -> tuple[Widener, list[Suspect]]:
+    """A prior such as `std_normal()` has no number to change in the fit's own build."""
+    fixed = [suspect.prior for suspect in suspects if not widener.reaches(suspect.prior)]
+    program = with_adjustable_priors(widener, fixed)
+    model = CheckedModel.unchecked(program, fit.model.threads, derives=False)
+    samples = Samples(fit.tree, program, fit.data)
+    widener = Widener(samples, model.executable())
+    twins = {(prior.variable, prior.positions.tobytes()): prior for prior in stated_priors(samples)}
+    rewritten = []
+    for suspect in suspects:
+        twin = twins.get((suspect.prior.variable, suspect.prior.positions.tobytes()))
+        if twin is None or not widener.reaches(twin):
+            raise StanError(
+                f"The numbers in the prior of {suspect.prior.variable} cannot be varied"
+            )
+        rewritten.append(Suspect(twin, suspect.elements))
+    return widener, rewritten
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    fit: FitRecord
+    widener: Widener
+    suspects: list[Suspect]
+
+    def outcome(self, names: tuple[str, ...]) -> WiderPriors:
+        start = self._high_draw()
+        flat = {s.prior: np.where(s.elements, _ALL_BUT_FLAT, 1) for s in self.suspects}
+        size, is_extreme = sum(map(np.size, start.values())), self._has_extreme_units()
+        with_newton = size <= (_MOST_FOR_NEWTON_IF_EXTREME if is_extreme else _MOST_FOR_NEWTON)
+        climb = density.climb(*self.widener.widened(flat), self._settings(start, 1), with_newton)
+        top, gain = climb.top, climb.gain
+        scales = [suspect for suspect in self.suspects if self._may_be_a_groups_sd(suspect.prior)]
+        others = [suspect for suspect in self.suspects if suspect not in scales]
+        if not scales and not (gain > _LEAST_GAIN and any(self._left(s, top) for s in others)):
+            if is_extreme and not with_newton:
+                raise StanError("The data's units are too far from 1 for the optimiser")
+            return WiderPriors(names)
+        is_spike = not self._has_levels and self._has_collapsed(start, top)
+        if is_spike:  # As with more slopes than rows. Such a point says nothing of the posterior.
+            top = {
+                name: values.values[0, -1] for name, values in self.fit.samples.variables.items()
+            }
+        widened = self.widener.widened({s.prior: self._times(s, top) for s in self.suspects})
+        # In a hierarchy the top is far from the posterior, but for the locations that were freed.
+        freed = {suspect.prior.variable for suspect in others} if self._has_levels else set(start)
+        start |= {name: top[name].tolist() for name in freed & start.keys() & top.keys()}
+        short, _ = run.run(*widened, self._settings(start, **_SHORT))
+        if not self._held(short, _WORTH_CONFIRMING):
+            return WiderPriors(names)
+        longer, _ = run.run(*widened, self._settings(start, **_LONGER))
+        held = self._held(longer, 1)
+        # Chains that do not mix are too narrow, so they count only if the optimiser left no doubt.
+        is_certain = not (self._has_levels or is_spike) and gain > _CERTAIN_GAIN + size
+        if not (sure := tuple(shift for shift in held if is_certain or shift.sd)):
+            return WiderPriors(names, failure="Its chains did not mix" if held else "")
+        return WiderPriors(names, sure, self._moved(longer))
+
+    def _has_collapsed(self, start: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
+        """Return whether the optimiser took a scale all but to zero."""
+        variables = self.fit.samples.variables
+        positive = [name for name in start if "positive" in variables[name].attrs]
+        return any((top[name] < _COLLAPSED * np.array(start[name])).any() for name in positive)
+
+    def _settings(self, start: Mapping[str, Any], chains: int, **others: Any) -> Settings:
+        # The fit's own seed, in case transformed data are drawn at random.
+        return Settings(self.fit.seed, chains=chains, inits=[start] * chains, **others)
+
+    def _high_draw(self) -> dict[str, Any]:
+        """The very highest may lie in the neck of a funnel."""
+        samples, heights = self.fit.samples, self.fit.samples.stat("lp")
+        order = [0] if heights is None else np.argsort(np.nan_to_num(heights, nan=-np.inf), None)
+        chain, draw = np.unravel_index(order[int(0.9 * len(order))], samples.shape)
+        return draw_as_inits(samples, int(chain), int(draw))
+
+    def _has_extreme_units(self) -> bool:
+        sizes = [*self._largest_values("observed_data"), *self._largest_values("constant_data")]
+        return any(size and not 1 / _EXTREME < size < _EXTREME for size in sizes)
+
+    def _largest_values(self, group: str) -> list[float]:
+        arrays = [np.abs(array.values) for array in self.fit.samples.group(group).values()]
+        return [float(x[np.isfinite(x)].max(initial=0)) for x in arrays]
+
+    @property
+    def _has_levels(self) -> bool:
+        factors = factors_of(graph_of(self.fit.model.program))
+        return any(is_group_level(factors, prior) for prior in factors.priors)
+
+    def _may_be_a_groups_sd(self, prior: StatedPrior) -> bool:
+        """The optimiser takes such an sd to zero or to infinity, whatever the data say."""
+        return self._has_levels and bool((prior.low == 0).all())
+
+    def _old(self, prior: StatedPrior) -> Floats:
+        return _columns(self.fit.samples.flat(prior.variable), prior.positions)
+
+    def _left(self, suspect: Suspect, top: Mapping[str, Any]) -> bool:
+        """Return whether the optimiser took some element well out of the old posterior."""
+        prior, old = suspect.prior, self._old(suspect.prior)
+        gap = np.abs(np.ravel(top[prior.variable])[prior.positions] - old.mean(axis=0))
+        return bool((gap > thresholds.PRIOR_HOLDS * old.std(axis=0))[suspect.elements].any())
+
+    def _times(self, suspect: Suspect, top: Mapping[str, Any]) -> Floats:
+        """Return how many times wider each element's prior has to be."""
+        prior = suspect.prior
+        middle = np.median(self._old(prior), axis=0)
+        there = np.ravel(top[prior.variable])[prior.positions]
+        if self._may_be_a_groups_sd(prior):
+            there = np.full(len(middle), max(self._largest_values("observed_data"), default=0))
+            there /= _ROOM
+        with np.errstate(all="ignore"):
+            if prior.family in ("lognormal", "inv_gamma"):
+                needed = np.maximum(there / middle, middle / there)
+            else:
+                needed = np.maximum(np.abs(there - prior.centre), np.abs(middle - prior.centre))
+                needed = needed / prior.width
+        times = np.nan_to_num(_ROOM * needed).clip(_LEAST_WIDER, _ALL_BUT_FLAT)
+        return np.where(suspect.elements, times, 1)
+
+    def _held(self, arrays: Arrays, strictness: float) -> tuple[Shift, ...]:
+        """Return the elements whose old posterior is far outside the new one, the worst first."""
+        count = sum(int(suspect.elements.sum()) for suspect in self.suspects)
+        limit = -special.ndtri(special.ndtr(-thresholds.PRIOR_HOLDS) / count)
+        limit *= strictness
+        held = []
+        for suspect in self.suspects:
+            prior = suspect.prior
+            old, new = self._old(prior), _columns(arrays[prior.variable], prior.positions)
+            distance = _distance(np.median(old, axis=0), new, is_positive=prior.low == 0)
+            middle = np.median(new, axis=0)
+            is_far = np.abs(middle - np.median(old, axis=0)) > limit * old.std(axis=0)
+            # If its own prior allows the new place, it was another that kept it away.
+            below = prior.mass(prior.low, middle) / prior.mass(prior.low, prior.high)
+            is_excluded = np.minimum(below, 1 - below) < _UNLIKELY
+            for at in np.flatnonzero(suspect.elements & is_far & is_excluded & (distance > limit)):
+                held.append(
+                    (-distance[at], _shift(prior.variable, prior.positions[at], new[:, at]))
+                )
+        return tuple(shift for _, shift in sorted(held, key=lambda pair: pair[0]))
+
+    def _moved(self, arrays: Arrays) -> tuple[Shift, ...]:
+        samples, moved = self.fit.samples, list[Shift]()
+        for name in (name for name in samples.posterior_names if name in arrays):
+            positions = np.arange(samples.flat(name).shape[2])
+            old, new = _columns(samples.flat(name), positions), _columns(arrays[name], positions)
+            distance = _distance(np.median(old, axis=0), new, is_positive=False)
+            moved += [_shift(name, at, new[:, at]) for at in positions[distance > 1][:_MOST_MOVED]]
+        return tuple(moved[:_MOST_MOVED])
+
+
+def _columns(values: NDArray[Any], positions: NDArray[np.intp]) -> Floats:
+    """Return (draw, element) from (chain, draw, ...)."""
+    count = values.shape[0] * values.shape[1]
+    return np.asarray(values.reshape(count, values.size // count)[:, positions], float)
+
+
+def _distance(old: Floats, new: Floats, is_positive: Any) -> Floats:
+    """Return how many sds of the `new` draws lie between their median and `old`."""
+    with np.errstate(all="ignore"):
+        lowest, lower, middle, upper = np.quantile(new, [0.05, 0.25, 0.5, 0.75], axis=0)
+        plain = np.abs(middle - old) / (upper - lower)
+        in_logs = np.abs(np.log(middle / old)) / np.log(upper / lower)
+    # Logs put zero infinitely far off, even from a posterior that runs right up to it.
+    reaches_zero = (old < middle) & (lowest - old < 0.6 * (lower - lowest))
+    distance = np.where(is_positive, np.where(reaches_zero, 0, in_logs), plain)
+    return np.asarray(np.nan_to_num(_QUARTILES_PER_SD * distance, posinf=0))
+
+
+def _shift(variable: str, position: Any, draws: Floats) -> Shift:
+    """`draws` are those of the longer chains, one after the other."""
+    lower, middle, upper = np.quantile(draws, [0.25, 0.5, 0.75])
+    table = convergence.describe(draws.reshape(_LONGER["chains"], -1, 1))
+    mixes = table[0, convergence.COLUMNS.index("ess_bulk")] >= _FEWEST_EFFECTIVE
+    sd = float(upper - lower) / _QUARTILES_PER_SD if mixes else 0.0
+    return Shift(variable, int(position), float(middle), sd)
