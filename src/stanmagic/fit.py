@@ -107,7 +107,7 @@ class Fit(FitRecord, Displayed):
 
     def derive(self, **functions: Callable[[xr.Dataset], Any]) -> Fit:
         """A new fit with more variables: `fit.derive(tau=lambda p: np.exp(p["log_tau"]))`."""
-        return replace(self, tree=with_quantities(self.tree, functions, self.samples.names))
+        return with_quantities(self, functions)
 
     @stoppable()
     def predict(
