@@ -18,6 +18,7 @@ from corpus.posted import POSTED, Case
 from corpus.sick import SICK
 
 import stanmagic
+from stanmagic.diagnostics.experiments import wider_priors_of
 from stanmagic.engine import draws
 from stanmagic.stats import convergence
 
@@ -102,6 +103,10 @@ def run(name: str, case: Case, seeds: tuple[int, ...], tally: Counter) -> None:
             causes.append("stopped")
             continue
         causes.append(first_cause(fit.checks))
+        tally["tried_wider"] += wider_priors_of(fit.samples) is not None
+        if fit.checks["prior"].is_trouble and case.cause != "prior":
+            tally["alarms"] += 1
+            print(f"  Prior alarm, {name}, seed {seed}: {fit.checks['prior'].message}")
         if fit.checks.ok or not case.cause:
             continue
         try:
@@ -135,6 +140,10 @@ def main(*words: str) -> None:
         tally: Counter = Counter()
         for name, case in every[title].items():
             run(name, case, seeds, tally)
+        print(
+            f"{title}: a prior is tried wider in {tally['tried_wider']} fits, and the prior check "
+            f"warns in {tally['alarms']} whose cause is not the prior."
+        )
         if title == "healthy":
             print(
                 f"healthy: a cause is named in {tally['named']} of {len(HEALTHY) * len(seeds)} fits"

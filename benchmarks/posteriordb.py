@@ -4,7 +4,8 @@
 
 Each program gets its smallest data and a very short chain: the derived terms are checked against
 Stan's density at those draws, which need not be from the posterior. A longer chain, if it ends in
-time, is for counting the alarms of the prior check.
+time, is for counting the alarms of the prior check: `held` where a far wider prior moves the
+posterior, and `warn` where it only lies far out in its prior.
 """
 
 import json
@@ -19,6 +20,7 @@ from pathlib import Path
 import numpy as np
 
 import stanmagic
+from stanmagic.diagnostics.experiments import wider_priors_of
 from stanmagic.engine import processes, run
 from stanmagic.fitting.derived.survey import require_understood
 from stanmagic.graph import graph_of
@@ -27,7 +29,7 @@ from stanmagic.graph.writing.outputs import Quantity
 
 SHORT = {"chains": 1, "iter_warmup": 40, "iter_sampling": 100, "max_treedepth": 3, "seed": 1}
 LONGER = {"chains": 1, "iter_warmup": 300, "iter_sampling": 200, "seed": 1}
-PATIENCE = 5  # Seconds.
+PATIENCE = 30  # Seconds, for the fit and any trial of wider priors, which may need a build.
 
 
 def smallest_data(root: Path, program: str) -> dict | None:
@@ -96,12 +98,16 @@ def prior_alarm(root: Path, path: Path) -> tuple[str, str]:
     timer.start()
     try:
         with run.until(late):
-            check = model.sample(data or {}, quiet=True, **LONGER).checks["prior"]
+            fit = model.sample(data or {}, quiet=True, **LONGER)
     except (processes.Cancelled, stanmagic.StanError):
         return "not sampled", ""
     finally:
         timer.cancel()
-    return check.status, check.message * check.is_trouble
+    check, trial = fit.checks["prior"], wider_priors_of(fit.samples)
+    if trial and trial.failure and not check.is_trouble:
+        return "not tried wider", check.message
+    status = "held" if trial and trial.held and check.is_trouble else check.status
+    return status, check.message if check.is_trouble else ""
 
 
 def both(root: Path, path: Path) -> tuple[str, ...]:

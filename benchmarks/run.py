@@ -17,6 +17,7 @@ NAMES = [
     "course",
     "calibration",
     "findings",
+    "prior_check",
     "answers",
     "families",
     "formulas",

@@ -49,5 +49,24 @@ HEALTHY = {
           real robust_lpdf(vector y, real nu, real m) { return student_t_lpdf(y | nu, m, 1); } }
         data { int N; vector[N] noise; } parameters { real m; real<lower=1> nu; }
         model { nu ~ gamma(2, 0.1); noise ~ robust(nu, m); }""",
+    "ridge": """data { int N; int K; matrix[N, K] X; vector[N] noise; }
+        parameters { vector[K] b; real<lower=0> s; }
+        model { b ~ normal(0, 0.03); s ~ exponential(1); noise ~ normal(X * b, s); }""",
+    "regularised horseshoe": """data { int N; int K; matrix[N, K] X; vector[N] noise; }
+        parameters { vector[K] z; vector<lower=0>[K] lambda; real<lower=0> tau, slab, s; }
+        transformed parameters {
+          vector[K] b = tau * z .* lambda ./ sqrt(1 + square(tau * lambda) / slab); }
+        model { z ~ std_normal(); lambda ~ student_t(3, 0, 1); tau ~ normal(0, 0.05);
+          slab ~ inv_gamma(2, 8); s ~ exponential(1); noise ~ normal(X * b, s); }""",
+    "separation, with a prior": """data { int N; vector[N] x; array[N] int split; }
+        parameters { real a; real b; }
+        model { a ~ normal(0, 2.5); b ~ normal(0, 2.5); split ~ bernoulli_logit(a + b * x); }""",
+    "a group with no rows": """data { int N; array[N] int h; vector[N] y; }
+        parameters { vector[4] level; real<lower=0> s; }
+        model { level ~ normal(0, 5); s ~ exponential(1); y ~ normal(level[h], s); }""",
+    "true values of a predictor": """data { int N; vector[N] x; vector[N] y; }
+        parameters { vector[N] truth; real a; real b; }
+        model { truth ~ std_normal(); a ~ normal(0, 5); b ~ normal(0, 5);
+          x ~ normal(truth, 0.3); y ~ normal(a + b * truth, 1); }""",
     "heavy tails": """parameters { real t; } model { t ~ student_t(2, 0, 10); }""",
 }

@@ -11,7 +11,6 @@ from stanmagic.diagnostics.mode_mass import weigh_chains
 from stanmagic.diagnostics.rerun import fit_name, rerun_line
 from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step
 from stanmagic.draws.samples import Samples
-from stanmagic.draws.starts import draw_as_inits
 from stanmagic.graph.rewrites.editing import Rewrite
 
 _SMALL_STEPS = 0.95
@@ -33,7 +32,7 @@ _WORDS = {
 @dataclass(frozen=True)
 class Cure:
     rewrite: Rewrite | None
-    options: Mapping[str, Any]  # None takes one away.
+    options: Mapping[str, Any]  # None takes one away. `inits` are the places of draws.
     is_for_a_funnel: bool = False
 
     @property
@@ -102,14 +101,14 @@ def _step_of(check: Check, can_mend: bool) -> Step:
     return Step(check.advice.removesuffix(check.rerun).strip(), check.rerun, can_mend)
 
 
-def _restarts(samples: Samples) -> list[dict[str, Any]]:
-    """Return a start for each chain. All sound chains go on, so that no real mode is lost."""
+def _restarts(samples: Samples) -> list[tuple[int, int]]:
+    """Return the chain and draw to start each chain from. Sound ones go on, so no mode is lost."""
     weighed, (chains, draws) = weigh_chains(samples), samples.shape
     assert weighed is not None
     sources = [chain if chain in weighed.sound else weighed.sound[0] for chain in range(chains)]
     # Draws far apart in one chain, so that the new chains are independent.
     places = np.linspace(draws - 1, draws // 2, chains).astype(int)
-    return [draw_as_inits(samples, chain, at) for chain, at in zip(sources, places, strict=True)]
+    return list(zip(sources, places.tolist(), strict=True))
 
 
 def _untried(checks: Checks, samples: Samples) -> list[Finding]:

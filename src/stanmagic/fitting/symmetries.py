@@ -58,7 +58,8 @@ def _differs_by_chain(x: Floats) -> bool:
 def _log_density(fit: FitRecord, draws: Draws) -> Floats:
     count = len(next(iter(draws.values())))
     chosen = np.linspace(0, count - 1, _DRAWS_COMPARED).astype(int)
-    columns = parameter_columns(fit.model.program, {n: x[None, chosen] for n, x in draws.items()})
+    arrays = {name: x[None, chosen] for name, x in draws.items()}
+    columns = parameter_columns(fit.model.program, arrays, fit.data.values)
     return replace(fit.samples.derived.unchecked_replayer, parameters=columns).log_density()
 
 

@@ -21,7 +21,6 @@ from stanmagic.diagnostics.experiments import Shift, WiderPriors
 from stanmagic.diagnostics.prior import far_out
 from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
 from stanmagic.draws.samples import Samples
-from stanmagic.draws.starts import draw_as_inits
 from stanmagic.draws.stated_priors import StatedPrior, stated_priors
 from stanmagic.engine import density, run
 from stanmagic.engine.draws import Arrays
@@ -29,6 +28,7 @@ from stanmagic.engine.settings import Settings
 from stanmagic.errors import StanError
 from stanmagic.fitting.checked_model import CheckedModel
 from stanmagic.fitting.record import FitRecord
+from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.widening import Widener, can_widen, with_adjustable_priors
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import factors_of

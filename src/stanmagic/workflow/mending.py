@@ -16,6 +16,7 @@ from stanmagic.errors import StanError
 from stanmagic.fitting.checked_model import CheckedModel
 from stanmagic.fitting.record import FitRecord
 from stanmagic.fitting.sampling import draw_again
+from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.user_quantities import with_quantities_of
 from stanmagic.lang import read_program
 from stanmagic.stats.convergence import Floats
@@ -106,6 +107,8 @@ def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
     model, facts = fit.model, dict(fit.samples.settings)
     usual: dict[str, Any] = {each.name: each.default for each in fields(Settings)}
     changes = {key: usual[key] if value is None else value for key, value in cure.options.items()}
+    if "inits" in changes:
+        changes["inits"] = [draw_as_inits(fit.samples, *place) for place in changes["inits"]]
     settings = replace(fit.settings, **changes)
     given = json.loads(facts.get("given_options", "{}")) | cure.options
     given.pop("inits", None)  # They are too long for a line of advice.
