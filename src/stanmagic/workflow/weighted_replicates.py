@@ -12,9 +12,9 @@ from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
 from stanmagic.fitting.derived import stand_ins
+from stanmagic.fitting.derived.offers import Offer
 from stanmagic.fitting.derived.quantities import Derived, derived_of
 from stanmagic.fitting.derived.running import Floats
-from stanmagic.graph.factors import Outcome
 from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.stats.weighted import systematic_sample
 from stanmagic.workflow.new_rows import basis_of, prepared
@@ -56,9 +56,8 @@ def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates
     weights = coverage.weights[used]
     count = max(len(used), min(round(weights.sum()), _MOST_COPIES))
     places = used[systematic_sample(weights, count)]
-    draws = _draws_for(derived, outcome, plain.size, places)
-    if (scale := coverage.scale(outcome)) and plain.outcome == outcome.source:
-        draws = scale.back(draws)
+    offer = Offer(plain.name, Quantity.REPLICATE, outcome, plain.outcome)
+    draws = _draws_for(derived, offer, plain.size, places)
     shown = np.arange(plain.n_rows) if plain.is_kept is None else np.flatnonzero(plain.is_kept)
     copies = plain.rows(np.searchsorted(shown, places))
     note = f"The rows are repeated in proportion to their weights, to make {count:,}."
@@ -66,7 +65,8 @@ def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates
     return RepeatedReplicates(**vars(copies), places=places, n_fitted=plain.n_rows)
 
 
-def _draws_for(derived: Derived, outcome: Outcome, size: str, places: NDArray[np.intp]) -> Floats:
+def _draws_for(derived: Derived, offer: Offer, size: str, places: NDArray[np.intp]) -> Floats:
+    outcome = offer.outcome
     program, basis = derived.model.program, basis_of(derived)
     absent = frozenset(stand_ins.absent(program, derived.data.values))
     key = outcome.name, Quantity.REPLICATE
@@ -77,4 +77,4 @@ def _draws_for(derived: Derived, outcome: Outcome, size: str, places: NDArray[np
         raise ready.plan.why_not[key]
     some = np.unique(np.linspace(0, ready.replayer.n_draws - 1, _DRAWS).astype(int))
     replayed = ready.replayer.at(some).run(Quantity.REPLICATE, derived.settings.seed // 2 + 1)
-    return replayed.outcomes[outcome.name][:, 0]
+    return derived.on_offered_scale(replayed, offer, rows.data.values)

@@ -11,6 +11,7 @@ from stanmagic.engine.settings import Settings
 from stanmagic.errors import StanError
 from stanmagic.fitting.checked_model import CheckedModel
 from stanmagic.fitting.derived import stand_ins
+from stanmagic.fitting.derived.angles import in_range_of_data, is_angle
 from stanmagic.fitting.derived.running import Replayer, parameter_columns, refusal
 from stanmagic.fitting.derived.survey import Coverage, require_understood, surveyed
 from stanmagic.graph import graph_of
@@ -57,7 +58,8 @@ class FromModel:
 
     def draw(self, seed: int, execute: Execute) -> Values:
         arrays = self._parameters(seed, execute)
-        columns, values = parameter_columns(self.model.program, arrays), dict(self.values)
+        values = dict(self.values)
+        columns = parameter_columns(self.model.program, arrays, values)
         outcomes = {each.name: each for each in factors_of(graph_of(self.model.program)).outcomes}
         for at, (name, coverage) in enumerate(self.coverage.items(), 1):
             outcome, replayer = (
@@ -69,6 +71,10 @@ class FromModel:
             if replayed.complaint:
                 raise StanError(f"{name} could not be simulated: {replayed.complaint}")
             scale, drawn = coverage.scale(outcome), replayed.outcomes[name][0, 0]
+            if is_angle(replayer.factors.graph, outcome):
+                drawn = in_range_of_data(
+                    replayer.factors.graph, outcome, drawn, np.empty(0), values
+                )
             drawn = scale.back(drawn) if scale else drawn
             drawn = np.where(
                 np.isnan(drawn), values[outcome.source], drawn
@@ -105,7 +111,7 @@ def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
     values = stand_ins.completed(program, given)
     settings = Settings(seed, chains=1, iter_warmup=500, iter_sampling=_TRIAL_DRAWS)
     sampler, arrays, _ = prior_draws(model, values, settings)
-    replayer = Replayer(model, values, settings, parameter_columns(program, arrays))
+    replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
     survey, _ = surveyed(replayer, is_prior=True)
     if survey.sum_failure:
         raise StanError(survey.sum_failure)
