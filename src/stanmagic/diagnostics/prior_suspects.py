@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from stanmagic.diagnostics.thresholds import PRIOR_HOLDS
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior
 from stanmagic.graph import graph_of
@@ -21,7 +22,6 @@ from stanmagic.stats.convergence import Floats
 _MOST_DRAWS = 1000
 _DRAWS_PER_EFFECTIVE = 8
 _ERRORS = 3  # Monte Carlo errors that z and r are given the benefit of.
-_FAR = 2.5  # Sds of the likelihood.
 _MOST_TOGETHER = 30  # Elements whose combinations are looked at too.
 _FEWEST_LATENT = 20
 _INVOLVED = 0.1  # An element's weight in a combination of length 1.
@@ -85,7 +85,7 @@ def _scores(samples: Samples, prior: StatedPrior) -> Floats:
 
 def _may_be_far(mean: Floats, sd: Floats, error: float) -> NDArray[np.bool_]:
     z, r = np.abs(mean) + error * sd, sd * (1 + error / np.sqrt(2))
-    return np.asarray((z * r) ** 2 > _FAR**2 * (1 - r**2))
+    return np.asarray((z * r) ** 2 > PRIOR_HOLDS**2 * (1 - r**2))
 
 
 def _with_combinations(

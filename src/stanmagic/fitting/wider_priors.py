@@ -55,7 +55,9 @@ _QUARTILES_PER_SD = 1.349
 
 def try_wider_priors(fit: FitRecord, executable: run.Executable) -> WiderPriors | None:
     """Return what wider priors do, or None if the draws leave no prior in doubt."""
-    samples = fit.samples
+    samples, factors = fit.samples, factors_of(graph_of(fit.model.program))
+    if not (factors.outcomes or factors.opaque):  # There are only priors.
+        return None
     priors = [
         prior for prior in stated_priors(samples) if prior.positions.size and can_widen(prior)
     ]
