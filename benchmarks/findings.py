@@ -22,7 +22,7 @@ from stanmagic.diagnostics.experiments import wider_priors_of
 from stanmagic.engine import draws
 from stanmagic.stats import convergence
 
-CURABLE = ("funnel", "collinear", "scale")
+CURABLE = ("funnel", "collinear", "scale", "stuck")
 REFERENCE = {"iter_sampling": 5000, "adapt_delta": 0.99, "seed": 99, "quiet": True}
 UNADAPTED = """random seed=99 data file=data.json init=start.json output sig_figs=12 sample
     num_samples=20000 adapt engaged=0 algorithm=hmc metric_file=metric.json stepsize=0.2"""
@@ -50,7 +50,7 @@ def sets() -> dict[str, dict[str, Case]]:
 
 def first_cause(checks: stanmagic.Checks) -> str:
     """What the report leads with; or "passed", or "none" if a check failed unexplained."""
-    if checks["prior"].is_trouble and checks.next.words == checks["prior"].advice:
+    if checks["prior"].is_trouble and str(checks.next) == checks["prior"].advice:
         return "prior"
     return checks.findings[0].kind if checks.findings else "passed" if checks.ok else "none"
 

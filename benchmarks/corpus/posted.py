@@ -426,7 +426,7 @@ POSTED: dict[str, Case] = {
     # The mirrored mode, with the first loading pressed against 0, holds next to no mass, so
     # starting the chains in the main mode cures this one without changing the posterior.
     "one factor, first loading positive": Case(
-        "multimodal",
+        "stuck",
         True,
         """
         data { int N; int P; matrix[N, P] Y; }

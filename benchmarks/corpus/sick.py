@@ -66,14 +66,16 @@ MULTIMODAL = {
             target += log_sum_exp(lp); } }""",
     "square": """data { int N; vector[N] squared; } parameters { real root; }
         model { root ~ normal(0, 5); squared ~ normal(square(root), 1); }""",
-    "frequency": """data { int N; vector[N] x; vector[N] wave; }
-        parameters { real<lower=0, upper=20> f; }
-        model { wave ~ normal(sin(f * x), 0.1); }""",
     "two rates, old syntax": """data { int N; int two_rates[N]; }
         parameters { real<lower=0> first; real<lower=0> second; }
         model { first ~ gamma(2, 0.2); second ~ gamma(2, 0.2);
           for (n in 1:N) increment_log_prob(log_sum_exp(
             poisson_log(two_rates[n], first), poisson_log(two_rates[n], second))); }""",
+}
+STUCK = {
+    "frequency": """data { int N; vector[N] x; vector[N] wave; }
+        parameters { real<lower=0, upper=20> f; }
+        model { wave ~ normal(sin(f * x), 0.1); }""",
 }
 IMPROPER = {
     "unused": """data { int N; vector[N] y; }
@@ -110,6 +112,7 @@ SICK = {
     "funnel": FUNNEL,
     "collinear": COLLINEAR,
     "multimodal": MULTIMODAL,
+    "stuck": STUCK,
     "improper": IMPROPER,
     "scale": SCALE,
 }

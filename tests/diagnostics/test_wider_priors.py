@@ -92,6 +92,24 @@ def test_priors_however_written_are_widened():
     assert "a ~ normal(0, 9000);" in fit.checks.next.code
 
 
+def test_the_advice_for_priors_of_other_families():
+    code = """data { int N, k; matrix[N, 4] y; }
+    parameters { real<lower=0> g, i, w; real<lower=0, upper=1> p; real<lower=0, upper=5> u; }
+    model { g ~ gamma(20, 20); i ~ inv_gamma(200, 2); w ~ weibull(4, 1); p ~ beta(900, 9000);
+      y[:, 1] ~ normal(0, g); y[:, 2] ~ normal(i, 1); y[:, 3] ~ normal(0, w);
+      k ~ binomial(100, p); y[:, 4] ~ normal(u, 1); }"""
+    y = np.random.default_rng(1).normal([0, 2, 0, 30], [50, 1, 50, 1], (100, 4))
+    fit = stanmagic.Model(code).sample({"y": y, "k": 80}, **SHORT)
+    assert set(fit.checks["prior"].elements) == set("giwpu")
+    assert "or the bounds of" in fit.checks.next.words
+    fit = stanmagic.Model(code.replace("upper=5", "upper=500")).sample({"y": y, "k": 80}, **SHORT)
+    followed = with_advised_priors(fit).sample({"y": y, "k": 80}, **SHORT)
+    means, spreads = y.mean(axis=0), np.sqrt((y**2).mean(axis=0))
+    right = [spreads[0], means[1], spreads[2], 0.8, means[3]]
+    assert followed.checks.ok
+    assert followed.summary(list("giwpu"))["mean"].to_numpy() == approx(right, rel=0.03)
+
+
 def test_a_groups_mean_that_its_prior_holds_is_freed():
     code = """data { int N, J; array[N] int<upper=J> g; vector[N] y; }
     parameters { real mu; real<lower=0> tau, s; vector[J] theta; }

@@ -103,6 +103,7 @@ def _relabellings(
     farthest = sorted(here, key=lambda name: -_gaps(here[name], there[name]).max(initial=0))
     reorderings = [*_reorderings(here, there, farthest[0]), swapped]
     reorderings += [changed | swapped for changed in reorderings[:-1] if swapped]
+    reorderings.append(_swapped_by_name(here, declared))
     for changed, complement in product(filter(None, reorderings), complements):
         names = tuple(name for name in farthest if name in changed)
         yield Symmetry("labels", names), here | changed | complement
@@ -139,6 +140,16 @@ def _swapped_scalars(here: Draws, there: Draws, declared: dict[str, StanType]) -
             n: here[names[at]] for n, at in zip(names, order, strict=True) if names[at] != n
         }
     return changed
+
+
+def _swapped_by_name(here: Draws, declared: dict[str, StanType]) -> Draws:
+    """Return `a1` and `a2` swapped, and so on. Their values may not tell which is whose partner."""
+    partners = {name: name.translate(str.maketrans("12", "21")) for name in here}
+    return {
+        name: here[partner]
+        for name, partner in partners.items()
+        if partner != name and declared.get(partner) == declared[name]
+    }
 
 
 def _matching(here: list[Floats], there: list[Floats]) -> list[int]:

@@ -51,7 +51,7 @@ def find(evidence: Evidence) -> Finding | None:
         )
         advice = (
             f"The data can hardly tell the noise from {effect}. Give {away}, such as a lognormal "
-            "around the noise that you expect, or pass the noise as data."
+            "around the noise that you expect."
         )
     shown = [name for name in evidence.draws if variable_of(name) == effect][:2]
     return Finding(
