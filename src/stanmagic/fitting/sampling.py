@@ -70,6 +70,7 @@ def sample(
         # With no seed given, any earlier seed will do.
         asked = settings if "seed" in given else replace(settings, seed=-1)
         key = storage.fingerprint(model, data, asked, roles) + " prior" * prior_only
+        key += " with experiments"  # An entry from before those would pass its checks untested.
         fit = _cached(key, draw, model, data, wording)
     else:
         fit = draw()
