@@ -75,3 +75,14 @@ def test_polars_with_dropped_rows(sites, fit_to):
         assert observed_means(fit, by) == approx(right)
     with pytest.raises(StanError, match="has 40 values"):
         observed_means(fit_to(df.tail(30)), df["site"])
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_dataframe_that_was_sorted_and_renumbered_since_the_fit(fit_to, sites, library):
+    df = library(sites.to_dict("list"))
+    fit, later = fit_to(df), library(sites.sort_values("x").to_dict("list"))
+    with pytest.raises(StanError, match="sorted since"):
+        fit.plot.ppc_stat("mean", by=later["site"])
+    means = sites.groupby("site").y.mean()
+    assert list(observed_means(fit, df["site"]).values()) == approx(means.tolist())
+    assert list(observed_means(fit, df["site"] == "b").values()) == approx(means.tolist())

@@ -198,7 +198,10 @@ def test_the_result_is_its_own_and_can_be_saved(bind):
     bound = bind("int N; int J; array[N] int<upper=J> g; vector[N] y;", df, {"y": y})
     assert not np.shares_memory(bound.values["y"], y)
     assert pickle.loads(pickle.dumps(bound)).bindings == bound.bindings
-    record = json.loads(json.dumps(asdict(bound) | {"values": None, "indexes": None}))
+    assert pickle.loads(pickle.dumps(bound)).spot_checks["N"].rows is None
+    record = json.loads(
+        json.dumps(asdict(bound) | dict.fromkeys(["values", "indexes", "spot_checks"]))
+    )
     assert record["rows"] == {"N": ["2020-01-01", "2020-01-02"]}
     assert record["encoder"]["recipes"][0]["groups"] == [["a"], ["b"]]
     assert [(row.name, row.origin, row.shape, row.coding) for row in bound.bindings] == [

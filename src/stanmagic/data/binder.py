@@ -200,6 +200,7 @@ def _finish(
         ),
         draft.indexes,
         draft.kept,
+        draft.spot_checks,
     )
     for earlier in sources.earlier:
         bound = _with_record_of(earlier.bound, bound, draft, overridden)
@@ -268,6 +269,8 @@ def _with_record_of(
         ),
         indexes=bound.indexes
         | {s: each for s, each in earlier.indexes.items() if bound.rows.get(s) == earlier.rows[s]},
+        spot_checks=bound.spot_checks
+        | {s: e for s, e in earlier.spot_checks.items() if bound.rows.get(s) == earlier.rows[s]},
         kept=bound.kept
         | {s: each for s, each in earlier.kept.items() if bound.rows.get(s) == earlier.rows[s]},
         notes=tuple(dict.fromkeys(earlier.notes + bound.notes)),

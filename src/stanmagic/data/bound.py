@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from stanmagic.data.encoder import Encoder
 from stanmagic.data.readings import Label
+from stanmagic.data.spot_check import SpotCheck
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class BoundData:
     indexes: dict[str, "pd.Index[Any]"] = field(default_factory=dict, repr=False, compare=False)
     # Where rows with missing values were dropped: which of the dataframe's are left. Not saved.
     kept: dict[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False, compare=False)
+    # Some rows of each size's dataframe, with the columns that the model does not use. Not saved.
+    spot_checks: dict[str, SpotCheck] = field(default_factory=dict, repr=False, compare=False)
 
     def index(self, size: str) -> "pd.Index[Any] | None":
         """That of the dataframe whose rows this size counts, or else the size's labels."""

@@ -40,6 +40,7 @@ class Draft:
     labels: dict[str, list[Label]] = field(default_factory=dict)
     rows: dict[str, list[Label]] = field(default_factory=dict)
     indexes: dict[str, Any] = field(default_factory=dict)  # See BoundData.
+    spot_checks: dict[str, Any] = field(default_factory=dict)
     kept: dict[str, Any] = field(default_factory=dict)  # See BoundData.
     inputs: dict[tuple[str, str], FittedColumn] = field(default_factory=dict)  # By size and name.
     origins: dict[str, str] = field(default_factory=dict)  # Of values that nobody gave.

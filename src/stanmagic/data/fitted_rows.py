@@ -24,6 +24,11 @@ def for_fitted_rows(
     rows, kept = pd.Index(data.rows[size]), data.kept.get(size)
     in_place = column[kept] if kept is not None and len(column) == len(kept) else column
     if not has_index or pd.Index(row_names(in_place.index)).equals(rows):
+        if size in data.spot_checks and data.spot_checks[size].finds_moved(column):
+            raise StanError(
+                f"{column.name} has other values in some rows than when it was fitted, as it "
+                f"would if the dataframe had been sorted since. {_ADVICE}"
+            )
         return in_place
     index = pd.Index(row_names(column.index))
     if not rows.is_unique or not index.is_unique or not rows.isin(index).all():

@@ -57,6 +57,7 @@ def subset(program: Program, fitted: BoundData, size: str, places: Array) -> Bou
         rows=taken(fitted.rows),
         labels=taken(fitted.labels),
         indexes=indexes,
+        spot_checks={},
         kept={s: each for s, each in fitted.kept.items() if s != size},
         encoder=encoder,
     )

@@ -14,6 +14,7 @@ from stanmagic.data.labels import Array, distinct, recode, row_names, to_label
 from stanmagic.data.sources import earlier
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given, from_column
+from stanmagic.data.spot_check import spot_check_of
 from stanmagic.data.variables import Variable
 from stanmagic.data.wording import counted, shown_all
 from stanmagic.errors import DataError
@@ -208,6 +209,8 @@ def record_rows(draft: Draft) -> None:
                 draft.indexes[size] = given.index
             if (kept := _rows_kept(given, given.table)) is not None:
                 draft.kept[size] = kept
+            if spot_check := spot_check_of(given.table):
+                draft.spot_checks[size] = spot_check
 
 
 def _rows_kept(given: Given, table: Table) -> Array | None:
