@@ -128,6 +128,7 @@ def test_with_the_data_on_the_left_as_advised_all_is_right(rows):
     assert fit["log_lik_w"].values == approx(exact)
     prior = model.sample(rows, {"trouble": 3}, prior_only=True, **SHORT)
     assert float(prior["other"].std()) == approx(10, rel=0.1)
+    assert "priors or bounds are computed from them" in prior.data.notes[-1]
     assert float(prior["small"].std()) == approx(30**-0.5, rel=0.1)
 
 

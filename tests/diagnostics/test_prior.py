@@ -123,3 +123,21 @@ def test_the_tails_are_scipys(family):
         below, above = TAILS[family](x, *arguments)
     assert below == approx(law.cdf(x), rel=1e-9, abs=1e-16)
     assert above == approx(law.sf(x), rel=1e-9, abs=1e-16)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        "multi_normal([1, 2]', [[4, 1], [1, 9]])",
+        "multi_normal_cholesky([1, 2]', diag_matrix([2, 3]'))",
+        "multi_normal_prec([1, 2]', 0.5 * diag_matrix([0.5, 2.0 / 9]'))",
+    ],
+)
+def test_a_multivariate_normal_is_judged_by_its_margins(prior):
+    (stated,) = stated_priors(samples("vector[2] b", f"b ~ {prior};", np.zeros(2), 1))
+    assert np.array(stated.arguments) == approx(np.array([[1, 2], [2, 3]]))
+
+
+def test_a_prior_that_cannot_be_judged_is_named():
+    two = samples("vector[2] b", "b[1] ~ normal(0, 1); b[2] ~ gumbel(0, 1);", np.zeros(2), 1)
+    assert "prior on b is of a kind" in stanmagic.check(two)["prior"].message

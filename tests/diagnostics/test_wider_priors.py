@@ -206,3 +206,19 @@ def test_the_starters_are_right_in_any_units(starter):
         fit = model.sample(data, seed=1)
         assert fit.checks.ok
         assert float(fit[name].mean()) == approx(right, abs=0.25 * float(fit[name].std()))
+
+
+@pytest.mark.once
+def test_a_multivariate_prior_that_wins_outright():
+    rng = np.random.default_rng(0)
+    x = rng.normal(200, 14, 100)
+    data = {"x": x, "y": rng.normal(-5780 + 49.7 * x, 394)}
+    code = """data { int N; vector[N] x, y; } parameters { vector[2] b; real<lower=0> s; }
+    model { %s s ~ normal(0, 1000); y ~ normal(b[1] + b[2] * x, s); }"""
+    narrow = "b ~ multi_normal(rep_vector(0, 2), 2500.0 * identity_matrix(2));"
+    options = {"chains": 2, "seed": 1, "quiet": True}
+    checks = stanmagic.Model(code % narrow).sample(data, **options).checks
+    assert "b[1] is about" in checks["prior"].message and "held there" in checks["prior"].message
+    widened = stanmagic.Model(code % checks.next.code).sample(data, **options)
+    assert widened.checks["prior"].status == "pass"
+    assert float(widened["b[2]"].mean()) == approx(np.polyfit(x, data["y"], 1)[0], abs=0.5)

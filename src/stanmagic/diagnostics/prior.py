@@ -12,7 +12,11 @@ from stanmagic.diagnostics.experiments import Shift, WiderPriors, wider_priors_o
 from stanmagic.diagnostics.verdicts import Check, few
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.draws.stated_priors import StatedPrior, stated_priors
+from stanmagic.graph import flow, graph_of
 from stanmagic.graph.distributions import distribution
+from stanmagic.graph.factors import factors_of
+from stanmagic.graph.hierarchy import is_group_level
+from stanmagic.graph.priors import is_bounded
 from stanmagic.stats.convergence import Floats
 
 _NAMED = 3
@@ -91,7 +95,25 @@ def _no_conflict(samples: Samples, trial: WiderPriors) -> Check:
             f"{trial.failure}.",
         )
     also = f" A far wider prior on {tried} was tried, and shows no conflict." if tried else ""
+    if unchecked := _unchecked(samples):
+        also += f" The prior on {few(unchecked)} is of a kind that this check cannot judge."
     return Check("prior", "pass", f"No posterior lies far out in its prior.{also}")
+
+
+def _unchecked(samples: Samples) -> list[str]:
+    """Return the unbounded parameters whose prior is neither judged nor a level of a hierarchy."""
+    if samples.program is None or _is_formula(samples):
+        return []
+    factors = factors_of(graph_of(samples.program))
+    judged = {prior.source for prior in stated_priors(samples)}
+    others = [
+        prior
+        for prior in factors.priors
+        if prior.subject and prior not in judged and not is_group_level(factors, prior)
+    ]
+    names = {name for prior in others if prior.subject for name in flow.containers(prior.subject)}
+    declared = samples.program.declared("parameters")
+    return [each.name for each in declared if each.name in names and not is_bounded(each.type)]
 
 
 def _conflicts(
@@ -146,15 +168,16 @@ def _evidence(samples: Samples, conflict: _Conflict) -> str:
     prior, freed = conflict.prior, conflict.freed
     file = f" of {prior.location.file}" if prior.location.file else ""
     line = "" if _is_formula(samples) else f" on line {prior.location.line}{file}"
+    law = prior.source.law
+    stated = prior.text(conflict.at)
+    if law and law.family != prior.family:
+        stated = f"{law.family} with the margin {stated}"
     where = "against the edge of" if prior.family == "uniform" else "far out in"
     if not conflict.share < thresholds.PRIOR_TAIL:
         where = "held there by"
     wider = f" (a far wider prior gives {_rounded(freed.median, freed.sd)})" if freed else ""
     name = shown_name(samples, conflict.element)
-    return (
-        f"{name} is about {conflict.median:.4g}, {where} its prior, "
-        f"{prior.text(conflict.at)}{line}{wider}"
-    )
+    return f"{name} is about {conflict.median:.4g}, {where} its prior, {stated}{line}{wider}"
 
 
 def _rounded(value: float, sd: float) -> str:
@@ -227,7 +250,7 @@ def _wider_statement(conflicts: list[_Conflict], is_tried: bool) -> str:
     if prior.family.startswith("beta"):
         return f"{subject.text} ~ beta(1, 1);"
     ends = [(c.freed.median, c.freed.sd) if c.freed else (c.median, 0) for c in conflicts]
-    known = law.known
+    known = distribution(prior.family)
     if known.centre is None and prior.family != "std_normal":
         largest = max(median + 2 * sd for median, sd in ends)
         return f"{subject.text} ~ exponential({1 / _round_up(largest):.1g});"

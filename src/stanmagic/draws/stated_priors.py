@@ -1,6 +1,6 @@
 """The priors whose numbers are all known before the fit, element by element."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -24,6 +24,17 @@ from stanmagic.stats.tails import TAILS, Tails
 
 _MOST_ROUNDS = 2000  # Elements that are gone through one by one, for one statement.
 Values = Mapping[str, Any]
+# For each multivariate normal: its matrix grows by this power of the prior's width.
+POWER_OF_SCALE = {"multi_normal": 2, "multi_normal_cholesky": 1, "multi_normal_prec": -2}
+_ARRAYS: dict[str, Callable[..., Any]] = {
+    "row": lambda *parts: np.array(parts, float),
+    "'": np.transpose,
+    "*": np.multiply,
+    "rep_vector": lambda value, count: np.full(count, value, float),
+    "zeros_vector": np.zeros,
+    "identity_matrix": np.eye,
+    "diag_matrix": np.diag,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +141,8 @@ def _known_values(graph: Graph, data: Values) -> dict[str, Any]:
 
 def _stated(samples: Samples, graph: Graph, prior: Prior, values: Values) -> StatedPrior | None:
     law, place = prior.law, prior.subject and place_of(graph, prior.subject)
+    if law and place and not law.is_own and law.family in POWER_OF_SCALE:
+        return _marginals(samples, graph, prior, values)
     if not law or not place or law.is_own or law.family not in TAILS:
         return None
     dependence, read = Dependence(graph), {name for each in law.arguments for name in each.names()}
@@ -156,6 +169,36 @@ def _stated(samples: Samples, graph: Graph, prior: Prior, values: Values) -> Sta
     except (TypeError, ValueError):  # Something in it could not be worked out.
         return None
     return StatedPrior(place.variable, positions, law.family, tuple(arguments), low, high, prior)
+
+
+def _marginals(samples: Samples, graph: Graph, prior: Prior, values: Values) -> StatedPrior | None:
+    """Return the normal of each element, for a multivariate normal on a whole, unbounded vector."""
+    law, name = prior.law, prior.subject.value if prior.subject else ""
+    declared = graph.symbols[name].type if name in samples.variables else None
+    if not law or not declared or prior.around or declared.lower or declared.upper:
+        return None
+    mean, matrix = (_array(graph, each, values) for each in law.arguments)
+    if declared.base != "vector" or declared.array_sizes or mean is None or matrix is None:
+        return None
+    power = POWER_OF_SCALE[law.family]
+    covariance = matrix @ matrix.T if power == 1 else np.linalg.inv(matrix) if power < 0 else matrix
+    sd, ends = np.sqrt(np.diag(covariance)), np.full(len(mean), np.inf)
+    return StatedPrior(name, np.arange(len(mean)), "normal", (mean, sd), -ends, ends, prior)
+
+
+def _array(graph: Graph, node: Expression, values: Values) -> Any:
+    """Return the value of a vector or matrix, as priors usually write one, or None."""
+    if (known := evaluate(node, values)) is not None:
+        return known
+    if node.kind == "name":
+        value = only_value(graph, node.value)
+        return value and _array(graph, value, values)
+    parts = [_array(graph, part, values) for part in node.parts]
+    key = "row" if node.kind == "row" else node.value
+    is_product = key == "*" and all(map(np.ndim, parts))
+    if key not in _ARRAYS or is_product or any(part is None for part in parts):
+        return None
+    return _ARRAYS[key](*parts)
 
 
 def values_by_element(

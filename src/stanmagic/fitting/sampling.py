@@ -33,6 +33,8 @@ from stanmagic.fitting.prior import bind_without_outcomes, require_proper_prior,
 from stanmagic.fitting.record import FitRecord
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import factors_of
+from stanmagic.graph.outcomes import observed
+from stanmagic.graph.priors import using_values_of
 from stanmagic.options import BINDING, given_options
 
 _LABELLED = (pd.Series, pd.DataFrame, xr.DataArray)
@@ -131,7 +133,13 @@ def _bind_for_prior(
     absent = stand_ins.absent(program, data.values)
     if not _has_own_switch(model, data):
         require_proper_prior(program, absent)
-    unused = "are not in the data, and not needed" if absent else "had no part in them"
+    graph = graph_of(program)
+    if absent:
+        unused = "are not in the data, and not needed"
+    elif using_values_of(graph, observed(graph)):
+        unused = "were not fitted, but the priors or bounds are computed from them"
+    else:  # They may still have set a prior's numbers, as they do a formula's defaults.
+        unused = "were not fitted"
     note = f"These are draws from the prior alone. The observations {unused}."
     return replace(data, notes=(*data.notes, note))
 

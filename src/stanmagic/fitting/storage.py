@@ -179,7 +179,8 @@ def _record(fit: FitRecord) -> xr.Dataset:
         "threads": fit.model.threads,
         "data": _packed_data(fit.data, arrays),
         "settings": asdict(fit.settings),
-        "log": asdict(fit.log),
+        # The density's shape is kept in sample_stats, where any reader of this format allows it.
+        "log": {name: part for name, part in asdict(fit.log).items() if name != "shape"},
         "omit": _packed_omit(fit.omit),
         "survey": fit.derivation.survey and _packed_survey(fit.derivation.survey, arrays),
     }

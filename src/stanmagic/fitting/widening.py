@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stanmagic.draws.samples import Samples
-from stanmagic.draws.stated_priors import StatedPrior, values_by_element
+from stanmagic.draws.stated_priors import POWER_OF_SCALE, StatedPrior, values_by_element
 from stanmagic.engine.run import Executable
 from stanmagic.graph import graph_of
 from stanmagic.graph.distributions import distribution
@@ -29,6 +29,8 @@ def multipliers(prior: StatedPrior, times: Floats) -> dict[int, Floats]:
     first = prior.arguments[0] if prior.arguments else np.ones(len(prior.positions))
     with np.errstate(all="ignore"):
         to_one = np.minimum(1, 1 / first)
+    if prior.source.law and (power := POWER_OF_SCALE.get(prior.source.law.family)):
+        return {1: times.astype(float) ** power}
     match prior.family:
         case "std_normal":
             return {1: times}
@@ -99,7 +101,11 @@ class Widener:
     def factor(self, prior: StatedPrior, place: int) -> Expression | None:
         """Return the part of an argument to change, or None if it has none."""
         assert prior.source.law is not None
-        return next(self._factors(prior.source.law.arguments[place]), None)
+        factors = self._factors(prior.source.law.arguments[place])
+        if prior.source.law.family in POWER_OF_SCALE:  # The whole matrix has to grow together.
+            argument = prior.source.law.arguments[place]
+            return next((e for e in factors if e in argument.parts and literal(e)), None)
+        return next(factors, None)
 
     def _factors(self, node: Expression) -> Iterator[Expression]:
         graph = graph_of(self.executable.program)
