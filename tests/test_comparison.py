@@ -55,7 +55,7 @@ def test_an_influential_row_is_named_by_the_frames_index(model, plots_of_land):
     frame = plots_of_land.copy()
     frame.loc[117, "y"] = 40
     loo = model("group_means").sample(frame, seed=1).loo()
-    assert loo.influential.index[0] == loo.pareto_k.idxmax() == 117
+    assert loo.influential[0] == loo.pareto_k.idxmax() == 117
     assert "117 (k =" in repr(loo)
 
 

@@ -29,7 +29,7 @@ def fit():
 
 def test_refitting_without_the_influential_rows(fit):
     rough, mended = fit.loo(), fit.loo(refit=True)
-    assert list(rough.influential.index) == ["z"] and "refit=True" in rough.verdict
+    assert list(rough.influential) == ["z"] and "refit=True" in rough.verdict
     assert mended.influential.empty and "without each of the rows z" in mended.verdict
     assert mended.pointwise["z"] == approx(predictive(ROWS.y[:5]).logpdf(6), abs=0.6)
     assert mended.pointwise[:5].equals(rough.pointwise[:5])

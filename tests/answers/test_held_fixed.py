@@ -161,3 +161,20 @@ def test_a_column_that_acts_only_through_a_mediator(mediated, draws):
     on_m = mediated.contrast(x=(0, 1), var_name="m")
     assert on_m.draws.values.ravel() == approx(draws(mediated, "a").ravel())
     assert "No other column is held fixed." in on_m.notes
+
+
+def test_two_measurements_of_a_few_sites_can_be_told_apart_as_advised(short):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame(rng.normal(size=(6, 2)).repeat(10, axis=0), columns=["height", "rain"])
+    fit = glm("y ~ height + rain", df.assign(y=rng.normal(df.height)), **short)
+    with pytest.raises(StanError, match=r'at=\{"rain": value\}'):
+        fit.contrast(height=(0, 1))
+    change = fit.contrast(height=(0, 1), at={"rain": 0})
+    assert change.to_frame()["mean"].item() == approx(float(fit["b[height]"].mean()))
+
+
+def test_a_treatment_given_to_whole_groups_is_no_extrapolation(short):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"site": np.repeat(list("abcdefgh"), 10), "arm": np.repeat(["x", "z"], 40)})
+    fit = glm("y ~ arm + (1 | site)", df.assign(y=rng.normal(size=80)), **short)
+    assert "Caution" not in repr(fit.contrast(arm=("x", "z")))

@@ -34,9 +34,9 @@ def exact_elpd(df, row):
 def test_a_row_that_a_refit_cannot_score_stays_flagged():
     df = with_outlier(6, -12)
     fit = stanmagic.glm("y ~ x", df, priors=FLAT, seed=1, quiet=True)
-    assert "predicts the row 7 far worse" in fit.loo().verdict
+    assert "predicts row 7 far worse" in fit.loo().verdict
     for result in (fit.loo(refit=True, quiet=True), fit.kfold(3, quiet=True)):
-        assert 7 in result.influential.index and result.status == "warn"
+        assert 7 in list(result.influential) and result.status == "warn"
         assert "not reliable" in result.verdict and "is reliable" not in result.verdict
         assert result.pointwise[7] < exact_elpd(df, 7)
         assert "imprecise refit" in stanmagic.compare({"a": result, "b": result}).verdict

@@ -14,7 +14,7 @@ from stanmagic.fitting.derived import quantities
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import factors_of
 from stanmagic.graph.series import series_of
-from stanmagic.graph.writing.simulation import Order
+from stanmagic.graph.writing.simulation import Order, left_as_observed
 from stanmagic.lang import read_program
 from stanmagic.workflow.loo_pit import loo_pit
 
@@ -23,14 +23,16 @@ SHORT = {"chains": 2, "iter_warmup": 300, "iter_sampling": 200, "seed": 1, "quie
 N = 80
 PARAMETERS = "parameters { real<lower=0, upper=1> rho; real<lower=0> s; }"
 PRIORS = "rho ~ beta(80, 20); s ~ normal(1, 0.05);"
-IN_ONE_PASS = f"""data {{ int N; vector[N] x, y, sliced, price, stored; array[N] int k; }}
-transformed data {{ vector[N] z = log(price); vector[N - 1] before = head(stored, N - 1); }}
+IN_ONE_PASS = f"""data {{ int N; vector[N] x, y, sliced, price, stored, whole; array[N] int k; }}
+transformed data {{ vector[N] z = log(price); vector[N - 1] before = head(stored, N - 1);
+  vector[N - 1] now = tail(whole, N - 1), lag = whole[:N - 1]; }}
 {PARAMETERS} model {{ {PRIORS}
   for (t in 2:N) y[t] ~ normal(rho * y[t - 1], s);
   sliced[2:] ~ normal(x[2:] .* x[2:] + rho * (sliced[:N - 1] - mean(sliced)), s);
   for (t in 2:N) z[t] ~ normal(rho * log(price[t - 1]), s);
   vector[N - 1] mu = rho * before;
   tail(stored, N - 1) ~ normal(mu, s);
+  now ~ normal(rho * lag, s);
   for (t in 2:N) k[t] ~ poisson(1 + rho * k[t - 1]); }}"""
 STEP_BY_STEP = f"""data {{ int N; vector[N] y, u, v; }}
 {PARAMETERS}
@@ -41,17 +43,17 @@ model {{ {PRIORS} y ~ normal(0, spread);
   u[2:] ~ normal(rho * v[:N - 1], s); v[2:] ~ normal(rho * u[:N - 1], s); }}"""
 
 
-def autoregression(rng, count=N):
-    y = np.zeros(count)
-    for t in range(1, count):
-        y[t] = rng.normal(0.8 * y[t - 1])
+def autoregression(rng, rho=0.8):
+    y = np.zeros(N)
+    for t in range(1, N):
+        y[t] = rng.normal(rho * y[t - 1])
     return y
 
 
 @pytest.fixture(scope="module")
 def data():
     rng = np.random.default_rng(0)
-    values = {name: autoregression(rng) for name in ("y", "sliced", "stored", "u", "v")}
+    values = {name: autoregression(rng) for name in ("y", "sliced", "stored", "u", "v", "whole")}
     return pd.DataFrame(values).assign(
         x=rng.normal(size=N), price=np.exp(autoregression(rng)), k=rng.poisson(5, N)
     )
@@ -92,18 +94,34 @@ def test_each_value_follows_from_the_replicated_one_before_it(fit, data, name):
     assert order_of(fit) is Order.EVERYTHING
 
 
+def test_a_series_that_is_cut_into_two_columns(fit, data):
+    series = np.insert(draws(fit, "now_rep"), 0, data.whole[0], axis=1)
+    assert is_white_noise((series[:, 1:] - draws(fit, "rho") * series[:, :-1]) / draws(fit, "s"))
+
+
+def test_differences_that_depend_on_the_level_are_not_passed_off_as_a_series():
+    graph = graph_of(
+        read_program("""data { int N; vector[N] y; }
+    transformed data { vector[N - 1] change = y[2:] - y[:N - 1]; }
+    parameters { real b; } model { change ~ normal(b * y[:N - 1], 1); }""")
+    )
+    assert left_as_observed(graph, series_of(factors_of(graph))) == {"y"}
+
+
 def test_counts(fit):
     k, rho = draws(fit, "k_rep"), draws(fit, "rho")
     rate = 1 + rho * k[:, :-1]
     assert np.var((k[:, 1:] - rate) / np.sqrt(rate)) == approx(1, abs=0.04)
 
 
-def test_a_true_autoregression_passes_the_check_of_its_autocorrelation(fit, data):
+def test_replicates_have_the_autocorrelation_of_the_model(fit, data):
     def lagged(y):
         return stats.pearsonr(y[1:], y[:-1])[0]
 
+    rng = np.random.default_rng(0)
+    simulated = [lagged(autoregression(rng, rho)) for rho in draws(fit, "rho").ravel()]
     for drawn in (draws(fit, "y_rep"), fit.predict()["y_rep"].values[0, :, 1:]):
-        assert 0.05 < np.mean([lagged(each) > lagged(data.y.values) for each in drawn]) < 0.95
+        assert stats.ks_2samp([lagged(each) for each in drawn], simulated).pvalue > 1e-3
     assert "replicated past" in repr(fit.plot.ppc("y"))
 
 

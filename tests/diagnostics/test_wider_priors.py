@@ -209,13 +209,16 @@ def test_the_starters_are_right_in_any_units(starter):
 
 
 @pytest.mark.once
-def test_a_multivariate_prior_that_wins_outright():
+@pytest.mark.parametrize(
+    "narrow",
+    ["b ~ multi_normal(rep_vector(0, 2), 2500.0 * identity_matrix(2));", "b ~ normal(0, 0.1 * s);"],
+)
+def test_a_multivariate_or_conjugate_prior_that_wins_outright(narrow):
     rng = np.random.default_rng(0)
     x = rng.normal(200, 14, 100)
     data = {"x": x, "y": rng.normal(-5780 + 49.7 * x, 394)}
     code = """data { int N; vector[N] x, y; } parameters { vector[2] b; real<lower=0> s; }
     model { %s s ~ normal(0, 1000); y ~ normal(b[1] + b[2] * x, s); }"""
-    narrow = "b ~ multi_normal(rep_vector(0, 2), 2500.0 * identity_matrix(2));"
     options = {"chains": 2, "seed": 1, "quiet": True}
     checks = stanmagic.Model(code % narrow).sample(data, **options).checks
     assert "b[1] is about" in checks["prior"].message and "held there" in checks["prior"].message

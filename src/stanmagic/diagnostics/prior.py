@@ -11,12 +11,14 @@ from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.experiments import Shift, WiderPriors, wider_priors_of
 from stanmagic.diagnostics.verdicts import Check, few
 from stanmagic.draws.samples import Samples, Selection
-from stanmagic.draws.stated_priors import StatedPrior, stated_priors
+from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
 from stanmagic.graph import flow, graph_of
 from stanmagic.graph.distributions import distribution
-from stanmagic.graph.factors import factors_of
+from stanmagic.graph.factors import Law, factors_of
+from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.hierarchy import is_group_level
 from stanmagic.graph.priors import is_bounded
+from stanmagic.lang import Program
 from stanmagic.stats.convergence import Floats
 
 _NAMED = 3
@@ -45,7 +47,7 @@ def check_priors(samples: Samples, selection: Selection) -> Check:
     trial = wider_priors_of(samples) or WiderPriors(())
     priors = [
         (prior, is_kept)
-        for prior in stated_priors(samples)
+        for prior in priors_to_check(samples)
         if (is_kept := np.isin(prior.positions, selection.positions.get(prior.variable, ()))).any()
     ]
     if not priors:
@@ -105,7 +107,7 @@ def _unchecked(samples: Samples) -> list[str]:
     if samples.program is None or _is_formula(samples):
         return []
     factors = factors_of(graph_of(samples.program))
-    judged = {prior.source for prior in stated_priors(samples)}
+    judged = {prior.source for prior in priors_to_check(samples)}
     others = [
         prior
         for prior in factors.priors
@@ -172,12 +174,18 @@ def _evidence(samples: Samples, conflict: _Conflict) -> str:
     stated = prior.text(conflict.at)
     if law and law.family != prior.family:
         stated = f"{law.family} with the margin {stated}"
+    elif law and samples.program and _reads_parameters(samples.program, law):
+        stated = f"{law.family}({', '.join(each.text for each in law.arguments)})"
     where = "against the edge of" if prior.family == "uniform" else "far out in"
     if not conflict.share < thresholds.PRIOR_TAIL:
         where = "held there by"
     wider = f" (a far wider prior gives {_rounded(freed.median, freed.sd)})" if freed else ""
     name = shown_name(samples, conflict.element)
     return f"{name} is about {conflict.median:.4g}, {where} its prior, {stated}{line}{wider}"
+
+
+def _reads_parameters(program: Program, law: Law) -> bool:
+    return bool(Dependence(graph_of(program)).parameters_in(law.arguments))
 
 
 def _rounded(value: float, sd: float) -> str:

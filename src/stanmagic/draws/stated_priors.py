@@ -14,6 +14,7 @@ from stanmagic.graph import Graph, graph_of
 from stanmagic.graph.distributions import distribution
 from stanmagic.graph.factors import Law, Prior, factors_of
 from stanmagic.graph.factors.dependence import Dependence
+from stanmagic.graph.hierarchy import noise_parameters
 from stanmagic.graph.places import Place, place_of
 from stanmagic.graph.printing import named, number
 from stanmagic.graph.priors import shaped_by
@@ -127,6 +128,35 @@ def stated_priors(samples: Samples) -> list[StatedPrior]:
             )
             stated.append(_stated(samples, graph, flat, values))
     return [each for each in stated if each]
+
+
+def priors_to_check(samples: Samples) -> list[StatedPrior]:
+    """Return the stated priors, and those such as `b ~ normal(0, 10 * sigma)` at sigma's median."""
+    stated = stated_priors(samples)
+    if samples.program is None or samples.data is None:
+        return stated
+    graph = graph_of(samples.program)
+    factors, dependence = factors_of(graph), Dependence(graph)
+    drawn = noise_parameters(factors) & samples.variables.keys()
+    noise = {name for name in drawn if not dependence.is_array(name)}
+    scaled = [
+        prior
+        for prior in factors.priors
+        if prior.law and prior.subject and (at := prior.law.known.scale)
+        if (read := dependence.parameters_in(prior.law.arguments[at:])) and read <= noise
+        if not dependence.parameters_in(prior.law.arguments[:at])
+        # A positive one is a scale itself, such as a horseshoe's, whose shrinkage is meant.
+        if not any("positive" in a.attrs for a in _variables(samples, prior.subject))
+    ]
+    if not scaled:
+        return stated
+    medians = {name: float(samples.variable(name).median()) for name in noise}
+    values = _known_values(graph, samples.data.values) | medians
+    return [*stated, *filter(None, (_stated(samples, graph, each, values) for each in scaled))]
+
+
+def _variables(samples: Samples, node: Expression) -> list[Any]:
+    return [samples.variables[name] for name in node.names() if name in samples.variables]
 
 
 def _known_values(graph: Graph, data: Values) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from stanmagic.diagnostics.experiments import Shift, WiderPriors
 from stanmagic.diagnostics.prior import far_out
 from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
 from stanmagic.draws.samples import Samples
-from stanmagic.draws.stated_priors import StatedPrior, stated_priors
+from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
 from stanmagic.engine import density, run
 from stanmagic.engine.draws import Arrays
 from stanmagic.engine.settings import Settings
@@ -59,7 +59,7 @@ def try_wider_priors(fit: FitRecord, executable: run.Executable) -> WiderPriors 
     if not (factors.outcomes or factors.opaque):  # There are only priors.
         return None
     priors = [
-        prior for prior in stated_priors(samples) if prior.positions.size and can_widen(prior)
+        prior for prior in priors_to_check(samples) if prior.positions.size and can_widen(prior)
     ]
     suspects = find_suspects(samples, beliefs(samples, priors)) if priors else []
     suspects = _with_those_far_out(samples, priors, suspects)
@@ -97,7 +97,9 @@ def _rebuilt(
     model = CheckedModel.unchecked(program, fit.model.threads, derives=False)
     samples = Samples(fit.tree, program, fit.data)
     widener = Widener(samples, model.executable())
-    twins = {(prior.variable, prior.positions.tobytes()): prior for prior in stated_priors(samples)}
+    twins = {
+        (prior.variable, prior.positions.tobytes()): prior for prior in priors_to_check(samples)
+    }
     rewritten = []
     for suspect in suspects:
         twin = twins.get((suspect.prior.variable, suspect.prior.positions.tobytes()))

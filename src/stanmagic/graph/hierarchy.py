@@ -20,15 +20,18 @@ def is_group_level(factors: Factors, prior: Prior) -> bool:
     if not law or not prior.subject:
         return False
     names = flow.containers(prior.subject)
-    laws = [each.law for outcome in factors.outcomes for each in outcome.likelihoods if each.law]
-    noise = [
-        node for each in laws if each.known.scale for node in each.arguments[each.known.scale :]
-    ]
     own = dependence.parameters_in(law.arguments[law.known.scale or 0 :])
-    own -= dependence.parameters_in(noise)
+    own -= noise_parameters(factors)
     own |= dependence.parameters_in(law.arguments[: law.known.scale or 0])
     is_many = any(map(dependence.is_array, names))
     return is_many and bool(own or scales_of(factors.graph, prior))
+
+
+def noise_parameters(factors: Factors) -> frozenset[str]:
+    """Return the parameters that the likelihood's scale is computed from."""
+    laws = [each.law for outcome in factors.outcomes for each in outcome.likelihoods if each.law]
+    scales = [node for law in laws if law.known.scale for node in law.arguments[law.known.scale :]]
+    return Dependence(factors.graph).parameters_in(scales)
 
 
 def is_standardised(graph: Graph, prior: Prior) -> bool:

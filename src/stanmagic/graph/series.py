@@ -37,7 +37,7 @@ def _picks_its_own_rows(graph: Graph, outcome: Outcome) -> bool:
     roots += [step.value for step in graph.assignments_to(outcome.name)]
     indexes = set().union(*(root.names() - flow.containers(root) for root in roots))
     steps = graph.steps("transformed data")
-    return bool(indexes & affected_by({outcome.name, outcome.source}, steps))
+    return bool(indexes & affected_by(made_from(graph, outcome), steps))
 
 
 def outcomes_read_by(factors: Factors, outcome: Outcome) -> list[Outcome]:
@@ -46,8 +46,14 @@ def outcomes_read_by(factors: Factors, outcome: Outcome) -> list[Outcome]:
     return [
         each
         for each in factors.outcomes
-        if read & with_row_wise_results(factors.graph, {each.name, each.source} - {""})
+        if read & with_row_wise_results(factors.graph, made_from(factors.graph, each))
     ]
+
+
+def made_from(graph: Graph, outcome: Outcome) -> set[str]:
+    """Return the outcome's name, and the arrays whose values transformed data makes it from."""
+    feeding = flow.upstream([outcome.name], graph.steps("transformed data"))
+    return {outcome.name, *filter(Dependence(graph).is_array, feeding)}
 
 
 def values_read_by(graph: Graph, outcome: Outcome) -> set[str]:

@@ -57,7 +57,7 @@ def kfold(
     folds, left_out = _folds(fit, layout, k, by, seed)
     pointwise, errors, failed = _refit(fit, layout, folds, seed, placement, quiet)
     rows, fitted = densities.rows, np.hstack([*map(fitted_density, densities.pieces())])
-    explanation = far_worse_rows(pd.Series(pointwise, rows), errors > LARGEST_REFIT_ERROR)
+    explanation = far_worse_rows(pd.Series(fitted, rows), errors > LARGEST_REFIT_ERROR)
     if counts is not None:
         pointwise, fitted = pointwise * counts, fitted * counts
     return Loo(
@@ -121,7 +121,7 @@ def loo_with_refits(
         pareto_k=pareto_k,
         pointwise=pointwise,
         refit_error=pd.Series(errors, pointwise.index, name="refit_error"),
-        explanation=far_worse_rows(pointwise, is_imprecise),
+        explanation=far_worse_rows(rough.pointwise, is_imprecise),
         failed_refits=tuple(f"row {names[number]} ({checks})" for number, checks in failed.items()),
         notes=(
             f"The model was fitted again without each of the rows {few(names, 10)}.",

@@ -37,18 +37,18 @@ class HeldFixed:
     def require_independent(self) -> None:
         """Raise if a column that would stay fixed is a function of one that changes."""
         for name in (each for each in [*self._varied, *self._fixed] if each in self._columns):
-            followers = self._functions_of(name)
-            if name in self._fixed:  # What the user fixes beside it is theirs to choose.
-                followers = [each for each in followers if each not in self._fixed]
-            if followers:
-                raise StanError(self._refusal(name, followers))
+            followers, is_alone = self._functions_of(name)
+            # What the user fixes with at= is theirs to choose.
+            if followers := [each for each in followers if each not in self._fixed]:
+                raise StanError(self._refusal(name, followers, is_alone))
 
-    def _functions_of(self, name: str) -> list[str]:
+    def _functions_of(self, name: str) -> tuple[list[str], bool]:
+        """Return the held columns that follow from this one, and whether from it alone."""
         own = self._columns[name]
         held = {other: column for other, column in self._held.items() if other != name}
         alone = [other for other, column in held.items() if self._follows(other, column, own)]
         if alone:
-            return alone
+            return alone, True
         numbers = {other: _as_numbers(column) for other, column in self._columns.items()}
         for is_made_from in (precomputed.is_product_of, precomputed.is_combination_of):
             made = [
@@ -59,8 +59,8 @@ class HeldFixed:
                 if any(is_made_from(numbers[other][0], x, rest) for x in numbers[name])
             ]
             if made:
-                return made
-        return []
+                return made, False
+        return [], False
 
     def _follows(self, name: str, column: "pd.Series[Any]", own: "pd.Series[Any]") -> bool:
         """Return whether `column` is a function of `own` alone."""
@@ -86,10 +86,11 @@ class HeldFixed:
         labelled = [c for c in self._held.values() if _has_labels(c) and _is_constant_within(x, c)]
         return sorted(labelled, key=lambda column: column.nunique())
 
-    def _refusal(self, name: str, followers: Sequence[str]) -> str:
+    def _refusal(self, name: str, followers: Sequence[str], is_alone: bool) -> str:
         verb = "is a function" if len(followers) == 1 else "are functions"
+        inputs = name if is_alone else f"{name} and another column"
         problem = (
-            f"In the fitted rows, {listing(followers)} {verb} of {name}. Changing {name} while "
+            f"In the fitted rows, {listing(followers)} {verb} of {inputs}. Changing {name} while "
             "holding that fixed would leave out part of its effect."
         )
         advice = []
@@ -102,6 +103,8 @@ class HeldFixed:
         if all(each in self._predictors.sizes for each in followers):
             pairs = ", ".join(f'"{each}": (from, to)' for each in [name, *followers])
             advice.append(f"To change them together, write fit.contrast({{{pairs}}}).")
+            values = ", ".join(f'"{each}": value' for each in followers)
+            advice.append(f"If they are separate measurements, fix that with at={{{values}}}.")
         return " ".join([problem, *advice])
 
     def description(self) -> list[str]:
@@ -150,10 +153,11 @@ class HeldFixed:
             if column.nunique() > _MOST_LABELS or name in self._predictors.groupings:
                 return
             cases = [((column == label).to_numpy(float), {label: 1.0}) for label in chosen]
-            skipped = []
+            groups = self._labels_that_fix(_codes(column).astype(float))
+            skipped = [str(each.name) for each in groups if each.name in self._predictors.groupings]
         else:
             cases = [(column.to_numpy(float), {each: float(each) for each in chosen})]
-            skipped = [labels.name for labels in self._labels_that_fix(cases[0][0])]
+            skipped = [str(labels.name) for labels in self._labels_that_fix(cases[0][0])]
         count = int(min(_ROWS_COMPARED, max(self._weights.sum(), len(column))))
         rows = systematic_sample(self._weights, count)
         others = [

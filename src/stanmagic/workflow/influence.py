@@ -34,21 +34,21 @@ def explanation(
 
 
 def far_worse_rows(pointwise: "pd.Series[float]", is_flagged: NDArray[np.bool_]) -> str:
-    """Return a sentence on the flagged rows that are predicted far worse than most, or ""."""
+    """Return a sentence on the flagged rows that are predicted far worse than most, or "".
+
+    Where `pointwise` is in error it must be too high, so that the sentence holds anyway.
+    """
     typical = float(pointwise.median())
     is_far = is_flagged & (pointwise.to_numpy() < typical - _FAR_BELOW)
     if not is_far.any():
         return ""
-    return (
-        f"The model predicts {_listed(pointwise, is_far)} far worse than most, with an elpd of "
-        f"{pointwise[is_far].max():.1f} or less against a median of {typical:.1f}. Check the data "
-        "there."
-    )
+    rows = _listed(pointwise, is_far)
+    return f"The model predicts {rows} far worse than most. Check the data there."
 
 
 def _listed(pointwise: "pd.Series[float]", chosen: NDArray[np.bool_]) -> str:
     labels = [str(row) for row in pointwise.index[chosen]]
-    return f"{'the rows' if len(labels) > 1 else 'the row'} {few(labels)}"
+    return f"{'rows' if len(labels) > 1 else 'row'} {few(labels)}"
 
 
 def _own_parameters(derived: Derived | None, count: int) -> tuple[list[str], NDArray[np.bool_]]:

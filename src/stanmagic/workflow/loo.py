@@ -7,6 +7,7 @@ cross-validation and WAIC". ArviZ does the arithmetic.
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,8 +69,12 @@ class Loo(HasHtml):
         return len(self.pointwise) if self.counts is None else int(self.counts.sum())
 
     @property
-    def influential(self) -> "pd.Series[float]":
-        """The Pareto k of the rows whose estimate cannot be trusted, worst first."""
+    def influential(self) -> "pd.Index[Any]":
+        """The labels of the rows whose estimate cannot be trusted, worst first."""
+        return self._flagged.index
+
+    @property
+    def _flagged(self) -> "pd.Series[float]":
         is_flagged = (self.pareto_k > self.good_k).to_numpy() | self._is_imprecise
         return self.pareto_k[is_flagged].sort_values(ascending=False)
 
@@ -134,7 +139,7 @@ class Loo(HasHtml):
             )
         if self.influential.empty:
             return f"Every Pareto k is under {self.good_k:.2g}, so the estimate is reliable."
-        rows = few([f"{row} (k = {k:.2f})" for row, k in self.influential.items()], 10)
+        rows = few([f"{row} (k = {k:.2f})" for row, k in self._flagged.items()], 10)
         words = [
             f"The estimate may be too hopeful where a row sways the posterior by itself: {rows}.",
             self.explanation,

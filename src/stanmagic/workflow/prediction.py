@@ -98,7 +98,7 @@ class Prediction(HasHtml):
         others = [name for name in self if name not in self.replicates]
         return [
             *self.messages.splitlines(),
-            *([f".summary() also has {few(others)}."] if others else []),
+            *([f"To see {few(others)} too, use .summary()."] if others else []),
         ]
 
     def __repr__(self) -> str:

@@ -50,7 +50,7 @@ from stanmagic.graph import graph_of
 from stanmagic.graph.factors import Factors, Outcome, factors_of
 from stanmagic.graph.series import series_of
 from stanmagic.graph.writing.outputs import LEVEL, Quantity
-from stanmagic.graph.writing.simulation import Order, variables_to_draw
+from stanmagic.graph.writing.simulation import Order, left_as_observed, variables_to_draw
 
 # Values worked out in all, for a series that needs a pass for each time point.
 MOST_SERIES_COST, MOST_SERIES_COST_UNASKED = 4_000_000_000, 200_000_000
@@ -336,6 +336,12 @@ class Derived:
     def simulator(self, replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
         """Return what draws these outcomes in turn. Raise with `advice` if that cannot be done."""
         drawn = variables_to_draw(self.factors.graph, outcomes)
+        if stale := left_as_observed(self.factors.graph, outcomes):
+            reason = (
+                f"The model reads {min(stale)}, which cannot be worked out from the values drawn"
+            )
+            place = outcomes[0].likelihoods[0].statement.location
+            raise refusal(self.model.program, reason, place, advice)
         for each in outcomes:
             if self.coverage(each).censoring.any():
                 reason = (

@@ -8,12 +8,14 @@ drawn, which shows that nothing it depends on was drawn after it.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 from stanmagic.graph import flow
-from stanmagic.graph.factors import Factors, Likelihood, Outcome, scales
-from stanmagic.graph.factors.dependence import SUMMARIES
+from stanmagic.graph.factors import Factors, Likelihood, Outcome, Step, scales
+from stanmagic.graph.factors.dependence import SUMMARIES, Dependence
+from stanmagic.graph.places import Place
 from stanmagic.graph.printing import atom, written
-from stanmagic.graph.series import affected_by, values_read_by, with_row_wise_results
+from stanmagic.graph.series import affected_by, made_from, values_read_by, with_row_wise_results
 from stanmagic.graph.symbols import Graph
 from stanmagic.graph.writing.elements import for_one_element
 from stanmagic.graph.writing.laws import hold
@@ -42,13 +44,46 @@ class Simulation:
     mismatches: str  # The quantity that counts the values that failed the check.
 
 
+class _Copy(NamedTuple):
+    """A variable that holds an outcome's values too, and so has to get each new one."""
+
+    place: Place  # From the outcome's indexes to its own.
+    steps: tuple[Step, ...]  # From its values to those that have the density.
+
+
+def _copies(graph: Graph, outcome: Outcome) -> dict[str, _Copy]:
+    """Return the outcome itself, and its source or the variable that it is a slice of."""
+    own, made = outcome.likelihoods[0].steps, graph.assignments_to(outcome.name)
+    copies = {outcome.name: _Copy(Place(outcome.name, outcome.shape, list), own)}
+    if outcome.source:
+        source = _Copy(Place(outcome.source, outcome.shape, list), outcome.steps)
+        return {outcome.source: source} | copies
+    is_once = len(made) == 1 and made[0].is_whole and not made[0].around
+    if is_once and (sliced := scales.peeled(Dependence(graph), made[0].value)):
+        copies[sliced[0].variable] = _Copy(sliced[0], (*sliced[1], *own))
+    return copies
+
+
 def variables_to_draw(graph: Graph, outcomes: Sequence[Outcome]) -> set[str]:
-    """Return the outcomes' names, and their sources where the model reads those as well."""
+    """Return the outcomes' names, and the copies of them that the model reads as well."""
     names = {each.name for each in outcomes}
+    copies = {name for each in outcomes for name in _copies(graph, each)}
+    return names | _read_apart_from(graph, outcomes, names, copies)
+
+
+def _read_apart_from(
+    graph: Graph, outcomes: Sequence[Outcome], drawn: set[str], among: set[str]
+) -> set[str]:
+    """Return those of `among` that the outcomes' distributions read, and not through `drawn`."""
     read = set().union(*(values_read_by(graph, each) for each in outcomes))
-    read -= with_row_wise_results(graph, names)
-    sources = {each.source for each in outcomes if each.source}
-    return names | {name for name in sources if read & with_row_wise_results(graph, [name])}
+    read -= with_row_wise_results(graph, drawn)
+    return {name for name in among if read & with_row_wise_results(graph, [name])}
+
+
+def left_as_observed(graph: Graph, outcomes: Sequence[Outcome]) -> set[str]:
+    """Return what the outcomes are made from and depend on, but no draw is written back to."""
+    origins = set().union(*(made_from(graph, each) for each in outcomes))
+    return _read_apart_from(graph, outcomes, variables_to_draw(graph, outcomes), origins)
 
 
 def simulation_of(factors: Factors, outcomes: Sequence[Outcome]) -> Simulation:
@@ -97,12 +132,14 @@ class _Outputs(ReadableOutputs):
     ) -> None:
         super().store(outcome, quantity, indexes, value)
         drawn = self.slot(outcome, quantity, indexes)
-        at = f"[{', '.join(indexes)}]" if indexes else ""
-        ways_back = {outcome.source: outcome.steps, outcome.name: outcome.likelihoods[0].steps}
-        for name in sorted(ways_back.keys() & self.drawn):
-            undone = scales.undone(ways_back[name], drawn)
-            is_integer = _is_integer(self._factors.graph, outcome, name)
-            self._out.add(f"{name}{at} = {f'to_int({undone})' if is_integer else undone};")
+        graph = self._factors.graph
+        for name, copy in _copies(graph, outcome).items():
+            if name in self.drawn:
+                undone = scales.undone(copy.steps, drawn)
+                undone = f"to_int({undone})" if _is_integer(graph, outcome, name) else undone
+                self._out.add(
+                    f"{copy.place.element(*(f'({each})' for each in indexes))} = {undone};"
+                )
 
 
 def _is_integer(graph: Graph, outcome: Outcome, variable: str) -> bool:
@@ -116,7 +153,7 @@ class _Writer:
         self._out = Lines(self._graph)
         self._outputs = _Outputs(self._out, factors, outcomes)
         self._observations = ObservationWriter(self._out, factors, self._outputs)
-        self._drawn = self._outputs.drawn
+        self._drawn, self._declared = self._outputs.drawn, set[str]()
         row_wise = with_row_wise_results(self._graph, self._drawn)
         self._repeated = _statements_making(self._graph, row_wise - self._drawn, self._drawn)
         steps = self._graph.steps("transformed parameters", "model")
@@ -179,12 +216,13 @@ class _Writer:
 
     def _declare_locals(self, outcome: Outcome, observed_as: Mapping[str, str]) -> None:
         graph, out = self._graph, self._out
-        for name in sorted({outcome.name, outcome.source} & self._drawn):
+        for name in sorted(_copies(graph, outcome).keys() & self._drawn - self._declared):
             declared = graph.symbols[name].type
             assert declared
             is_widened = declared.scalar == "int" and not _is_integer(graph, outcome, name)
             kind = type_text(declared, "real" if is_widened else None)
             out.add(f"{kind} {name} = {observed_as[name]};")
+            self._declared.add(name)
         sizes = ", ".join(["2", *map(written, outcome.shape)])
         out.add(f"array[{sizes}] real {self._outputs.densities(outcome)};")
 
