@@ -53,6 +53,7 @@ def bind(
     expressions: Mapping[str, str] | None = None,
     namespace: Mapping[str, object] | None = None,
     program: Program | None = None,
+    is_for_new_rows: bool = False,
 ) -> BoundData:
     """Convert `sources` to what `declarations` ask for, or raise one DataError with all problems.
 
@@ -64,7 +65,7 @@ def bind(
     columns, expressions = columns or {}, expressions or {}
     levels, allowed = name_list(levels), name_list(allow_nonfinite)
     found = read_sources(sources, namespace)
-    draft = _start(declarations, program)
+    draft = replace(_start(declarations, program), is_for_new_rows=is_for_new_rows)
     _check_names(draft, declarations, [*expressions, *columns, *allowed])
     overridden = {*expressions, *columns, *(n for each in found.entries for n in each.values)}
     allowed += [n for each in found.earlier for n in each.nonfinite if n not in overridden]

@@ -23,6 +23,7 @@ class Draft:
     variables: dict[str, Variable]
     outcomes: Mapping[str, Support]  # Of the variables that have a discrete distribution.
     graph: Graph | None = None
+    is_for_new_rows: bool = False  # Then the program and the binding's options are the fit's.
     given: dict[str, Given] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)  # Already reported, or depends on one that is.

@@ -22,6 +22,8 @@ from stanmagic.data.sources.replay import read
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.wording import shown, shown_all
 from stanmagic.errors import DataError, did_you_mean
+from stanmagic.graph import graph_of
+from stanmagic.graph.outcomes import indexed_sizes
 from stanmagic.lang import Program
 
 
@@ -85,7 +87,14 @@ def bind_again(
 ) -> BoundData:
     allowed = Earlier(fitted).nonfinite
     declared = program.declared("data")
-    bound = bind(declared, fitted, {**sizes, **new}, allow_nonfinite=allowed, program=program)
+    bound = bind(
+        declared,
+        fitted,
+        {**sizes, **new},
+        allow_nonfinite=allowed,
+        program=program,
+        is_for_new_rows=True,
+    )
     return replace(bound, labels=fitted.labels, encoder=replace(fitted.encoder, columns=()))
 
 
@@ -307,6 +316,13 @@ class Rows:
                 f"{reason} To predict a new row, draw its parameter and then its outcome in "
                 "generated quantities."
             )
+        indexed = indexed_sizes(graph_of(self._program))
+        if not any(
+            size in (plain_name(self.declared[name].type.upper), plain_name(indexed.get(name)))
+            for name in self.declared
+            if self.declared[name].type.shape and name not in self._outcomes
+        ) and not size.startswith("J_"):
+            return reason  # It counts no groups, as the number of predictors does not.
         return f"{reason} To predict for a new group, name it in the rows and pass new_groups=True."
 
     def _why_missing(self, name: str, tables: Sequence[Table]) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from stanmagic.data.labels import recode
-from stanmagic.data.readings import Label
+from stanmagic.data.readings import Columns, Label
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given
 from stanmagic.data.sources.rowwise import columns_in
@@ -63,10 +63,15 @@ def cutpoint_labels(y: Given) -> list[Label]:
     return [f"{below}|{above}" for (below,), (above,) in pairwise(y.paths or ())]
 
 
+def _as_operand(name: str, given: Given) -> str:
+    """Return the outcome as it is written inside a longer expression."""
+    return in_expression(name) if isinstance(given.reading, Columns) else f"({name})"
+
+
 def _text_outcome(name: str, given: Given, family: Family) -> str:
     labels = labels_in_order(given)
     label = next((each for each in labels if str(each).lower() in ("yes", "y", "true")), labels[-1])
-    choice = f"say which label is 1: ({in_expression(name)} == {shown(label)}) ~ ..."
+    choice = f"say which label is 1: ({_as_operand(name, given)} == {shown(label)}) ~ ..."
     if family.support == "binary":
         return f"The outcome {name} holds {shown_all(labels)}, so {choice}"
     return (
@@ -92,8 +97,8 @@ def _require_positive(given: Given, name: str, family: str) -> None:
         return
     advice = (
         "If a zero marks a missing value, leave its row out. If the zeros are real, fit them "
-        f"apart: ({in_expression(name)} > 0) ~ ... with the bernoulli family, and this family to "
-        "the other rows. For counts, use poisson or negative_binomial."
+        f"apart: ({_as_operand(name, given)} > 0) ~ ... with the bernoulli family, and this "
+        "family to the other rows. For counts, use poisson or negative_binomial."
     )
     if (given.data < 0).any():
         advice = "Correct that, or use the gaussian or student_t family."
@@ -104,7 +109,7 @@ def _require_positive(given: Given, name: str, family: str) -> None:
 
 def _require_fractions(given: Given, name: str) -> None:
     wrong = (given.data < 0) | (given.data > 1)
-    advice = f"If it is a percentage, write {in_expression(name)} / 100 ~ ..."
+    advice = f"If it is a percentage, write {_as_operand(name, given)} / 100 ~ ..."
     if not wrong.any():
         wrong = (given.data == 0) | (given.data == 1)
         advice = (

@@ -28,6 +28,7 @@ from stanmagic.workflow.loo import (
     REPEAT_THE_ROWS,
     Loo,
     fitted_density,
+    kfold_call,
     loo,
     standard_error,
 )
@@ -96,12 +97,12 @@ def loo_with_refits(
     if layout.has_shared_rows:
         raise StanError(
             "A row holds several observations, so one cannot be left out by itself. Use "
-            "fit.kfold()."
+            f"{kfold_call(layout, var_name)}."
         )
     if len(doubtful) > MOST_REFITS:
         raise StanError(
             f"{len(doubtful):,} rows would each need a refit, past the limit of {MOST_REFITS:,}. "
-            "Use fit.kfold()."
+            f"Use {kfold_call(layout, var_name)}."
         )
     exact, errors, failed = _refit(
         fit, layout, [layout.rows[[at]] for at in doubtful], seed, placement, quiet
@@ -153,6 +154,8 @@ def _folds(
     distinct, sizes = np.unique(units[used], return_counts=True)
     if k > len(distinct):
         what = "rows" if by is None else "groups"
+        if len(distinct) < 2:
+            raise StanError(f"Cross-validation needs two {what} or more, and there is only one.")
         raise StanError(
             f"There are {len(distinct):,} {what}, too few for {k} folds. Pass k={len(distinct)}, "
             "to leave out one at a time."

@@ -121,7 +121,8 @@ class Means:
         is_gap = np.isnan(values)
         if (is_gap.any(axis=0) != is_gap.all(axis=0)).any() or (is_gap.size and is_gap.all()):
             reason = f"In some draws the tails of {self.title} are so heavy that it has no mean"
-            raise refusal(program, reason, place, "Use the median of fit.predict instead.")
+            advice = "Use the median instead: it is the column q50 of fit.predict().summary()."
+            raise refusal(program, reason, place, advice)
         return values
 
 

@@ -26,6 +26,13 @@ from stanmagic.lang import Program
 from stanmagic.workflow.new_rows import Basis, basis_of, seed_for
 
 _DRAWS_TRIED = 4
+_DRAW_IT_YOURSELF = (
+    "To predict for one, draw its effect and then a y_new in generated quantities, fit again, and "
+    'read fit["y_new"].'
+)
+_CENTRE_OUTSIDE = (
+    "Centre a predictor in the dataframe and not in the program, and leave the effects uncentred."
+)
 
 
 def basis_for(
@@ -116,7 +123,7 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
 
 @lru_cache(maxsize=8)
 def _drawing_program(program: Program, sizes: tuple[str, ...]) -> tuple[NewGroups, CheckedModel]:
-    plan = new_groups(factors_of(graph_of(program)), sizes)
+    plan = new_groups(factors_of(graph_of(program)), sizes, _DRAW_IT_YOURSELF)
     return plan, CheckedModel.unchecked(plan.program, derives=False)
 
 
@@ -140,7 +147,7 @@ def require_same_for_fitted_rows(fit: FitRecord, extended: Replayer) -> None:
                 "groups' effects or predictors. So a new one cannot be drawn for this likelihood"
             )
             place = outcome.likelihoods[0].statement.location
-            raise refusal(fit.model.program, reason, place, "Do any centring in the dataframe.")
+            raise refusal(fit.model.program, reason, place, _CENTRE_OUTSIDE)
 
 
 def _without_group_effects(fit: FitRecord, basis: Basis) -> Basis:

@@ -25,7 +25,7 @@ from stanmagic.showing import HasHtml
 from stanmagic.stats import convergence
 from stanmagic.workflow.densities import Densities, pointwise_densities
 from stanmagic.workflow.influence import explanation
-from stanmagic.workflow.refit_layout import layout_of
+from stanmagic.workflow.refit_layout import Layout, layout_of
 
 # Sivula, Magnusson, Matamoros and Vehtari (2020) found the standard error too small under this.
 FEW_ROWS = 100
@@ -114,9 +114,8 @@ class Loo(HasHtml):
             )
         if self.failed_refits:
             return (
-                f"These refits failed their checks: {few(self.failed_refits, 10)}. Each is "
-                "run as the "
-                "fit was, so give that more iterations or a higher adapt_delta."
+                f"These refits failed their checks: {few(self.failed_refits, 10)}. Each is run "
+                "as the fit was, so sample again with more iterations, and ask again."
             )
         if self.disagreement:
             return self.disagreement
@@ -204,9 +203,22 @@ def _way_to_refit(samples: Samples, densities: Densities, var_name: str | None, 
     if densities.counts is not None:
         return REPEAT_THE_ROWS
     if layout.has_shared_rows or count > _MOST_REFITS_ADVISED:
-        folds = min(10, len(np.unique(layout.rows)))
-        return f"fit.kfold({folds}) avoids this, by fitting the model {folds} times."
-    return "fit.loo(refit=True) fits the model again without each."
+        call = kfold_call(layout, var_name)
+        return f"{call} avoids this, by fitting the model {_usual_folds(layout)} times."
+    return f"fit.loo(refit=True{_naming(var_name)}) fits the model again without each."
+
+
+def kfold_call(layout: Layout, var_name: str | None) -> str:
+    """Return the call that cross-validates these same observations."""
+    return f"fit.kfold({_usual_folds(layout)}{_naming(var_name)})"
+
+
+def _usual_folds(layout: Layout) -> int:
+    return min(10, len(np.unique(layout.rows)))
+
+
+def _naming(var_name: str | None) -> str:
+    return f', var_name="{var_name}"' if var_name else ""
 
 
 def _smoothed(values: convergence.Floats) -> convergence.Floats:

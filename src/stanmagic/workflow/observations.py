@@ -68,10 +68,10 @@ def _difference(pair: Sequence[Loo]) -> str | None:
     # The error of a difference pairs the rows, so the outcomes must come in one order too.
     if not all(covered) or (is_known and not _covers(ours.values[:1], theirs.values[:1])):
         return (
-            "their outcomes differ in value or in order, or in scale. Use the same rows in "
-            "the same "
-            "order. To compare y with log(y), give y to both and use a lognormal in one, or add "
-            "the log Jacobian: for log(y[n]), subtract log(y[n])."
+            "their outcomes differ in value or in order, or in scale. Use the same rows in the "
+            "same order. To compare y with log(y), give y itself to both as data. Then in one, use "
+            "a lognormal, or take the log in the program and add the log Jacobian: "
+            "target += -sum(log(y));"
         )
     if len({ours.is_discrete, theirs.is_discrete} - {None}) > 1:
         return (

@@ -111,9 +111,18 @@ def predictable(
     kept = own - unknown - totals
     # What no data could change, the fit already has.
     fresh = kept & flow.downstream(set(new.values) - set(old.labels) | flow.drawn(steps), steps)
-    lacking = StanError(f"That needs the values of {', '.join(stand_ins)}. Add them to the rows.")
+
+    def lacking(name: str) -> StanError:
+        needed = [
+            each for each in stand_ins if name in flow.downstream([each], read, by_value=True)
+        ]
+        names = ", ".join(sorted(needed or stand_ins))
+        return StanError(f"That needs the values of {names}. Add them to the rows.")
+
     why_not: dict[Key | None, StanError] = {
-        key: mixing.get(name, lacking) for key, name in variables.items() if name not in rowwise
+        key: mixing.get(name) or lacking(name)
+        for key, name in variables.items()
+        if name not in rowwise
     }
     if own and not kept:
         why_not[None] = StanError(

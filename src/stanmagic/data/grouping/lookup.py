@@ -35,7 +35,8 @@ def place_by_group(draft: Draft, variable: Variable, given: Given, grouping: Gro
     if len(own) > 1 or (own and own[0][0].data.ndim > 1):
         raise DataError(
             f"each row of {given.origin} has more than one of the {grouping.size} groups, so its "
-            "value could belong to either. Give a second dataframe with one row for each group."
+            "value could belong to either. Move that column to a second dataframe with one row for "
+            "each group."
         )
     key = own[0] if own else _find_key(draft, given, grouping)
     codes, strangers = _locate(key, grouping)
@@ -171,7 +172,9 @@ def _one_row_each(
     chosen[codes[rows]] = rows
     if (chosen < 0).any():
         lacking = [grouping.labels[at] for at in np.flatnonzero(chosen < 0)]
-        advice = "Give a second dataframe that has a row for every group."
+        advice = "Give it a row for every group."
+        if any(key[0].table is each[0].table is not None for each in grouping.keys.values()):
+            advice = "Move that column to a second dataframe that has a row for every group."
         if strangers:
             advice = f"It does have {shown_all(strangers)}: check the spelling in {key[-1].origin}."
         raise DataError(

@@ -116,7 +116,9 @@ def _check_bound(
     if expression is not None and expression.text and expression.text != limit:
         limit = f"{expression.text} ({limit})"
     advice = "Correct the data or the bound."
-    if size and variable.name not in draft.paths:
+    if draft.is_for_new_rows:
+        advice = "Correct the data."
+    elif size and variable.name not in draft.paths:
         advice = f"If these are labels, add {option('groups', given.column or variable.name)}."
     found = f"{given.origin} has {given.first(outside)}"
     if variable.name not in draft.given:

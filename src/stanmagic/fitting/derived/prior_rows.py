@@ -146,4 +146,10 @@ def _refuse_untested(
 def _changes(factors: Factors, prior: Prior, how: str) -> NotDerived:
     reason = f"This looks like a prior, but it {how}, as a part of the likelihood does"
     advice = f"{DATA_ON_THE_LEFT} {_AS_DATA}" if prior.law else AS_A_DISTRIBUTION
+    indexes = indexed_sizes(factors.graph).keys() & factors.graph.declared("data")
+    if prior.law and prior.subject and prior.subject.names() & indexes:
+        advice = (
+            f"To give each element of {prior.name} its prior once, write {prior.name} in place of "
+            f"{prior.subject.text}, outside any loop over the rows."
+        )
     return refusal(factors.graph.program, reason, prior.statement.location, advice)

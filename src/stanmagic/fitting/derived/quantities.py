@@ -30,7 +30,6 @@ from stanmagic.fitting.derived.row_labels import (
     with_own_axes,
 )
 from stanmagic.fitting.derived.running import (
-    BY_HAND,
     Floats,
     NotDerived,
     Replayed,
@@ -47,7 +46,7 @@ from stanmagic.fitting.derived.survey import (
 )
 from stanmagic.fitting.derived.totals import is_added_up
 from stanmagic.graph import graph_of
-from stanmagic.graph.factors import Factors, Outcome, factors_of
+from stanmagic.graph.factors import Factors, Likelihood, Outcome, factors_of
 from stanmagic.graph.series import series_of
 from stanmagic.graph.writing.outputs import LEVEL, Quantity
 from stanmagic.graph.writing.simulation import Order, left_as_observed, variables_to_draw
@@ -57,6 +56,10 @@ MOST_SERIES_COST, MOST_SERIES_COST_UNASKED = 4_000_000_000, 200_000_000
 FROM_OWN_PAST = "from_own_past"  # The attribute that marks a series' replicate.
 MOST_PRIOR_COUNT = 1e18  # So that a wide prior's counts are still integers.
 LOG_PRIOR = "log_prior"
+_IN_ONE_LOOP = (
+    "Give all the series their distributions in one loop over time in the model block, and "
+    "compute each value's arguments in that loop."
+)
 _WORDS = {Quantity.REPLICATE: "replicate", Quantity.MEAN: "mean"}
 
 
@@ -220,31 +223,17 @@ class Derived:
         place = outcome.likelihoods[0].statement.location
         if replay and (lacking := replay.lacking.get((outcome.name, quantity))):
             reason = f"No {_WORDS[quantity]} of {outcome.name} is known for this distribution"
-            is_own = lacking.law and lacking.law.is_own and quantity is Quantity.REPLICATE
-            advice = (
-                f"Define {lacking.law.family}_rng with the same arguments."
-                if lacking.law and is_own
-                else ""
-            )
-            raise refusal(
-                program,
-                reason,
-                lacking.statement.location,
-                advice or BY_HAND * (quantity is Quantity.REPLICATE),
-            )
+            advice = self._way_to_draw(outcome, lacking) if quantity is Quantity.REPLICATE else ""
+            raise refusal(program, reason, lacking.statement.location, advice)
         if survey.sum_failure and quantity is not Quantity.LOG_LIK:
             laws = [each.law for each in outcome.likelihoods if each.law and is_added_up(each)]
             has_rng = all(self.factors.graph.functions(f"{law.family}_rng") for law in laws)
             if quantity is Quantity.MEAN or not has_rng:
                 raise NotDerived(survey.sum_failure)
-        if is_transformed_back and (self.coverage(outcome).operands is None or self.moved(outcome)):
-            reason = f"The way back from {outcome.name} to {outcome.source} is not known"
-            raise refusal(
-                program,
-                reason,
-                place,
-                f"Use {outcome.name}_rep." * (outcome.name != outcome.source),
-            )
+        if is_transformed_back:
+            is_offered = f"{outcome.name}_rep" in self.offers and outcome.name != outcome.source
+            is_usable = is_offered and outcome not in series_of(self.factors)
+            self._require_way_back(outcome, f"Use {outcome.name}_rep." if is_usable else "")
         if absent := stand_ins.absent(program, self.data.values):
             needed = stand_ins.data_needed(self.factors, outcome, absent)
             needed += stand_ins.scale_needs(self.factors, outcome, absent) * is_transformed_back
@@ -253,6 +242,27 @@ class Derived:
                 raise refusal(
                     program, f"That needs the values of {needed[0]}", place, "Add them to the data."
                 )
+
+    def _require_way_back(self, outcome: Outcome, advice: str) -> None:
+        if self.coverage(outcome).operands is None or self.moved(outcome):
+            reason = f"The way back from {outcome.name} to {outcome.source} is not known"
+            place = outcome.likelihoods[0].statement.location
+            raise refusal(self.model.program, reason, place, advice)
+
+    def _way_to_draw(self, outcome: Outcome, lacking: Likelihood) -> str:
+        """Return advice for an outcome whose distribution has no known draw."""
+        law, name = lacking.law, outcome.source or outcome.name
+        # A function that reduce_sum calls, or one of several values at once, is never drawn from.
+        is_summed = lacking.value and lacking.value.value.startswith("reduce_sum")
+        is_drawable = lacking.form == "law" or not (is_summed or lacking.joint_axes)
+        if law and law.is_own and is_drawable:
+            functions = self.factors.graph.functions(f"{law.family}_rng")
+            if all(len(each.arguments) != len(law.arguments) for each in functions):
+                return (
+                    f"Define {law.family}_rng, which draws the first argument of {law.density} "
+                    "given the others."
+                )
+        return f"Write {name}_rep in generated quantities, and it will be used."
 
     # Computing
 
@@ -323,14 +333,15 @@ class Derived:
             return replayer.run(offer.quantity, seed)
         simulator = self.simulator(replayer, series_of(self.factors), _use_one_step(offer))
         if simulator.cost * replayer.n_draws > MOST_SERIES_COST:
-            raise refusal(
-                self.model.program,
-                f"{offer.name} would take too long, as all of {offer.outcome.name} has to be "
-                "worked out again for each of its values",
-                offer.outcome.likelihoods[0].statement.location,
-                "Compute each value's arguments in the loop that gives it its distribution. "
-                + _use_one_step(offer),
-            )
+            reason, advice = f"{offer.name} would take too long", _use_one_step(offer)
+            if simulator.order is Order.ONE_TIME_POINT:
+                reason += (
+                    f", as all of {offer.outcome.name} has to be worked out again for each of "
+                    "its values"
+                )
+                advice = f"{_IN_ONE_LOOP} {advice}"
+            place = offer.outcome.likelihoods[0].statement.location
+            raise refusal(self.model.program, reason, place, advice)
         return simulator.run(seed)
 
     def simulator(self, replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
@@ -351,6 +362,8 @@ class Derived:
                     self.model.program, reason, each.likelihoods[0].statement.location, advice
                 )
             is_undone = each.source in drawn and (each.source != each.name or bool(each.steps))
+            if is_undone:
+                self._require_way_back(each, advice)
             self.require(each, Quantity.REPLICATE, is_undone)
         return simulator_for(replayer, outcomes, advice)
 

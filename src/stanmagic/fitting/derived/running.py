@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stanmagic.data.stan_arithmetic import evaluate
+from stanmagic.draws.roles import find_roles
 from stanmagic.engine import density, progress, run
 from stanmagic.engine.console import Complaint
 from stanmagic.engine.draws import Arrays
@@ -23,8 +24,6 @@ from stanmagic.graph.writing.outputs import Quantity, by_row, total_slots
 from stanmagic.lang import Location, Program
 
 Floats = NDArray[np.float64]
-BY_HAND = "Write y_rep and log_lik in generated quantities, and they will be used."
-OTHERWISE_BY_HAND = "Otherwise write y_rep and log_lik in generated quantities."
 PRIOR_SWITCH = "prior_only"
 
 
@@ -38,6 +37,20 @@ class NotDerived(StanError, KeyError):
 def refusal(program: Program, reason: str, place: Location | None, advice: str = "") -> NotDerived:
     where = f" ({place}):\n{program.excerpt(place)}" if place else "."
     return NotDerived(f"{reason}{where}\n{advice}".rstrip())
+
+
+def by_hand(program: Program) -> str:
+    """Return what can be had without deriving, leaving out what the program has already."""
+    roles = find_roles(program)
+    wanted = [("fit.loo()", "log_lik")] * (not roles.log_likelihood)
+    replicate = f"{roles.observed[0]}_rep" if len(roles.observed) == 1 else "y_rep"
+    wanted += [("fit.plot.ppc()", replicate)] * (not roles.replicates)
+    if not wanted:
+        return ""
+    uses, names = (" and ".join(words) for words in zip(*wanted, strict=True))
+    words = f"For {uses}, you can write {names} in generated quantities yourself"
+    is_named = roles.replicates or len(roles.observed) == 1
+    return f"{words}." if is_named else f"{words}, with the outcome's name in place of y."
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from stanmagic.fitting.derived.prior_rows import require_priors_ignore_rows
 from stanmagic.fitting.derived.running import (
-    BY_HAND,
-    OTHERWISE_BY_HAND,
     Floats,
     NotDerived,
     Replayed,
     Replayer,
+    by_hand,
     refusal,
 )
 from stanmagic.fitting.derived.scales import Scale
@@ -59,7 +58,7 @@ def require_understood(factors: Factors) -> None:
     if factors.opaque:
         first = factors.opaque[0]
         reason = f"A statement is not understood, as {first.reason}"
-        advice = f"{first.advice} {OTHERWISE_BY_HAND}" if first.advice else BY_HAND
+        advice = f"{first.advice} {by_hand(factors.graph.program)}".strip()
         raise refusal(factors.graph.program, reason, first.statement.location, advice)
     if not factors.outcomes:
         raise NotDerived("The model block gives no data a distribution.")
@@ -118,13 +117,12 @@ def _require_same_density(factors: Factors, terms: Floats, stans: Floats) -> Non
         return
     likelihoods = [each for outcome in factors.outcomes for each in outcome.likelihoods]
     suspect = max(likelihoods, key=_suspicion)
-    how = (
-        "Its density cannot be split by observation, it seems"
-        if suspect.form == "sliced"
-        else "The likeliest cause is here"
+    reason = (
+        "The terms that we derived, from this statement among others, do not add up to Stan's own "
+        "log density"
     )
-    reason = f"The terms that we derived do not add up to Stan's own log density. {how}"
-    raise refusal(factors.graph.program, reason, suspect.statement.location, BY_HAND)
+    program = factors.graph.program
+    raise refusal(program, reason, suspect.statement.location, by_hand(program))
 
 
 def density_uses_solver(graph: Graph) -> bool:
@@ -168,11 +166,11 @@ def _coverage(
         index = f"[{', '.join(str(at + 1) for at in place[1:])}]" if outcome.shape else ""
         statement = outcome.likelihoods[-uses[tuple(place)] - 1].statement
         reason = f"{outcome.name}{index} is given a distribution more than once"
-        raise refusal(program, reason, statement.location, f"If that is meant: {BY_HAND}")
+        raise refusal(program, reason, statement.location, by_hand(program))
     censoring = np.array([0, *(CENSORING[each.censoring] for each in outcome.likelihoods)])[uses]
     if ((uses > 0) != (uses[0] > 0)).any() or (censoring != censoring[0]).any():
         reason = f"Which elements of {outcome.name} are observed depends on the parameters"
-        raise refusal(program, reason, outcome.likelihoods[0].statement.location, BY_HAND)
+        raise refusal(program, reason, outcome.likelihoods[0].statement.location, by_hand(program))
     first = layers[0]
     is_used, seen = np.asarray(uses[0] > 0), np.asarray(first[Layer.SEEN])
     weights = np.nan_to_num(first[Layer.WEIGHT], nan=1) if outcome.is_weighted else np.ones(())
@@ -181,6 +179,8 @@ def _coverage(
     is_exact = is_used & (censoring[0] == 0)
     jacobian = _jacobian(replayer.values, outcome, operands, seen, is_exact)
     added = totals.get(f"jacobian {outcome.name}")
+    if added == 0 and (jacobian is None or not np.isclose(jacobian.sum(), 0)):
+        added = None  # The data have switched the term off.
     if added is not None and (
         jacobian is None or not np.isclose(added, jacobian.sum(), 1e-8, 1e-8)
     ):

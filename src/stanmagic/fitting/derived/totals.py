@@ -7,13 +7,14 @@ import numpy as np
 
 from stanmagic.engine.draws import Arrays
 from stanmagic.errors import SamplingError
-from stanmagic.fitting.derived.running import BY_HAND, Replayer, refusal
+from stanmagic.fitting.derived.running import Replayer, by_hand, refusal
 from stanmagic.graph.factors import Likelihood
 from stanmagic.graph.writing.observations import NOT_A_DISTRIBUTION
 from stanmagic.graph.writing.outputs import Layer, Quantity
 from stanmagic.lang import Location
 
 _NEGLIGIBLE = np.log(1e-6)
+_DECLARE = "If the outcome can be every whole number between two bounds, declare those bounds"
 
 
 class _Failure(NamedTuple):
@@ -41,7 +42,8 @@ def lowest_value(replayer: Replayer, layers: Arrays, is_prior: bool) -> tuple[in
         return 0, ""
     if _failure(replace(replayer, first=1), layers, is_prior, added[0]) is None:
         return 1, ""
-    error = refusal(replayer.model.program, failure.reason, failure.place, BY_HAND)
+    program = replayer.model.program
+    error = refusal(program, failure.reason, failure.place, by_hand(program))
     if failure.is_over_one or any(each.form != "law" for each in added):
         raise error
     return 0, str(error)
@@ -54,9 +56,7 @@ def _failure(
     try:
         replayed = replayer.run(Quantity.LAST_VALUE)
     except SamplingError:  # An index out of range ends the run.
-        return _Failure(
-            f"{trying} stopped. Declare the outcome's bounds", suspect.statement.location
-        )
+        return _Failure(f"{trying} stopped. {_DECLARE}", suspect.statement.location)
     complaint, count = replayed.complaint, sum(each.count for each in replayed.log.complaints)
     # A wide prior has draws whose counts are too large to add up.
     if complaint and not (is_prior and count < replayer.n_draws):
@@ -72,6 +72,6 @@ def _failure(
         if (is_outside & (own[:, 0] > _NEGLIGIBLE)).any():
             reason = f"The probabilities add up to 1 without all the values that {outcome.name} has"
             return _Failure(
-                f"{reason}. Declare its bounds", outcome.likelihoods[0].statement.location, True
+                f"{reason}. {_DECLARE}", outcome.likelihoods[0].statement.location, True
             )
     return None

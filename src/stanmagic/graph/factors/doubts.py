@@ -19,8 +19,8 @@ from stanmagic.lang import Expression
 
 DATA_ON_THE_LEFT = "If these data are observations, put them on the left: y ~ normal(mu, sigma)."
 AS_A_DISTRIBUTION = (
-    "If it is a prior, write it as a distribution, such as mu ~ normal(0, 1). If it truncates the "
-    "outcome, delete it and give the bounds instead: y[n] ~ poisson(rate) T[1, ]."
+    "Write it as a distribution, such as y ~ normal(mu, sigma) or mu ~ normal(0, 1). If it "
+    "truncates the outcome, delete it and give the bounds instead: y[n] ~ poisson(rate) T[1, ]."
 )
 _OUT_OF_THE_LOOP = "Move it out of the loop, so that it counts once."
 
@@ -152,6 +152,8 @@ class PriorDoubts:
                 DATA_ON_THE_LEFT,
             )
         if name := self._row_data_in(loops):
+            if self._varies_in_loop(term, law):
+                return Doubt(f"{subject.text} is given a distribution {name} times")
             return Doubt(
                 f"{subject.text} is given the same distribution {name} times", _OUT_OF_THE_LOOP
             )
@@ -173,6 +175,17 @@ class PriorDoubts:
             if not read & changed:
                 bounds += flow.guards([outer])
         return bounds
+
+    def _varies_in_loop(self, term: Term, law: Law) -> bool:
+        """Return whether the arguments change in a loop in which the subject does not."""
+        subject = term.expression.parts[0].names()
+        read = set().union(*(each.names() for each in law.expressions))
+        loops = (outer for outer in term.around if outer.kind != "if")
+        changes = (
+            {outer.value, *(step.target for step in flow.assignments(outer.body))}
+            for outer in loops
+        )
+        return any(changed & read and not changed & subject for changed in changes)
 
     def _has_another_prior(self, term: Term) -> bool:
         places = dict(self._unconditional_places())
@@ -209,7 +222,10 @@ class PriorDoubts:
                 shared = self._dependence.parameters_in(law.arguments) & outcome.parameters
                 if is_alike and shared and name not in outcome.parameters:
                     return Doubt(
-                        f"{as_typed(name)} seems to stand for censored observations. Give those "
-                        f"{law.family}_lccdf or {law.family}_lcdf instead"
+                        f"{as_typed(name)} has a bound and the distribution of {outcome.name}, so "
+                        "it may stand for censored observations",
+                        f"If so, delete {as_typed(name)}, and for each of them add the chance of "
+                        f"being above its limit: target += {law.family}_lccdf(limit | ...). For "
+                        f"below, use {law.family}_lcdf.",
                     )
         return None

@@ -26,7 +26,8 @@ class NewGroups:
     counts: Mapping[str, str]  # By size: the data that say how many of its groups were fitted.
 
 
-def new_groups(factors: Factors, sizes: Collection[str]) -> NewGroups:
+def new_groups(factors: Factors, sizes: Collection[str], advice: str = "") -> NewGroups:
+    """Return the program. Raise with `advice` if it is not known how a group is drawn."""
     graph, out = factors.graph, Lines(factors.graph)
     declared = graph.program.declared("parameters")
     grouped = [d for d in declared if any(size.names() & set(sizes) for size in d.type.shape)]
@@ -34,14 +35,15 @@ def new_groups(factors: Factors, sizes: Collection[str]) -> NewGroups:
     counts = {size: out.name(f"fitted_{size}") for size in sizes}
     for size in sizes:
         if place := _counts_on_order(factors, size):
-            raise _unknown(graph.program, f"The groups of {size} are in an order", place)
+            raise _unknown(graph.program, f"The groups of {size} are in an order", place, advice)
     if flat := [each for each in grouped if each.name in priors.without_prior(graph)]:
-        raise _unknown(graph.program, f"{flat[0].name} has no prior", flat[0].location)
+        reason = f"{flat[0].name} has no prior"
+        raise _unknown(graph.program, reason, flat[0].location, "Give it one, and fit again.")
     try:
         tokens = _Extension(out, factors, given_as, counts).lines().tokens()
     except (NotUnderstood, CycleError):
         reason = "The groups are not each given a distribution of their own here"
-        raise _unknown(graph.program, reason, out.location) from None
+        raise _unknown(graph.program, reason, out.location, advice) from None
     data, parameters = Lines(graph), Lines(graph)
     data.add(*(f"int {name};" for name in counts.values()))
     parameters.add(*(f"{type_text(d.type)} {given_as.get(d.name, d.name)};" for d in declared))
@@ -56,10 +58,10 @@ def new_groups(factors: Factors, sizes: Collection[str]) -> NewGroups:
     return NewGroups(assembled(graph.program, contents), given_as, counts)
 
 
-def _unknown(program: Program, reason: str, place: Location) -> StanError:
+def _unknown(program: Program, reason: str, place: Location, advice: str) -> StanError:
     return StanError(
         f"{reason}, so it is not known how a new group is drawn ({place}):\n"
-        f"{program.excerpt(place)}\nDraw its effect in generated quantities."
+        f"{program.excerpt(place)}\n{advice}".rstrip()
     )
 
 
