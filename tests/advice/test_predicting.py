@@ -10,6 +10,10 @@ import stanmagic
 from stanmagic import StanError
 from stanmagic.data.encoding import encode_rows
 from stanmagic.fitting.derived import quantities
+from stanmagic.graph import graph_of
+from stanmagic.graph.factors import factors_of
+from stanmagic.graph.writing.new_groups import new_groups
+from stanmagic.lang import read_program
 from stanmagic.workflow.predictable import predictable
 
 pytestmark = pytest.mark.once
@@ -73,6 +77,20 @@ def test_a_new_group_step_by_step(fit, draws):
     with pytest.raises(StanError, match="name it in the rows and pass new_groups=True"):
         fit.expected({"J": 6})
     assert is_standard(means(fit.expected(NEW, new_groups=True)) - 3 * draws(fit, "a"))
+
+
+def test_giving_the_groups_a_prior(fit, draws):
+    flat = read_program(GROUPS.replace("z ~ std_normal();", ""))
+    with pytest.raises(StanError, match=r"(?s)z has no prior.*Give it one"):
+        new_groups(factors_of(graph_of(flat)), ["J"])
+    assert is_standard(means(fit.expected(NEW, new_groups=True)) - 3 * draws(fit, "a"))
+
+
+def test_no_draw_is_advised_for_a_refit():
+    walk = graph_of(read_program(CENTRED))
+    with pytest.raises(StanError, match="in an order") as error:
+        new_groups(factors_of(walk), ["J"])
+    assert "generated quantities" not in str(error.value)
 
 
 def test_centring_outside_the_program(fit_with, df, draws):

@@ -1,6 +1,7 @@
 """LOO, a refit or a comparison is refused, the advice is followed, and the score is checked."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -143,14 +144,14 @@ def test_the_same_rows_outcomes_and_folds(fit, pair):
 OWN = """data { int N; vector[N] y; } parameters { real mu; }
 model { mu ~ normal(0, 10); y ~ normal(mu, 1); }
 generated quantities { array[N] real y_rep = normal_rng(rep_vector(mu, N), 1);
-  vector[N] log_lik, log_lik_whole, log_lik_drawn, log_lik_part, log_lik_turned, log_lik_logged;
+  vector[N] log_lik, log_lik_whole, log_lik_drawn, log_lik_part, log_lik_turned, log_lik_square;
   real log_lik_total = normal_lpdf(y | mu, 1);
   for (n in 1:N) { log_lik[n] = normal_lpdf(y[n] | mu, 1);
     log_lik_whole[n] = normal_lpdf(y | mu, 1);
     log_lik_drawn[n] = normal_lpdf(y_rep[n] | mu, 1);
     if (n > 1) log_lik_part[n] = normal_lpdf(y[n] | mu, 1);
     log_lik_turned[n] = normal_lpdf(y[N + 1 - n] | mu, 1);
-    log_lik_logged[n] = normal_lpdf(log(y[n]) | mu, 1); } }"""
+    log_lik_square[n] = -square(y[n] - mu); } }"""
 
 
 @pytest.fixture(scope="module")
@@ -180,3 +181,21 @@ def test_deleting_a_log_lik_that_is_in_another_order(own, fit):
     y = ROWS.y.values
     right = stats.norm((y.sum() - y) / 5.01, (1 + 1 / 5.01) ** 0.5).cdf(y)
     assert loo_pit(fit.samples, None)[0] == approx(right, abs=0.03)
+
+
+def test_a_log_lik_that_is_meant_to_differ(own):
+    results = {"one": own.loo("log_lik"), "other": own.loo("log_lik_square")}
+    with pytest.raises(StanError, match="If it is meant, pass var_name="):
+        compare(results | {"other": replace(results["other"], var_name=None)})
+    densities = -np.square(ROWS.y.values[:5] - own["mu"].values.reshape(-1, 1))
+    right = -np.log(np.exp(-densities).mean(axis=0))
+    assert results["other"].pointwise.values[:5] == approx(right, abs=0.05)
+    assert set(compare(results).index) == {"one", "other"}
+
+
+def test_the_same_number_of_folds(fit):
+    two, six = fit.kfold(2, quiet=True), fit.kfold(6, quiet=True)
+    worse = replace(two, elpd=six.elpd - 12, pointwise=six.pointwise - 2)
+    assert "Give both the same number of folds" in compare({"a": six, "b": worse}).verdict
+    table = compare({"a": six, "b": sampled(MEAN, ROWS, seed=2).kfold(6, quiet=True)})
+    assert table["elpd"].values == approx([exact(ROWS.y).sum()] * 2, abs=1.5)

@@ -23,6 +23,7 @@ _NO_PEAK = (
     "no such point: the density can keep rising as a scale shrinks to 0, or as a parameter with no "
     "prior grows. Give every parameter a prior, and sample with NUTS."
 )
+_NO_STEP_SIZE = "Exception initializing step size"
 _FAILED_WRITE = "basic_ios::clear"  # All that C++ says when a file cannot be written.
 _CRASH_ADVICE = {
     "memory": "Lack of memory is the usual cause.",
@@ -52,7 +53,9 @@ class Chain:
             if not self._stopped.is_set():
                 assert process.stdout is not None
                 self.console.read(process.stdout)
-                self.exit_code = process.wait()
+                # CmdStan gives up here with no draws, yet exits as if all were well.
+                gave_up = any(_NO_STEP_SIZE in line for line in self.console.last_lines)
+                self.exit_code = process.wait() or int(gave_up)
 
     def stop(self) -> None:
         self._stopped.set()

@@ -32,9 +32,11 @@ def loo_pit(
         raise StanError(f"It is not known which outcome {densities.name} is the density of.")
     found = replicates(samples, next(iter(names), None), every_draw=True, one_step=True)
     if not densities.is_in_row_order and not offers:
+        is_derivable = derived and derived.agreement(densities.name)
+        advice = " Delete every log_lik from the program, and the right one is derived."
         raise StanError(
-            f"{densities.name} may not be in the order of the replicates. Delete it, and the "
-            "right one is derived."
+            f"{densities.name} may not be in the order of the replicates."
+            + (advice if is_derivable else "")
         )
     log_lik = np.concatenate([*densities.pieces()], axis=2).reshape(-1, len(densities.rows))
     if found.observed is None or found.censoring is not None or found.draws.shape != log_lik.shape:
