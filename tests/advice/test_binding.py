@@ -6,12 +6,14 @@ import json
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy import inf, nan
 from pandas import Categorical, DataFrame, Series
 
 from stanmagic import StanError, data
 from stanmagic.data.encoding import encode_rows
+from stanmagic.data.hierarchy import hierarchical_data
 from stanmagic.lang import read_program
 
 LINE = "int N; vector[N] x;"
@@ -340,3 +342,33 @@ def test_more_predictors_are_not_called_a_new_group():
         StanError, match=r"K is tied to b, and the fit has no draws for new ones\.$"
     ):
         encode_rows(program, fitted, [{"K": 3}], {}, [])
+
+
+def test_renaming_a_column_whose_name_is_taken():
+    df = NESTED.assign(N=[4, 5, 6])
+    with pytest.raises(StanError, match="Rename the column"):
+        hierarchical_data(df, ["day", "batch"], "N")
+    values, _ = hierarchical_data(df.rename(columns={"N": "count"}), ["day", "batch"], "count")
+    assert (values["N"], list(values["count"])) == (3, [4, 5, 6])
+
+
+def test_renaming_a_column_that_is_repeated():
+    table = pa.table([[1.0, 2], [3.0, 4]], names=["x", "x"])
+    with pytest.raises(StanError, match="Rename one"):
+        bound(LINE, given(table))
+    assert_holds(bound(LINE, given(table.rename_columns(["x", "other"]))), {"x": [1, 2]})
+
+
+@pytest.mark.parametrize("sources", [[{}], [{"t": (1, 2.5)}, {"t": (3, 4.5)}]])
+def test_giving_a_tuple_once(sources):
+    with pytest.raises(StanError, match="once, as a tuple in a dict"):
+        bound("tuple(int, real) t;", given(*sources))
+    assert bound("tuple(int, real) t;", given({"t": (1, 2.5)})).values["t"] == (1, 2.5)
+
+
+def test_binding_together_what_was_bound_apart():
+    h = DataFrame({"h": [*"cbc"]})
+    apart = bound(INDEX, given(G)), bound(INDEX.replace(" g;", " h;"), given(h))
+    with pytest.raises(StanError, match="Bind them together"):
+        bound(PAIRS, given(*apart))
+    assert_holds(bound(PAIRS, given(G.join(h))), {"J": 3, "g": [2, 1, 2], "h": [3, 2, 3]})

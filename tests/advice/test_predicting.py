@@ -9,12 +9,14 @@ from scipy import stats
 import stanmagic
 from stanmagic import StanError
 from stanmagic.data.encoding import encode_rows
+from stanmagic.draws.foreign import as_samples
 from stanmagic.fitting.derived import quantities
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import factors_of
 from stanmagic.graph.writing.new_groups import new_groups
 from stanmagic.lang import read_program
 from stanmagic.workflow.predictable import predictable
+from stanmagic.workflow.replicates import replicates
 
 pytestmark = pytest.mark.once
 # `how` chooses among ways to write one model. With 0, it is as the refusals advise.
@@ -194,13 +196,28 @@ def test_simulating_other_rows(model, draws):
     assert is_standard(draws(fit, "y") - draws(fit, "alpha"))
 
 
-def test_a_mediator_that_cannot_be_drawn_is_added_to_the_rows(df, short, draws):
-    fit = stanmagic.Model("""data { int N; vector[N] x, m, y; array[N] int seen; }
+@pytest.fixture(scope="module")
+def censored(df, short):
+    return stanmagic.Model("""data { int N; vector[N] x, m, y; array[N] int seen; }
     parameters { real a, b; } model { [a, b] ~ normal(0, 5); y ~ normal(b * m, 1);
       for (n in 1:N) if (seen[n] == 1) m[n] ~ normal(a * x[n], 1);
         else target += normal_lcdf(0 | a * x[n], 1); }""").sample(
         df.assign(m=df.x.clip(0), seen=df.x > 0), **short
     )
+
+
+def test_the_fits_own_plot_of_a_censored_outcome(censored, df):
+    censored["m_rep"]  # Once it is derived, idata holds it.
+    assert "Use the fit's own .plot.ppc()" in " ".join(
+        replicates(as_samples(censored.idata), "m_rep").notes
+    )
+    marks = censored.plot.ppc("m").panels[0].marks
+    curve = next(mark.data for mark in marks if mark.label == "observed")
+    assert curve["y"] == approx([(df.x > at).mean() for at in curve["x"]])
+
+
+def test_a_mediator_that_cannot_be_drawn_is_added_to_the_rows(censored, draws):
+    fit = censored
     rows = pd.DataFrame({"x": [1.0]})
     with pytest.raises(StanError, match="Add m to the rows"):
         fit.predict(rows)
@@ -241,3 +258,40 @@ def test_generated_quantities_that_need_the_outcome():
     fitted, rows = pd.DataFrame({"x": [1, 2], "y": [3, 4]}), pd.DataFrame({"x": [5]})
     assert "uses y. Add it to the data" in str(planned(code, fitted, rows).why_not[None])
     assert planned(code, fitted, rows.assign(y=6)).own == {"residual"}
+
+
+def test_a_filter_that_leaves_no_rows(fit, df, draws):
+    with pytest.raises(StanError, match="Check the filter"):
+        fit.expected(df[df.g == "B"])
+    rows = df[df.g == "b"]
+    assert means(fit.expected(rows)) == approx(
+        draws(fit, "level[b]") + draws(fit, "b") * rows.x.values
+    )
+
+
+def test_at_least_one_value(fit, draws):
+    with pytest.raises(StanError, match="Give x at least one value"):
+        fit.effect("g", at={"x": []})
+    found = fit.effect("g", at={"x": [2]}).to_frame()["mean"].values
+    assert found == approx((draws(fit, "level") + 2 * draws(fit, "b")).mean(axis=0))
+
+
+def test_the_effect_on_a_mediator(model, df, short, draws):
+    rows = df.assign(z=0, w=1, m=df.y, only=df.u, yes=df.x > 0)
+    fit = model("mediation").sample(rows, **short)
+    with pytest.raises(StanError, match='For its effect on that, pass var_name="m"'):
+        fit.contrast(x=(0, 1), var_name="only")
+    assert means(fit.contrast(x=(0, 1), var_name="m")) == approx(draws(fit, "a"))
+
+
+def test_a_nested_index_is_not_told_to_be_non_centred(model, short, draws):
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"day": [*"aabb"] * 6, "batch": [*"pqrs"] * 6, "x": rng.normal(size=24)})
+    df = df.assign(warmth=df.day == "a", y=rng.normal(df.x))
+    fit = model("nested").sample(df, levels=["day", "batch"], **short)
+    for column in ("batch", "day"):
+        with pytest.raises(StanError, match=r"use fit\.expected\(\), or give that column as by="):
+            fit.effect(column)
+    assert means(fit.expected()) == approx(draws(fit, "fitted"))
+    slopes = fit["line"].mean(["chain", "draw"]).values[:, 1]
+    assert fit.contrast(x=(0, 1), by="batch").to_frame()["mean"].values == approx(slopes)

@@ -1,11 +1,20 @@
 """A run or a calibration stops with advice. With that followed, it gives the right answer."""
 
+import json
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
 import stanmagic
 from stanmagic import StanError
+from stanmagic.data.encoding import encode_rows
+from stanmagic.formula import format_1
+from stanmagic.regression import prepare
+from stanmagic.workflow.replicates import replicates
 
 pytestmark = pytest.mark.once
 TROUBLED = """data { int trouble; real y; }
@@ -152,3 +161,80 @@ def test_a_program_in_a_file(program, tmp_path):
         stanmagic.Model.from_file(path)
     path.write_text(code, encoding="utf-8")
     assert stanmagic.Model.from_file(path).code.strip() == code.strip()
+
+
+def test_the_order_and_the_kind_of_a_calibrations_arguments(model, calibrate):
+    fitted, generator = model("group_means"), model("group_means_prior")
+    with pytest.raises(StanError, match="The model to calibrate comes first"):
+        stanmagic.sbc(generate, fitted, DESIGN)
+    with pytest.raises(StanError, match="The model comes first, then the generator"):
+        stanmagic.sbc(generator, fitted, DESIGN)
+    with pytest.raises(StanError, match="with _rng functions, in generated quantities"):
+        calibrate(fitted)
+    assert_right(calibrate(generate))
+    assert_right(calibrate(generator))
+
+
+def test_nuts_to_test_the_program_alone(calibrate):
+    rough = calibrate(method="laplace", chains=None, iter_warmup=None, iter_sampling=None)
+    assert "Use NUTS to test the program alone" in " ".join(rough.notes)
+    result = calibrate(method="nuts")
+    assert not result.notes
+    assert_right(result)
+
+
+def test_a_generator_that_simulates_only_some_of_the_data(calibrate):
+    def in_part(rng):
+        return {"alpha": rng.normal(0, 10, 2), "N": 4}
+
+    partly = calibrate(in_part, DESIGN | {"y": [0.0] * 4})
+    assert "Make the generator simulate it: y." in " ".join(partly.notes)
+    result = calibrate(lambda rng: generate(rng) | {"N": 4})
+    assert not result.notes
+    assert_right(result)
+
+
+def test_running_an_old_checkpoint_again(calibrate, model, tmp_path):
+    saved, path = Path(__file__).parents[1] / "saved" / "calibration-1.jsonl", tmp_path / "a.jsonl"
+    path.write_text("".join(saved.read_text().splitlines(keepends=True)[:3]))
+    assert "Run its line again" in stanmagic.Calibration.load(path).verdict
+    calibrate(model("group_means_prior"), checkpoint=path)
+    assert stanmagic.Calibration.load(path).ok
+    assert_right(stanmagic.Calibration.load(path))
+
+
+def test_a_program_below_the_magic(notebook, program):
+    with pytest.raises(StanError, match="Write it on the lines below %%stan"):
+        notebook("%%stan means\n\n \n")
+    means = notebook(f"%%stan means\n{program('group_means')}")["means"]
+    fit = means.sample(DESIGN | {"y": [1, 5, 1, 5]}, seed=1, quiet=True)
+    assert fit["alpha"].mean(["chain", "draw"]).values == approx([1, 5], abs=0.1)
+
+
+def test_adding_a_replicate(shapes_fit, shapes_data, program):
+    with pytest.raises(StanError, match="Add one to generated quantities, named after the outcome"):
+        shapes_fit.plot.ppc()
+    code = (
+        program("shapes").rstrip().removesuffix("}") + "array[N] real x_rep = normal_rng(x, 1); }"
+    )
+    fit = stanmagic.Model(code).sample(shapes_data, seed=1)
+    found = replicates(fit.samples)
+    assert list(found.observed) == shapes_data["x"]
+    assert found.draws.mean(axis=0) == approx(shapes_data["x"], abs=0.15)
+    assert "check of x:" in fit.plot.ppc().title
+
+
+def test_fitting_an_old_formula_again(monkeypatch):
+    """An old file's columns are made again on loading. Here they come out otherwise."""
+    folder = Path(__file__).parents[1] / "saved"
+    expected = json.loads((folder / "new-rows.json").read_text())
+    rows, read = [pd.DataFrame(expected["rows"])], format_1.read
+    with monkeypatch.context() as patch:
+        patch.setattr(format_1, "read", lambda *a: replace(read(*a), data=read(*a).data + 1))
+        old = stanmagic.load(folder / "binomial-1.nc")
+    with pytest.raises(StanError, match="so fit it again"):
+        encode_rows(old.model.program, old.data, rows, {}, ["y"])
+    df = pd.DataFrame({each.name: each.series() for each in old.data.encoder.columns})
+    model, fitted = prepare(old.data.encoder.formula.text, df, "binomial")[:2]
+    again = encode_rows(model.program, fitted, rows, {}, ["y"]).data.values
+    assert again["X"] == approx(np.array(expected["binomial-1"]["X"]))

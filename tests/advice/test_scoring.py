@@ -199,3 +199,21 @@ def test_the_same_number_of_folds(fit):
     assert "Give both the same number of folds" in compare({"a": six, "b": worse}).verdict
     table = compare({"a": six, "b": sampled(MEAN, ROWS, seed=2).kfold(6, quiet=True)})
     assert table["elpd"].values == approx([exact(ROWS.y).sum()] * 2, abs=1.5)
+
+
+def test_sorting_the_rows_in_the_dataframe(own, fit):
+    with pytest.raises(StanError, match="Sort or select the rows in the dataframe, and not"):
+        compare({"a": fit, "b": own.loo("log_lik_turned")})
+    turned = ROWS[4::-1]
+    table = compare({"a": sampled(MEAN, turned), "b": sampled(OWN, turned).loo("log_lik")})
+    assert table["elpd"].values == approx([exact(turned.y).sum()] * 2, abs=0.15)
+
+
+def test_following_the_checks_before_loo():
+    brief = sampled(MEAN, ROWS[:5], iter_sampling=30)
+    assert "Follow the advice in fit.checks" in brief.loo().verdict
+    assert "Run them for longer" in str(brief.checks)
+    lengths = re.findall(r"(iter_\w+)\W+(\d+)", str(brief.checks))
+    found = sampled(MEAN, ROWS[:5], **{name: int(count) for name, count in lengths}).loo()
+    assert len(lengths) == 2 and not found.failed_checks
+    assert found.pointwise.values == approx(exact(ROWS.y[:5]), abs=0.08)

@@ -257,3 +257,17 @@ def test_writing_the_replicate_and_the_log_lik_by_hand(short, draws):
     with pytest.raises(StanError, match="not understood") as error:
         fit.expected()
     assert "generated quantities" not in str(error.value)  # It has both already.
+
+
+def test_a_log_lik_that_does_not_say_what_it_is_the_density_of(short):
+    df = pd.DataFrame({"x": 1.0, "height": np.linspace(-1, 1, 8)})
+    squares = "vector[N] log_lik = -0.5 * square(height - b * x);"
+    own = f"{LOG_LIK} array[N] real height_rep = normal_rng(b * x, 1);"
+    faulty, mended = (stanmagic.Model(BY_HAND % each) for each in (squares, own))
+    other = mended.sample(df.assign(x=0.0), **short)
+    with pytest.raises(StanError, match="Compute log_lik with an _lpdf"):
+        stanmagic.compare({"mean": faulty.sample(df, **short), "zero": other})
+    table = stanmagic.compare({"mean": mended.sample(df, **short), "zero": other})
+    exact = stats.norm(-df.height / 8, (9 / 8) ** 0.5).logpdf(df.height).sum()
+    assert table.loc["mean", "elpd"] == approx(exact, abs=0.2)
+    assert table.loc["zero", "elpd"] == approx(stats.norm.logpdf(df.height).sum())

@@ -227,8 +227,8 @@ def test_a_processor_with_no_cmdstan_is_told_so(act, tmp_path, monkeypatch, plat
         (3221225725, ["stack overflow", "calls itself"]),
         (-9, ["SIGKILL", "Lack of memory"]),
         (3221225495, ["no memory", "Lack of memory"]),
-        (3221225781, ["DLL is missing", "%stan_doctor"]),
-        (3221226505, ["0xC0000409", "%stan_doctor"]),
+        (3221225781, ["DLL is missing"]),
+        (3221226505, ["0xC0000409"]),
         (70, ["exit code 70"]),
     ],
 )

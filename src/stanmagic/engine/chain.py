@@ -29,7 +29,6 @@ _CRASH_ADVICE = {
     "memory": "Lack of memory is the usual cause.",
     "fault": "Stan can crash when an _rng function is given an empty vector (call it in a loop "
     "instead), or when a function calls itself without end.",
-    "other": "Run %stan_doctor to check the installation.",
 }
 
 
@@ -90,8 +89,8 @@ class Chain:
         """Why the process ended badly, in Stan's own words where it gave any."""
         console = self.console
         if crash := platforms.crash(self.exit_code or 0):
-            advice = _CRASH_ADVICE[crash.cause]
-            return f"Stan was ended by the system ({crash.name}) during {console.phase}. {advice}"
+            ended = f"Stan was ended by the system ({crash.name}) during {console.phase}."
+            return f"{ended} {_CRASH_ADVICE.get(crash.cause, '')}".rstrip()
         if any(_FAILED_WRITE in line for line in [*console.last_lines, str(console.fatal)]):
             return (
                 f"Stan could not write its draws. {processes.full_disk(self.output.parent.parent)}"

@@ -23,7 +23,7 @@ from stanmagic.workflow.averaging import MOST_ERROR, Averager
 from stanmagic.workflow.curve_points import CurvePoints
 from stanmagic.workflow.expectation import Means, means_of
 from stanmagic.workflow.held_fixed import HeldFixed
-from stanmagic.workflow.predictors import Predictors
+from stanmagic.workflow.predictors import AS_THEY_ARE, Predictors
 from stanmagic.workflow.scenarios import ScenarioRunner
 from stanmagic.workflow.tables import described
 from stanmagic.workflow.weighted_rows import Places
@@ -191,8 +191,7 @@ def _explaining_nested_groups(changed: Sequence[str]) -> Iterator[None]:
     except UnseenNesting:
         raise DataError(
             f"Setting {' and '.join(changed)} for every row would make nested groups that the fit "
-            "never saw. To compare the groups as they are, use fit.expected(), or give that "
-            "column as by= for the effect of another."
+            f"never saw. {AS_THEY_ARE}"
         ) from None
 
 

@@ -27,6 +27,12 @@ from stanmagic.graph.outcomes import indexed_sizes, read_by_model
 from stanmagic.workflow import predictive
 from stanmagic.workflow.replicates import Replicates
 
+AS_THEY_ARE = (
+    "To compare the groups as they are, use fit.expected(), or give that column as by= for the "
+    "effect of another."
+)
+_NON_CENTRED = "Write that as a transformed parameter (the non-centred form), and fit again."
+
 
 class Predictors:
     """Making one runs no Stan."""
@@ -182,9 +188,7 @@ class Predictors:
                     f"{shown_all(changed)} acts through a prior, so its effect is already "
                     f"in the draws of {prior.name}"
                 )
-                advice = (
-                    "Write that as a transformed parameter (the non-centred form), and fit again."
-                )
+                advice = AS_THEY_ARE if self._is_nested(variables) else _NON_CENTRED
                 raise refusal(program, reason, prior.statement.location, advice)
         if not self._variables_of(varied) & self.data_read:
             outcome, mediators = self._outcome, self.mediators(varied)
@@ -201,6 +205,11 @@ class Predictors:
                 outcome.likelihoods[0].statement.location,
                 advice,
             )
+
+    def _is_nested(self, variables: Collection[str]) -> bool:
+        """Whether one of these numbers groups that lie within other groups."""
+        recipes = (each for each in self._recipes if each.name in variables)
+        return any(each.groups and len(each.groups[0]) > 1 for each in recipes)
 
     def _variables_of(self, columns: Collection[str]) -> set[str]:
         return {each.name for each in self._recipes if set(each.reading.columns) & set(columns)}

@@ -148,7 +148,7 @@ def _within(part: Sequence[Label], whole: Sequence[Label]) -> bool:
 
 def _as_codes(given: Given, labels: list[Label]) -> Given:
     if given.blank.any():
-        raise DataError(f"{given.origin} is missing{given.where(given.blank)}. Fill in the labels.")
+        raise DataError(f"{given.origin} is missing{given.where(given.blank)}.")
     return replace(given, data=np.asarray(recode(*given.distinct, labels) + 1), categories=None)
 
 

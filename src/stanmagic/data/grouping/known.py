@@ -22,9 +22,7 @@ def coded_as(paths: tuple[Path, ...], given: Given, levels: Sequence[Given] = ()
     """`given` as codes for `paths`. Nested groups may be named by a column for each level."""
     for part in levels or [given]:
         if part.blank.any():
-            raise DataError(
-                f"{part.origin} is missing{part.where(part.blank)}. Fill in the labels."
-            )
+            raise DataError(f"{part.origin} is missing{part.where(part.blank)}.")
     if len(levels) < 2:
         is_nested = any(len(path) > 1 for path in paths[:1])
         known = path_labels(paths) if is_nested else [path[0] for path in paths]

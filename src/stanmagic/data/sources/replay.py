@@ -180,7 +180,7 @@ def finite_numbers(given: Given, name: str) -> Array:
 
 def _indicators(factor: Labels, given: Given) -> Array:
     if given.blank.any():
-        raise DataError(f"{given.origin} is missing{given.where(given.blank)}. Fill in the values.")
+        raise DataError(f"{given.origin} is missing{given.where(given.blank)}.")
     places = places_among(given, factor.labels)[:, None]
     kept = [at for at, label in enumerate(factor.labels) if label != factor.omitted]
     columns = (places == kept).astype(float)

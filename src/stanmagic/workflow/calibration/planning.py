@@ -233,8 +233,8 @@ def _remarks(study: Study, yielded: Collection[str]) -> list[str]:
     remarks = {
         "Not ranked, as the generator yields no true value": unranked,
         "Yielded, but not declared by the model, and so unused": spare,
-        "Taken from the sources in every trial, though the model seems to give it a distribution. "
-        "If it does, the generator must simulate it": unsimulated,
+        "Taken from the sources in every trial, though the program treats it as an outcome. "
+        "Make the generator simulate it": unsimulated,
     }
     said = [f"{words}: {few(names, 20)}." for words, names in remarks.items() if names]
     if not study.settings.has_chains:
