@@ -108,6 +108,7 @@ def test_new_rows_of_a_censored_model_need_no_event_column(people):
     predicted = fit.predict(rows)
     noise = predicted["floored_rep"].values.reshape(-1, 2) - b * rows.x.values
     assert stats.kstest(noise.ravel(), "norm").pvalue > 1e-4
+    assert "No other column is held fixed" in repr(fit.contrast(x=(1, 2), var_name="t"))
     assert set(predicted) == {"t_rep", "floored_rep"} and "no censoring" in predicted.messages
 
 

@@ -211,9 +211,13 @@ def test_the_starters_are_right_in_any_units(starter):
 @pytest.mark.once
 @pytest.mark.parametrize(
     "narrow",
-    ["b ~ multi_normal(rep_vector(0, 2), 2500.0 * identity_matrix(2));", "b ~ normal(0, 0.1 * s);"],
+    [
+        "b ~ multi_normal(rep_vector(0, 2), 2500.0 * identity_matrix(2));",
+        "b ~ normal(0, 0.1 * s);",
+        "real lprior = 0; lprior += normal_lpdf(b | 0, 50); target += lprior;",
+    ],
 )
-def test_a_multivariate_or_conjugate_prior_that_wins_outright(narrow):
+def test_a_prior_that_wins_outright_in_other_spellings(narrow):
     rng = np.random.default_rng(0)
     x = rng.normal(200, 14, 100)
     data = {"x": x, "y": rng.normal(-5780 + 49.7 * x, 394)}
@@ -225,3 +229,26 @@ def test_a_multivariate_or_conjugate_prior_that_wins_outright(narrow):
     widened = stanmagic.Model(code % checks.next.code).sample(data, **options)
     assert widened.checks["prior"].status == "pass"
     assert float(widened["b[2]"].mean()) == approx(np.polyfit(x, data["y"], 1)[0], abs=0.5)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("width", "seed"), [(1, 1), (1, 2), (10, 2)])
+@pytest.mark.parametrize("is_decay", [0, 1])
+def test_the_advice_for_a_curve_ends_at_least_squares(is_decay, width, seed):
+    """With a flat prior the rate can run off to a plateau, which is not where the data are."""
+
+    def curve(x, top, rate):
+        return top * (np.exp(-rate * x) if is_decay else x / (rate + x))
+
+    x = np.linspace(0.1, 6, 30)
+    y = np.random.default_rng(0).normal(curve(x, 300, 0.4), 10)
+    code = """data { int N, is_decay; vector[N] x, y; } parameters { real<lower=0> top, rate, s; }
+    model { %s %s s ~ cauchy(0, 50);
+      y ~ normal(top * (is_decay ? exp(-rate * x) : x ./ (rate + x)), s); }"""
+    data, rate = {"x": x, "y": y, "is_decay": is_decay}, "rate ~ normal(0, 1);"
+    options = {"chains": 2, "seed": seed, "quiet": True}
+    fit = stanmagic.Model(code % (f"top ~ normal(0, {width});", rate)).sample(data, **options)
+    assert fit.checks["prior"].elements == ("top",)
+    widened = stanmagic.Model(code % (fit.checks.next.code, rate)).sample(data, **options)
+    exact = optimize.curve_fit(curve, x, y, [300, 0.4])[0]
+    assert [float(widened[name].mean()) for name in ("top", "rate")] == approx(exact, rel=0.03)

@@ -17,7 +17,7 @@ from stanmagic.graph.distributions import distribution
 from stanmagic.graph.factors import Law, factors_of
 from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.hierarchy import is_group_level
-from stanmagic.graph.priors import is_bounded
+from stanmagic.graph.priors import is_bounded, with_sums_unfolded
 from stanmagic.lang import Program
 from stanmagic.stats.convergence import Floats
 
@@ -51,7 +51,7 @@ def check_priors(samples: Samples, selection: Selection) -> Check:
         if (is_kept := np.isin(prior.positions, selection.positions.get(prior.variable, ()))).any()
     ]
     if not priors:
-        why = "There is no prior with known numbers to hold the posterior against."
+        why = "There is no prior of a kind that this check can judge."
         return Check("prior", "skipped", why)
     conflicts = [c for prior, kept in priors for c in _conflicts(samples, prior, kept, trial)]
     if not conflicts:
@@ -110,10 +110,10 @@ def _unchecked(samples: Samples) -> list[str]:
     judged = {prior.source for prior in priors_to_check(samples)}
     others = [
         prior
-        for prior in factors.priors
-        if prior.subject and prior not in judged and not is_group_level(factors, prior)
+        for prior in with_sums_unfolded(factors.graph)
+        if prior not in judged and not is_group_level(factors, prior)
     ]
-    names = {name for prior in others if prior.subject for name in flow.containers(prior.subject)}
+    names = {name for prior in others for name in flow.containers(prior.subject or prior.value)}
     declared = samples.program.declared("parameters")
     return [each.name for each in declared if each.name in names and not is_bounded(each.type)]
 

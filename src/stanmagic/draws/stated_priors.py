@@ -17,7 +17,7 @@ from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.hierarchy import noise_parameters
 from stanmagic.graph.places import Place, place_of
 from stanmagic.graph.printing import named, number
-from stanmagic.graph.priors import shaped_by
+from stanmagic.graph.priors import shaped_by, with_sums_unfolded
 from stanmagic.graph.rewrites.editing import may_be_skipped, only_value, unflattened
 from stanmagic.lang import Expression, Location, Statement, walk
 from stanmagic.stats.convergence import Floats
@@ -114,7 +114,7 @@ def stated_priors(samples: Samples) -> list[StatedPrior]:
         return []
     graph = graph_of(samples.program)
     values, factors = _known_values(graph, samples.data.values), factors_of(graph)
-    stated = [_stated(samples, graph, prior, values) for prior in factors.priors]
+    stated = [_stated(samples, graph, prior, values) for prior in with_sums_unfolded(graph)]
     mentioned = shaped_by(graph, factors.priors)
     for each in samples.program.declared("parameters") if not factors.opaque else ():
         lower, upper = each.type.lower, each.type.upper

@@ -52,7 +52,12 @@ def mode_arguments(settings: Settings, search: int) -> list[str]:
 def climb_arguments(settings: Settings, output: str, steps: int, saves_steps: bool) -> list[str]:
     """Stan's tolerances are in the data's units, so they are off, and the steps are counted."""
     tolerances = [f"tol_{name}=1e-300" for name in ("obj", "rel_obj", "grad", "rel_grad", "param")]
-    method = ["optimize", "jacobian=1", f"save_iterations={saves_steps:d}", f"iter={steps}"]
+    method = [
+        "optimize",
+        f"jacobian={settings.jacobian:d}",
+        f"save_iterations={saves_steps:d}",
+        f"iter={steps}",
+    ]
     return [
         *_shared(settings, 1, output),
         *method,

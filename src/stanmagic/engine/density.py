@@ -79,7 +79,7 @@ def climb(
     first, second = commands.mode_file(1), commands.mode_file(2)
     arguments = {first: commands.climb_arguments(settings, first, _FIRST_STEPS, saves_steps=True)}
     if with_newton:
-        newton = replace(settings, jacobian=True, iter=_NEWTON_STEPS)
+        newton = replace(settings, iter=_NEWTON_STEPS)
         arguments[commands.NEWTON_FILE] = commands.newton_arguments(newton)
     else:
         arguments[second] = commands.climb_arguments(settings, second, _STEPS, saves_steps=False)

@@ -9,7 +9,8 @@ Each step costs more than the last, and most fits leave at the first:
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ _LEAST_GAIN = 3  # In log density. A likelihood three sds away offers 4.5.
 _WORTH_CONFIRMING = 0.6  # Of the limit, since a short chain is rough.
 _MOST_FOR_NEWTON, _MOST_FOR_NEWTON_IF_EXTREME = 40, 300  # Elements.
 _EXTREME = 1e7  # For data this many times larger or smaller than 1, L-BFGS stalls.
+_MOST_SINGLED_OUT = 8  # Priors.
+_LEAST_DEPTH = 8  # A wider prior can leave parameters far more correlated.
 _FEWEST_EFFECTIVE = 20
 _CERTAIN_GAIN = 20  # Besides 1 for each element, which is twice what chance gives.
 _COLLAPSED = 1e-4
@@ -119,15 +122,54 @@ class _Trial:
 
     def outcome(self, names: tuple[str, ...]) -> WiderPriors:
         start = self._high_draw()
+        climb = self._climb(start)
+        if self._needs_singling_out(climb):
+            trial, climb = self._singled_out(start, climb)
+            return trial._judged(names, start, climb)
+        return self._judged(names, start, climb)
+
+    def _climb(self, start: Mapping[str, Any]) -> density.Climb:
         flat = {s.prior: np.where(s.elements, _ALL_BUT_FLAT, 1) for s in self.suspects}
-        size, is_extreme = sum(map(np.size, start.values())), self._has_extreme_units()
-        with_newton = size <= (_MOST_FOR_NEWTON_IF_EXTREME if is_extreme else _MOST_FOR_NEWTON)
-        climb = density.climb(*self.widener.widened(flat), self._settings(start, 1), with_newton)
-        top, gain = climb.top, climb.gain
+        # The Jacobian keeps a group's sd off zero. But under a flat prior it also draws any
+        # positive parameter towards infinity, whatever the data say.
+        settings = self._settings(start, 1, method="optimize", jacobian=self._has_levels)
+        return density.climb(*self.widener.widened(flat), settings, self._suits_newton(start))
+
+    def _suits_newton(self, start: Mapping[str, Any]) -> bool:
+        most = _MOST_FOR_NEWTON_IF_EXTREME if self._has_extreme_units() else _MOST_FOR_NEWTON
+        return sum(map(np.size, start.values())) <= most
+
+    def _needs_singling_out(self, climb: density.Climb) -> bool:
+        """Return whether the optimiser may have ended on a plateau, as a curve's rate can."""
+        if self._has_levels or not 1 < len(self.suspects) <= _MOST_SINGLED_OUT:
+            return False
+        return any(self._has_run_off(suspect, climb.top) for suspect in self.suspects)
+
+    def _has_run_off(self, suspect: Suspect, top: Mapping[str, Any]) -> bool:
+        prior = suspect.prior
+        there = np.ravel(top[prior.variable])[prior.positions]
+        return bool((np.abs(there - prior.centre) > _ROOM * prior.width)[suspect.elements].any())
+
+    def _singled_out(
+        self, start: Mapping[str, Any], together: density.Climb
+    ) -> tuple["_Trial", density.Climb]:
+        """Free one prior at a time, and then the others only if that gains more."""
+        singles = [replace(self, suspects=[suspect]) for suspect in self.suspects]
+        trial, alone = max(((t, t._climb(start)) for t in singles), key=lambda pair: pair[1].gain)
+        with suppress(StanError):  # Stan cannot start from a top that lies on a bound.
+            further = self._climb({name: alone.top[name].tolist() for name in start})
+            if alone.gain + further.gain > together.gain - _LEAST_GAIN:
+                together = density.Climb(further.top, alone.gain + further.gain)
+        return (self, together) if together.gain > alone.gain + _LEAST_GAIN else (trial, alone)
+
+    def _judged(
+        self, names: tuple[str, ...], start: dict[str, Any], climb: density.Climb
+    ) -> WiderPriors:
+        top, gain, size = climb.top, climb.gain, sum(map(np.size, start.values()))
         scales = [suspect for suspect in self.suspects if self._may_be_a_groups_sd(suspect.prior)]
         others = [suspect for suspect in self.suspects if suspect not in scales]
         if not scales and not (gain > _LEAST_GAIN and any(self._left(s, top) for s in others)):
-            if is_extreme and not with_newton:
+            if self._has_extreme_units() and not self._suits_newton(start):
                 raise StanError("The data's units are too far from 1 for the optimiser")
             return WiderPriors(names)
         is_spike = not self._has_levels and self._has_collapsed(start, top)
@@ -139,10 +181,10 @@ class _Trial:
         # In a hierarchy the top is far from the posterior, but for the locations that were freed.
         freed = {suspect.prior.variable for suspect in others} if self._has_levels else set(start)
         start |= {name: top[name].tolist() for name in freed & start.keys() & top.keys()}
-        short, _ = run.run(*widened, self._settings(start, **_SHORT))
+        short, _ = run.run(*widened, self._chains(start, _SHORT))
         if not self._held(short, _WORTH_CONFIRMING):
             return WiderPriors(names)
-        longer, _ = run.run(*widened, self._settings(start, **_LONGER))
+        longer, _ = run.run(*widened, self._chains(start, _LONGER))
         held = self._held(longer, 1)
         # Chains that do not mix are too narrow, so they count only if the optimiser left no doubt.
         is_certain = not (self._has_levels or is_spike) and gain > _CERTAIN_GAIN + size
@@ -159,6 +201,14 @@ class _Trial:
     def _settings(self, start: Mapping[str, Any], chains: int, **others: Any) -> Settings:
         # The fit's own seed, in case transformed data are drawn at random.
         return Settings(self.fit.seed, chains=chains, inits=[start] * chains, **others)
+
+    def _chains(self, start: Mapping[str, Any], lengths: Mapping[str, int]) -> Settings:
+        """Return settings under which a draw costs little more than one of the fit's did."""
+        depths = self.fit.samples.stat("tree_depth")
+        usual = 0 if depths is None else int(np.median(depths))
+        limit = min(self.fit.settings.max_treedepth, max(_LEAST_DEPTH, usual + 1))
+        settings = self._settings(start, **lengths)
+        return replace(settings, max_treedepth=min(settings.max_treedepth, limit))
 
     def _high_draw(self) -> dict[str, Any]:
         """The very highest may lie in the neck of a funnel."""

@@ -1,9 +1,11 @@
 """Which parameters have a prior, and what the priors rest on."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from stanmagic.graph import flow
 from stanmagic.graph.factors import Prior, factors_of
+from stanmagic.graph.factors.terms import is_density, law_of, signed_terms
 from stanmagic.graph.rewrites.positive import is_positive
 from stanmagic.graph.symbols import Graph
 from stanmagic.lang import Expression, StanType, walk
@@ -29,10 +31,35 @@ def without_prior(graph: Graph) -> list[str]:
         if node.kind == "name" and node.value not in given:
             given.add(node.value)
             roots += [step.value for step in graph.assignments_to(node.value)]
-        is_density = node.kind == "call" and flow.DENSITY.fullmatch(node.value)
-        roots += node.parts[:1] if is_density or node.kind == "index" else node.parts
+        roots += node.parts[:1] if is_density(node) or node.kind == "index" else node.parts
     declared = graph.program.declared("parameters")
     return [each.name for each in declared if each.name not in given and not is_bounded(each.type)]
+
+
+@lru_cache(maxsize=32)
+def with_sums_unfolded(graph: Graph) -> list[Prior]:
+    """Return the priors, with brms's `target += lprior` as the distributions added to lprior."""
+    return [each for prior in factors_of(graph).priors for each in _summed(graph, prior) or [prior]]
+
+
+def _summed(graph: Graph, prior: Prior) -> list[Prior]:
+    is_variable = prior.value.kind == "name" and not prior.around
+    steps = graph.assignments_to(prior.value.value) if is_variable else []
+    if any(step.statement.kind != "declare" and step.statement.value != "+=" for step in steps):
+        return []
+    return [
+        Prior(
+            statement=step.statement,
+            around=step.around,
+            name=prior.name,
+            value=term,
+            subject=term.parts[0],
+            law=law_of(graph, term),
+        )
+        for step in steps
+        for is_negative, term in signed_terms(step.value)
+        if is_density(term) and not is_negative
+    ]
 
 
 def shaped_by(graph: Graph, priors: Iterable[Prior]) -> set[str]:

@@ -20,6 +20,7 @@ from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fitting.derived.running import Floats, refusal
 from stanmagic.fitting.record import FitRecord
 from stanmagic.graph import flow, priors
+from stanmagic.graph.censoring import censoring_data
 from stanmagic.graph.factors import Factors, Outcome
 from stanmagic.graph.factors.dependence import Dependence
 from stanmagic.graph.hierarchy import is_group_level
@@ -217,7 +218,7 @@ class Predictors:
     @cached_property
     def data_read(self) -> set[str]:
         """The data that the outcome's distribution is computed from."""
-        return data_read_by(self._factors, self._outcome)
+        return data_read_by(self._factors, self._outcome) - censoring_data(self._factors)
 
     def columns_read(self, changed: Collection[str]) -> Series:
         """Return the columns that the outcome's distribution reads, with a value for each row.

@@ -47,7 +47,7 @@ class PriorDoubts:
         if dependence.reads_values_of(law.arguments, self._observed):
             return Doubt(
                 "a parameter's distribution depends on the observations, so it may be a likelihood",
-                DATA_ON_THE_LEFT,
+                f"{DATA_ON_THE_LEFT} If they only place a prior, write its numbers instead.",
             )
         if term.weight and (name := self._row_data_in([term.weight])):
             return Doubt(f"it is weighted by {name}, so it may be a prior or a likelihood")
