@@ -10,7 +10,7 @@ import stanmagic
 from stanmagic import StanError
 from stanmagic.data.encoding import encode_rows
 from stanmagic.draws.foreign import as_samples
-from stanmagic.fitting.derived import quantities
+from stanmagic.fitting.derived import simulating
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import factors_of
 from stanmagic.graph.writing.new_groups import new_groups
@@ -240,13 +240,13 @@ def test_a_slow_series_in_one_loop(df, short, draws, monkeypatch):
       for (t in 2:N) {
         if (is_in_loop) spread[t] = sqrt(1 + rho * square(x[t - 1]));
         x[t] ~ normal(0, spread[t]); } }""")
-    monkeypatch.setattr(quantities, "MOST_SERIES_COST", 200_000)
+    monkeypatch.setattr(simulating, "MOST_COST", 200_000)
     with pytest.raises(StanError, match="compute each value's arguments in that loop"):
         model.sample(df, {"is_in_loop": 0}, **short)["x_rep"]
     fit = model.sample(df, {"is_in_loop": 1}, **short)
     x = draws(fit, "x_rep")
     assert is_standard(x[:, 1:] / np.sqrt(1 + draws(fit, "rho") * x[:, :-1] ** 2))
-    monkeypatch.setattr(quantities, "MOST_SERIES_COST", 1)
+    monkeypatch.setattr(simulating, "MOST_COST", 1)
     with pytest.raises(StanError, match="take too long") as error:
         model.sample(df, {"is_in_loop": 1}, **short)["x_rep"]
     assert "loop." not in str(error.value) and "x_rep_one_step" in str(error.value)

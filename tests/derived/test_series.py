@@ -10,7 +10,7 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.fitting.derived import quantities
+from stanmagic.fitting.derived import simulating
 from stanmagic.graph import graph_of
 from stanmagic.graph.factors import factors_of
 from stanmagic.graph.series import series_of
@@ -145,11 +145,11 @@ def test_a_changing_spread_and_two_series_that_feed_each_other(slow_fit):
 
 def test_a_slow_series_is_left_out_of_a_file_and_then_refused(data, monkeypatch, capsys):
     fit = stanmagic.Model(STEP_BY_STEP).sample(data, **SHORT)
-    monkeypatch.setattr(quantities, "MOST_SERIES_COST_UNASKED", 1000)
+    monkeypatch.setattr(simulating, "MOST_COST_UNASKED", 1000)
     assert "y_rep" not in fit.idata["posterior_predictive"]
     assert 'ask for fit["y_rep"] first' in capsys.readouterr().out
     assert fit["y_rep"].identical(fit.idata["posterior_predictive"]["y_rep"])
-    monkeypatch.setattr(quantities, "MOST_SERIES_COST", 1000)
+    monkeypatch.setattr(simulating, "MOST_COST", 1000)
     with pytest.raises(StanError, match=r'(?s)take too long.*var_name="u_rep_one_step"'):
         fit.plot.ppc("u")
     assert "one step ahead" in repr(fit.plot.ppc(var_name="u_rep_one_step"))

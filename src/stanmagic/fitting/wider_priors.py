@@ -249,8 +249,8 @@ class _Trial:
         middle = np.median(self._old(prior), axis=0)
         there = np.ravel(top[prior.variable])[prior.positions]
         if self._may_be_a_groups_sd(prior):
-            there = np.full(len(middle), max(self._largest_values("observed_data"), default=0))
-            there /= _ROOM
+            largest = max(self._largest_values("observed_data"), default=0)
+            there = np.full(len(middle), largest / _ROOM)
         with np.errstate(all="ignore"):
             if prior.family in ("lognormal", "inv_gamma"):
                 needed = np.maximum(there / middle, middle / there)

@@ -49,17 +49,11 @@ from stanmagic.graph import graph_of
 from stanmagic.graph.factors import Factors, Likelihood, Outcome, factors_of
 from stanmagic.graph.series import series_of
 from stanmagic.graph.writing.outputs import LEVEL, Quantity
-from stanmagic.graph.writing.simulation import Order, left_as_observed, variables_to_draw
+from stanmagic.graph.writing.simulation import variables_to_draw
 
-# Values worked out in all, for a series that needs a pass for each time point.
-MOST_SERIES_COST, MOST_SERIES_COST_UNASKED = 4_000_000_000, 200_000_000
 FROM_OWN_PAST = "from_own_past"  # The attribute that marks a series' replicate.
 MOST_PRIOR_COUNT = 1e18  # So that a wide prior's counts are still integers.
 LOG_PRIOR = "log_prior"
-_IN_ONE_LOOP = (
-    "Give all the series their distributions in one loop over time in the model block, and "
-    "compute each value's arguments in that loop."
-)
 _WORDS = {Quantity.REPLICATE: "replicate", Quantity.MEAN: "mean"}
 
 
@@ -332,27 +326,12 @@ class Derived:
         if not self.is_from_own_past(offer):
             return replayer.run(offer.quantity, seed)
         simulator = self.simulator(replayer, series_of(self.factors), _use_one_step(offer))
-        if simulator.cost * replayer.n_draws > MOST_SERIES_COST:
-            reason, advice = f"{offer.name} would take too long", _use_one_step(offer)
-            if simulator.order is Order.ONE_TIME_POINT:
-                reason += (
-                    f", as all of {offer.outcome.name} has to be worked out again for each of "
-                    "its values"
-                )
-                advice = f"{_IN_ONE_LOOP} {advice}"
-            place = offer.outcome.likelihoods[0].statement.location
-            raise refusal(self.model.program, reason, place, advice)
+        simulator.require_quick_enough(offer)
         return simulator.run(seed)
 
     def simulator(self, replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
         """Return what draws these outcomes in turn. Raise with `advice` if that cannot be done."""
         drawn = variables_to_draw(self.factors.graph, outcomes)
-        if stale := left_as_observed(self.factors.graph, outcomes):
-            reason = (
-                f"The model reads {min(stale)}, which cannot be worked out from the values drawn"
-            )
-            place = outcomes[0].likelihoods[0].statement.location
-            raise refusal(self.model.program, reason, place, advice)
         for each in outcomes:
             if self.coverage(each).censoring.any():
                 reason = (
@@ -442,9 +421,7 @@ class Derived:
     def _is_slow(self, offer: Offer) -> bool:
         if not self.is_from_own_past(offer) or self.held(offer) is not None:
             return False
-        simulator = self.simulator(self.replayer, series_of(self.factors), "")
-        is_quadratic = simulator.order is Order.ONE_TIME_POINT
-        return is_quadratic and simulator.cost * self.replayer.n_draws > MOST_SERIES_COST_UNASKED
+        return self.simulator(self.replayer, series_of(self.factors), "").is_slow
 
     def prior_terms(self) -> dict[str, Floats]:
         """By variable, as (draw,). Those that are a level of a hierarchy end in LEVEL."""

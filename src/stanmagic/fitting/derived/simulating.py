@@ -10,13 +10,19 @@ import numpy as np
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.engine import stanc
 from stanmagic.fitting.checked_model import CheckedModel
+from stanmagic.fitting.derived.offers import Offer
 from stanmagic.fitting.derived.running import NotDerived, Replayed, Replayer, refusal
 from stanmagic.graph import flow, graph_of
 from stanmagic.graph.factors import Outcome, factors_of
-from stanmagic.graph.writing.simulation import Order, Simulation, simulation_of
+from stanmagic.graph.writing.simulation import Order, Simulation, left_as_observed, simulation_of
 from stanmagic.lang import Program
 
 _DRAWS_TRIED = 4
+MOST_COST, MOST_COST_UNASKED = 4_000_000_000, 200_000_000  # Values worked out, over all draws.
+_IN_ONE_LOOP = (
+    "Give all the series their distributions in one loop over time in the model block, and "
+    "compute each value's arguments in that loop."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +36,29 @@ class Simulator:
 
     @property
     def cost(self) -> int:
-        """How many values Stan works out for one draw, roughly."""
+        """How many values Stan works out over all draws, roughly."""
         shapes = [
             [evaluate(size, self.replayer.values) or 1 for size in each.shape]
             for each in self.outcomes
         ]
         passes = max(map(sum, shapes)) if self.order is Order.ONE_TIME_POINT else 1
-        return int(passes * len(shapes) * sum(map(math.prod, shapes)))
+        return int(self.replayer.n_draws * passes * len(shapes) * sum(map(math.prod, shapes)))
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it should run only when its draws are asked for by name."""
+        return self.order is Order.ONE_TIME_POINT and self.cost > MOST_COST_UNASKED
+
+    def require_quick_enough(self, offer: Offer) -> None:
+        if self.cost <= MOST_COST:
+            return
+        reason, advice = f"{offer.name} would take too long", self.advice
+        if self.order is Order.ONE_TIME_POINT:
+            name = offer.outcome.name
+            reason += f", as all of {name} has to be worked out again for each of its values"
+            advice = f"{_IN_ONE_LOOP} {advice}"
+        place = offer.outcome.likelihoods[0].statement.location
+        raise refusal(self.replayer.model.program, reason, place, advice)
 
     def run(self, seed: int) -> Replayed:
         """Return the draws as a replay of replicates does."""
@@ -67,6 +89,10 @@ class Simulator:
 
 def simulator_for(replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
     """Return the quickest way to draw these outcomes in turn. Raise with `advice` if none works."""
+    if stale := left_as_observed(replayer.factors.graph, outcomes):
+        reason = f"The model reads {min(stale)}, which cannot be worked out from the values drawn"
+        place = outcomes[0].likelihoods[0].statement.location
+        raise refusal(replayer.model.program, reason, place, advice)
     few = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS_TRIED).astype(int))
     orders = [each for each in Order if each is not Order.ONE_OUTCOME or len(outcomes) > 1]
     for order in orders:
