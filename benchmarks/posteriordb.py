@@ -29,7 +29,7 @@ from stanmagic.graph.writing.outputs import Quantity
 
 SHORT = {"chains": 1, "iter_warmup": 40, "iter_sampling": 100, "max_treedepth": 3, "seed": 1}
 LONGER = {"chains": 1, "iter_warmup": 300, "iter_sampling": 200, "seed": 1}
-PATIENCE = 30  # Seconds, for the fit and any trial of wider priors, which may need a build.
+PATIENCE = 10  # Seconds, for the fit and any trial of wider priors, which may need a build.
 
 
 def smallest_data(root: Path, program: str) -> dict | None:

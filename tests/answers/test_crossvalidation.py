@@ -12,6 +12,8 @@ import stanmagic
 from stanmagic import StanError
 from stanmagic.workflow.loo_pit import loo_pit
 
+pytestmark = pytest.mark.once
+
 MEAN = """data { int N; vector[N] y; } parameters { real mu; }
 model { mu ~ normal(0, 10); y ~ normal(mu, 1); }"""
 ROWS = pd.DataFrame({"y": [0.1, -0.4, 0.3, 0.2, -0.1, 6.0], "site": [*"aabbcc"]}, index=[*"uvwxyz"])
@@ -44,7 +46,6 @@ def test_whole_groups_are_left_out(fit, workers):
     assert result.se == approx(3**0.5 * result.pointwise.groupby(ROWS.site).sum().std())
 
 
-@pytest.mark.once
 def test_dask_gives_the_same_result(fit):
     from distributed import Client
 
@@ -111,7 +112,6 @@ def test_loo_pit(fit):
     assert "calibration of y" in fit.plot.loo_pit().title
 
 
-@pytest.mark.once
 def test_a_row_with_a_parameter_of_its_own_is_predicted_as_a_new_group(schools):
     code = """data { int J; vector[J] y, sigma; } parameters { real mu; vector[J] z; }
     model { mu ~ normal(0, 10); z ~ std_normal(); y ~ normal(mu + 12 * z, sigma); }"""
@@ -125,7 +125,6 @@ def test_a_row_with_a_parameter_of_its_own_is_predicted_as_a_new_group(schools):
     )
 
 
-@pytest.mark.once
 def test_an_outcome_that_is_standardised_is_scored_on_one_scale():
     code = MEAN.replace("y ~", "z ~").replace(
         "parameters", "transformed data { vector[N] z = (y - mean(y)) / sd(y); } parameters"

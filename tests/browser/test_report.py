@@ -212,6 +212,7 @@ def test_plots_follow_the_theme(lesson, report):
     lesson.use_dark_theme(False)
 
 
+@pytest.mark.once
 def test_the_widget_comes_back_after_a_page_reload(lesson, saved, report):
     lesson.page.reload()
     open_tab(report, "Pairs")

@@ -10,6 +10,8 @@ import stanmagic
 from stanmagic import DataError, SamplingError, StanError
 from stanmagic.workflow.calibration.outcomes import Ranked
 
+pytestmark = pytest.mark.once
+
 
 def test_a_right_program_passes_with_the_known_posterior(right):
     table = right.table
@@ -111,7 +113,6 @@ def test_a_failed_trial_is_recorded_and_withholds_the_verdict(calibrate, generat
     assert "&lt;b&gt;unlucky" in html and "<b>unlucky" not in html
 
 
-@pytest.mark.once
 def test_a_slow_trial_is_ended_at_the_timeout(calibrate, model, calm, children_with):
     def generate(rng):
         slow = rng.random() < 0.4

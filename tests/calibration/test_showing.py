@@ -8,6 +8,8 @@ from stanmagic import StanError
 from stanmagic.engine import progress
 from stanmagic.workflow.calibration.trial import TrialJob
 
+pytestmark = pytest.mark.once
+
 GENERATE = """
 import numpy as np
 def generate(rng):

@@ -11,6 +11,8 @@ from stanmagic.diagnostics.cures import Cure
 from stanmagic.widgets.checks_tab import MEND
 from stanmagic.workflow import mending
 
+pytestmark = pytest.mark.once
+
 MEAN = """data { int N; vector[N] y; } parameters { real mu; }
 model { mu ~ normal(0, 10); y ~ normal(mu, 1); }"""
 
@@ -67,7 +69,6 @@ def test_short_chains_are_lengthened_and_wrong_units_are_not_mended():
         model.sample({"y": [4200.0, 4300.0]}, seed=1).mend()
 
 
-@pytest.mark.once
 def test_the_funnel_of_a_noise_scale_is_named_and_mended():
     code = """data { int N; vector[N] y; } parameters { real<lower=0> sigma; vector[N] state; }
     model { sigma ~ exponential(1); state ~ normal(0, 2); y ~ normal(state, sigma); }"""
@@ -81,7 +82,6 @@ def test_the_funnel_of_a_noise_scale_is_named_and_mended():
     assert float(better["sigma"].mean()) == approx(mean_of(sigma, density), abs=0.04)
 
 
-@pytest.mark.once
 def test_every_missing_bound_is_declared_at_once_and_the_starts_are_kept():
     code = "parameters { vector[9] p, q; } model { p ~ beta(1, 3); q ~ exponential(1); }"
     fit = stanmagic.Model(code).sample(inits={"p": [0.3] * 9, "q": [1.0] * 9}, seed=1)

@@ -13,6 +13,8 @@ from pytest import approx
 import stanmagic
 from stanmagic.engine import console, preload, progress
 
+pytestmark = pytest.mark.once
+
 
 def line_of(text, words):
     return next(number for number, line in enumerate(text.splitlines(), 1) if words in line)

@@ -14,6 +14,8 @@ from stanmagic.data.encoding import encode_rows
 from stanmagic.notebook.prebuild import models_in
 from stanmagic.regression import prepare
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def rows():
@@ -91,7 +93,6 @@ def test_each_family_agrees_with_maximum_likelihood(rows, family):
     assert float(predicted.mean()) == approx(float(fit["y_rep"][:, :, :40].mean()), rel=0.03)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("family", ["gaussian", "bernoulli", "binomial", "negative_binomial"])
 def test_with_no_predictors_the_data_still_count(rows, family):
     """Stan's binomial_logit_glm would ignore them."""
@@ -372,7 +373,6 @@ def test_the_prior_predictive_of_large_counts_does_not_overflow(rows, family):
     assert float(fit["y_rep"].median()) == approx(frame.n.mean(), rel=0.5)
 
 
-@pytest.mark.once
 def test_any_distribution_can_be_any_results_prior(rows):
     priors = {
         "Intercept": ("gamma(3, 2)", stats.gamma(3, scale=1 / 2)),

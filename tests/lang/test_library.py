@@ -10,6 +10,8 @@ from stanmagic.engine import stanc, toolchain
 from stanmagic.lang import StanType, library
 from stanmagic.lang.signatures import VARIADIC, is_built_in
 
+pytestmark = pytest.mark.once
+
 REMOVED_OR_KEYWORD = {"binomial_coefficient_log", "fabs", "get_lp", "multiply_log", "target"}
 
 

@@ -1,10 +1,13 @@
 import pickle
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stanmagic.errors import CompileError
 from stanmagic.lang import read_program, upgrade
+
+pytestmark = pytest.mark.once
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

@@ -4,6 +4,8 @@ import pytest
 
 import stanmagic
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture
 def run(notebook, model, schools):

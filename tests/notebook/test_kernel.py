@@ -9,7 +9,10 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 # jupyter_client leaves its sockets and event loop to the garbage collector.
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning")
+pytestmark = [
+    pytest.mark.once,
+    pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning"),
+]
 
 
 class Kernel:
