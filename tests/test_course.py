@@ -12,7 +12,7 @@ HEALTHY = "No sign of sampling trouble"
 EXPECTED = {
     "01": [HEALTHY, "mu[Gentoo]", "heavier than Adelies"],
     "02": ["NUTS"],
-    "03": [HEALTHY, "b[sex[male]]", "Predicted mass", "not sensitive to the prior"],
+    "03": [HEALTHY, "b[sex[male]]", "Predicted y", "not sensitive to the prior"],
     "04": [HEALTHY, "batch_mean[mon/1]"],
     "05": ["Do not trust", "first_try.mend()", "tau * theta_raw", HEALTHY],
     "06": [HEALTHY, "too little to matter", "Pareto k by row"],
