@@ -13,7 +13,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).parent
 JS = ROOT / "js"
-BUNDLES, EXTENSION = ROOT / "src/stanmagic/widgets/bundles", JS / "dist/labextension"
+BUNDLES, EXTENSION = ROOT / "src/stanmagic/reports/bundles", JS / "dist/labextension"
 STAMP = JS / "dist/built.sha256"
 REQUIRED = (
     *(BUNDLES / f"{name}.js" for name in ("report", "page", "playground")),

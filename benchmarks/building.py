@@ -7,8 +7,8 @@ import uuid
 import numpy as np
 
 import stanmagic
-from stanmagic.engine.compiler import Compilation
 from stanmagic.regression import model_without_data
+from stanmagic.toolchain.compiler import Compilation
 
 PROGRAMS = {
     "regression": """data { int N; vector[N] x, y; } parameters { real a, b; real<lower=0> sigma; }

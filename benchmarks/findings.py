@@ -18,7 +18,7 @@ from corpus.posted import POSTED, Case
 from corpus.sick import SICK
 
 import stanmagic
-from stanmagic.diagnostics.experiments import wider_priors_of
+from stanmagic.diagnostics.experiment_results import wider_priors_of
 from stanmagic.engine import draws
 from stanmagic.stats import convergence
 

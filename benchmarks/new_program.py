@@ -21,7 +21,7 @@ import formulas
 import peers
 
 import stanmagic
-from stanmagic.engine import install
+from stanmagic.toolchain import install
 
 RADON = """%%stan m
 data {{ int<lower=1> N, J; array[N] int<lower=1, upper=J> county; vector[N] upstairs, y; }}

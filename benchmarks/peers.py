@@ -14,7 +14,7 @@ import platformdirs
 from jupyter_client.manager import KernelManager
 from rattler import shell
 
-from stanmagic.engine import download, install
+from stanmagic.toolchain import download, install
 
 HOME = platformdirs.user_cache_path("stanmagic-benchmarks")
 # bebi103 needs cmdstanpy 1.x.

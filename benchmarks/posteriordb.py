@@ -20,12 +20,13 @@ from pathlib import Path
 import numpy as np
 
 import stanmagic
-from stanmagic.diagnostics.experiments import wider_priors_of
-from stanmagic.engine import processes, run
-from stanmagic.fitting.derived.survey import require_understood
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.writing.outputs import Quantity
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.derived.survey import require_understood
+from stanmagic.diagnostics.experiment_results import wider_priors_of
+from stanmagic.engine import run
+from stanmagic.runtime import processes
+from stanmagic.transforms.replay_outputs import Quantity
 
 SHORT = {"chains": 1, "iter_warmup": 40, "iter_sampling": 100, "max_treedepth": 3, "seed": 1}
 LONGER = {"chains": 1, "iter_warmup": 300, "iter_sampling": 200, "seed": 1}

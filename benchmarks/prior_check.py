@@ -9,7 +9,7 @@ from findings import sets
 
 import stanmagic
 from stanmagic.diagnostics import checks
-from stanmagic.diagnostics.experiments import wider_priors_of
+from stanmagic.diagnostics.experiment_results import wider_priors_of
 from stanmagic.fitting import experiments
 
 SEEDS = (1, 2, 3, 4, 5)

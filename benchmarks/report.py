@@ -83,7 +83,7 @@ def arviz_seconds(fit):
 
 
 def main():
-    from stanmagic.widgets.live import ReportWidget
+    from stanmagic.reports.live import ReportWidget
 
     model = stanmagic.Model(PROGRAM)
     fit = model.sample(SCHOOLS, seed=1, quiet=True)

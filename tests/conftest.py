@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 import stanmagic
-from stanmagic.engine import cache as build_cache
-from stanmagic.engine import install
+from stanmagic.toolchain import cache as build_cache
+from stanmagic.toolchain import install
 
 PROGRAMS = Path(__file__).parent / "programs"
 

@@ -3,7 +3,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from stanmagic import Model, doctor
 from stanmagic.cli import main
-from stanmagic.engine import cache
+from stanmagic.toolchain import cache
 
 
 def test_build_prepares_a_notebooks_models_without_running_it(empty_home, tmp_path, capsys):

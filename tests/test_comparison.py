@@ -7,12 +7,12 @@ from pytest import approx
 from scipy import stats
 
 import stanmagic
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.likelihood import observed_by
+from stanmagic.criticism.loo import loo
+from stanmagic.derived.quantities import Derivation
 from stanmagic.draws.samples import Samples
-from stanmagic.fitting.derived.quantities import Derivation
-from stanmagic.graph import graph_of
-from stanmagic.graph.likelihood import observed_by
 from stanmagic.lang import read_program
-from stanmagic.workflow.loo import loo
 
 
 def exact_loo(frame):

@@ -15,8 +15,8 @@ from stanmagic.diagnostics.verdicts import Finding
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.intervals import summarise
 from stanmagic.plots.findings import demonstration
+from stanmagic.prediction.predicting import Prediction
 from stanmagic.stats.width import configure_prob, resolve_prob
-from stanmagic.workflow.prediction import Prediction
 
 DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 

@@ -12,8 +12,8 @@ import stanmagic
 from stanmagic import Model, StanError, options
 from stanmagic.engine import settings
 from stanmagic.notebook import arguments
-from stanmagic.notebook.calibration import CalibrationMagics
 from stanmagic.notebook.magics import StanMagics
+from stanmagic.notebook.sbc_magic import CalibrationMagics
 from stanmagic.notebook.workflow import WorkflowMagics
 
 NOT_OPTIONS = {"self", "sources", "model", "generator", "formula", "path"}

@@ -9,12 +9,12 @@ from stanmagic.data import bind
 from stanmagic.data.encoder import Encoder, Recipe
 from stanmagic.data.encoding import encode_rows
 from stanmagic.data.readings import Computed, Input
+from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.frames import table_of
-from stanmagic.data.sources.replay import read
 from stanmagic.data.variations import subset
-from stanmagic.fitting.migration import encoder_from_format_1
 from stanmagic.lang import read_program
-from stanmagic.workflow.predictable import predictable
+from stanmagic.prediction.predictable import predictable
+from stanmagic.storage.migration import encoder_from_format_1
 
 LINE = """data { int N; vector[N] x; vector[N] y; } %s parameters { real b; }
 model { y ~ normal(b * x, 1); }

@@ -16,7 +16,7 @@ from scipy import special
 
 import stanmagic
 from stanmagic.data.encoding import encode_rows
-from stanmagic.fitting import storage
+from stanmagic.storage import fit_file
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -68,7 +68,7 @@ def test_damaged_newer_and_foreign_files_are_explained(healthy_fit, tmp_path):
         with pytest.raises(stanmagic.StanError, match="cut short"):
             stanmagic.load(tmp_path / "bad.nc")
     with h5netcdf.File(path, "a") as file:
-        file.attrs["stanmagic_format"] = storage.FORMAT_VERSION + 1
+        file.attrs["stanmagic_format"] = fit_file.FORMAT_VERSION + 1
     with pytest.raises(stanmagic.StanError, match="newer stanmagic"):
         stanmagic.load(path)
     healthy_fit.idata.to_netcdf(tmp_path / "plain.nc", engine="h5netcdf")

@@ -9,9 +9,9 @@ import pytest
 import stanmagic
 from stanmagic.data import BoundData
 from stanmagic.diagnostics.results import select_results
+from stanmagic.draws.labelling import known_shape, leaves, to_tree
 from stanmagic.draws.roles import find_roles
 from stanmagic.draws.samples import Samples
-from stanmagic.fitting.labelling import known_shape, leaves, to_tree
 from stanmagic.lang import read_program
 
 SAVED = Path(__file__).parent / "saved"

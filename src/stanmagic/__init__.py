@@ -10,39 +10,39 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from stanmagic import plots
-    from stanmagic.calibration import Calibration, sbc
+    from stanmagic.calibrate import Calibration, sbc
+    from stanmagic.calibration.result import compare_calibrations
+    from stanmagic.criticism.comparison import compare
     from stanmagic.data import BoundData, hierarchical_data
     from stanmagic.diagnostics.checks import check
     from stanmagic.diagnostics.verdicts import Checks, parse_warning_code
     from stanmagic.fit import Fit, load
     from stanmagic.model import Model
-    from stanmagic.plots.comparison import compare_posteriors
+    from stanmagic.plots.comparison_plots import compare_posteriors
     from stanmagic.regression import glm
-    from stanmagic.widgets.fit_report import report
-    from stanmagic.widgets.playground import playground
-    from stanmagic.workflow.calibration.result import compare_calibrations
-    from stanmagic.workflow.comparison import compare
+    from stanmagic.reports.fit_report import report
+    from stanmagic.reports.playground import playground
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that %load_ext does not wait for NumPy, pandas and xarray.
 _HOMES = {
     "BoundData": "data",
-    "Calibration": "calibration",
+    "Calibration": "calibrate",
     "Checks": "diagnostics.verdicts",
     "Fit": "fit",
     "Model": "model",
     "check": "diagnostics.checks",
-    "compare": "workflow.comparison",
-    "compare_calibrations": "workflow.calibration.result",
-    "compare_posteriors": "plots.comparison",
+    "compare": "criticism.comparison",
+    "compare_calibrations": "calibration.result",
+    "compare_posteriors": "plots.comparison_plots",
     "glm": "regression",
     "hierarchical_data": "data",
     "load": "fit",
     "parse_warning_code": "diagnostics.verdicts",
-    "playground": "widgets.playground",
-    "report": "widgets.fit_report",
-    "sbc": "calibration",
+    "playground": "reports.playground",
+    "report": "reports.fit_report",
+    "sbc": "calibrate",
 }
 __all__ = [
     "BoundData",
@@ -90,4 +90,4 @@ def load_ipython_extension(shell: "InteractiveShell") -> None:
 
 if "ipykernel" in sys.modules:
     # The Python functions show progress in a notebook too, with or without the magics.
-    import_module("stanmagic.notebook.progress").use_in_notebooks()
+    import_module("stanmagic.notebook.cell_progress").use_in_notebooks()

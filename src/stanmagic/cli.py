@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stanmagic import doctor
-from stanmagic.engine import cache, header, home, install, progress, toolchain
-from stanmagic.engine.build import Build
 from stanmagic.errors import StanError
 from stanmagic.examples import copy_examples
 from stanmagic.model import Model
 from stanmagic.notebook.prebuild import models_in
+from stanmagic.runtime import progress
+from stanmagic.toolchain import cache, finding, header, home, install
+from stanmagic.toolchain.build import Build
 
 _KINDS = {"model": "built models", "fit": "cached fits", "header": "precompiled headers"}
 
@@ -61,11 +62,11 @@ def _doctor(_: argparse.Namespace) -> None:
 def _install(options: argparse.Namespace) -> None:
     if options.force:
         install.install(again=True)
-        toolchain.require_ours(afresh=True)
-    elif toolchain.find() is None:
+        finding.require_ours(afresh=True)
+    elif finding.find() is None:
         install.install()
     Model(doctor.COIN).build()  # Prepares the header too, so the first real model is quick.
-    tools = toolchain.require()
+    tools = finding.require()
     print(f"CmdStan {tools.version} is ready in {tools.cmdstan}")
 
 

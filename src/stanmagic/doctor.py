@@ -5,10 +5,11 @@ import time
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from stanmagic.engine import cache, home, processes, progress, toolchain
-from stanmagic.engine.header import Header
 from stanmagic.errors import ToolchainError
 from stanmagic.model import Model
+from stanmagic.runtime import processes, progress
+from stanmagic.toolchain import cache, finding, home
+from stanmagic.toolchain.header import Header
 
 COIN = """data { int N; array[N] int<lower=0, upper=1> heads; }
 parameters { real<lower=0, upper=1> p; }
@@ -27,12 +28,12 @@ def examine() -> Iterator[str]:
     yield f"Home      {home.writable()}"
     for shared in home.readable()[:-1]:
         yield f"Shared    {shared} (read-only)"
-    own = toolchain.users_cmdstan()
-    tools = toolchain.try_users(own, afresh=True) if own else None
+    own = finding.users_cmdstan()
+    tools = finding.try_users(own, afresh=True) if own else None
     if isinstance(tools, str):
         yield f"Not used  the CmdStan in {own}: {tools}"
-    if not isinstance(tools, toolchain.Toolchain):
-        tools = toolchain.require_ours(afresh=True)
+    if not isinstance(tools, finding.Toolchain):
+        tools = finding.require_ours(afresh=True)
     whose = "installed by stanmagic" if tools.managed else "your own"
     yield f"CmdStan   {tools.version} in {tools.cmdstan} ({whose})"
     for setup, reason in tools.refused.items():

@@ -11,24 +11,24 @@ import pandas as pd
 import xarray as xr
 
 from stanmagic import call_site
+from stanmagic.checked_model import FilePath
+from stanmagic.criticism.loo import Loo, loo
 from stanmagic.draws.for_arviz import to_arviz
 from stanmagic.draws.samples import Names, Patterns
-from stanmagic.engine import progress
-from stanmagic.engine.stopping import stoppable
-from stanmagic.fitting import storage
-from stanmagic.fitting.checked_model import FilePath
-from stanmagic.fitting.record import FitRecord
+from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.user_quantities import with_quantities
 from stanmagic.model import Model
+from stanmagic.runtime import progress
+from stanmagic.runtime.stopping import stoppable
 from stanmagic.showing import Displayed
-from stanmagic.workflow.loo import Loo, loo
+from stanmagic.storage import fit_file
 
 if TYPE_CHECKING:
+    from stanmagic.effects.marginal import Contrast, Effect
     from stanmagic.plots.accessor import FitPlots
-    from stanmagic.widgets.report import Report
-    from stanmagic.workflow.effects import Contrast, Effect
-    from stanmagic.workflow.expectation import Expectation
-    from stanmagic.workflow.prediction import Prediction
+    from stanmagic.prediction.expectation import Expectation
+    from stanmagic.prediction.predicting import Prediction
+    from stanmagic.reports.report import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +56,7 @@ class Fit(FitRecord, Displayed):
         prob: float | None = None,
     ) -> Report:
         """The checks, summary and plots. `.save("fit.html")` writes them as one offline page."""
-        from stanmagic.widgets.fit_report import report
+        from stanmagic.reports.fit_report import report
 
         return report(self, var_names, parameters, omit, prob=prob)
 
@@ -78,8 +78,8 @@ class Fit(FitRecord, Displayed):
         """
         if not refit:
             return loo(self.samples, var_name, self.checks)
-        from stanmagic.engine.many.running import Placement
-        from stanmagic.workflow.crossvalidation import loo_with_refits
+        from stanmagic.criticism.crossvalidation import loo_with_refits
+        from stanmagic.engine.many.task_loop import Placement
 
         return loo_with_refits(self, var_name, seed, Placement(workers, executor), quiet)
 
@@ -100,8 +100,8 @@ class Fit(FitRecord, Displayed):
         The refits run on `workers` local processes, or on `executor`, a Dask Client. `seed` deals
         other folds, and `quiet` hides the progress.
         """
-        from stanmagic.engine.many.running import Placement
-        from stanmagic.workflow.crossvalidation import kfold
+        from stanmagic.criticism.crossvalidation import kfold
+        from stanmagic.engine.many.task_loop import Placement
 
         return kfold(self, k, by, var_name, seed, Placement(workers, executor), quiet)
 
@@ -126,7 +126,7 @@ class Fit(FitRecord, Displayed):
         a formula's group effects to zero. With no `seed`, each call has noise of its own, which a
         seeded fit repeats when rerun.
         """
-        from stanmagic.workflow.prediction import predict
+        from stanmagic.prediction.predicting import predict
 
         return predict(self, _given([*sources, rows]), columns or {}, new_groups, varying, seed)
 
@@ -145,7 +145,7 @@ class Fit(FitRecord, Displayed):
 
         `var_name` chooses among outcomes. The other options are those of `predict`.
         """
-        from stanmagic.workflow.expectation import expected
+        from stanmagic.prediction.expectation import expected
 
         return expected(
             self, _given([*sources, rows]), columns or {}, var_name, new_groups, varying, seed
@@ -168,7 +168,7 @@ class Fit(FitRecord, Displayed):
         chooses this one's values. `var_name` chooses among outcomes, and `prob` is the width of
         the intervals. With many rows, `seed` chooses the sample that speeds up the average.
         """
-        from stanmagic.workflow.effects import effect
+        from stanmagic.effects.marginal import effect
 
         return effect(self, column, by, at, var_name, seed, prob)
 
@@ -189,7 +189,7 @@ class Fit(FitRecord, Displayed):
 
         A column whose name is no keyword goes in a dict. The options are those of `effect`.
         """
-        from stanmagic.workflow.effects import contrast
+        from stanmagic.effects.marginal import contrast
 
         pairs = columns if changes is None else {}
         if isinstance(changes, Mapping):
@@ -199,7 +199,7 @@ class Fit(FitRecord, Displayed):
     @stoppable()
     def r2(self, var_name: str | None = None) -> xr.DataArray:
         """Bayesian R², for each draw: the share of the outcome's variance that the mean has."""
-        from stanmagic.workflow.r_squared import r_squared
+        from stanmagic.criticism.r_squared import r_squared
 
         return r_squared(self, var_name)
 
@@ -210,7 +210,7 @@ class Fit(FitRecord, Displayed):
         From 0.05 it is sensitive, and `diagnosis` says what that means. `priors` names the
         variables whose priors are scaled: by default, all but the group effects.
         """
-        from stanmagic.workflow.sensitivity import sensitivity
+        from stanmagic.priors.sensitivity import sensitivity
 
         return sensitivity(self, var_names, priors)
 
@@ -220,7 +220,7 @@ class Fit(FitRecord, Displayed):
         `.model.code` and `.settings` show what changed. `quiet` hides the progress and the account
         of it. With no sure cure, it raises a StanError that gives the advice.
         """
-        from stanmagic.workflow.mending import mend
+        from stanmagic.fitting.mending import mend
 
         tell = (lambda _: None) if quiet else progress.announce
         with stoppable(), progress.silenced(quiet):
@@ -238,15 +238,15 @@ class Fit(FitRecord, Displayed):
 
     def save(self, path: FilePath) -> Path:
         """Write one NetCDF file, which `stanmagic.load` and ArviZ both open."""
-        return storage.save(self, path)
+        return fit_file.save(self, path)
 
     def __repr__(self) -> str:
-        from stanmagic.widgets.static import fit_text
+        from stanmagic.reports.static import fit_text
 
         return fit_text(self)
 
     def _repr_html_(self) -> str:
-        from stanmagic.widgets.static import fit_html
+        from stanmagic.reports.static import fit_html
 
         return fit_html(self)
 
@@ -257,5 +257,5 @@ def _given(rows: Sequence[object]) -> list[object]:
 
 def load(path: FilePath) -> Fit:
     """Read a file written by `fit.save`. It needs no CmdStan, and runs nothing from the file."""
-    record = storage.load(path)
+    record = fit_file.load(path)
     return Fit.of(record, Model.unchecked(record.model.program, record.model.threads))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stanmagic import call_site, options
-from stanmagic.fitting.checked_model import CheckedModel, Names
+from stanmagic.checked_model import CheckedModel, Names
 
 if TYPE_CHECKING:
     from stanmagic.draws.samples import Patterns
@@ -80,6 +80,6 @@ class Model(CheckedModel):
         return Fit.of(record, model)
 
     def _repr_html_(self) -> str:
-        from stanmagic.widgets.program import model_html
+        from stanmagic.reports.model_cell import model_html
 
         return model_html(self, show_code=True)

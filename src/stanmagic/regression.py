@@ -18,9 +18,9 @@ from stanmagic.fit import Fit
 from stanmagic.formula import centring, scaling, writing
 from stanmagic.formula.design import Design, make_design
 from stanmagic.formula.families import Family, family_named
-from stanmagic.formula.outcomes import cutpoint_labels
 from stanmagic.formula.parsing import Parsed, parse
-from stanmagic.formula.priors import Prior, by_result, read_choices
+from stanmagic.formula.prior_choices import Prior, by_result, read_choices
+from stanmagic.formula.response import cutpoint_labels
 from stanmagic.model import Model
 
 _DEFAULT_CORRELATION = Prior("lkj", (2,))

@@ -10,7 +10,7 @@ from typing import Any
 
 class HasHtml:
     def _repr_html_(self) -> str:
-        from stanmagic.widgets.forms import html_of
+        from stanmagic.reports.forms import html_of
 
         return html_of(self)
 
@@ -25,12 +25,12 @@ class Displayed:
 
 
 def plot_of(result: object, prob: float | None) -> Any:
-    from stanmagic.widgets.forms import plot_for
+    from stanmagic.reports.forms import plot_for
 
     return plot_for(result, prob)
 
 
 def save_shown(result: object, path: str | PathLike[str]) -> Path:
-    from stanmagic.widgets.forms import save_file
+    from stanmagic.reports.forms import save_file
 
     return save_file(result, path)

@@ -13,7 +13,7 @@ from pandas import Categorical, DataFrame, Series
 
 from stanmagic import StanError, data
 from stanmagic.data.encoding import encode_rows
-from stanmagic.data.hierarchy import hierarchical_data
+from stanmagic.data.nested_data import hierarchical_data
 from stanmagic.lang import read_program
 
 LINE = "int N; vector[N] x;"

@@ -8,15 +8,15 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
 from stanmagic.data.encoding import encode_rows
+from stanmagic.derived import simulating
+from stanmagic.derived.replicates import replicates
 from stanmagic.draws.foreign import as_samples
-from stanmagic.fitting.derived import simulating
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.writing.new_groups import new_groups
 from stanmagic.lang import read_program
-from stanmagic.workflow.predictable import predictable
-from stanmagic.workflow.replicates import replicates
+from stanmagic.prediction.predictable import predictable
+from stanmagic.transforms.new_groups import new_groups
 
 pytestmark = pytest.mark.once
 # `how` chooses among ways to write one model. With 0, it is as the refusals advise.

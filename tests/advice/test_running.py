@@ -12,9 +12,9 @@ from pytest import approx
 import stanmagic
 from stanmagic import StanError
 from stanmagic.data.encoding import encode_rows
-from stanmagic.formula import format_1
+from stanmagic.derived.replicates import replicates
 from stanmagic.regression import prepare
-from stanmagic.workflow.replicates import replicates
+from stanmagic.storage import format_1
 
 pytestmark = pytest.mark.once
 TROUBLED = """data { int trouble; real y; }

@@ -11,8 +11,8 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError, compare
-from stanmagic.workflow import crossvalidation
-from stanmagic.workflow.loo_pit import loo_pit
+from stanmagic.criticism import crossvalidation
+from stanmagic.criticism.loo_pit import loo_pit
 
 pytestmark = pytest.mark.once
 MEAN = """data { int N; vector[N] y; } parameters { real mu; }

@@ -8,10 +8,10 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.fitting.derived.survey import require_understood
-from stanmagic.fitting.prior import require_proper_prior
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.derived.survey import require_understood
+from stanmagic.fitting.prior_sampling import require_proper_prior
 from stanmagic.lang import read_program
 
 pytestmark = pytest.mark.once

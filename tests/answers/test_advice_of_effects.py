@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from stanmagic import StanError, glm
-from stanmagic.workflow import effects
+from stanmagic.effects import marginal
 
 pytestmark = pytest.mark.once
 
@@ -74,7 +74,7 @@ def test_a_second_column(fit, df):
 
 
 def test_some_of_too_many_labels(fit, df, monkeypatch):
-    monkeypatch.setattr(effects, "MOST_LABELS", 5)
+    monkeypatch.setattr(marginal, "MOST_LABELS", 5)
     with pytest.raises(StanError, match=r'Choose some: at=\{"county"'):
         fit.effect("county")
     own = df.set_index("county")[["u", "v"]].drop_duplicates()

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy.special import expit
 
 from stanmagic import glm
-from stanmagic.workflow import averaging
+from stanmagic.effects import averaging
 
 pytestmark = pytest.mark.once
 

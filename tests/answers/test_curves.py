@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from stanmagic import StanError, glm
-from stanmagic.workflow import curves
+from stanmagic.effects import refinement
 
 pytestmark = pytest.mark.once
 
@@ -84,7 +84,7 @@ def test_values_that_are_impossible_in_between_give_points(short):
 
 
 def test_a_curve_with_too_many_turns_is_drawn_over_a_stretch(short, draws, monkeypatch):
-    monkeypatch.setattr(curves, "MOST_POINTS", 50)
+    monkeypatch.setattr(refinement, "MOST_POINTS", 50)
     term, shape, t = SHAPES["a cycle"]
     fit = fit_of(term, shape, t, short)
     with pytest.raises(StanError, match="turns too often") as refused:

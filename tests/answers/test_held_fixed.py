@@ -7,7 +7,7 @@ from pytest import approx
 from scipy.interpolate import BSpline
 
 from stanmagic import StanError, glm
-from stanmagic.workflow import precomputed
+from stanmagic.effects import precomputed
 
 pytestmark = pytest.mark.once
 

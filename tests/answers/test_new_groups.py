@@ -8,10 +8,10 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.writing.new_groups import new_groups
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
 from stanmagic.lang import read_program
+from stanmagic.transforms.new_groups import new_groups
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from pytest import approx
 from scipy import special, stats
 
 import stanmagic
+from stanmagic.criticism.loo_pit import loo_pit
 from stanmagic.stats.averages import log_mean_exp
-from stanmagic.workflow.loo_pit import loo_pit
 
 pytestmark = pytest.mark.once
 FLAT = {"Intercept": "normal(0, 1000)", "b": "normal(0, 1000)", "sigma": "exponential(0.0001)"}

@@ -3,9 +3,9 @@
 import pytest
 
 from stanmagic import StanError
-from stanmagic.graph.writing.outputs import Quantity
 from stanmagic.model import Model
-from stanmagic.workflow.predictable import predictable
+from stanmagic.prediction.predictable import predictable
+from stanmagic.transforms.replay_outputs import Quantity
 
 PROGRAM = """data {{ int N, J; array[N] int<upper=J> g; vector[N] x, y; }}
 transformed data {{ vector[J] u = zeros_vector(J); {} }}

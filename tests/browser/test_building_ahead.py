@@ -8,8 +8,8 @@ import urllib.request
 import pytest
 
 from stanmagic import Model
-from stanmagic.engine import cache
-from stanmagic.engine.compiler import Compilation
+from stanmagic.toolchain import cache
+from stanmagic.toolchain.compiler import Compilation
 
 from .conftest import serving
 from .editing import EDITOR, Editor

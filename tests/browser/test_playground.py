@@ -9,8 +9,8 @@ from scipy import special
 
 import stanmagic
 from stanmagic import doctor
-from stanmagic.widgets import page
-from stanmagic.workflow.landscapes import BUILT_IN
+from stanmagic.landscapes import BUILT_IN
+from stanmagic.reports import page
 
 LOAD = """async (source) => {
   window.lib = await import(URL.createObjectURL(new Blob([source], {type: "text/javascript"})));

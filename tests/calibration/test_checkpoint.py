@@ -7,8 +7,8 @@ import pytest
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.workflow.calibration import checkpoint
-from stanmagic.workflow.calibration.identity import digest
+from stanmagic.calibration import checkpoint
+from stanmagic.calibration.identity import digest
 
 SAVED = Path(__file__).parent.parent / "saved" / "calibration-1.jsonl"
 CELL = """
@@ -164,7 +164,7 @@ def test_a_function_is_known_by_its_code_and_all_that_it_reads(old, new):
 def test_a_function_is_the_same_in_another_process_and_on_other_lines():
     script = f"\n\n{CELL.replace('unread', 'changed')}\n"
     script += "prior.rvs(); helper(5); frame['x'].sum()\n"
-    script += "from stanmagic.workflow.calibration.identity import digest; print(digest(generate))"
+    script += "from stanmagic.calibration.identity import digest; print(digest(generate))"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.strip() == digest_of(CELL)
 

@@ -8,7 +8,7 @@ import pytest
 
 import stanmagic
 from stanmagic import DataError, SamplingError, StanError
-from stanmagic.workflow.calibration.outcomes import Ranked
+from stanmagic.calibration.trial_results import Ranked
 
 pytestmark = pytest.mark.once
 

@@ -5,8 +5,8 @@ import pytest
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.engine import progress
-from stanmagic.workflow.calibration.trial import TrialJob
+from stanmagic.calibration.trial import TrialJob
+from stanmagic.runtime import progress
 
 pytestmark = pytest.mark.once
 
@@ -81,7 +81,7 @@ def test_progress_gives_the_time_left(calibrate, monkeypatch):
             shown.extend(task.detail for task in tasks if task.label == "Calibrating")
 
     monkeypatch.setattr(progress, "new_display", Recorder)
-    monkeypatch.setattr("stanmagic.engine.many.running._REDRAW", 0)
+    monkeypatch.setattr("stanmagic.engine.many.task_loop._REDRAW", 0)
     calibrate()
     assert shown[:2] == [f"{done} / 4 trials · timing the first" for done in (0, 1)]
     assert shown[2].startswith("2 / 4") and "s left" in shown[2]

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from scipy import stats
 
 import stanmagic
-from stanmagic.calibration import CalibrationStopped
+from stanmagic.calibrate import CalibrationStopped
 
 PRIOR = stats.norm(0, 10)
 SCRIPT = """

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import integrate
 
 import stanmagic
-from stanmagic.graph.distributions import TABLE
+from stanmagic.analysis.distributions import TABLE
 from stanmagic.lang import library
 
 pytestmark = pytest.mark.once

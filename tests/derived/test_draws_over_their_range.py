@@ -6,11 +6,11 @@ from pytest import approx
 from scipy import special, stats
 
 import stanmagic
-from stanmagic.graph import graph_of
-from stanmagic.graph.distributions import TABLE
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.writing.prior import forward
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.distributions import TABLE
+from stanmagic.analysis.factors import factors_of
 from stanmagic.lang import library, read_program
+from stanmagic.transforms.prior_programs import forward
 
 pytestmark = pytest.mark.once
 CASES, DRAWS = 40, 400

@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import stats
 
 import stanmagic
-from stanmagic.fitting.derived.constraints import within_constraints
+from stanmagic.derived.valid_draws import within_constraints
 from stanmagic.lang import read_program
 
 EVERY_TYPE = """data { int N; real unit, least; vector[N] y; array[N] int<lower=1, upper=3> g;

@@ -272,8 +272,8 @@ def test_all_of_it_is_saved_and_needs_no_stan_afterwards(fit, tmp_path, monkeypa
 
 
 def test_the_stan_that_is_shown_is_valid(fit):
-    from stanmagic.engine import stanc
-    from stanmagic.graph.writing.replay import readable_replay
+    from stanmagic.toolchain import stanc
+    from stanmagic.transforms.replay import readable_replay
 
     replay = readable_replay(fit.samples.derived.factors, fit.model.replay.variables)
     assert stanc.accepts(replay.program.plain.text) and "stanmagic" not in replay.text

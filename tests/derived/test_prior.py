@@ -77,7 +77,7 @@ def test_one_flat_element_is_refused_by_name(model):
     ],
 )
 def test_a_prior_that_cannot_be_drawn_from_is_refused(old, new, message):
-    from stanmagic.fitting.prior import require_proper_prior
+    from stanmagic.fitting.prior_sampling import require_proper_prior
 
     with pytest.raises(StanError, match=message):
         require_proper_prior(stanmagic.Model(LINE.replace(old, new)).program, ["y"])
@@ -85,7 +85,7 @@ def test_a_prior_that_cannot_be_drawn_from_is_refused(old, new, message):
 
 def test_where_no_draw_imitates_the_prior_nuts_samples_it():
     from stanmagic.engine.settings import Settings
-    from stanmagic.fitting.prior import prior_draws
+    from stanmagic.fitting.prior_sampling import prior_draws
 
     model = stanmagic.Model(LINE.replace("b ~ normal(0, 1);", "a + b ~ normal(0, 1);"))
     sampler, arrays, _ = prior_draws(model, {"N": 2, "x": [0, 1], "y": [90, 90]}, Settings(1))

@@ -9,8 +9,8 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
 from stanmagic.lang import read_program
 
 SHORT = {"chains": 2, "iter_warmup": 300, "iter_sampling": 400, "seed": 1, "quiet": True}

@@ -2,11 +2,11 @@
 
 import pytest
 
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.priors import without_prior
-from stanmagic.graph.writing.prior import forward
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.priors import without_prior
 from stanmagic.lang import read_program
+from stanmagic.transforms.prior_programs import forward
 
 PROGRAM = """functions { void pull_lp(real a) { a ~ cauchy(0, 1); } real f(real a) { return a; }
 real mine_lpdf(real a, vector z) { return normal_lpdf(z | a, 1); } }

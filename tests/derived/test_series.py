@@ -10,13 +10,13 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.fitting.derived import simulating
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.series import series_of
-from stanmagic.graph.writing.simulation import Order, left_as_observed
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.series import series_of
+from stanmagic.criticism.loo_pit import loo_pit
+from stanmagic.derived import simulating
 from stanmagic.lang import read_program
-from stanmagic.workflow.loo_pit import loo_pit
+from stanmagic.transforms.simulation import Order, left_as_observed
 
 pytestmark = pytest.mark.once
 SHORT = {"chains": 2, "iter_warmup": 300, "iter_sampling": 200, "seed": 1, "quiet": True}

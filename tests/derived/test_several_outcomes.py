@@ -7,9 +7,9 @@ import pytest
 from pytest import approx
 
 import stanmagic
-from stanmagic.workflow import observations
-from stanmagic.workflow.calibration.from_model import FromModel
-from stanmagic.workflow.replicates import replicates
+from stanmagic.calibration.from_model import FromModel
+from stanmagic.criticism import comparable
+from stanmagic.derived.replicates import replicates
 
 pytestmark = pytest.mark.once
 
@@ -40,9 +40,9 @@ def test_only_the_outcome_that_was_censored_is_pooled_with_the_censored(fit):
 
 def test_each_outcome_must_be_of_one_kind_in_both_fits(fit, monkeypatch):
     result = fit.loo()
-    ours = observations._observations(result)
+    ours = comparable._observations(result)
     given = iter([ours, replace(ours, is_discrete=(False, *ours.is_discrete[1:]))])
-    monkeypatch.setattr(observations, "_observations", lambda _: next(given))
+    monkeypatch.setattr(comparable, "_observations", lambda _: next(given))
     with pytest.raises(stanmagic.StanError, match="not on one scale"):
         stanmagic.compare({"a": result, "b": result})
 

@@ -8,11 +8,11 @@ from pytest import approx
 from scipy import stats
 
 import stanmagic
-from stanmagic.engine import stanc
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.writing.replay import hidden_replay, readable_replay
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
 from stanmagic.lang import read_program
+from stanmagic.toolchain import stanc
+from stanmagic.transforms.replay import hidden_replay, readable_replay
 
 N = 12
 # Each family's type, its arguments around the linear predictor, and the same in SciPy.

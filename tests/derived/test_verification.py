@@ -7,12 +7,13 @@ from scipy import stats
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.engine import build, run
-from stanmagic.engine.compiler import CompilerRefused
-from stanmagic.fitting import storage
-from stanmagic.fitting.derived.survey import density_uses_solver
-from stanmagic.graph import graph_of
+from stanmagic.analysis import graph_of
+from stanmagic.derived.survey import density_uses_solver
+from stanmagic.engine import run
 from stanmagic.lang import read_program
+from stanmagic.storage import fit_file
+from stanmagic.toolchain import build
+from stanmagic.toolchain.compiler import CompilerRefused
 
 SHORT = {"chains": 1, "iter_warmup": 300, "iter_sampling": 400, "seed": 1}
 
@@ -117,7 +118,7 @@ def test_nothing_is_derived_until_it_is_asked_for(monkeypatch):
 def test_past_a_size_a_file_leaves_derived_draws_out_and_says_so(tmp_path, monkeypatch, capsys):
     fit = stanmagic.Model(PLAIN).sample(Y, **SHORT)
     whole = fit["y_rep"]
-    monkeypatch.setattr(storage, "MOST_DERIVED_BYTES", 1000)
+    monkeypatch.setattr(fit_file, "MOST_DERIVED_BYTES", 1000)
     loaded = stanmagic.load(fit.save(tmp_path / "fit.nc"))
     assert "leaves out y_rep, log_lik" in capsys.readouterr().out
     assert "posterior_predictive" not in loaded.idata.children

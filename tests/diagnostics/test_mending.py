@@ -8,8 +8,8 @@ from scipy import stats
 import stanmagic
 from stanmagic import StanError
 from stanmagic.diagnostics.cures import Cure
-from stanmagic.widgets.checks_tab import MEND
-from stanmagic.workflow import mending
+from stanmagic.fitting import mending
+from stanmagic.reports.checks_tab import MEND
 
 pytestmark = pytest.mark.once
 

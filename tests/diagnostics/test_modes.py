@@ -8,7 +8,7 @@ from pytest import approx
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.widgets.checks_tab import MEND
+from stanmagic.reports.checks_tab import MEND
 
 pytestmark = pytest.mark.once
 # With `odd` at 0 the modes are at -2 and 2. Otherwise they are of one height, and no mirror image.

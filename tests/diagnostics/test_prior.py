@@ -9,7 +9,7 @@ from scipy import stats
 import stanmagic
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import stated_priors
-from stanmagic.plots.priors import _exact_priors
+from stanmagic.plots.prior_plots import _exact_priors
 from stanmagic.stats.tails import TAILS
 
 DATA = "data { vector[3] y; } transformed data { real wide = 10 * sd(y); }"

@@ -11,8 +11,8 @@ from scipy import optimize, special
 
 import stanmagic
 from stanmagic.engine import run
-from stanmagic.plots.priors import prior_plot
-from stanmagic.workflow.prior_trials import PriorTrials
+from stanmagic.plots.prior_plots import prior_plot
+from stanmagic.priors.prior_trials import PriorTrials
 
 pytestmark = pytest.mark.once
 STARTERS = Path(__file__).parents[2] / "js/src/lab/editor/starters"

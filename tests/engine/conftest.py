@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from stanmagic.engine import install, toolchain
+from stanmagic.toolchain import finding, install
 
 
 @pytest.fixture(scope="session")
@@ -40,8 +40,8 @@ def new_kernel(monkeypatch):
     """Forget all that this process knows of toolchains, now and at each call."""
 
     def forget():
-        monkeypatch.setattr(toolchain, "_ours", {})
-        monkeypatch.setattr(toolchain, "_users", {})
+        monkeypatch.setattr(finding, "_ours", {})
+        monkeypatch.setattr(finding, "_users", {})
 
     forget()
     return forget

@@ -9,8 +9,9 @@ import pytest
 
 import stanmagic
 from stanmagic import Model, doctor
-from stanmagic.engine import build, cache, compiler, home, processes
-from stanmagic.engine.compiler import Compilation
+from stanmagic.runtime import processes
+from stanmagic.toolchain import build, cache, compiler, home
+from stanmagic.toolchain.compiler import Compilation
 
 
 def key(model, threads=False):

@@ -9,9 +9,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 from stanmagic import StanError
-from stanmagic.engine import progress
 from stanmagic.engine.many.job import Wording, WorkerDied
-from stanmagic.engine.many.running import Placement, run_tasks
+from stanmagic.engine.many.task_loop import Placement, run_tasks
+from stanmagic.runtime import progress
 
 WORDING = Wording("Refitting", "fold")
 

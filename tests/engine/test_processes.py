@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from stanmagic.engine import processes
+from stanmagic.runtime import processes
 
 SLEEPER = [sys.executable, "-c", "import time; time.sleep(60)"]
 KILLED_AS_THE_CHILD_STARTS = f"""

@@ -11,7 +11,8 @@ import pytest
 from pytest import approx
 
 import stanmagic
-from stanmagic.engine import console, preload, progress
+from stanmagic.engine import console
+from stanmagic.runtime import preload, progress
 
 pytestmark = pytest.mark.once
 

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from stanmagic.engine import commands, progress, run, toolchain
+from stanmagic.criticism.refitting import RefitJob
+from stanmagic.engine import commands, run
 from stanmagic.engine.chain import Chain
 from stanmagic.engine.console import Console
 from stanmagic.engine.many import pace
 from stanmagic.engine.many.job import Wording
 from stanmagic.engine.settings import Settings
-from stanmagic.workflow.refitting import RefitJob
+from stanmagic.runtime import progress
+from stanmagic.toolchain import finding
 
 
 @pytest.mark.parametrize("value", ["4", "nonsense"])
@@ -20,7 +22,7 @@ def test_stan_num_threads_is_not_passed_on(healthy_fit, value):
     with run.workspace(executable, healthy_fit.data.values, settings) as folder:
         chain = Chain(1, folder / commands.draws_file(1), Console(executable.text))
         command = [str(executable.path), "num_threads=1", *commands.arguments(settings, 1)]
-        chain.run(command, {**toolchain.require().env, "STAN_NUM_THREADS": value})
+        chain.run(command, {**finding.require().env, "STAN_NUM_THREADS": value})
     assert chain.exit_code == 0
 
 
@@ -30,7 +32,7 @@ def test_a_full_temporary_disk_is_named(healthy_fit):
     with run.workspace(executable, healthy_fit.data.values, settings) as folder:
         chain = Chain(1, folder / commands.draws_file(1), Console(executable.text))
         chain.output.symlink_to("/dev/full")
-        chain.run([str(executable.path), *commands.arguments(settings, 1)], toolchain.require().env)
+        chain.run([str(executable.path), *commands.arguments(settings, 1)], finding.require().env)
     message = chain.failure(executable.program)
     assert chain.exit_code and "is probably full" in message and "basic_ios" not in message
 

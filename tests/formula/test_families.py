@@ -14,9 +14,9 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.othermod.betareg import BetaModel
 
 import stanmagic
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
 from stanmagic.formula.families import FAMILIES
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
 from stanmagic.notebook.prebuild import models_in
 from stanmagic.regression import prepare
 

@@ -12,8 +12,8 @@ import pytest
 from pytest import approx
 
 from stanmagic import StanError
+from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.frames import table_of
-from stanmagic.data.sources.replay import read
 from stanmagic.formula.design import make_design
 from stanmagic.formula.families import FAMILIES
 from stanmagic.formula.parsing import parse

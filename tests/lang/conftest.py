@@ -1,7 +1,7 @@
 import pytest
 
-from stanmagic.engine import stanc
 from stanmagic.lang import read_program
+from stanmagic.toolchain import stanc
 
 
 @pytest.fixture

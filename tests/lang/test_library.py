@@ -6,9 +6,9 @@ from collections import defaultdict
 
 import pytest
 
-from stanmagic.engine import stanc, toolchain
 from stanmagic.lang import StanType, library
 from stanmagic.lang.signatures import VARIADIC, is_built_in
+from stanmagic.toolchain import finding, stanc
 
 pytestmark = pytest.mark.once
 
@@ -18,7 +18,7 @@ REMOVED_OR_KEYWORD = {"binomial_coefficient_log", "fabs", "get_lp", "multiply_lo
 @pytest.fixture(scope="module")
 def signatures():
     """{function: {argument types: result type}}"""
-    command = [toolchain.require().stanc, "--dump-stan-math-signatures"]
+    command = [finding.require().stanc, "--dump-stan-math-signatures"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     found = defaultdict(dict)
     for name, arguments, result in re.findall(r"^(\w+)\((.*)\) => (.*)$", listing, re.MULTILINE):

@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
-from stanmagic.engine.build import start
 from stanmagic.errors import CompileError
 from stanmagic.lang import read_program
 from stanmagic.model import Model
+from stanmagic.toolchain.build import start
 
 SOURCE = """
 functions {

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from stanmagic import Model
-from stanmagic.engine import build, cache, compiler, locks, processes
 from stanmagic.notebook.ahead_worker import OneAtATime
+from stanmagic.runtime import processes
+from stanmagic.toolchain import build, cache, compiler, locks
 
 FIRST = "data { real y; } parameters { real a; } model { a ~ normal(0, 5); y ~ normal(a, 1); }"
 SECOND = FIRST.replace("a ~ normal", "a ~ cauchy")
@@ -205,7 +206,7 @@ def test_it_leaves_memory_for_a_real_build(ahead, compilers, monkeypatch):
 def test_it_never_installs_stan(tmp_path, monkeypatch):
     monkeypatch.setenv("STANMAGIC_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CMDSTAN", str(tmp_path / "none"))
-    monkeypatch.setattr("stanmagic.engine.install._install", lambda: installs.append(1))
+    monkeypatch.setattr("stanmagic.toolchain.install._install", lambda: installs.append(1))
     builds, installs = OneAtATime(), []
     builds.consider(FIRST)
     assert builds.build is None and not installs

@@ -21,7 +21,7 @@ COLUMN_NAMES = ["activity", "floor", "`soil type`", "`class`"]
 def tab(notebook, monkeypatch, tmp_path):
     """The cell as it would be after each completion. The cursor is at ‸ or else at the end."""
     monkeypatch.setattr(Model, "start_build", lambda self: None)
-    monkeypatch.setattr("stanmagic.notebook.progress.follow_in_background", lambda build: None)
+    monkeypatch.setattr("stanmagic.notebook.cell_progress.follow_in_background", lambda build: None)
     for folder in ("models/inner", "my notes"):
         (tmp_path / folder).mkdir(parents=True)
     (tmp_path / "models/intercept.stan").touch()

@@ -18,7 +18,7 @@ def executed(notebook, monkeypatch):
     monkeypatch.setattr(
         "stanmagic.notebook.models.Models.define", lambda _, name, make: (make(), None)
     )
-    monkeypatch.setattr("stanmagic.notebook.progress.follow_in_background", lambda build: None)
+    monkeypatch.setattr("stanmagic.notebook.cell_progress.follow_in_background", lambda build: None)
 
     def execute(cell, **variables):
         with capture_output() as captured:

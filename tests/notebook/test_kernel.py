@@ -110,7 +110,7 @@ def test_progress_is_live_and_leaves_nothing_behind(start_kernel, model, program
     kernel = start_kernel()
     kernel.run("%%stan m\n" + program("troubles"))
     # While the kernel is idle it imports what a fit needs, which would delay the progress.
-    wait_for(lambda: kernel.value("'stanmagic.widgets.live' in sys.modules") == "True")
+    wait_for(lambda: kernel.value("'stanmagic.reports.live' in sys.modules") == "True")
     messages = kernel.run(f"print('mine')\nfit = %stan_sample m {calm | {'delay': 6_000}}")
     outputs, ever = {}, ""
     for message in messages:

@@ -1,4 +1,4 @@
-// Saved HTML has only the tags that survive an export (see widgets/markup.py). This gives it the rest.
+// Saved HTML has only the tags that survive an export (see reports/markup.py). This gives it the rest.
 import { h } from "./dom";
 
 export function enrich<Root extends HTMLElement>(root: Root): Root {

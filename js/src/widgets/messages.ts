@@ -1,4 +1,4 @@
-// What Python sends. src/stanmagic/widgets/report.py writes it.
+// What Python sends. src/stanmagic/reports/report.py writes it.
 
 export interface Content {
   title: string;

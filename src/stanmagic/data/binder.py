@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.outcomes import discrete_outcomes, indexed_sizes
 from stanmagic.data.bound import Binding, BoundData
 from stanmagic.data.draft import Draft
 from stanmagic.data.encoder import Encoder, Recipe
@@ -17,12 +19,12 @@ from stanmagic.data.grouping.axes import (
 from stanmagic.data.grouping.groups import code_groups
 from stanmagic.data.grouping.indexes import find_indexes
 from stanmagic.data.grouping.levels import add_levels, code_levels, index_names
-from stanmagic.data.grouping.rows import align_rows, record_rows
+from stanmagic.data.grouping.row_alignment import align_rows, record_rows
 from stanmagic.data.readings import Columns, Reading, Unrepeatable
+from stanmagic.data.sources.apply_reading import repeats
 from stanmagic.data.sources.collection import Sources, read_sources
 from stanmagic.data.sources.given import Given
 from stanmagic.data.sources.matching import match_names, not_found
-from stanmagic.data.sources.replay import repeats
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.validation.constraints import check_constraints
 from stanmagic.data.validation.convert import convert
@@ -35,8 +37,6 @@ from stanmagic.data.validation.sizes import (
 from stanmagic.data.validation.suspect_rows import note_suspect_rows
 from stanmagic.data.variables import assemble, flatten
 from stanmagic.errors import DataError, did_you_mean
-from stanmagic.graph import graph_of
-from stanmagic.graph.outcomes import discrete_outcomes, indexed_sizes
 from stanmagic.lang import Declaration, Program
 
 Names = str | Iterable[str] | None

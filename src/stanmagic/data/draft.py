@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from stanmagic.analysis import Graph
+from stanmagic.analysis.distributions import Support
 from stanmagic.data.encoder import FittedColumn
 from stanmagic.data.labels import Path
 from stanmagic.data.readings import Label
@@ -12,8 +14,6 @@ from stanmagic.data.sources.given import Given
 from stanmagic.data.stan_arithmetic import names_in, plain_name
 from stanmagic.data.variables import Variable
 from stanmagic.errors import DataError
-from stanmagic.graph import Graph
-from stanmagic.graph.distributions import Support
 
 MOST_PROBLEMS = 30
 

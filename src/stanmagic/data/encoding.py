@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.outcomes import indexed_sizes
 from stanmagic.data.binder import bind
 from stanmagic.data.bound import BoundData
 from stanmagic.data.encoder import Recipe
@@ -13,17 +15,15 @@ from stanmagic.data.grouping.known import coded_as
 from stanmagic.data.grouping.pairing import is_numbering, pairing
 from stanmagic.data.labels import Array, Path, is_one_to_n
 from stanmagic.data.readings import Columns, Terms, Unrepeatable
+from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.collection import read_sources
 from stanmagic.data.sources.earlier import Earlier
 from stanmagic.data.sources.frames import Table, is_column, table_of
 from stanmagic.data.sources.given import Given, from_column, from_value
 from stanmagic.data.sources.matching import is_same, named_columns
-from stanmagic.data.sources.replay import read
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.wording import shown, shown_all
 from stanmagic.errors import DataError, did_you_mean
-from stanmagic.graph import graph_of
-from stanmagic.graph.outcomes import indexed_sizes
 from stanmagic.lang import Program
 
 

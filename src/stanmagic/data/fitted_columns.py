@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic.analysis.outcomes import observed
 from stanmagic.data.bound import BoundData
 from stanmagic.data.draft import Draft
 from stanmagic.data.encoder import FittedColumn, Recipe
@@ -13,7 +14,6 @@ from stanmagic.data.labels import natural_key, recode
 from stanmagic.data.readings import Columns, Computed, Labels, Terms
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import from_column
-from stanmagic.graph.outcomes import observed
 
 Series = dict[str, "pd.Series[Any]"]
 

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.outcomes import indexed_sizes, observed
 from stanmagic.data.bound import BoundData
 from stanmagic.data.encoder import Recipe
 from stanmagic.data.encoding import Rows, bind_again
 from stanmagic.data.fitted_columns import columns_of
 from stanmagic.data.labels import Array, Path, find_labels, path_labels
 from stanmagic.data.readings import Columns, Unrepeatable
+from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.collection import read_sources
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import from_column, from_value
-from stanmagic.data.sources.replay import read
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.wording import shown_all
 from stanmagic.errors import DataError
-from stanmagic.graph import graph_of
-from stanmagic.graph.outcomes import indexed_sizes, observed
 from stanmagic.lang import Program
 
 

@@ -9,13 +9,13 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.priors import without_prior
 from stanmagic.diagnostics.rerun import with_rerun_advice
 from stanmagic.diagnostics.verdicts import Check, Status, few
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.engine.modes import Shape
 from stanmagic.engine.settings import SIMULATE
-from stanmagic.graph import graph_of
-from stanmagic.graph.priors import without_prior
 from stanmagic.stats.convergence import Floats
 
 K_WARNS, K_FAILS = 0.5, 0.7

@@ -11,7 +11,7 @@ from stanmagic.diagnostics import approximation, thresholds
 from stanmagic.diagnostics.constants import Stillness, stillness
 from stanmagic.diagnostics.cures import next_step
 from stanmagic.diagnostics.findings import find_causes
-from stanmagic.diagnostics.prior import check_priors
+from stanmagic.diagnostics.prior_check import check_priors
 from stanmagic.diagnostics.rerun import with_rerun_advice
 from stanmagic.diagnostics.verdicts import Check, Checks, Status, few
 from stanmagic.draws.foreign import as_samples

@@ -11,7 +11,7 @@ from stanmagic.diagnostics.mode_mass import weigh_chains
 from stanmagic.diagnostics.rerun import fit_name, rerun_line
 from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step
 from stanmagic.draws.samples import Samples
-from stanmagic.graph.rewrites.editing import Rewrite
+from stanmagic.transforms.rewrites.editing import Rewrite
 
 _SMALL_STEPS = 0.95
 _LONGEST_CHAIN, _DEEPEST_TREE = 8000, 12

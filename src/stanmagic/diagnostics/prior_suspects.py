@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.hierarchy import is_local_scale, is_standardised
 from stanmagic.diagnostics.thresholds import PRIOR_HOLDS
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.hierarchy import is_local_scale, is_standardised
 from stanmagic.stats.convergence import Floats
 
 _MOST_DRAWS = 1000

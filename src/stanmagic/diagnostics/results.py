@@ -4,10 +4,10 @@ from itertools import compress
 
 import numpy as np
 
+from stanmagic.analysis import flow, graph_of
 from stanmagic.diagnostics.constants import stillness
 from stanmagic.draws.samples import Names, Patterns, Samples, Selection
 from stanmagic.engine.settings import SIMULATE
-from stanmagic.graph import flow, graph_of
 from stanmagic.lang import Program
 
 

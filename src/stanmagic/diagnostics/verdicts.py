@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stanmagic.errors import StanError
-from stanmagic.graph.rewrites.editing import Rewrite
 from stanmagic.showing import HasHtml
+from stanmagic.transforms.rewrites.editing import Rewrite
 
 Status = Literal["pass", "warn", "fail", "skipped"]
 BITS = {"ess": 1, "rhat": 2, "divergences": 4, "treedepth": 8, "ebfmi": 16}

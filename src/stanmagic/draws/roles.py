@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from stanmagic.analysis import flow, graph_of, outcomes
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.graph import flow, graph_of, outcomes
 from stanmagic.lang import Program
 
 # CmdStan's columns, under ArviZ's names where it has one.

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stanmagic.analysis import Graph, graph_of
+from stanmagic.analysis.distributions import distribution
+from stanmagic.analysis.factors import Law, Prior, factors_of
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.hierarchy import noise_parameters
+from stanmagic.analysis.places import Place, place_of
+from stanmagic.analysis.printing import named, number
+from stanmagic.analysis.priors import shaped_by, with_sums_unfolded
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.samples import Samples
-from stanmagic.graph import Graph, graph_of
-from stanmagic.graph.distributions import distribution
-from stanmagic.graph.factors import Law, Prior, factors_of
-from stanmagic.graph.factors.dependence import Dependence
-from stanmagic.graph.hierarchy import noise_parameters
-from stanmagic.graph.places import Place, place_of
-from stanmagic.graph.printing import named, number
-from stanmagic.graph.priors import shaped_by, with_sums_unfolded
-from stanmagic.graph.rewrites.editing import may_be_skipped, only_value, unflattened
 from stanmagic.lang import Expression, Location, Statement, walk
 from stanmagic.stats.convergence import Floats
 from stanmagic.stats.tails import TAILS, Tails
+from stanmagic.transforms.rewrites.editing import may_be_skipped, only_value, unflattened
 
 _MOST_ROUNDS = 2000  # Elements that are gone through one by one, for one statement.
 Values = Mapping[str, Any]

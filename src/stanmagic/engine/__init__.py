@@ -1,1 +1,1 @@
-"""Installs CmdStan, builds programs, runs them and reads what they write."""
+"""Runs compiled programs, and reads what they write."""

@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stanmagic.engine import platforms, processes, progress
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.priors import without_prior
 from stanmagic.engine.console import Complaint, Console
-from stanmagic.graph import graph_of
-from stanmagic.graph.priors import without_prior
 from stanmagic.lang import Program
+from stanmagic.runtime import platforms, processes, progress
 
 _START_ADVICE = (
     "Check that the data can occur under the distribution given for them, and that each parameter "

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import IO
 
-from stanmagic.engine.stanc import SOURCE_NAME
 from stanmagic.lang import BuildText, Location
+from stanmagic.toolchain.stanc import SOURCE_NAME
 
 MAX_PRINTED = 20_000  # Characters kept from each chain.
 _MAX_LINE = 2_000

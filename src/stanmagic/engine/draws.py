@@ -12,8 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from stanmagic.engine import processes
 from stanmagic.errors import SamplingError
+from stanmagic.runtime import processes
 
 Arrays = dict[str, NDArray[np.float64]]
 _BLOCK_BYTES = 1_000_000

@@ -11,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from stanmagic.engine.probing import End, Floats, Position, Probe
-from stanmagic.graph.rewrites.editing import PLAIN
+from stanmagic.transforms.rewrites.editing import PLAIN
 
 LEVEL = 0.01  # A log density this near the mode's is within a seventh of an sd of it.
 MOST_FOR_A_HESSIAN = 2000  # Parameters. It takes two gradients for each.

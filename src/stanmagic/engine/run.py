@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import stanio
 
-from stanmagic.engine import commands, draws, preload, processes, progress, searching, toolchain
+from stanmagic.engine import commands, draws, searching
 from stanmagic.engine.chain import Chain
 from stanmagic.engine.console import Complaint, Console, merged_complaints, printed_text
 from stanmagic.engine.data_file import stan_json
@@ -25,6 +25,8 @@ from stanmagic.engine.probing import Perform, Probe
 from stanmagic.engine.settings import METHODS, Settings
 from stanmagic.errors import SamplingError
 from stanmagic.lang import BuildText, Program
+from stanmagic.runtime import preload, processes, progress
+from stanmagic.toolchain import finding
 
 _BYTES_ON_DISK = 15  # For each number in CmdStan's CSV file.
 _WORTH_SHARING = 400  # Draws. With fewer, starting the processes costs more than it saves.
@@ -235,7 +237,7 @@ def run_together(
     label: str = "",
 ) -> None:
     stop_if_unwanted()
-    chains, env = list(arguments), toolchain.require().env
+    chains, env = list(arguments), finding.require().env
 
     def tasks() -> list[progress.Task]:
         return [

@@ -13,29 +13,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.outcomes import observed
+from stanmagic.analysis.priors import using_values_of
+from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData, bind
+from stanmagic.derived import stand_ins
+from stanmagic.derived.quantities import Derivation
+from stanmagic.derived.replay_runs import PRIOR_SWITCH
+from stanmagic.derived.shaping import DERIVED
 from stanmagic.diagnostics.approximation import smoothed_weights
+from stanmagic.draws import labelling
 from stanmagic.draws.roles import Roles, find_roles
-from stanmagic.engine import cache, progress, run
-from stanmagic.engine.build import Build
+from stanmagic.engine import run
 from stanmagic.engine.draws import Arrays
 from stanmagic.engine.inits import plain_inits
 from stanmagic.engine.settings import SIMULATE, Settings, given_settings, make_settings
 from stanmagic.errors import SamplingError, StanError
-from stanmagic.fitting import labelling, storage
-from stanmagic.fitting.checked_model import CheckedModel
-from stanmagic.fitting.derived import stand_ins
-from stanmagic.fitting.derived.quantities import Derivation
-from stanmagic.fitting.derived.running import PRIOR_SWITCH
-from stanmagic.fitting.derived.shaping import DERIVED
+from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.experiments import run_experiments
-from stanmagic.fitting.prior import bind_without_outcomes, require_proper_prior, run_prior
-from stanmagic.fitting.record import FitRecord
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.outcomes import observed
-from stanmagic.graph.priors import using_values_of
+from stanmagic.fitting.prior_sampling import bind_without_outcomes, require_proper_prior, run_prior
 from stanmagic.options import BINDING, given_options
+from stanmagic.runtime import progress
+from stanmagic.storage import fit_file
+from stanmagic.toolchain import cache
+from stanmagic.toolchain.build import Build
 
 _LABELLED = (pd.Series, pd.DataFrame, xr.DataArray)
 
@@ -71,7 +74,7 @@ def sample(
     if options.get("cache"):
         # With no seed given, any earlier seed will do.
         asked = settings if "seed" in given else replace(settings, seed=-1)
-        key = storage.fingerprint(model, data, asked, roles) + " prior" * prior_only
+        key = fit_file.fingerprint(model, data, asked, roles) + " prior" * prior_only
         key += " with experiments"  # An entry from before those would pass its checks untested.
         fit = _cached(key, draw, model, data, wording)
     else:
@@ -270,7 +273,7 @@ def _cached(
     name = cache.entry_name("fit", key, suffix=".nc")
     if path := cache.lookup(name):
         try:
-            earlier = storage.load(path)
+            earlier = fit_file.load(path)
         except StanError:  # Damaged, so it is drawn again and replaced.
             pass
         else:
@@ -280,7 +283,7 @@ def _cached(
             )
     fit = draw()
     try:
-        cache.create(name, lambda target: storage.write(fit, target))
+        cache.create(name, lambda target: fit_file.write(fit, target))
     except (StanError, OSError) as error:
         note = f"This fit is not cached, and will be drawn again next time. {error}"
         progress.announce(note)

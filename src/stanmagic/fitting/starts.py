@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from stanmagic.derived.valid_draws import within_constraints
 from stanmagic.draws.samples import Samples
-from stanmagic.fitting.derived.constraints import within_constraints
 
 
 def draw_as_inits(samples: Samples, chain: int, draw: int) -> dict[str, Any]:

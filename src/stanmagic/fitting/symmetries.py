@@ -6,15 +6,15 @@ from itertools import chain, islice, product
 
 import numpy as np
 
-from stanmagic.diagnostics.experiments import Symmetry
+from stanmagic.derived.replay_runs import parameter_columns
+from stanmagic.diagnostics.experiment_results import Symmetry
 from stanmagic.diagnostics.findings.multimodal import two_modes
+from stanmagic.draws.labelling import stored_name
 from stanmagic.errors import StanError
-from stanmagic.fitting.derived.running import parameter_columns
-from stanmagic.fitting.labelling import stored_name
-from stanmagic.fitting.record import FitRecord
-from stanmagic.graph.rewrites.editing import PLAIN
+from stanmagic.fit_record import FitRecord
 from stanmagic.lang import StanType
 from stanmagic.stats.convergence import Floats
+from stanmagic.transforms.rewrites.editing import PLAIN
 
 Draws = dict[str, Floats]  # By parameter, as (draw, ...).
 _DRAWS_COMPARED = 6

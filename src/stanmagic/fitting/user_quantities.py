@@ -11,7 +11,7 @@ import xarray as xr
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import UnknownName
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.fitting.record import FitRecord, UserFunctions
+from stanmagic.fit_record import FitRecord, UserFunctions
 
 Record = TypeVar("Record", bound=FitRecord)
 

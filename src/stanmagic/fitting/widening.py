@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.distributions import distribution
+from stanmagic.analysis.factors import factors_of
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import POWER_OF_SCALE, StatedPrior, values_by_element
 from stanmagic.engine.run import Executable
-from stanmagic.graph import graph_of
-from stanmagic.graph.distributions import distribution
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.rewrites.editing import literal, only_value
 from stanmagic.lang import Expression, Location, Program, read_program
 from stanmagic.lang.edits import Edits
 from stanmagic.stats.convergence import Floats
+from stanmagic.transforms.rewrites.editing import literal, only_value
 
 _FLATTEST_SHAPE = 0.1  # Of an inverse gamma.
 

@@ -17,9 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.hierarchy import is_group_level
+from stanmagic.checked_model import CheckedModel
 from stanmagic.diagnostics import thresholds
-from stanmagic.diagnostics.experiments import Shift, WiderPriors
-from stanmagic.diagnostics.prior import far_out
+from stanmagic.diagnostics.experiment_results import Shift, WiderPriors
+from stanmagic.diagnostics.prior_check import far_out
 from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
@@ -27,13 +31,9 @@ from stanmagic.engine import density, run
 from stanmagic.engine.draws import Arrays
 from stanmagic.engine.settings import Settings
 from stanmagic.errors import StanError
-from stanmagic.fitting.checked_model import CheckedModel
-from stanmagic.fitting.record import FitRecord
+from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.widening import Widener, can_widen, with_adjustable_priors
-from stanmagic.graph import graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.hierarchy import is_group_level
 from stanmagic.stats import convergence
 from stanmagic.stats.convergence import Floats
 

@@ -8,7 +8,7 @@ from formulaic import SimpleFormula
 from formulaic.parser import DefaultFormulaParser
 from formulaic.parser import types as formulaic_types
 
-from stanmagic.formula.tokens import (
+from stanmagic.formula.lexer import (
     POWER,
     Atom,
     Misread,

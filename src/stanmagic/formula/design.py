@@ -10,9 +10,9 @@ import numpy as np
 from stanmagic.data.encoder import FittedColumn
 from stanmagic.data.labels import Path, look_alikes, nest, recode
 from stanmagic.data.readings import Columns, Curves, Factor, Labels, Numbers, Terms
+from stanmagic.data.sources.apply_reading import column_names, read
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given, by_row, from_column
-from stanmagic.data.sources.replay import column_names, read
 from stanmagic.data.validation.suspect_rows import suspect_rows
 from stanmagic.data.wording import counted, listing, shown, shown_all
 from stanmagic.errors import DataError
@@ -25,9 +25,9 @@ from stanmagic.formula.factors import (
     with_every_label,
 )
 from stanmagic.formula.families import Family
-from stanmagic.formula.outcomes import outcome_variables
+from stanmagic.formula.lexer import Atom
 from stanmagic.formula.parsing import Parsed, Side, Varying
-from stanmagic.formula.tokens import Atom
+from stanmagic.formula.response import outcome_variables
 
 MOST_IN_A_TERM, MOST_COEFFICIENTS = 2000, 5000
 

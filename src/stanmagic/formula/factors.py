@@ -13,13 +13,13 @@ import numpy as np
 
 from stanmagic.data.labels import NUMBER, find_labels, natural_key, to_label
 from stanmagic.data.readings import Columns, Computed, Curves, Factor, Label, Labels, Numbers
+from stanmagic.data.sources.apply_reading import finite_numbers, read
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given
-from stanmagic.data.sources.replay import finite_numbers, read
 from stanmagic.data.sources.rowwise import COLUMN_PREFIX, columns_in, freeze, held_in, literal
 from stanmagic.data.wording import in_expression, misread_file, shown, shown_all
 from stanmagic.errors import DataError, StanError, did_you_mean
-from stanmagic.formula.tokens import COUNTS, Atom
+from stanmagic.formula.lexer import COUNTS, Atom
 
 CURVE_NAMES = ("poly", "bs", "cr", "cc")
 _CODINGS = ("Treatment", "Sum")
@@ -196,7 +196,7 @@ def _first_argument(call: ast.expr, name: str, table: Table) -> tuple[ast.Call, 
 
 
 def _curves(atom: Atom, table: Table) -> Curves:
-    from stanmagic.formula.curves import CURVES  # SciPy's splines are slow to import.
+    from stanmagic.formula.splines import CURVES  # SciPy's splines are slow to import.
 
     call, given = _first_argument(atom.tree, atom.name, table)
     x = finite_numbers(given, atom.name)

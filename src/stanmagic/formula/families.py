@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.formula.priors import Prior
+from stanmagic.formula.prior_choices import Prior
 
 Support = Literal["real", "positive", "fraction", "binary", "successes", "count", "ordered"]
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from stanmagic.data.sources.rowwise import COLUMN_PREFIX, column_node
 from stanmagic.errors import StanError
 from stanmagic.formula.algebra import Algebra, Term
-from stanmagic.formula.tokens import (
+from stanmagic.formula.lexer import (
     COUNTS,
     FORM,
     MAX_LENGTH,

@@ -13,7 +13,7 @@ from stanmagic.errors import DataError
 from stanmagic.formula.aliasing import Aliased, residual_spreads
 from stanmagic.formula.families import Family
 from stanmagic.formula.links import linked, log_odds
-from stanmagic.formula.priors import POSITIVE, Prior
+from stanmagic.formula.prior_choices import POSITIVE, Prior
 
 _WIDTH = 2.5
 

@@ -8,7 +8,7 @@ import numpy as np
 from stanmagic.formula.centring import SPAN
 from stanmagic.formula.families import Family, Support
 from stanmagic.formula.parsing import Parsed, Varying
-from stanmagic.formula.priors import ARGUMENTS, POSITIVE, Prior, variable_of
+from stanmagic.formula.prior_choices import ARGUMENTS, POSITIVE, Prior, variable_of
 
 Blocks = dict[str, list[str]]
 _COUNTS = "array[N] int<lower=0> y;"

@@ -7,7 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
-from stanmagic.engine import processes
+from stanmagic.runtime import processes
 
 # With -P, no file beside the notebooks can stand in for a module.
 _COMMAND = [sys.executable, "-P", "-m", "stanmagic.notebook.ahead_worker"]

@@ -7,12 +7,13 @@ import threading
 from concurrent.futures import wait
 from contextlib import suppress
 
-from stanmagic.engine import locks, processes, toolchain
-from stanmagic.engine.build import Build
-from stanmagic.engine.compiler import CompilationAhead
 from stanmagic.lang import read_program
 from stanmagic.model import Model
 from stanmagic.notebook.ahead import Latest
+from stanmagic.runtime import processes
+from stanmagic.toolchain import finding, locks
+from stanmagic.toolchain.build import Build
+from stanmagic.toolchain.compiler import CompilationAhead
 
 
 class OneAtATime:
@@ -22,7 +23,7 @@ class OneAtATime:
     def consider(self, code: str) -> None:
         """Build `code` in place of what is being built, if it needs a build of its own."""
         with suppress(Exception):  # The real build will say what is wrong.
-            if toolchain.find() is None:
+            if finding.find() is None:
                 return
             # This refuses any #include, since only the kernel knows where to look.
             read_program(code, included={})

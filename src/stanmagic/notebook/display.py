@@ -15,17 +15,17 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from stanmagic import call_site
-from stanmagic.engine import preload
 from stanmagic.notebook import outputs
-from stanmagic.notebook.progress import is_watched
+from stanmagic.notebook.cell_progress import is_watched
+from stanmagic.runtime import preload
 
 if TYPE_CHECKING:
-    from stanmagic.calibration import Calibration
+    from stanmagic.calibrate import Calibration
+    from stanmagic.criticism.comparison import Comparison
     from stanmagic.fit import Fit
     from stanmagic.plots.plot import Plot
-    from stanmagic.widgets.report import Report
-    from stanmagic.widgets.saved import Saved
-    from stanmagic.workflow.comparison import Comparison
+    from stanmagic.reports.report import Report
+    from stanmagic.reports.saved import Saved
 
 # A magic shows its result and also returns it, and IPython would show that again.
 _shown_in_this_cell: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
@@ -86,7 +86,7 @@ def wants_widgets() -> bool:
 
 def prepare_for_report() -> None:
     """Have the report's modules imported while Stan runs."""
-    preload.add("stanmagic.widgets.fit_report", *["stanmagic.widgets.live"] * wants_widgets())
+    preload.add("stanmagic.reports.fit_report", *["stanmagic.reports.live"] * wants_widgets())
 
 
 def prepare_while_idle() -> None:
@@ -103,12 +103,12 @@ def prepare_while_idle() -> None:
 
 
 def show_result(result: Any) -> None:
-    from stanmagic.calibration import Calibration
+    from stanmagic.calibrate import Calibration
+    from stanmagic.criticism.comparison import Comparison
+    from stanmagic.effects.marginal import Effect
     from stanmagic.fit import Fit
     from stanmagic.plots.plot import Plot
-    from stanmagic.widgets.report import Report
-    from stanmagic.workflow.comparison import Comparison
-    from stanmagic.workflow.effects import Effect
+    from stanmagic.reports.report import Report
 
     if isinstance(result, Fit):
         show_fit(result)
@@ -127,7 +127,7 @@ def show_result(result: Any) -> None:
 
 
 def show_fit(fit: "Fit") -> None:
-    from stanmagic.widgets.static import fit_html, fit_text
+    from stanmagic.reports.static import fit_html, fit_text
 
     if id(fit) in _shown_in_this_cell:
         return
@@ -145,15 +145,15 @@ def show_calibration(result: "Calibration") -> None:
 
 
 def show_plot(plot: "Plot") -> None:
-    from stanmagic.widgets.pictures import plot_report
+    from stanmagic.reports.pictures import plot_report
 
     if id(plot) not in _shown_in_this_cell:
         show_report(plot_report(plot))
 
 
 def show_comparison(table: "Comparison") -> None:
-    from stanmagic.plots.comparison import elpd_differences
-    from stanmagic.widgets.comparison import comparison_html
+    from stanmagic.plots.comparison_plots import elpd_differences
+    from stanmagic.reports.results_html import comparison_html
 
     if id(table) not in _shown_in_this_cell:
         show(comparison_html(table, table.verdict), repr(table))
@@ -162,7 +162,7 @@ def show_comparison(table: "Comparison") -> None:
 
 def show_report(report: "Report", send: Callable[..., Any] = display) -> None:
     def widget(saved_class: str) -> Any:
-        from stanmagic.widgets.live import ReportWidget
+        from stanmagic.reports.live import ReportWidget
 
         if not report.is_tunable:
             return ReportWidget(report, saved_class)

@@ -14,10 +14,10 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
 from stanmagic import call_site
 from stanmagic.errors import StanError
-from stanmagic.notebook import arguments, completion, display, paths, progress
-from stanmagic.notebook.calibration import CalibrationMagics
+from stanmagic.notebook import arguments, cell_progress, completion, display, paths
+from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
 from stanmagic.notebook.models import DEFAULT_NAME, Models, name_in
-from stanmagic.notebook.stopping import as_typed_and_stoppable
+from stanmagic.notebook.sbc_magic import CalibrationMagics
 from stanmagic.notebook.workflow import WorkflowMagics
 from stanmagic.options import MODEL, PRESETS, SAMPLE, Table
 from stanmagic.stats.width import configure_prob, resolve_prob
@@ -141,13 +141,13 @@ class StanMagics(magic.Magics):
         options: dict[str, Any],
         show_code: bool = False,
     ) -> None:
-        from stanmagic.widgets.program import model_html, model_text
+        from stanmagic.reports.model_cell import model_html, model_text
 
         name, target = (*names, DEFAULT_NAME)[0], options.pop("save", None)
         overwrite = options.pop("overwrite", False)
         model, build = self.models.define(name, lambda: make(**options))
         display.show(model_html(model, name, show_code), model_text(model, name, show_code))
-        progress.follow_in_background(build)
+        cell_progress.follow_in_background(build)
         display.prepare_while_idle()
         if target:
             key = name, os.path.realpath(target)

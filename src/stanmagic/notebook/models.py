@@ -12,8 +12,8 @@ from stanmagic.errors import StanError, did_you_mean
 from stanmagic.notebook import arguments
 
 if TYPE_CHECKING:
-    from stanmagic.engine.build import Build
     from stanmagic.model import Model
+    from stanmagic.toolchain.build import Build
 
 DEFAULT_NAME = "_stan_model"
 

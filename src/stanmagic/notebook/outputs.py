@@ -4,7 +4,7 @@ import base64
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stanmagic.widgets.saved import Saved, Still
+    from stanmagic.reports.saved import Saved, Still
 
 # These two carry no content. They hand an output to our renderers, in js/src/lab.
 SAVED_MIME = "application/vnd.stanmagic.saved+json"

@@ -10,12 +10,12 @@ from IPython.display import display as show_object
 from stanmagic import call_site
 from stanmagic.errors import StanError
 from stanmagic.notebook import arguments, display, words
-from stanmagic.notebook.stopping import as_typed_and_stoppable
+from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
 
 if TYPE_CHECKING:
     from stanmagic.fit import Fit
     from stanmagic.notebook.magics import StanMagics
-    from stanmagic.widgets.playground import Playground
+    from stanmagic.reports.playground import Playground
 
 
 @magic.magics_class
@@ -44,7 +44,7 @@ class WorkflowMagics(magic.Magics):
         names = [name for word in parsed.words for name in words.at_commas(word)]
         fits = {name: arguments.evaluate(name, namespace, "A fit") for name in names}
         if parsed.options.pop("posterior", False):
-            from stanmagic.plots.comparison import compare_posteriors
+            from stanmagic.plots.comparison_plots import compare_posteriors
 
             observed = {
                 name: arguments.evaluate(text, namespace, f"The observed {name}")
@@ -53,7 +53,7 @@ class WorkflowMagics(magic.Magics):
             parsed.options.pop("log_likelihood", None)
             result: Any = compare_posteriors(fits, observed=observed, **parsed.options)
         else:
-            from stanmagic.workflow.comparison import compare
+            from stanmagic.criticism.comparison import compare
 
             var_name = parsed.options.pop("log_likelihood", None)
             if parsed.options or parsed.expressions:
@@ -114,7 +114,7 @@ class WorkflowMagics(magic.Magics):
 
             %stan_hmc --target funnel
         """
-        from stanmagic.widgets.playground import playground
+        from stanmagic.reports.playground import playground
 
         namespace = self.core.namespace | (local_ns or {})
         parsed = arguments.parse(line, arguments.HMC_OPTIONS, namespace)

@@ -1,11 +1,11 @@
 """Plots of a Fit, a cmdstanpy fit or any ArviZ DataTree."""
 
 from stanmagic.plots.chains import autocorr, rank, trace
-from stanmagic.plots.comparison import loo_pit, pareto_k
+from stanmagic.plots.comparison_plots import loo_pit, pareto_k
 from stanmagic.plots.joint import corner, parcoord
 from stanmagic.plots.marginals import density, intervals
 from stanmagic.plots.plot import Plot
-from stanmagic.plots.predictive import (
+from stanmagic.plots.predictive_checks import (
     ppc,
     ppc_bars,
     ppc_calibration,

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from stanmagic.plots import colours
+from stanmagic.plots.axis_ticks import Scale
 from stanmagic.plots.layout import GAP, Cell, Labels, Layout
 from stanmagic.plots.marks import Floats, Mark
-from stanmagic.plots.scales import Scale
 
 Json = dict[str, Any]
 _FONT = "system-ui, sans-serif"

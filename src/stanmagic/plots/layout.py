@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from stanmagic.plots import lettering
+from stanmagic.plots.axis_ticks import Scale, fitted
 from stanmagic.plots.lettering import HEADING, LINE, TICK
 from stanmagic.plots.marks import Axis, Floats, Panel
-from stanmagic.plots.scales import Scale, fitted
 
 Grid = Sequence[Sequence[Panel | None]]
 Scales = Mapping[tuple[Axis, str], Scale]

@@ -3,10 +3,10 @@
 import numpy as np
 from contourpy import contour_generator
 
+from stanmagic.landscapes import Landscape
 from stanmagic.plots import colours, marks
 from stanmagic.plots.marks import Axis, Floats, Mark, Panel
 from stanmagic.plots.plot import Plot
-from stanmagic.workflow.landscapes import Landscape
 
 _EVALUATIONS = 60
 _STEPS_IN_A_PATH = 10

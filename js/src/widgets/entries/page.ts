@@ -1,4 +1,4 @@
-// The report in a saved page. src/stanmagic/widgets/page.py writes what this reads.
+// The report in a saved page. src/stanmagic/reports/page.py writes what this reads.
 import { Answers } from "../answers";
 import { evaluate } from "../bokeh";
 import type { Content } from "../messages";

@@ -1,4 +1,4 @@
-// The report as a widget. src/stanmagic/widgets/live.py is its other half.
+// The report as a widget. src/stanmagic/reports/live.py is its other half.
 import type { AnyModel, RenderProps } from "@anywidget/types";
 
 import { Answers } from "../answers";

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from stanmagic.data.labels import Path, nest, path_labels, recode
+from stanmagic.data.sources.apply_reading import places_among
 from stanmagic.data.sources.given import Given
-from stanmagic.data.sources.replay import places_among
 from stanmagic.data.wording import shown_all
 from stanmagic.errors import DataError
 

@@ -9,9 +9,9 @@ import numpy as np
 from stanmagic.data.draft import Draft
 from stanmagic.data.readings import Unrepeatable
 from stanmagic.data.sources.collection import Entries, Sources
-from stanmagic.data.sources.expressions import Expression
 from stanmagic.data.sources.frames import Table, loose
 from stanmagic.data.sources.given import Axis, Given, from_column, from_columns, from_value
+from stanmagic.data.sources.python_expressions import Expression
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variables import Variable, flatten, split
 from stanmagic.data.wording import (

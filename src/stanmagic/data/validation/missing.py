@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from stanmagic.analysis.rows import counts_on_order
 from stanmagic.data.draft import Draft
-from stanmagic.data.grouping.rows import row_size
+from stanmagic.data.grouping.row_alignment import row_size
 from stanmagic.data.labels import Array, natural_key
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given, by_row
@@ -14,7 +15,6 @@ from stanmagic.data.sources.matching import with_declared_rank
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variables import Variable
 from stanmagic.data.wording import counted, listing, option, shown_all
-from stanmagic.graph.rows import counts_on_order
 
 DROP = ", or leave those rows out with --drop-missing (in Python, drop_missing=True)"
 KEPT = ". They cannot be dropped, because other data or a fixed size count on their places"

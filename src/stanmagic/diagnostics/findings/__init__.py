@@ -3,10 +3,10 @@
 import numpy as np
 
 from stanmagic.diagnostics.findings import (
-    bounds,
     collinear,
     funnel,
     improper,
+    missing_bounds,
     multimodal,
     scale,
     stuck,
@@ -25,7 +25,7 @@ def find_causes(samples: Samples, selection: Selection, checks: Checks) -> tuple
             return ()
         if lost := stuck.find(evidence):  # Those draws would mislead every other rule.
             return (lost,)
-        wall = bounds.find(evidence)
+        wall = missing_bounds.find(evidence)
         modes = multimodal.find(evidence)
         ridge = collinear.find(evidence.without(modes))
         runaway = improper.find(evidence.without(ridge, modes))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from stanmagic.analysis import flow, graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.hierarchy import is_local_scale, is_standardised
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding, few
-from stanmagic.graph import flow, graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.factors.dependence import Dependence
-from stanmagic.graph.hierarchy import is_local_scale, is_standardised
 from stanmagic.lang import Expression, walk
 from stanmagic.stats.convergence import Floats
 

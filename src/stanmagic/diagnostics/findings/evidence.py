@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from stanmagic.analysis import flow, graph_of
+from stanmagic.analysis.priors import without_prior
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.diagnostics.verdicts import Checks, Finding
 from stanmagic.draws.samples import Samples, Selection
-from stanmagic.graph import flow, graph_of
-from stanmagic.graph.priors import without_prior
 from stanmagic.lang import Declaration, Program
 from stanmagic.stats.convergence import Floats
 

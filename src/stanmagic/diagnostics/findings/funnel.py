@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stanmagic.analysis import Graph, flow, graph_of
+from stanmagic.analysis.distributions import distribution
+from stanmagic.analysis.factors import Prior, factors_of
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding
-from stanmagic.graph import Graph, flow, graph_of
-from stanmagic.graph.distributions import distribution
-from stanmagic.graph.factors import Prior, factors_of
-from stanmagic.graph.rewrites import affine
-from stanmagic.graph.rewrites.editing import Rewrite
-from stanmagic.graph.rewrites.noncentred import noncentred
 from stanmagic.stats.convergence import Floats
+from stanmagic.transforms.rewrites import affine
+from stanmagic.transforms.rewrites.editing import Rewrite
+from stanmagic.transforms.rewrites.noncentred import noncentred
 
 _WIDE = 1.0  # The 90% interval of a scale's log. A narrower one makes no funnel.
 _NEARLY_ALL = 0.8

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.diagnostics.experiments import Symmetry, symmetry_of
+from stanmagic.diagnostics.experiment_results import Symmetry, symmetry_of
 from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.rerun import Source, fit_name, rerun_line
 from stanmagic.diagnostics.verdicts import Checks, Finding, few

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from stanmagic.analysis import graph_of
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding
-from stanmagic.graph import graph_of
-from stanmagic.graph.rewrites.affine import rescaled
-from stanmagic.graph.rewrites.editing import Rewrite
 from stanmagic.stats.convergence import Floats
+from stanmagic.transforms.rewrites.affine import rescaled
+from stanmagic.transforms.rewrites.editing import Rewrite
 
 _RATIO = 1000
 _MOST_LISTED = 20

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from stanmagic.analysis import Graph, flow, graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.hierarchy import scales_of
+from stanmagic.analysis.printing import named, number
 from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.verdicts import Finding
-from stanmagic.graph import Graph, flow, graph_of
-from stanmagic.graph.factors import factors_of
-from stanmagic.graph.hierarchy import scales_of
-from stanmagic.graph.printing import named, number
-from stanmagic.graph.rewrites import affine
-from stanmagic.graph.rewrites.editing import Rewrite, parameter
 from stanmagic.lang import Expression
 from stanmagic.stats.convergence import Floats
+from stanmagic.transforms.rewrites import affine
+from stanmagic.transforms.rewrites.editing import Rewrite, parameter
 
 _WELL_KNOWN = 0.3  # A group's own posterior sd, over the spread between groups.
 _MOST_GROUPS = 200

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from stanmagic.engine import progress
 from stanmagic.engine.many import shipping
 from stanmagic.engine.many.job import TICK, Endings, Job, R, Wording, WorkerDied
 from stanmagic.errors import StanError
+from stanmagic.runtime import progress
 
 _abandoned: set[str] = set()  # On a worker: the runs that were stopped.
 

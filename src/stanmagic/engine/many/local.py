@@ -17,10 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stanmagic.engine import processes
 from stanmagic.engine.many import shipping, worker
 from stanmagic.engine.many.job import TICK, Endings, Job, R, Wording, WorkerDied
 from stanmagic.errors import StanError
+from stanmagic.runtime import processes
 
 _WORKER_BYTES = 300_000_000
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -2,8 +2,8 @@
 
 import time
 
-from stanmagic.engine import progress
 from stanmagic.engine.many.job import Wording
+from stanmagic.runtime import progress
 
 _LONG_RUN = 300  # Seconds. A longer estimate goes into a log.
 _SECONDS_TO_SETTLE = 20

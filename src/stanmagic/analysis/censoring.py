@@ -1,0 +1,45 @@
+"""Tells which parts of a censored likelihood a prediction does not need."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.factors import Factors, Outcome
+from stanmagic.analysis.factors.dependence import Dependence
+
+
+def has_one_distribution(outcome: Outcome) -> bool:
+    """Return whether its conditions say which values were censored, and nothing else."""
+    kinds = {(each.law, each.shift, each.place.key) for each in outcome.likelihoods}
+    is_plain = all(each.law and not each.weight for each in outcome.likelihoods)
+    return outcome.is_censored and is_plain and len(kinds) == 1
+
+
+def censoring_data(factors: Factors) -> set[str]:
+    """Return the data that say only whether, and where, values were censored."""
+    dependence = Dependence(factors.graph)
+    describing, needed = set[str](), set[str]()
+    for outcome in factors.outcomes:
+        for each in outcome.likelihoods:
+            conditions = flow.guards(outer for outer in each.around if outer.kind == "if")
+            marks = [*conditions, *filter(None, [each.value, each.bound, each.weight])]
+            own = describing if has_one_distribution(outcome) else needed
+            own.update(*(node.names() for node in marks))
+            loops = flow.guards(outer for outer in each.around if outer.kind != "if")
+            needed.update(*(node.names() for node in (*each.inputs, *loops)))
+    data = dependence.inputs(describing) - dependence.inputs(needed)
+    return set(filter(dependence.is_array, data & dependence.data))
+
+
+def without_censoring(
+    factors: Factors, steps: Sequence[flow.Assignment], log_likelihoods: Collection[str]
+) -> list[flow.Assignment]:
+    """Return a replay's steps, with each draw and mean taken out of the `if` that censors it."""
+    censored = filter(has_one_distribution, factors.outcomes)
+    places = {each.statement.location for outcome in censored for each in outcome.likelihoods}
+    return [
+        replace(step, around=tuple(each for each in step.around if each.kind != "if"))
+        if step.statement.location in places and step.target not in log_likelihoods
+        else step
+        for step in steps
+    ]

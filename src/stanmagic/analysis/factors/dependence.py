@@ -1,0 +1,133 @@
+"""What the values in a term come from: parameters, data that may be observations, or both."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.expression_types import INT, is_scalar, type_of
+from stanmagic.analysis.symbols import Graph
+from stanmagic.lang import Expression
+
+BLOCKS = ("transformed data", "transformed parameters", "model")
+SUMMARIES = {"mean", "sd", "variance", "min", "max", "sum", "quantile", "rows", "cols", "size"}
+SUMMARIES |= {"num_elements"}
+_PICKING = ("segment", "head", "tail", "block", "sub_", "row", "col", "rep_", "zeros_", "ones_")
+Parts = Callable[[Expression], Sequence[Expression]]
+
+
+class Dependence:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.data = graph.declared("data")
+        self.fixed = graph.declared("data", "transformed data")
+        self.unknown = flow.downstream(graph.declared("parameters"), graph.steps(*BLOCKS))
+        shapes = (symbol.type.shape for symbol in graph.symbols.values() if symbol.type)
+        in_sizes = {name for shape in shapes for size in shape for name in size.names()}
+        self.sizes = {name for name in in_sizes & self.data if not self.is_array(name)}
+
+    @cached_property
+    def parameter_sizes(self) -> set[str]:
+        """The variables that decide how many elements the parameters have."""
+        return self.inputs(self.graph.declared("parameters")) & self.fixed
+
+    def inputs(self, names: Iterable[str], with_sizes: bool = True) -> set[str]:
+        """Return `names` and all that they are computed from, by default their sizes too."""
+        found: set[str] = set()
+        pending = set(names)
+        while pending := (pending - found) & self.graph.symbols.keys():
+            found |= pending
+            steps = [step for name in pending for step in self.graph.assignments_to(name)]
+            sizes = [self.size_names(name) for name in pending] if with_sizes else []
+            pending = set().union(*sizes, *(step.reads() for step in steps))
+        return found
+
+    def is_unknown(self, node: Expression) -> bool:
+        return bool(node.names() & self.unknown)
+
+    def shape(self, name: str) -> tuple[Expression, ...]:
+        declared = self.graph.symbols[name].type
+        return declared.shape if declared else ()
+
+    def is_array(self, name: str) -> bool:
+        return bool(self.shape(name))
+
+    def sources(self, name: str) -> set[str]:
+        """The data that a variable of data or transformed data is computed from, sizes aside."""
+        names, pending = {name}, [name]
+        while pending:
+            read = set().union(
+                *(step.reads(by_value=True) for step in self.graph.assignments_to(pending.pop()))
+            )
+            pending += read - names
+            names |= read
+        return (names & self.data) - self.sizes
+
+    def size_names(self, name: str) -> set[str]:
+        return {each for size in self.shape(name) for each in size.names()}
+
+    def traced(
+        self, roots: Iterable[Expression], parts: Parts, with_guards: bool
+    ) -> Iterator[Expression]:
+        """Every node that `parts` leads to, on through the variables that the model computes."""
+        pending, seen = list(roots), set()
+        while pending:
+            yield (node := pending.pop())
+            pending += parts(node)
+            if node.kind == "name" and node.value not in seen and node.value not in self.fixed:
+                seen.add(node.value)
+                for step in self.graph.assignments_to(node.value):
+                    pending += [step.value, *(flow.guards(step.around) if with_guards else ())]
+
+    def fixed_names(self, nodes: Iterable[Expression]) -> set[str]:
+        return {node.value for node in nodes if node.kind == "name"} & self.fixed
+
+    def data_mixed_into(self, subject: Expression) -> set[str]:
+        """The data in what is given a distribution, but for indexes, sizes and coefficients."""
+        names = self.fixed_names(self.traced([subject], self._value_parts, with_guards=False))
+        return {name for name in names if self.sources(name)}
+
+    def _value_parts(self, node: Expression) -> Sequence[Expression]:
+        if node.kind == "index":
+            return node.parts[:1]
+        if node.kind == "call" and not self.graph.functions(node.value):
+            is_picking = node.value.startswith(_PICKING)
+            return [
+                part for part in node.parts if not is_picking or type_of(self.graph, part) != INT
+            ]
+        if node.kind == "binary" and node.value in ("*", "/") and self.is_unknown(node):
+            return [part for part in node.parts if not self._is_coefficient(part, node)]
+        return node.parts
+
+    def _is_coefficient(self, part: Expression, product: Expression) -> bool:
+        if self.is_unknown(part):
+            return False
+        if not any(map(self.is_array, flow.containers(part) & self.fixed)):
+            return True
+        held, other = type_of(self.graph, part), product.parts[1]
+        is_left = part is product.parts[0] and not is_scalar(self.graph, other)
+        return is_left and held is not None and held.base in ("matrix", "row_vector")
+
+    def is_about_parameters(self, node: Expression) -> bool:
+        return bool(flow.containers(node) & self.unknown) and not self.data_mixed_into(node)
+
+    def parameters_in(self, roots: Iterable[Expression]) -> frozenset[str]:
+        nodes = self.traced(roots, lambda node: node.parts, with_guards=False)
+        names = frozenset(node.value for node in nodes if node.kind == "name")
+        return names & self.graph.declared("parameters")
+
+    def reads_values_of(self, roots: Iterable[Expression], names: Collection[str]) -> bool:
+        """Whether single values of these data flow in, and not just a summary such as the mean."""
+
+        def parts(node: Expression) -> Sequence[Expression]:
+            if node.kind == "name" and node.value in self.fixed and self.is_array(node.value):
+                return [step.value for step in self.graph.assignments_to(node.value) if fresh(step)]
+            is_summary = node.kind == "call" and node.value in SUMMARIES and node.parts
+            return () if is_summary and node.parts[0].value in self.fixed else node.parts
+
+        def fresh(step: flow.Assignment) -> bool:
+            is_new = id(step) not in followed
+            followed.add(id(step))
+            return is_new
+
+        followed: set[int] = set()
+        return bool(self.fixed_names(self.traced(roots, parts, with_guards=True)) & set(names))

@@ -1,0 +1,231 @@
+"""Finds reasons why a term that looks like a prior may belong to the likelihood.
+
+Stan's density cannot tell the two apart, so a term with any such reason is refused. What the text
+cannot show is tried on the built model, in `derived/prior_rows.py`.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.expression_types import type_of
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.factors.kinds import Law, Outcome
+from stanmagic.analysis.factors.multipliers import large_multiplier
+from stanmagic.analysis.factors.terms import Term, is_density, is_for_one, is_tail, law_of
+from stanmagic.analysis.places import Place, place_of
+from stanmagic.analysis.symbols import as_typed
+from stanmagic.lang import Expression
+
+DATA_ON_THE_LEFT = "If these data are observations, put them on the left: y ~ normal(mu, sigma)."
+AS_A_DISTRIBUTION = (
+    "Write it as a distribution, such as y ~ normal(mu, sigma) or mu ~ normal(0, 1). If it "
+    "truncates the outcome, delete it and give the bounds instead: y[n] ~ poisson(rate) T[1, ]."
+)
+_OUT_OF_THE_LOOP = "Move it out of the loop, so that it counts once."
+
+
+class Doubt(NamedTuple):
+    reason: str  # A clause.
+    advice: str = ""
+
+
+class PriorDoubts:
+    """Each method returns a doubt about a term, or None if it can only be a prior."""
+
+    def __init__(
+        self, dependence: Dependence, outcomes: Sequence[Outcome], terms: Sequence[Term]
+    ) -> None:
+        self._dependence, self._graph = dependence, dependence.graph
+        self._outcomes, self._terms = outcomes, terms
+        self._observed = {name for each in outcomes for name in (each.name, each.source) if name}
+        self._row_counts = set().union(*map(dependence.size_names, self._observed))
+
+    def about_distribution(self, term: Term) -> Doubt | None:
+        dependence, subject = self._dependence, term.expression.parts[0]
+        law = law_of(self._graph, term.expression)
+        if dependence.reads_values_of(law.arguments, self._observed):
+            return Doubt(
+                "a parameter's distribution depends on the observations, so it may be a likelihood",
+                f"{DATA_ON_THE_LEFT} If they only place a prior, write its numbers instead.",
+            )
+        if term.weight and (name := self._row_data_in([term.weight])):
+            return Doubt(f"it is weighted by {name}, so it may be a prior or a likelihood")
+        return (
+            self._about_own_density(law)
+            or self._about_repeats(term, law)
+            or self._about_censoring(subject, law)
+        )
+
+    def about_handwritten(self, term: Term) -> Doubt | None:
+        """A part of the likelihood reads the data, or grows with the number of observations."""
+        dependence, roots = self._dependence, [term.value, *flow.guards(term.around)]
+
+        def parts(node: Expression) -> Sequence[Expression]:
+            if is_density(node) and dependence.is_about_parameters(node.parts[0]):
+                return ()
+            return () if is_tail(node) and not dependence.is_unknown(node) else node.parts
+
+        def outside_differences(node: Expression) -> Sequence[Expression]:
+            return () if self._is_neighbours_difference(node) else parts(node)
+
+        nodes = list(dependence.traced(roots, parts, with_guards=True))
+        for node in nodes:
+            if is_density(node) and not dependence.is_about_parameters(node.parts[0]):
+                return Doubt(
+                    f"{node.value} is combined with other terms in a way that is not known here"
+                )
+            if is_tail(node) and dependence.is_unknown(node):
+                return Doubt(
+                    f"{node.value} is not matched with a distribution that it truncates or censors"
+                )
+        elsewhere = dependence.traced(roots, outside_differences, with_guards=True)
+        suspects = {name for name in dependence.fixed_names(elsewhere) if self._is_data(name)}
+        suspects |= {name for name in dependence.fixed_names(nodes) if self._goes_by_row(name)}
+        if suspects:
+            return Doubt(
+                f"it is written by hand and uses {min(suspects)}, so it may be a prior or a "
+                "likelihood",
+                AS_A_DISTRIBUTION,
+            )
+        if number := large_multiplier(dependence, term):
+            return Doubt(
+                f"it is written by hand and scaled by {number.value}, which may count "
+                "observations, so it may be a prior or a likelihood",
+                AS_A_DISTRIBUTION,
+            )
+        return None
+
+    def _goes_by_row(self, name: str) -> bool:
+        return bool(self._dependence.inputs([name]) & (self._row_counts | self._observed))
+
+    def _is_data(self, name: str) -> bool:
+        """Return whether a variable holds more than constants and the parameters' sizes."""
+        dependence = self._dependence
+        counts = (dependence.inputs([name]) & dependence.sizes) - dependence.parameter_sizes
+        return bool(dependence.sources(name) or dependence.is_array(name) or counts)
+
+    def _row_data_in(self, roots: Iterable[Expression]) -> str:
+        names = set().union(*(root.names() for root in roots))
+        return as_typed(min(filter(self._goes_by_row, names), default=""))
+
+    def _data_in(self, law: Law) -> set[str]:
+        """Return the data whose values, and not just positions or sizes, the arguments use."""
+        dependence = self._dependence
+
+        def parts(node: Expression) -> Sequence[Expression]:
+            return node.parts[:1] if node.kind == "index" else node.parts
+
+        names = dependence.fixed_names(dependence.traced(law.arguments, parts, with_guards=False))
+        return set(filter(dependence.sources, names))
+
+    def _is_neighbours_difference(self, node: Expression) -> bool:
+        """`dot_self(phi[i] - phi[j])`, a spatial prior. Other indexes may well be outcomes."""
+        is_squared = node.kind == "call" and node.value in ("dot_self", "square")
+        inside = node.parts[0] if is_squared and node.parts else node
+        if not is_squared or inside.value != "-" or [p.kind for p in inside.parts] != ["index"] * 2:
+            return False
+        left, right = (part.parts[0] for part in inside.parts)
+        return left == right and left.value in self._graph.declared("parameters")
+
+    def _about_own_density(self, law: Law) -> Doubt | None:
+        """A density of the user's may do anything with an array, unless that holds indexes."""
+        names = set().union(*map(flow.containers, law.arguments)) & self._dependence.fixed
+        for name in sorted(filter(self._dependence.is_array, names)) if law.is_own else ():
+            declared = self._graph.symbols[name].type
+            if not (
+                declared and declared.scalar == "int" and declared.upper and declared.upper.names()
+            ):
+                return Doubt(f"{law.density} is given {name}, so it may be a prior or a likelihood")
+        return None
+
+    def _about_repeats(self, term: Term, law: Law) -> Doubt | None:
+        """A prior gives each value one distribution. More than one are observations of it."""
+        subject, data = term.expression.parts[0], self._data_in(law)
+        arrays, loops = set(filter(self._dependence.is_array, data)), self._repeating_loops(term)
+        held = type_of(self._graph, subject)
+        is_one = held is not None and held.rank == law.known.rank
+        if arrays and (loops or (is_one and not is_for_one(self._graph, law))):
+            return Doubt(
+                f"{subject.text} is given a distribution for each value of {min(arrays)}, so it "
+                "may be a likelihood",
+                DATA_ON_THE_LEFT,
+            )
+        if name := self._row_data_in(loops):
+            if self._varies_in_loop(term, law):
+                return Doubt(f"{subject.text} is given a distribution {name} times")
+            return Doubt(
+                f"{subject.text} is given the same distribution {name} times", _OUT_OF_THE_LOOP
+            )
+        if data and self._has_another_prior(term):
+            return Doubt(
+                f"{subject.text} has another prior and this one reads {min(data)}, so it may be a "
+                "likelihood",
+                DATA_ON_THE_LEFT,
+            )
+        return None
+
+    def _repeating_loops(self, term: Term) -> list[Expression]:
+        """Return the bounds of the loops in which the term is always about the same value."""
+        read, bounds = term.expression.parts[0].names(), list[Expression]()
+        for outer in reversed(term.around):
+            if outer.kind == "if":
+                break
+            changed = {outer.value, *(step.target for step in flow.assignments(outer.body))}
+            if not read & changed:
+                bounds += flow.guards([outer])
+        return bounds
+
+    def _varies_in_loop(self, term: Term, law: Law) -> bool:
+        """Return whether the arguments change in a loop in which the subject does not."""
+        subject = term.expression.parts[0].names()
+        read = set().union(*(each.names() for each in law.expressions))
+        loops = (outer for outer in term.around if outer.kind != "if")
+        changes = (
+            {outer.value, *(step.target for step in flow.assignments(outer.body))}
+            for outer in loops
+        )
+        return any(changed & read and not changed & subject for changed in changes)
+
+    def _has_another_prior(self, term: Term) -> bool:
+        places = dict(self._unconditional_places())
+        if (own := places.pop(id(term), None)) is None:
+            return False
+        return any(
+            other.variable == own.variable
+            and (
+                (other.key == own.key and not term.around)
+                or self._is_whole(own)
+                or self._is_whole(other)
+            )
+            for other in places.values()
+        )
+
+    def _unconditional_places(self) -> Iterator[tuple[int, Place]]:
+        for term in self._terms:
+            is_always = not term.weight and all(outer.kind != "if" for outer in term.around)
+            is_plain = is_always and is_density(term.expression) and not term.is_negative
+            if is_plain and (place := place_of(self._graph, term.expression.parts[0])):
+                yield id(term), place
+
+    def _is_whole(self, place: Place) -> bool:
+        return place.key == Place(place.variable, self._dependence.shape(place.variable), list).key
+
+    def _about_censoring(self, subject: Expression, law: Law) -> Doubt | None:
+        for name in flow.containers(subject):
+            declared = self._graph.symbols[name].type
+            is_bounded = declared and (declared.lower or declared.upper)
+            for outcome in self._outcomes if is_bounded else ():
+                is_alike = any(
+                    each.law and each.law.family == law.family for each in outcome.likelihoods
+                )
+                shared = self._dependence.parameters_in(law.arguments) & outcome.parameters
+                if is_alike and shared and name not in outcome.parameters:
+                    return Doubt(
+                        f"{as_typed(name)} has a bound and the distribution of {outcome.name}, so "
+                        "it may stand for censored observations",
+                        f"If so, delete {as_typed(name)}, and for each of them add the chance of "
+                        f"being above its limit: target += {law.family}_lccdf(limit | ...). For "
+                        f"below, use {law.family}_lcdf.",
+                    )
+        return None

@@ -1,0 +1,144 @@
+"""Mixtures: log_mix and log_sum_exp over densities of one observation.
+
+With each density taken out, what is left of a component is its log weight. A local variable that
+holds components, like `lps` in `lps[k] += normal_lpdf(...)`, is called a carrier.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.expression_types import is_scalar
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.factors.kinds import NotUnderstood
+from stanmagic.analysis.factors.terms import is_density, signed_terms
+from stanmagic.analysis.printing import named, number, swapped, written
+from stanmagic.lang import Expression, Statement
+
+MIXING = ("log_mix", "log_sum_exp")
+_UNCLEAR = "each part of a mixture must be a log weight plus one density of the same observation"
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """How to write a mixture's draw, or its mean."""
+
+    of_density: Callable[[Expression], str]
+    of_carrier: Callable[[str], str]
+    combined: str  # Stan, from the vectors {chances} and {values}.
+
+
+class Mixtures:
+    def __init__(self, dependence: Dependence) -> None:
+        self._dependence, self._graph = dependence, dependence.graph
+        steps = self._graph.steps("model")
+        self.carriers = {s.target for s in steps if any(map(self._is_of_data, s.value.walk()))}
+        while more := {s.target for s in steps if s.value.names() & self.carriers} - self.carriers:
+            self.carriers |= more
+
+    def _is_of_data(self, node: Expression) -> bool:
+        return is_density(node) and not self._dependence.is_unknown(node.parts[0])
+
+    def carries(self, root: Expression) -> bool:
+        return bool(root.names() & self.carriers) or any(map(self._is_of_data, root.walk()))
+
+    def parts(
+        self, root: Expression, around: tuple[Statement, ...]
+    ) -> tuple[list[Expression], set[str]]:
+        """Its components' densities, and its carriers. Raises unless it can be taken apart."""
+        found: list[Expression] = []
+        seen: set[str] = set()
+        shared = {id(loop) for loop in around}
+
+        def of_density(node: Expression) -> str:
+            found.append(node)
+            return ""
+
+        def of_carrier(name: str) -> str:
+            if name not in seen:
+                seen.add(name)
+                for step in self._graph.assignments_to(name):
+                    check(step)
+            return name
+
+        def check(step: flow.Assignment) -> None:
+            sign, value = self.assigned(step.statement)
+            if sign not in ("=", "+=", "-="):
+                raise NotUnderstood(_UNCLEAR)
+            if not self.carries(value):
+                return
+            own = {
+                loop.value for loop in step.around if loop.kind != "if" and id(loop) not in shared
+            }
+            indexes = (
+                step.statement.expressions[0].names() if step.statement.kind == "assign" else set()
+            )
+            count = len(found)
+            self.reduced(value, reduction, str)
+            reads_own = any(each.parts[0].names() & own for each in found[count:])
+            if sign == "-=" or reads_own or not own <= indexes:
+                raise NotUnderstood(_UNCLEAR)
+
+        reduction = Reduction(of_density, of_carrier, "")
+        self.reduced(root, reduction, str)
+        return found, seen
+
+    def assigned(self, statement: Statement) -> tuple[str, Expression]:
+        """The operator and value, with `a = a + b` read as `a += b`."""
+        if statement.kind != "assign":
+            return "=", statement.expressions[0]
+        left, right = statement.expressions
+        is_sum = right.kind == "binary" and right.value == "+" and right.parts[0] == left
+        return (
+            ("+=", right.parts[1])
+            if is_sum and statement.value == "="
+            else (statement.value, right)
+        )
+
+    def log_weight(self, root: Expression, of_carrier: Callable[[str], str]) -> str:
+        def swap(node: Expression) -> Expression | None:
+            if node.kind == "name" and node.value in self.carriers:
+                return named(of_carrier(node.value))
+            return number("0.0") if self._is_of_data(node) else None
+
+        return written(swapped(root, swap))
+
+    def reduced(self, root: Expression, how: Reduction, weights_of: Callable[[str], str]) -> str:
+        """The draw or mean of each component in `root`, or of the mixture that it is."""
+
+        def inner(part: Expression) -> str:
+            return self.reduced(part, how, weights_of)
+
+        carrying = [(sign, term) for sign, term in signed_terms(root) if self.carries(term)]
+        if len(carrying) != 1 or carrying[0][0]:
+            raise NotUnderstood(_UNCLEAR)
+        node = carrying[0][1]
+        if self._is_of_data(node):
+            if not is_scalar(self._graph, root):  # One density, added to several weights.
+                raise NotUnderstood(_UNCLEAR)
+            return how.of_density(node)
+        if node.kind == "name":
+            return how.of_carrier(node.value)
+        if node.kind == "index":
+            return written(Expression("index", "", (named(inner(node.parts[0])), *node.parts[1:])))
+        if node.kind in ("array", "row"):
+            return written(Expression(node.kind, "", tuple(named(inner(p)) for p in node.parts)))
+        if node.kind == "postfix" or (node.kind == "call" and node.value == "to_vector"):
+            return written(Expression(node.kind, node.value, (named(inner(node.parts[0])),)))
+        if node.kind != "call" or node.value not in MIXING:
+            raise NotUnderstood(_UNCLEAR)
+        parts = node.parts[node.value == "log_mix" :]
+        listed = parts[0] if len(parts) == 1 else Expression("row", "", parts)
+        weights = [f"to_vector({self.log_weight(listed, weights_of)})", *_given_weights(node)]
+        chances = f"softmax({' + '.join(weights)})"
+        return how.combined.format(chances=chances, values=f"to_vector({inner(listed)})")
+
+
+def _given_weights(node: Expression) -> Iterator[str]:
+    first = written(node.parts[0])
+    if node.value == "log_mix":
+        yield (
+            f"log(to_vector({first}))"
+            if len(node.parts) == 2
+            else f"[log({first}), log1m({first})]'"
+        )

@@ -1,0 +1,92 @@
+"""What is done to an outcome before it has a density, where that can be undone."""
+
+from stanmagic.analysis.expression_types import is_scalar, type_of
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.factors.kinds import Step
+from stanmagic.analysis.places import Place, place_of
+from stanmagic.analysis.printing import atom, binary, call, named, number, written
+from stanmagic.analysis.symbols import Graph
+from stanmagic.lang import Expression
+
+FUNCTIONS = ("log", "log2", "log10", "log1p", "logit")
+_INVERSES = {
+    "log": "exp({})",
+    "log2": "exp2({})",
+    "log10": "pow(10, {})",
+    "log1p": "expm1({})",
+    "logit": "inv_logit({})",
+    "+": "({} - {})",
+    "-": "({} + {})",
+    "from": "({1} - {0})",
+    "*": "({} / {})",
+    "/": "({} * {})",
+}
+
+
+def peeled(dependence: Dependence, node: Expression) -> tuple[Place, tuple[Step, ...]] | None:
+    """The place and steps of something like `(log(y) - centre) / 2`, if it is of data."""
+    graph, steps = dependence.graph, list[Step]()
+    while (place := place_of(graph, node)) is None:
+        if node.kind == "call" and node.value in FUNCTIONS and not graph.functions(node.value):
+            steps.insert(0, Step(node.value))
+            node = node.parts[0]
+        elif node.kind == "call" and node.value == "to_vector" and _is_flat(graph, node.parts[0]):
+            node = node.parts[0]
+        elif node.kind == "binary" and (split := _arithmetic(dependence, node)):
+            steps.insert(0, split[0])
+            node = split[1]
+        else:
+            return None
+    return (place, tuple(steps)) if place.variable in dependence.fixed else None
+
+
+def _is_flat(graph: Graph, node: Expression) -> bool:
+    held = type_of(graph, node)
+    return held is not None and held.rank == 1
+
+
+def _arithmetic(dependence: Dependence, node: Expression) -> tuple[Step, Expression] | None:
+    def is_one_number(part: Expression) -> bool:
+        return part.names() <= dependence.fixed and is_scalar(dependence.graph, part)
+
+    (left, right), sign = node.parts, node.value.removeprefix(".")
+    if sign in ("+", "-", "*", "/") and is_one_number(right) and left.names():
+        return Step(sign, right), left
+    if sign in ("+", "-", "*") and is_one_number(left):
+        return Step("from" if sign == "-" else sign, left), right
+    return None
+
+
+def origin(dependence: Dependence, name: str) -> tuple[str, tuple[Step, ...]]:
+    """The data and steps that a variable seems to be made from. The values must confirm it."""
+    steps: tuple[Step, ...] = ()
+    followed = set()
+    while name not in dependence.data:
+        made = dependence.graph.assignments_to(name)
+        inner = peeled(dependence, made[0].value) if len(made) == 1 else None
+        if inner is None or name in followed:
+            return "", ()
+        followed.add(name)
+        name, steps = inner[0].variable, (*inner[1], *steps)
+    return name, steps
+
+
+def undone(steps: tuple[Step, ...], value: str) -> str:
+    """Return Stan that takes a transformed value back through the steps."""
+    for step in reversed(steps):
+        value = _INVERSES[step.operation].format(value, step.operand and atom(step.operand))
+    return value
+
+
+def applied(steps: tuple[Step, ...], element: str, is_integer: bool) -> str:
+    node = named(element)
+    if is_integer and steps:  # Or a division would round.
+        node = binary(number("1.0"), "*", node)
+    for step in steps:
+        if step.operand is None:
+            node = call(step.operation, node)
+        elif step.operation == "from":
+            node = binary(step.operand, "-", node)
+        else:
+            node = binary(node, step.operation, step.operand)
+    return written(node)

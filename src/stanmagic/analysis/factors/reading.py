@@ -1,0 +1,170 @@
+"""Sorts the terms of the model block. What cannot be shown to be anything else is opaque."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.factors import outcome_transforms
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.factors.doubts import PriorDoubts
+from stanmagic.analysis.factors.kinds import (
+    Constant,
+    Factor,
+    Factors,
+    Likelihood,
+    NotUnderstood,
+    Opaque,
+    Outcome,
+    Prior,
+)
+from stanmagic.analysis.factors.likelihoods import Likelihoods
+from stanmagic.analysis.factors.terms import Term, is_density, law_of, terms_of, with_truncation
+from stanmagic.analysis.printing import binary
+from stanmagic.analysis.symbols import Graph, as_typed
+from stanmagic.lang import Expression, walk
+
+# Each term costs a little build time, and real programs have a few dozen.
+MOST_TERMS = 500
+
+
+@lru_cache(maxsize=32)
+def factors_of(graph: Graph) -> Factors:
+    dependence = Dependence(graph)
+    terms = with_truncation(graph, terms_of(graph, dependence.unknown))
+    if len(terms) > MOST_TERMS:
+        reason = f"the model block has more than the limit of {MOST_TERMS} terms"
+        return Factors(graph, (Opaque(statement=terms[MOST_TERMS].statement, reason=reason),), ())
+    likelihoods, others = _likelihoods(dependence, terms)
+    outcomes = tuple(_outcomes(dependence, likelihoods))
+    beyond = {id(each.statement): each for each in _beyond_replay(graph)}
+    doubts = PriorDoubts(dependence, outcomes, terms)
+    read = [
+        *likelihoods,
+        *(_other(dependence, term, reason, outcomes, doubts) for term, reason in others),
+        *_on_two_scales(outcomes),
+    ]
+    factors = [*beyond.values(), *(each for each in read if id(each.statement) not in beyond)]
+    return Factors(graph, tuple(sorted(factors, key=lambda f: f.statement.span.start)), outcomes)
+
+
+def _beyond_replay(graph: Graph) -> Iterator[Opaque]:
+    for statement in walk(graph.statements("transformed parameters", "model")):
+        called = [call.value for each in statement.expressions for call in flow.calls(each)]
+        if statement.kind == "unread":
+            yield Opaque(
+                statement=statement, reason="it is written in a way that is not known here"
+            )
+        elif hidden := next((name for name in called if name.endswith("_lp")), None):
+            yield Opaque(statement=statement, reason=f"{hidden} adds to the density out of sight")
+        elif "target" in called and not statement.text.startswith("print"):
+            yield Opaque(statement=statement, reason="it reads the density with target()")
+
+
+def _likelihoods(
+    dependence: Dependence, terms: Sequence[Term]
+) -> tuple[list[Likelihood], list[tuple[Term, str]]]:
+    """The likelihoods, and the other terms with any reason why they are not."""
+    reader = Likelihoods(dependence, terms)
+    found: list[Likelihood] = []
+    others = []
+    for term in terms:
+        try:
+            if likelihood := reader.read(term):
+                found.append(likelihood)
+            else:
+                others.append((term, ""))
+        except NotUnderstood as reason:
+            others.append((term, str(reason)))
+    unsure = [term for term, reason in others if reason or not is_density(term.expression)]
+    units = {id(unit.statement): unit for term in unsure if (unit := reader.counted(term))}
+
+    def is_outside(part: Term | Likelihood) -> bool:
+        return not any(id(each) in units for each in (part.statement, *part.around))
+
+    outermost = [each for each in units.values() if not any(id(s) in units for s in each.around)]
+    found = sorted([*filter(is_outside, found), *outermost], key=lambda f: f.statement.span.start)
+    return found, [pair for pair in others if is_outside(pair[0])]
+
+
+def _outcomes(dependence: Dependence, likelihoods: Sequence[Likelihood]) -> Iterator[Outcome]:
+    for name in dict.fromkeys(each.place.variable for each in likelihoods):
+        own = tuple(each for each in likelihoods if each.place.variable == name)
+        source, steps = outcome_transforms.origin(dependence, name)
+        inputs = [node for each in own for node in each.inputs]
+        is_lagged = dependence.reads_values_of(inputs, {name, source})
+        shape = own[0].shape or dependence.shape(name)
+        if not source or dependence.shape(source) != shape:
+            source, steps = "", ()
+        yield Outcome(
+            name,
+            shape,
+            own,
+            source,
+            (*steps, *own[0].steps),
+            is_lagged,
+            dependence.parameters_in(inputs),
+        )
+
+
+def _on_two_scales(outcomes: Sequence[Outcome]) -> Iterator[Opaque]:
+    for outcome in outcomes:
+        first = outcome.likelihoods[0]
+        for each in outcome.likelihoods:
+            if each.steps != first.steps or (each.steps and not outcome.source):
+                reason = f"{outcome.name} is transformed here. Do that once, in transformed data"
+                yield Opaque(statement=each.statement, reason=reason)
+
+
+def _other(
+    dependence: Dependence,
+    term: Term,
+    reason: str,
+    outcomes: Sequence[Outcome],
+    doubts: PriorDoubts,
+) -> Factor:
+    if not any(map(dependence.is_unknown, [term.value, *flow.guards(term.around)])):
+        read = [
+            o.name
+            for o in outcomes
+            if dependence.reads_values_of([term.value], {o.name, o.source})
+            or term.value.names() & {o.name, o.source}
+        ]
+        scaled = [o.name for o in outcomes if o.steps and term.value.names() & dependence.fixed]
+        outcome = next(iter(read or scaled), "")
+        return Constant(
+            statement=term.statement, around=term.around, value=term.value, outcome=outcome
+        )
+    if reason:
+        return Opaque(statement=term.statement, around=term.around, reason=reason)
+    if is_density(term.expression) and not term.is_negative:
+        prior, doubt = _distribution(dependence, term), doubts.about_distribution(term)
+    else:
+        name = _name(dependence, term.expression)
+        prior = Prior(statement=term.statement, around=term.around, name=name, value=term.value)
+        doubt = doubts.about_handwritten(term)
+    if doubt is None:
+        return prior
+    return Opaque(
+        statement=term.statement, around=term.around, reason=doubt.reason, advice=doubt.advice
+    )
+
+
+def _name(dependence: Dependence, subject: Expression) -> str:
+    return (
+        "_".join(sorted(map(as_typed, flow.containers(subject) & dependence.unknown))) or "target"
+    )
+
+
+def _distribution(dependence: Dependence, term: Term) -> Prior:
+    subject = term.expression.parts[0]
+    law = replace(law_of(dependence.graph, term.expression), lower=term.lower, upper=term.upper)
+    name, value, normaliser = _name(dependence, subject), term.value, term.normaliser
+    prior = Prior(statement=term.statement, around=term.around, name=name, value=value)
+    if normaliser:
+        prior = replace(prior, value=binary(value, "+", normaliser.value))
+    # A normaliser with parameters may be counted once for a whole vector, which no draw imitates.
+    is_plain = not term.weight and not (normaliser and dependence.is_unknown(normaliser.value))
+    if normaliser:
+        law = replace(law, lower=None, upper=None)
+    return replace(prior, subject=subject, law=law) if is_plain else prior

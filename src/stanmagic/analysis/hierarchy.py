@@ -1,0 +1,92 @@
+"""Which priors are a level of a hierarchy, and so not a belief that the user wrote down."""
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.factors import Factors, Prior
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.printing import number
+from stanmagic.analysis.symbols import Graph
+from stanmagic.lang import Expression, walk
+
+_PRODUCTS = ("*", ".*", "diag_pre_multiply", "diag_post_multiply")
+_STANDARD = [(number(zero), number(one)) for zero in ("0", "0.0") for one in ("1", "1.0")]
+
+
+def is_group_level(factors: Factors, prior: Prior) -> bool:
+    """`theta ~ normal(mu, tau)`, or the `z ~ std_normal()` that stands for it.
+
+    Its mean or spread has to be estimated, and the noise in `b ~ normal(0, sigma)` does not count.
+    """
+    law, dependence = prior.law, Dependence(factors.graph)
+    if not law or not prior.subject:
+        return False
+    names = flow.containers(prior.subject)
+    own = dependence.parameters_in(law.arguments[law.known.scale or 0 :])
+    own -= noise_parameters(factors)
+    own |= dependence.parameters_in(law.arguments[: law.known.scale or 0])
+    is_many = any(map(dependence.is_array, names))
+    return is_many and bool(own or scales_of(factors.graph, prior))
+
+
+def noise_parameters(factors: Factors) -> frozenset[str]:
+    """Return the parameters that the likelihood's scale is computed from."""
+    laws = [each.law for outcome in factors.outcomes for each in outcome.likelihoods if each.law]
+    scales = [node for law in laws if law.known.scale for node in law.arguments[law.known.scale :]]
+    return Dependence(factors.graph).parameters_in(scales)
+
+
+def is_standardised(graph: Graph, prior: Prior) -> bool:
+    """Return whether it is a standard distribution for many values that a parameter multiplies.
+
+    Such a prior fixes the values' scale, as for a group's `z` or a factor's scores.
+    """
+    dependence = Dependence(graph)
+    return any(dependence.is_unknown(other) for other in _multipliers(graph, prior))
+
+
+def is_local_scale(factors: Factors, prior: Prior) -> bool:
+    """Return whether it gives each of a level's effects a scale of its own, as in a horseshoe."""
+    graph, dependence = factors.graph, Dependence(factors.graph)
+    names = flow.containers(prior.subject or prior.value)
+    shapes = {dependence.shape(name) for name in names} - {()}
+    for level in factors.priors if shapes else ():
+        effects = flow.containers(level.subject or level.value)
+        if level is prior or not level.law or not shapes & set(map(dependence.shape, effects)):
+            continue
+        if names & dependence.parameters_in([*level.law.arguments, *_multipliers(graph, level)]):
+            return True
+    return False
+
+
+def scales_of(graph: Graph, prior: Prior) -> list[Expression]:
+    """The estimated spreads that standardised effects are multiplied by."""
+    dependence = Dependence(graph)
+    return [other for other in _multipliers(graph, prior) if _is_spread(dependence, other)]
+
+
+def _multipliers(graph: Graph, prior: Prior) -> list[Expression]:
+    """Return all that multiplies an array which has a standard distribution."""
+    law, names = prior.law, flow.containers(prior.subject) if prior.subject else set()
+    if law is None or law.is_own or len(names) != 1:
+        return []
+    has_scale = law.known.centre is not None and law.arguments[law.known.centre :] in _STANDARD
+    dependence, (name,) = Dependence(graph), names
+    if not (law.family == "std_normal" or has_scale) or not dependence.is_array(name):
+        return []
+    statements = walk(graph.statements("transformed parameters", "model"))
+    nodes = (node for each in statements for root in each.expressions for node in root.walk())
+    products = [node.parts for node in nodes if node.value in _PRODUCTS and len(node.parts) == 2]
+    return [
+        other
+        for parts in products
+        for own, other in (parts, parts[::-1])
+        if flow.containers(own) == names and name not in other.names()
+    ]
+
+
+def _is_spread(dependence: Dependence, node: Expression) -> bool:
+    """Made of a positive parameter or the exp of one, and of no predictor."""
+    if any(map(dependence.is_array, flow.containers(node) & dependence.fixed)):
+        return False
+    types = [dependence.graph.symbols[name].type for name in dependence.parameters_in([node])]
+    is_exp = node.kind == "call" and node.value == "exp"
+    return any(each and (is_exp or each.lower or "cholesky" in each.base) for each in types)

@@ -1,0 +1,154 @@
+"""Which elements of a variable an expression picks out, such as `segment(y, start, count)`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from stanmagic.analysis.expression_types import INT, Type, looped_containers, type_of
+from stanmagic.analysis.printing import atom, binary, call, named, number, written
+from stanmagic.analysis.symbols import Graph, as_typed
+from stanmagic.lang import Expression
+
+_ONE, _OMITTED = number("1"), Expression("omitted")
+_ALL = Expression("range", "", (_OMITTED, _OMITTED))
+_FLATTENING = ("to_vector", "to_row_vector", "to_array_1d")
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """The selection is an array of `sizes`, which is empty for a single element."""
+
+    variable: str
+    sizes: tuple[Expression, ...]
+    # From an index on each of the selection's axes, to one on each of the variable's.
+    indexes: Callable[[Sequence[Expression]], list[Expression]]
+
+    def at(self, *counters: str) -> list[str]:
+        return [written(index) for index in self.indexes([named(each) for each in counters])]
+
+    def element(self, *counters: str) -> str:
+        indexes = self.at(*counters)
+        return f"{self.variable}[{', '.join(indexes)}]" if indexes else self.variable
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Equal for two ways of writing the same selection."""
+        counters = [f"${axis}" for axis in range(len(self.sizes))]
+        return self.element(*counters), *map(written, self.sizes)
+
+
+def place_of(graph: Graph, node: Expression) -> Place | None:
+    """None unless the expression only picks and rearranges the values of a top-level variable."""
+    if node.kind == "name":
+        return _variable(graph, node.value)
+    if node.kind not in ("index", "postfix", "call") or not node.parts:
+        return None
+    if node.kind == "call" and graph.functions(node.value):
+        return None
+    inner = place_of(graph, node.parts[0])
+    if inner is None or not inner.sizes:
+        return None
+    if node.kind == "index":
+        return _indexed(graph, inner, node.parts[1:])
+    if node.kind == "postfix" or node.value == "transpose":
+        return Place(inner.variable, inner.sizes[::-1], lambda at: inner.indexes(at[::-1]))
+    if node.value in _FLATTENING:
+        return _flattened(inner, type_of(graph, node.parts[0]))
+    indexes = _as_indexes(node.value, node.parts[1:], inner.sizes[0])
+    return _indexed(graph, inner, indexes) if indexes else None
+
+
+def loop_counter(graph: Graph, variable: str) -> str:
+    """What counts the rounds of `for (v in y)`, once that is written with a range."""
+    return graph.unused_name(f"{as_typed(variable)}_index")
+
+
+def _variable(graph: Graph, name: str) -> Place | None:
+    symbol = graph.symbols.get(name)
+    if symbol is None:
+        return None
+    if symbol.type and not symbol.is_local:
+        is_plain = symbol.type.scalar in ("int", "real")
+        return Place(name, symbol.type.shape, list) if is_plain else None
+    if (container := looped_containers(graph).get(name)) is not None:
+        whole, counter = place_of(graph, container), named(loop_counter(graph, name))
+        if whole is None or len(whole.sizes) != 1:
+            return None
+        return Place(whole.variable, (), lambda _: whole.indexes([counter]))
+    made = graph.assignments_to(name)
+    is_copy = len(made) == 1 and made[0].is_whole and name not in made[0].value.names()
+    return place_of(graph, made[0].value) if is_copy else None
+
+
+def _as_indexes(function: str, rest: Sequence[Expression], size: Expression) -> list[Expression]:
+    def span(low: Expression, high: Expression) -> list[Expression]:
+        return [Expression("range", "", (low, high))]
+
+    match function, rest:
+        case "segment", [start, count]:
+            return span(start, binary(binary(start, "+", count), "-", _ONE))
+        case "head", [count]:
+            return span(_OMITTED, count)
+        case "tail", [count]:
+            return span(binary(binary(size, "-", count), "+", _ONE), _OMITTED)
+        case "row", [index]:
+            return [index]
+        case "col", [index]:
+            return [_ALL, index]
+    return []
+
+
+def _indexed(graph: Graph, inner: Place, indexes: Sequence[Expression]) -> Place | None:
+    padded = [*indexes, *[_ALL] * (len(inner.sizes) - len(indexes))]
+    types = [type_of(graph, index) for index in padded]
+    if len(padded) > len(inner.sizes) or not set(types) <= {INT, Type("int", 1)}:
+        return None
+    is_open = [each != INT for each in types]
+    axes = zip(padded, inner.sizes, is_open, strict=True)
+    sizes = tuple(_count(graph, index, size) for index, size, is_kept in axes if is_kept)
+
+    def through(counters: Sequence[Expression]) -> list[Expression]:
+        left = iter(counters)
+        pairs = zip(padded, is_open, strict=True)
+        return inner.indexes([_nth(each, next(left)) if kept else each for each, kept in pairs])
+
+    return Place(inner.variable, sizes, through)
+
+
+def _starts_at_one(index: Expression) -> bool:
+    return index.parts[0] in (_OMITTED, _ONE)
+
+
+def _count(graph: Graph, index: Expression, size: Expression) -> Expression:
+    if index.kind != "range":
+        symbol = graph.symbols.get(index.value) if index.kind == "name" else None
+        is_data = symbol and symbol.block == "data"
+        return symbol.type.shape[0] if is_data and symbol and symbol.type else call("size", index)
+    low, high = index.parts
+    high = size if high.kind == "omitted" else high
+    return high if _starts_at_one(index) else binary(binary(high, "-", low), "+", _ONE)
+
+
+def _nth(index: Expression, counter: Expression) -> Expression:
+    if index.kind != "range":
+        return Expression("index", "", (index, counter))
+    return (
+        counter
+        if _starts_at_one(index)
+        else binary(binary(index.parts[0], "+", counter), "-", _ONE)
+    )
+
+
+def _flattened(inner: Place, held: Type | None) -> Place | None:
+    if len(inner.sizes) == 1:
+        return inner
+    if len(inner.sizes) > 2 or held is None:
+        return None
+    is_by_column = held.base == "matrix"  # An array goes row by row.
+    fastest = atom(inner.sizes[not is_by_column])
+
+    def through(counters: Sequence[Expression]) -> list[Expression]:
+        before = f"({written(counters[0])} - 1)"
+        pair = [named(f"({before} % {fastest} + 1)"), named(f"({before} %/% {fastest} + 1)")]
+        return inner.indexes(pair if is_by_column else pair[::-1])
+
+    return replace(inner, sizes=(binary(inner.sizes[0], "*", inner.sizes[1]),), indexes=through)

@@ -1,0 +1,125 @@
+"""Which parameters have a prior, and what the priors rest on."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.factors import Prior, factors_of
+from stanmagic.analysis.factors.terms import is_density, law_of, signed_terms
+from stanmagic.analysis.positive import is_positive
+from stanmagic.analysis.symbols import Graph
+from stanmagic.lang import Expression, StanType, walk
+
+_BOUNDED_TYPES = (
+    "simplex",
+    "unit_vector",
+    "corr_matrix",
+    "cholesky_factor_corr",
+    "row_stochastic_matrix",
+    "column_stochastic_matrix",
+)
+
+
+def without_prior(graph: Graph) -> list[str]:
+    """The unbounded parameters that surely have no prior."""
+    factors = factors_of(graph)
+    roots = [each.subject or each.value for each in factors.priors]
+    roots += [node for each in factors.opaque for node in each.statement.expressions[:1]]
+    given: set[str] = set()
+    while roots:
+        node = roots.pop()
+        if node.kind == "name" and node.value not in given:
+            given.add(node.value)
+            roots += [step.value for step in graph.assignments_to(node.value)]
+        roots += node.parts[:1] if is_density(node) or node.kind == "index" else node.parts
+    declared = graph.program.declared("parameters")
+    return [each.name for each in declared if each.name not in given and not is_bounded(each.type)]
+
+
+@lru_cache(maxsize=32)
+def with_sums_unfolded(graph: Graph) -> list[Prior]:
+    """Return the priors, with brms's `target += lprior` as the distributions added to lprior."""
+    return [each for prior in factors_of(graph).priors for each in _summed(graph, prior) or [prior]]
+
+
+def _summed(graph: Graph, prior: Prior) -> list[Prior]:
+    is_variable = prior.value.kind == "name" and not prior.around
+    steps = graph.assignments_to(prior.value.value) if is_variable else []
+    if any(step.statement.kind != "declare" and step.statement.value != "+=" for step in steps):
+        return []
+    return [
+        Prior(
+            statement=step.statement,
+            around=step.around,
+            name=prior.name,
+            value=term,
+            subject=term.parts[0],
+            law=law_of(graph, term),
+        )
+        for step in steps
+        for is_negative, term in signed_terms(step.value)
+        if is_density(term) and not is_negative
+    ]
+
+
+def shaped_by(graph: Graph, priors: Iterable[Prior]) -> set[str]:
+    """The variables that these priors are about, and all that those are computed from."""
+    names = {name for each in priors for name in flow.containers(each.subject or each.value)}
+    return flow.upstream(names, graph.steps("transformed parameters", "model"))
+
+
+def tied_by_bounds(graph: Graph) -> set[str]:
+    """The parameters whose prior is changed by another's bounds, or by a `reject`.
+
+    Stan does not make good the probability that a bound cuts off.
+    """
+    parameters, steps = graph.declared("parameters"), graph.steps("transformed parameters", "model")
+    statements = walk(graph.statements("transformed parameters", "model"))
+    if any(each.kind == "call" and each.expressions[0].value == "reject" for each in statements):
+        return parameters
+    declared = [
+        *graph.program.declared("parameters"),
+        *graph.program.declared("transformed parameters"),
+    ]
+    bounds = {e.name: [b for b in (e.type.lower, e.type.upper) if b] for e in declared}
+    tied = {name for nodes in bounds.values() for node in nodes for name in node.names()}
+    tied |= {name for name, nodes in bounds.items() if any(e.names() & parameters for e in nodes)}
+    # A scale's lower bound of 0 is there to catch a mistake, and cuts off nothing.
+    tied |= {
+        each.name
+        for each in graph.program.declared("transformed parameters")
+        if bounds[each.name]
+        and not (each.type.upper is None and _is_made_positive(graph, each.name))
+    }
+    for prior in factors_of(graph).priors:
+        law, names = prior.law, flow.containers(prior.subject or prior.value)
+        cuts = [node for name in names for node in bounds.get(name, ())]
+        centre = None if not law or law.known.centre is None else law.arguments[law.known.centre]
+        if law and centre and cuts not in ([], [centre]):  # A half is a half at any scale.
+            tied |= {name for node in law.arguments for name in node.names()}
+    return flow.upstream(tied, steps) & parameters
+
+
+def _is_made_positive(graph: Graph, name: str) -> bool:
+    return all(is_positive(graph, step.value) for step in graph.assignments_to(name))
+
+
+def is_bounded(declared: StanType) -> bool:
+    """Whether a flat density over it is a distribution."""
+    return bool(declared.lower and declared.upper) or declared.base in _BOUNDED_TYPES
+
+
+def read_by(prior: Prior) -> list[Expression]:
+    return [prior.value, *(prior.law.expressions if prior.law else ()), *flow.guards(prior.around)]
+
+
+def using_values_of(graph: Graph, data: Iterable[str]) -> Expression | None:
+    """Something in a prior or in a parameter's bounds that depends on the values of these data."""
+    steps = graph.steps("transformed data", "transformed parameters", "model")
+    affected = flow.downstream(data, steps, by_value=True)
+    roots = [node for prior in factors_of(graph).priors for node in read_by(prior)]
+    roots += [
+        node for each in graph.program.declared("parameters") for node in each.type.expressions()
+    ]
+    used = (node for root in roots if flow.value_names(root) & affected for node in root.walk())
+    return next((node for node in used if node.kind == "name" and node.value in affected), None)

@@ -1,0 +1,109 @@
+"""Finds the outcomes whose distributions read outcomes: a series its own past, or y a mediator."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.factors import Factors, Outcome
+from stanmagic.analysis.factors.dependence import SUMMARIES, Dependence
+from stanmagic.analysis.places import place_of
+from stanmagic.analysis.rows import counts_on_order
+from stanmagic.analysis.symbols import Graph
+from stanmagic.lang import Expression
+
+
+@lru_cache(maxsize=32)
+def series_of(factors: Factors) -> tuple[Outcome, ...]:
+    """Return the outcomes that depend on their own earlier values, directly or through another."""
+    if factors.opaque:
+        return ()
+    reads = {each: outcomes_read_by(factors, each) for each in factors.outcomes}
+    dependence, series = Dependence(factors.graph), []
+    for outcome in factors.outcomes:
+        reached = set(reads[outcome])
+        while more := set().union(*(reads[each] for each in reached)) - reached:
+            reached |= more
+        sizes = dependence.inputs(dependence.size_names(outcome.name)) & dependence.data
+        # With no order, it reads its own row, as `trials = successes + failures` does.
+        if outcome in reached and any(counts_on_order(factors.graph, size) for size in sizes):
+            series.append(outcome)
+    return tuple(each for each in series if not _picks_its_own_rows(factors.graph, each))
+
+
+def _picks_its_own_rows(graph: Graph, outcome: Outcome) -> bool:
+    """Return whether its values choose the rows, as when it is sorted, or split at a limit."""
+    subjects = [each.outcome for each in graph.densities]
+    roots = [each for each in subjects if outcome.name in flow.containers(each)]
+    roots += [step.value for step in graph.assignments_to(outcome.name)]
+    indexes = set().union(*(root.names() - flow.containers(root) for root in roots))
+    steps = graph.steps("transformed data")
+    return bool(indexes & affected_by(made_from(graph, outcome), steps))
+
+
+def outcomes_read_by(factors: Factors, outcome: Outcome) -> list[Outcome]:
+    """Return the outcomes whose single values its distribution depends on. It may be one itself."""
+    read = values_read_by(factors.graph, outcome)
+    return [
+        each
+        for each in factors.outcomes
+        if read & with_row_wise_results(factors.graph, made_from(factors.graph, each))
+    ]
+
+
+def made_from(graph: Graph, outcome: Outcome) -> set[str]:
+    """Return the outcome's name, and the arrays whose values transformed data makes it from."""
+    feeding = flow.upstream([outcome.name], graph.steps("transformed data"))
+    return {outcome.name, *filter(Dependence(graph).is_array, feeding)}
+
+
+def values_read_by(graph: Graph, outcome: Outcome) -> set[str]:
+    """Return the variables that its distribution is computed from, back to the transformed data."""
+    roots = [node for each in outcome.likelihoods for node in each.inputs]
+    for each in outcome.likelihoods:
+        for node in (node for guard in flow.guards(each.around) for node in guard.walk()):
+            place = place_of(graph, node) if node.kind == "index" else None
+            # A condition on the value itself only censors it.
+            roots += [node] if place and place.key != each.place.key else []
+    steps = graph.steps("transformed parameters", "model")
+    read = single_values(roots)
+    while more := set().union(*(_reads(s) for s in steps if s.target in read)) - read:
+        read |= more
+    return read
+
+
+def with_row_wise_results(graph: Graph, names: Collection[str]) -> set[str]:
+    """Return `names`, and what transformed data computes from their values row by row.
+
+    A summary, such as a mean for each group, is not included: it stays as it was observed.
+    """
+    dependence, found = Dependence(graph), set(names)
+    sizes = dependence.inputs(set().union(*map(dependence.size_names, names)))
+    for statement in graph.statements("transformed data") * 2:  # A later one may feed a loop.
+        made = affected_by(found, flow.assignments([statement])) - found
+        if any(dependence.inputs(dependence.size_names(each)) & sizes for each in made):
+            found |= made
+    return found
+
+
+def affected_by(names: Collection[str], steps: Sequence[flow.Assignment]) -> set[str]:
+    """Return `names`, and the variables that read their single values."""
+    found = set(names)
+    while more := {step.target for step in steps if _reads(step) & found} - found:
+        found |= more
+    return found
+
+
+def single_values(roots: Iterable[Expression]) -> set[str]:
+    """Return the variables that the expressions read, but not by a summary such as `mean(y)`."""
+    names, pending = set(), list(roots)
+    while pending:
+        node = pending.pop()
+        if node.kind == "name":
+            names.add(node.value)
+        is_summary = node.kind == "call" and node.value in SUMMARIES and node.parts
+        pending += node.parts[1:] if is_summary and node.parts[0].kind == "name" else node.parts
+    return names
+
+
+def _reads(step: flow.Assignment) -> set[str]:
+    return single_values([*step.statement.expressions, *flow.guards(step.around)])

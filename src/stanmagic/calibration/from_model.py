@@ -1,0 +1,160 @@
+"""A generator made from the model itself: its prior, and then its likelihood."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import Factors, Outcome, factors_of
+from stanmagic.calibration.generating import Execute, as_values
+from stanmagic.calibration.study import Values
+from stanmagic.checked_model import CheckedModel
+from stanmagic.derived import stand_ins
+from stanmagic.derived.angles import in_range_of_data, is_angle
+from stanmagic.derived.replay_runs import Replayer, parameter_columns, refusal
+from stanmagic.derived.survey import Coverage, require_understood, surveyed
+from stanmagic.engine.draws import Arrays
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import StanError
+from stanmagic.transforms.replay_outputs import Quantity
+
+MEANING = (
+    "The data were simulated from the model itself. So this tests the sampler on this model, and "
+    "not whether the program is the one that you meant: for that, write a generator."
+)
+_BY_NUTS = (
+    "The prior cannot be drawn from directly, so each true value is from a run of NUTS on it."
+)
+_WRITE_ONE = "Write a generator, and give it after the model."
+_TRIAL_DRAWS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class FromModel:
+    model: CheckedModel
+    prior: CheckedModel
+    is_forward: bool
+    values: Values  # With stand-ins for the outcomes.
+    coverage: Mapping[str, Coverage]  # By outcome, each after those that it depends on.
+    first: int  # See Replayer.
+
+    @property
+    def yielded(self) -> list[str]:
+        program = self.model.program
+        outcomes = stand_ins.measured(factors_of(graph_of(program)))
+        drawn = [
+            d.name
+            for d in program.declarations
+            if d.block in ("parameters", "transformed parameters")
+        ]
+        stale = stand_ins.depending_on(program, outcomes)
+        return [*(name for name in drawn if name not in stale), *outcomes]
+
+    @property
+    def remarks(self) -> list[str]:
+        return [MEANING, *[_BY_NUTS] * (not self.is_forward)]
+
+    def draw(self, seed: int, execute: Execute) -> Values:
+        arrays = self._parameters(seed, execute)
+        values = dict(self.values)
+        columns = parameter_columns(self.model.program, arrays, values)
+        outcomes = {each.name: each for each in factors_of(graph_of(self.model.program)).outcomes}
+        for at, (name, coverage) in enumerate(self.coverage.items(), 1):
+            outcome, replayer = (
+                outcomes[name],
+                Replayer(self.model, values, Settings(seed), columns, self.first),
+            )
+            own_seed = int(np.random.default_rng([seed, at]).integers(2**31))
+            replayed = replayer.run(Quantity.REPLICATE, own_seed)
+            if replayed.complaint:
+                raise StanError(f"{name} could not be simulated: {replayed.complaint}")
+            scale, drawn = coverage.scale(outcome), replayed.outcomes[name][0, 0]
+            if is_angle(replayer.factors.graph, outcome):
+                drawn = in_range_of_data(
+                    replayer.factors.graph, outcome, drawn, np.empty(0), values
+                )
+            drawn = scale.back(drawn) if scale else drawn
+            drawn = np.where(
+                np.isnan(drawn), values[outcome.source], drawn
+            )  # NaN has no distribution.
+            values[outcome.source] = drawn.astype(np.int64 if outcome.is_discrete else float)[()]
+        truth = as_values(self.model, arrays, values, ("parameters", "transformed parameters"))
+        return {name: (values | truth)[name] for name in self.yielded}
+
+    def _parameters(self, seed: int, execute: Execute) -> Arrays:
+        method, warmup, length = ("simulate", 0, 1) if self.is_forward else ("nuts", 1000, 200)
+        settings = Settings(
+            seed, method, chains=1, iter_warmup=warmup, iter_sampling=length, adapt_delta=0.95
+        )
+        arrays, complaints = execute(self.prior, self.values, settings)
+        if self.is_forward and complaints:
+            raise StanError(f"The prior could not be drawn from: {complaints[0]}")
+        if arrays.get("divergent__", np.zeros(0)).any():
+            raise StanError(
+                f"NUTS diverged on the prior, so its draws are no true values. {_WRITE_ONE}"
+            )
+        return {name: array[:, -1:] for name, array in arrays.items()}
+
+
+def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
+    """`given` may lack the outcomes. Raises unless the model can be shown to simulate them."""
+    from stanmagic.fitting.prior_sampling import prior_draws, require_proper_prior
+
+    program, factors = model.program, factors_of(graph_of(model.program))
+    require_understood(factors)
+    sources = stand_ins.measured(factors)
+    require_proper_prior(program, sources)
+    order = _in_order(factors, sources)
+    model.start_build()  # It runs beside the prior's.
+    values = stand_ins.completed(program, given)
+    settings = Settings(seed, chains=1, iter_warmup=500, iter_sampling=_TRIAL_DRAWS)
+    sampler, arrays, _ = prior_draws(model, values, settings)
+    replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
+    survey, _ = surveyed(replayer, is_prior=True)
+    if survey.sum_failure:
+        raise StanError(survey.sum_failure)
+    for outcome in order:
+        coverage, replay = survey.outcomes[outcome.name], model.replay
+        problems = {
+            "it is censored": outcome.is_censored and (coverage.censoring.any() or len(order) > 1),
+            "its rows have weights": coverage.weights is not None,
+            f"the way back to {outcome.source} is not known": coverage.operands is None,
+            "its distribution has no _rng": replay
+            and (outcome.name, Quantity.REPLICATE) in replay.lacking,
+        }
+        for problem in (words for words, applies in problems.items() if applies):
+            raise _cannot_simulate(factors, outcome, problem)
+    coverages = {each.name: survey.outcomes[each.name] for each in order}
+    return FromModel(model, sampler.model, sampler.is_forward, values, coverages, survey.first)
+
+
+def _in_order(factors: Factors, sources: list[str]) -> list[Outcome]:
+    needs = {}
+    for outcome in factors.outcomes:
+        if not outcome.source:
+            problem = (
+                "it is censored" if outcome.is_censored else "it is computed in transformed data"
+            )
+            raise _cannot_simulate(factors, outcome, problem)
+        needed = stand_ins.data_needed(factors, outcome, sources)
+        needs[outcome.source] = needed + stand_ins.scale_needs(factors, outcome, sources)
+        if outcome.source in needs[outcome.source]:
+            raise _cannot_simulate(
+                factors, outcome, f"the model uses the values of {outcome.source} too"
+            )
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError:
+        raise _cannot_simulate(
+            factors, factors.outcomes[0], "the outcomes depend on each other"
+        ) from None
+    return sorted(factors.outcomes, key=lambda outcome: order.index(outcome.source))
+
+
+def _cannot_simulate(factors: Factors, outcome: Outcome, problem: str) -> StanError:
+    reason = f"{outcome.name} cannot be simulated from the model block, as {problem}"
+    return refusal(
+        factors.graph.program, reason, outcome.likelihoods[0].statement.location, _WRITE_ONE
+    )

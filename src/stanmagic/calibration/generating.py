@@ -1,0 +1,80 @@
+"""One draw from a generator, be it a Python function or a Stan program."""
+
+import random
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from stanmagic.calibration.study import Stream, Values, saved
+from stanmagic.calibration.trial_results import raised
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data.stan_arithmetic import evaluate
+from stanmagic.data.variables import assemble, flatten
+from stanmagic.engine.console import Complaint
+from stanmagic.engine.draws import Arrays
+from stanmagic.engine.settings import SIMULATE, Settings
+from stanmagic.errors import SamplingError, StanError
+
+Execute = Callable[[CheckedModel, Values, Settings], tuple[Arrays, tuple[Complaint, ...]]]
+_UNASSIGNED_INT = -(2**31)
+_one_at_a_time = threading.Lock()  # A Dask worker runs trials in threads.
+
+
+def from_function(function: Callable[[np.random.Generator], Any], seed: int, trial: int) -> Values:
+    with _shared_state_seeded(Stream.SHARED_STATE.seed(seed, trial)):
+        try:
+            values = function(Stream.GENERATOR.rng(seed, trial))
+        except Exception as error:
+            raise raised(error, "The generator") from None
+    if not isinstance(values, Mapping):
+        raise StanError(
+            f"The generator returned a {type(values).__name__}. It must return a dict of true "
+            'values and data, under the names that the model declares: {"mu": mu, "y": y}.'
+        )
+    return dict(values)
+
+
+@contextmanager
+def _shared_state_seeded(seed: int) -> Iterator[None]:
+    """So that np.random.normal() and SciPy's .rvs() repeat too, with no trace in the caller."""
+    with _one_at_a_time:
+        numpy_state, python_state = np.random.get_state(), random.getstate()
+        np.random.seed(seed)
+        random.seed(seed + 2**31)  # The two have one algorithm, so they must not share a seed.
+        try:
+            yield
+        finally:
+            np.random.set_state(numpy_state)
+            random.setstate(python_state)
+
+
+def from_program(generator: CheckedModel, data: Values, seed: int, execute: Execute) -> Values:
+    settings = Settings(seed, SIMULATE, chains=1, iter_warmup=0, iter_sampling=1)
+    try:
+        arrays, complaints = execute(generator, data, settings)
+    except SamplingError as error:
+        raise StanError(f"The generator failed. {error}") from None
+    if complaints:
+        raise StanError(f"The generator failed: {complaints[0]}")
+    return as_values(generator, arrays, data)
+
+
+def as_values(
+    model: CheckedModel, arrays: Arrays, data: Values, blocks: Collection[str] | None = None
+) -> Values:
+    """The first draw of each variable that the model saves, or of those in `blocks`."""
+    values = {}
+    for found in (each for each in saved(model) if blocks is None or each.block in blocks):
+        leaves = {}
+        for leaf in flatten(found.name, found.type, found.text):
+            if leaf.name not in arrays:  # Stan writes no column for a variable with no elements.
+                leaves[leaf.name] = np.empty([evaluate(n, data) or 0 for n in leaf.type.shape])
+                continue
+            drawn = arrays[leaf.name][0, 0]
+            unassigned = (drawn == _UNASSIGNED_INT) & (leaf.type.scalar == "int")
+            leaves[leaf.name] = np.where(unassigned, np.nan, drawn)
+        values[found.name] = assemble(found.name, found.type, leaves)
+    return values

@@ -1,0 +1,234 @@
+"""The result of a calibration: its table, its test of each quantity, and its verdict."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from stanmagic.calibration import checkpoint
+from stanmagic.calibration.trial_results import FIGURES, Failure, Outcome, Ranked
+from stanmagic.diagnostics.verdicts import BITS, Status, few
+from stanmagic.errors import StanError
+from stanmagic.stats import uniformity
+
+_OF_THE_FIT = ("n_divergences", "n_max_treedepth", "n_bad_ebfmi", "warning_code", "seconds")
+COLUMNS = (
+    *("trial", "parameter", "ground_truth", "rank_statistic", "L", "mean", "sd", "z_score"),
+    *("shrinkage", "r_hat", "ess_bulk", "ess_tail", *_OF_THE_FIT),
+)
+_FEW_TRIALS = 100
+_FEWEST_EFFECTIVE = 0.5  # A typical fit's ESS, as a share of the draws that it is ranked among.
+_SLOW = "mixes too slowly"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CalibrationRecord:
+    outcomes: tuple[Outcome, ...]  # By trial number, which counts from 0.
+    n_sims: int  # How many were asked for.
+    seed: int
+    notes: tuple[str, ...] = ()
+    is_plan_known: bool = True  # An old checkpoint does not say how many were asked for.
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """What a checkpoint holds, even while a run is adding to it. It needs no CmdStan."""
+        stored = checkpoint.read(Path(path).expanduser())
+        outcomes = tuple(stored.outcomes[trial] for trial in sorted(stored.outcomes))
+        n_sims = max(max(stored.outcomes, default=0) + 1, stored.planned or 0)
+        notes = tuple(stored.header["notes"])
+        return cls(outcomes, n_sims, stored.seed, notes, is_plan_known=stored.planned is not None)
+
+    @property
+    def _ranked(self) -> list[Ranked]:
+        return [each for each in self.outcomes if isinstance(each, Ranked)]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [each for each in self.outcomes if isinstance(each, Failure)]
+
+    @property
+    def n_attempted(self) -> int:
+        return len(self.outcomes)
+
+    @property
+    def n_ranked(self) -> int:
+        return len(self._ranked)
+
+    @property
+    def L(self) -> int:
+        """The highest possible rank."""
+        return next((each.L for each in self._ranked), 0)
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        ranked = self._ranked
+        figures = np.concatenate([np.empty((0, len(FIGURES))), *(each.figures for each in ranked)])
+        rows = pd.DataFrame(figures, columns=list(FIGURES)).astype({"rank_statistic": np.int64})
+        rows["parameter"] = [name for each in ranked for name in each.names]
+        lengths = np.array([len(each.names) for each in ranked], dtype=int)
+        for name in ("trial", "L", *_OF_THE_FIT):
+            rows[name] = np.repeat([getattr(each, name) for each in ranked], lengths)
+        prior_sd = rows.groupby("parameter")["ground_truth"].transform("std")
+        rows["z_score"] = (rows["mean"] - rows["ground_truth"]) / rows["sd"]
+        rows["shrinkage"] = 1 - (rows["sd"] / prior_sd.where(prior_sd > 0)) ** 2
+        return rows[list(COLUMNS)]
+
+    @cached_property
+    def constants(self) -> list[str]:
+        """Quantities that equal their truth in every draw of every trial, and so test nothing."""
+        rows = self._rows
+        pinned = (rows["sd"] == 0) & (rows["mean"] == rows["ground_truth"])
+        always = pinned.groupby(rows["parameter"], sort=False).all()
+        return list(always.index[always.to_numpy(bool)])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each trial and quantity. It is a copy, free to change."""
+        return self._rows[~self._rows["parameter"].isin(self.constants)].reset_index(drop=True)
+
+    @cached_property
+    def ranks(self) -> dict[str, uniformity.Integers]:
+        """Each quantity's ranks, in the order of the trials."""
+        groups = self.table.groupby("parameter", sort=False)["rank_statistic"]
+        return {str(name): found.to_numpy() for name, found in groups}
+
+    @property
+    def alpha(self) -> float:
+        """Each quantity's share of the false alarms. This holds however they are correlated."""
+        return uniformity.FALSE_ALARMS / max(1, len(self.ranks))
+
+    @cached_property
+    def _tests(self) -> pd.DataFrame:
+        rows, top, alpha = [], self.L, self.alpha
+        for name, ranks in self.ranks.items():
+            found = uniformity.log_gamma(ranks, top)
+            limit = uniformity.log_threshold(len(ranks), top, alpha)
+            problem = uniformity.direction(ranks, top) if found < limit else ""
+            # Ranks among draws that are not independent pile up at both ends in any program.
+            if problem == "too narrow" and self._median_ess[name] < _FEWEST_EFFECTIVE * top:
+                problem = _SLOW
+            rows.append((len(ranks), found, limit, problem))
+        columns = ["n", "log_gamma", "threshold", "problem"]
+        return pd.DataFrame(rows, pd.Index(list(self.ranks), name="parameter"), columns)
+
+    @cached_property
+    def _median_ess(self) -> pd.Series[float]:
+        return self._rows.groupby("parameter")["ess_bulk"].median()
+
+    @property
+    def _too_slow(self) -> list[str]:
+        """The quantities whose chains mix too slowly for their failed test to mean anything."""
+        return [str(name) for name, problem in self._tests["problem"].items() if problem == _SLOW]
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each quantity. It fails when `log_gamma` is under `threshold`."""
+        return self._tests.join(self._medians.add_prefix("median_"))
+
+    @cached_property
+    def _medians(self) -> pd.DataFrame:
+        return self._rows.groupby("parameter")[["z_score", "shrinkage"]].median()
+
+    @property
+    def directions(self) -> dict[str, list[str]]:
+        """The quantities that fail, worst first, by what is wrong with their posterior."""
+        found: dict[str, list[str]] = {}
+        for name, problem in self._tests.sort_values("log_gamma")["problem"].items():
+            if problem not in ("", _SLOW):
+                found.setdefault(problem, []).append(str(name))
+        return found
+
+    @property
+    def miscalibrated(self) -> list[str]:
+        problems = self._tests["problem"].items()
+        return [str(name) for name, problem in problems if problem not in ("", _SLOW)]
+
+    @property
+    def fits(self) -> pd.DataFrame:
+        """A row for each ranked trial: its diagnostics, and its lowest bulk ESS a second."""
+        groups = self.table.groupby("trial")
+        fits = self._rows.groupby("trial")[list(_OF_THE_FIT)].first()
+        fits["ess_bulk"] = groups["ess_bulk"].min()
+        return fits.assign(ess_per_second=fits["ess_bulk"] / fits["seconds"])
+
+    @property
+    def warnings(self) -> dict[str, int]:
+        """How many fits had each warning."""
+        codes = [each.warning_code for each in self._ranked]
+        return {name: sum(bool(code & bit) for code in codes) for name, bit in BITS.items()}
+
+    @property
+    def status(self) -> Status:
+        if self.miscalibrated:
+            return "fail"
+        is_finished = self.is_plan_known and self.n_ranked == self.n_sims
+        return "pass" if self.ranks and is_finished and not self._too_slow else "warn"
+
+    @property
+    def ok(self) -> bool:
+        """Whether every trial was ranked, and no quantity fails."""
+        return self.status == "pass"
+
+    @property
+    def verdict(self) -> str:
+        if self.miscalibrated:
+            ways = (f"{way} for {few(names)}" for way, names in self.directions.items())
+            return f"Miscalibrated. The posterior is {'; '.join(ways)}."
+        if slow := self._too_slow:
+            factor = math.ceil(2 * self.L / self._median_ess[slow].min())
+            return (
+                f"No verdict: the chains mix too slowly to rank {few(slow)}, whose posterior looks "
+                f"too narrow. Multiply both --iter-sampling and --thin-ranks by {factor}."
+            )
+        if not self.ranks:
+            return "No verdict: nothing that varies was ranked."
+        if failed := len(self.failures):
+            return (
+                f"No clean verdict: {failed:,} trial{'s' * (failed > 1)} did not finish. The rest "
+                "show no miscalibration, but a fault may lie just where the fits fail."
+            )
+        if not self.is_plan_known:
+            return (
+                "No clean verdict: this old checkpoint does not say whether its run finished. Its "
+                "trials show no miscalibration. Run its line again to settle it."
+            )
+        if not self.ok:
+            return "No clean verdict: the run is unfinished. Its trials show no miscalibration yet."
+        weak = " With so few trials, only a gross error would show." * (self.n_sims < _FEW_TRIALS)
+        return f"No sign of miscalibration.{weak}"
+
+    @property
+    def tally(self) -> str:
+        planned = f" ({self.n_sims:,} planned)" if self.n_attempted < self.n_sims else ""
+        return f"{self.n_ranked:,} ranked of {self.n_attempted:,} attempted{planned}"
+
+    def __repr__(self) -> str:
+        return f"{self.verdict} {self.tally}."
+
+
+def compare_calibrations(runs: Mapping[str, CalibrationRecord]) -> pd.DataFrame:
+    """A row for each run: its efficiency, and the share of its fits with each warning."""
+    if not isinstance(runs, Mapping) or not all(
+        isinstance(r, CalibrationRecord) for r in runs.values()
+    ):
+        raise StanError('Name each result of sbc: compare_calibrations({"a": one, "b": other}).')
+    rows = {}
+    for name, run in runs.items():
+        fits, ranked = run.fits, run.n_ranked or np.nan
+        rows[name] = {
+            "ranked": run.n_ranked,
+            "failed": len(run.failures),
+            "miscalibrated": len(run.miscalibrated),
+            "seconds": fits["seconds"].mean(),
+            "ess_per_second": fits["ess_per_second"].mean(),
+            **{warning: count / ranked for warning, count in run.warnings.items()},
+            "any_warning": (fits["warning_code"] > 0).sum() / ranked,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")

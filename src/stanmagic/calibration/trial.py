@@ -1,0 +1,185 @@
+"""One trial: simulate, fit, and reduce the draws to ranks and diagnostics."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from stanmagic.calibration import generating, ranked_quantities
+from stanmagic.calibration.from_model import FromModel
+from stanmagic.calibration.study import Stream, Study, Values
+from stanmagic.calibration.trial_results import Failure, Outcome, Ranked
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import bind
+from stanmagic.diagnostics import thresholds
+from stanmagic.diagnostics.verdicts import BITS, few
+from stanmagic.engine import run
+from stanmagic.engine.console import Complaint
+from stanmagic.engine.draws import Arrays
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import DataError, StanError
+from stanmagic.runtime.processes import Cancelled
+from stanmagic.stats import convergence, ranks
+from stanmagic.stats.convergence import Floats
+from stanmagic.toolchain import finding
+
+_DESCRIBED = [
+    convergence.COLUMNS.index(name) for name in ("mean", "sd", "r_hat", "ess_bulk", "ess_tail")
+]
+
+
+class TrialJob:
+    """A study as a job for `engine.many`, whose tasks are its trials."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self._variables = ranked_quantities.variables(study.model)
+        self._free = {variable.name for variable in study.model.program.declared("parameters")}
+        self._is_markov = study.settings.has_chains
+        self._executables: dict[CheckedModel, run.Executable] = {}
+
+    def prepare(self) -> None:
+        study = self.study
+        self._env = finding.require().env
+        builds = {study.model: study.model.start_build(study.settings.threads_per_chain > 1)}
+        if isinstance(study.generator, CheckedModel):
+            builds[study.generator] = study.generator.start_build()
+        if isinstance(study.generator, FromModel):
+            builds[study.generator.prior] = study.generator.prior.start_build()
+        self._executables = {model: model.executable(build) for model, build in builds.items()}
+
+    def run(self, trial: int, abandoned: Callable[[], bool]) -> Outcome:
+        limit = self.study.timeout
+        deadline = time.monotonic() + (limit or math.inf)
+
+        def unwanted() -> bool:
+            return time.monotonic() > deadline or abandoned()
+
+        def execute(
+            model: CheckedModel, data: Values, settings: Settings
+        ) -> tuple[Arrays, tuple[Complaint, ...]]:
+            return run.run_in_turn(self._executables[model], data, settings, self._env, unwanted)
+
+        try:
+            with np.errstate(all="ignore"):
+                return self._attempt(trial, execute)
+        except Cancelled:
+            return Failure(trial, f"It was stopped at the timeout of {limit or 0:g} s.", limit)
+        except StanError as error:
+            return Failure(trial, str(error))
+
+    def _attempt(self, trial: int, execute: generating.Execute) -> Ranked:
+        study, seed = self.study, self.study.settings.seed
+        yielded = self._generate(trial, execute)
+        data, truth = self._data(yielded), ranked_quantities.true_values(study.model, yielded)
+        settings = replace(study.settings, seed=Stream.SAMPLER.seed(seed, trial))
+        started = time.monotonic()
+        arrays, _ = execute(study.model, data, settings)
+        seconds = time.monotonic() - started
+        if settings.method == "pathfinder":
+            # Imported here, so that other methods are spared xarray.
+            from stanmagic.fitting.sampling import apply_importance_weights
+
+            arrays, _ = apply_importance_weights(arrays, settings)
+        truth = {
+            n: v[None, None] for n, v in ranked_quantities.shaped_like_draws(truth, arrays).items()
+        }
+        truth |= ranked_quantities.derive(study.quantities, self._variables, truth, data)
+        arrays |= ranked_quantities.derive(study.quantities, self._variables, arrays, data)
+        return self._summary(trial, truth, arrays, seconds)
+
+    def _generate(self, trial: int, execute: generating.Execute) -> Values:
+        generator, seed = self.study.generator, self.study.settings.seed
+        if isinstance(generator, FromModel):
+            return generator.draw(Stream.GENERATOR.seed(seed, trial), execute)
+        if not isinstance(generator, CheckedModel):
+            return generating.from_function(generator, seed, trial)
+        own_seed = Stream.GENERATOR.seed(seed, trial)
+        return generating.from_program(generator, self.study.generator_data, own_seed, execute)
+
+    def _data(self, yielded: Values) -> Values:
+        declared = self.study.model.program.declared("data")
+        simulated = {
+            variable.name: yielded[variable.name]
+            for variable in declared
+            if variable.name in yielded
+        }
+        allowed = self.study.allow_nonfinite
+        try:
+            return bind(declared, self.study.fixed | simulated, allow_nonfinite=allowed).values
+        except DataError as error:
+            raise StanError(f"The generator's data do not fit the model. {error}") from None
+
+    def _summary(self, trial: int, truth: Arrays, arrays: Arrays, seconds: float) -> Ranked:
+        names, true = self._elements(truth)
+        if not names:
+            raise StanError("There is nothing to rank: every true value is empty or omitted.")
+        drawn_names, draws = self._elements({name: arrays[name] for name in truth})
+        if drawn_names != names:
+            raise StanError("A quantity has one shape for the truth and another for the draws.")
+        _refuse_nan(names, true, "The true value")
+        _refuse_nan(names, draws, "A draw")
+        true = true[0, 0]
+        constant = ranks.pinned(true, draws)
+        draws[:, :, constant] = true[constant]
+        kept = ranks.thinned(draws, self.study.thin_ranks)
+        rank = ranks.ranks(true, kept, Stream.TIES.rng(self.study.settings.seed, trial))
+        # The fit is also judged on the parameters that have no truth.
+        free = {n: array for n, array in arrays.items() if n.partition(".")[0] in self._free}
+        other_names, others = self._elements({n: free[n] for n in free if n not in truth})
+        judged = np.concatenate([draws, others], axis=2) if other_names else draws
+        everything = convergence.describe(judged, self._is_markov)[:, _DESCRIBED]
+        described = everything[: len(names)]
+        described[constant, 0], described[constant, 1] = true[constant], 0
+        figures = np.column_stack([true, rank, described])
+        counts = self._sampler_counts(arrays)
+        troubles = {**self._mixing(free, everything), **counts}
+        code = sum(BITS[name] for name, amount in troubles.items() if amount)
+        divergences, treedepth, ebfmi = counts.values()
+        return Ranked(
+            trial, tuple(names), figures, len(kept), divergences, treedepth, ebfmi, code, seconds
+        )
+
+    def _elements(self, arrays: Arrays) -> tuple[list[str], Floats]:
+        """The names that are not omitted, and their values as (chain, draw, element)."""
+        names, columns, omit = [], [], self.study.omit
+        for name, array in arrays.items():
+            variable = self._variables.get(name)
+            each = ranked_quantities.element_names(
+                name, array.shape[2:], variable, self.study.labels
+            )
+            kept = [not any(p.match(e) or p.match(name) for p in omit) for e in each]
+            names += [element for element, keep in zip(each, kept, strict=True) if keep]
+            columns.append(array.reshape(*array.shape[:2], len(each))[:, :, np.array(kept, bool)])
+        return names, np.concatenate(columns, axis=2) if columns else np.empty((1, 1, 0))
+
+    def _mixing(self, free: Arrays, described: Floats) -> dict[str, bool]:
+        if not self._is_markov:
+            return {}
+        moves = [(a != a[:, :1]).reshape(len(a), -1).any(axis=1) for a in free.values()]
+        stuck = bool(moves) and not np.any(moves, axis=0).all()
+        needed = thresholds.ESS_PER_CHAIN * self.study.settings.chains
+        return {
+            "rhat": stuck or bool((described[:, 2] > thresholds.RHAT).any()),
+            "ess": bool((described[:, 3:] < needed).any()),
+        }
+
+    def _sampler_counts(self, arrays: Arrays) -> dict[str, int]:
+        none = np.zeros((0, 0))
+        energy = arrays.get("energy__", none)
+        enough = energy.shape[1] >= convergence.MIN_DRAWS
+        deepest = self.study.settings.max_treedepth
+        return {
+            "divergences": int(arrays.get("divergent__", none).sum()),
+            "treedepth": int((arrays.get("treedepth__", none) >= deepest).sum()),
+            "ebfmi": int((convergence.ebfmi(energy) < thresholds.EBFMI).sum()) if enough else 0,
+        }
+
+
+def _refuse_nan(names: list[str], values: Floats, which: str) -> None:
+    if bad := [names[at] for at in np.flatnonzero(np.isnan(values).any(axis=(0, 1)))]:
+        raise StanError(
+            f"{which} of {few(bad)} is NaN, which has no rank. Mend it, or leave it out with omit=."
+        )

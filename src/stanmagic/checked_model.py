@@ -1,0 +1,242 @@
+"""A Stan program that stanc has accepted: its text, its build and its data."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from stanmagic import options
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.errors import CompileError
+from stanmagic.lang import BuildText, Change, Program, read_program
+from stanmagic.runtime import preload, progress
+from stanmagic.toolchain import build, stanc
+from stanmagic.toolchain.build import Build
+from stanmagic.toolchain.compiler import CompilerRefused
+from stanmagic.transforms.replay import Replay, hidden_replay
+from stanmagic.transforms.rewrites import implied_bounds
+
+if TYPE_CHECKING:
+    from stanmagic.data import BoundData
+    from stanmagic.engine.run import Executable
+
+FilePath = str | PathLike[str]
+Names = str | Sequence[str] | None
+
+
+class CheckedModel:
+    """All of a Model but sampling it, and so all that the layers below Model need."""
+
+    _path: Path | None = None
+    _derives = True
+    _folders: Sequence[Path] = ()  # Where includes are found. Empty once they are no longer read.
+
+    def __init__(
+        self,
+        code: str,
+        *,
+        include_paths: FilePath | Iterable[FilePath] = (),
+        threads: bool = False,
+        pedantic: bool = False,
+        first_line: int = 1,
+    ) -> None:
+        if not isinstance(code, str) or (code.endswith(".stan") and "{" not in code):
+            raise CompileError(
+                "Model takes the text of a program. For a file, use Model.from_file."
+            )
+        self._folders = [*_folders(include_paths), Path.cwd()]
+        self.threads, self._pedantic = threads, pedantic
+        self._accept(read_program(code, include_paths=self._folders, first_line=first_line))
+
+    def _accept(self, program: Program) -> None:
+        if not program.plain.text:
+            raise CompileError("The program is empty. Write it on the lines below %%stan.")
+        self.warnings = (
+            *stanc.check(program, self._pedantic),
+            *implied_bounds.notes(graph_of(program)),
+        )
+        self.program = program
+        self._forget_build()
+
+    def _forget_build(self) -> None:
+        vars(self).pop("_built", None)
+
+    @classmethod
+    @options.takes(options.MODEL)
+    def from_file(
+        cls,
+        path: FilePath,
+        *,
+        include_paths: FilePath | Iterable[FilePath] = (),
+        threads: bool = False,
+        pedantic: bool = False,
+        first_line: int = 1,
+    ) -> Self:
+        """Check the program in a file. `#include` also looks in that file's folder."""
+        path = Path(path).expanduser().absolute()
+        folders = [*_folders(include_paths), path.parent]
+        model = cls(
+            _text_of(path),
+            include_paths=folders,
+            threads=threads,
+            pedantic=pedantic,
+            first_line=first_line,
+        )
+        model._path = path
+        return model
+
+    @classmethod
+    def unchecked(cls, program: Program, threads: bool = False, derives: bool = True) -> Self:
+        """For a program that stanc accepted earlier. It needs no CmdStan."""
+        model = cls.__new__(cls)
+        model.program, model.threads, model.warnings = program, threads, ()
+        model._derives = derives
+        return model
+
+    def current(self) -> Self:
+        """Catch up with edits to the files, and return a model that later edits will not change."""
+        if not self._folders or not (self._path or self.program.included):
+            return self
+        if self._path and not self._path.exists():
+            progress.announce(f"{self._path} is gone, so the text read from it earlier is used.")
+        else:
+            self._read_again()
+        fixed = copy.copy(self)
+        fixed._folders = ()
+        return fixed
+
+    def _read_again(self) -> None:
+        old = self.program
+        source = _text_of(self._path) if self._path else old.source
+        new = read_program(source, include_paths=self._folders, first_line=old.first_line)
+        edited = [self._path.name] if self._path and source != old.source else []
+        edited += [name for name, text in new.included.items() if old.included.get(name) != text]
+        if edited:
+            progress.announce(f"Read again after an edit: {', '.join(edited)}.")
+            self._accept(new)
+            for warning in self.warnings:
+                progress.announce(warning)
+
+    @property
+    def code(self) -> str:
+        """The program in current Stan. `source` is the program as typed."""
+        return self.program.code
+
+    @property
+    def source(self) -> str:
+        return self.program.source
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """The old syntax that was upgraded."""
+        return self.program.changes
+
+    @property
+    def build_text(self) -> BuildText:
+        return self._built[0]
+
+    @property
+    def replay(self) -> Replay | None:
+        """What is added to the build so that quantities can be derived from the model block."""
+        return self._built[1]
+
+    @cached_property
+    def _built(self) -> tuple[BuildText, Replay | None]:
+        program = self.program
+        if replay := self._derives and _replay_of(program):
+            for text in dict.fromkeys([replay.program.lifted, replay.program.plain]):
+                if stanc.accepts(text.text):
+                    return replace(
+                        text,
+                        hidden_data=text.hidden_data
+                        | {replay.switch: 0, replay.block: 1, replay.first: 0},
+                    ), replay
+        is_lifted = not program.lifted.hidden_data or stanc.accepts(program.lifted.text)
+        return program.lifted if is_lifted else program.plain, None
+
+    def start_build(self, threads: bool = False) -> Build:
+        """Begin building in the background, unless that is done or under way."""
+        return build.start(self.build_text.text, self.threads or threads)
+
+    def build(self) -> Path:
+        """Build now, and return the executable."""
+        return self.executable().path
+
+    def executable(self, building: Build | None = None) -> Executable:
+        """What the engine runs, once it is built."""
+        building = building or self.start_build()
+        try:
+            path = building.wait(preload.one)
+        except CompilerRefused:
+            if self.replay is None:
+                raise
+            self._derives = False  # What we added must never cost the user their fit.
+            self._forget_build()
+            path = self.start_build(building.threads).wait(preload.one)
+        from stanmagic.engine.run import Executable
+
+        return Executable(path, self.build_text, self.program)
+
+    def bind(
+        self,
+        *sources: object,
+        data: object = None,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        levels: Names = None,
+        groups: Names = None,
+        drop_missing: bool = False,
+        allow_nonfinite: Names = (),
+        expressions: Mapping[str, str] | None = None,
+        namespace: Mapping[str, object] | None = None,
+    ) -> BoundData:
+        """Convert dataframes, dicts and JSON files to what the data block declares."""
+        from stanmagic.data import bind
+
+        return bind(
+            self.program.declared("data"),
+            *(sources if data is None else (*sources, data)),
+            columns=columns,
+            levels=levels,
+            groups=groups,
+            drop_missing=drop_missing,
+            allow_nonfinite=allow_nonfinite,
+            expressions=expressions,
+            namespace=namespace,
+            program=self.program,
+        )
+
+    def __repr__(self) -> str:
+        def names(block: str) -> str:
+            return ", ".join(found.name for found in self.program.declared(block)) or "none"
+
+        return f"Stan model. Data: {names('data')}. Parameters: {names('parameters')}."
+
+
+def _replay_of(program: Program) -> Replay | None:
+    factors = factors_of(graph_of(program))
+    if factors.opaque or not factors.outcomes or not program.declared("parameters"):
+        return None
+    try:
+        return hidden_replay(factors)
+    except CompileError:  # With what we add, it is past a limit of nesting.
+        return None
+
+
+def _folders(given: FilePath | Iterable[FilePath]) -> list[Path]:
+    paths = [given] if isinstance(given, str | PathLike) else given
+    return [Path(path).expanduser().absolute() for path in paths]
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise CompileError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None

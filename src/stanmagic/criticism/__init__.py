@@ -1,0 +1,1 @@
+"""Model criticism and comparison: LOO, cross-validation, LOO-PIT and R²."""

@@ -1,0 +1,278 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling.
+
+Vehtari, Gelman and Gabry (2017), "Practical Bayesian model evaluation using leave-one-out
+cross-validation and WAIC". ArviZ does the arithmetic.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import logsumexp
+
+from stanmagic.criticism.densities import Densities, pointwise_densities
+from stanmagic.criticism.influence import explanation
+from stanmagic.criticism.refit_layout import Layout, layout_of
+from stanmagic.derived.quantities import FitSamples, derived_of
+from stanmagic.diagnostics.approximation import honest_k, smoothed_weights
+from stanmagic.diagnostics.checks import check
+from stanmagic.diagnostics.verdicts import Checks, Status, few
+from stanmagic.draws.samples import Samples
+from stanmagic.errors import StanError
+from stanmagic.showing import HasHtml
+from stanmagic.stats import convergence
+
+# Sivula, Magnusson, Matamoros and Vehtari (2020) found the standard error too small under this.
+FEW_ROWS = 100
+_MOST_REFITS_ADVISED = 10
+REPEAT_THE_ROWS = (
+    "A refit cannot leave out part of a weighted row. To refit, give each observation a row of its "
+    'own, with a weight of 1: df.loc[df.index.repeat(df["w"])].assign(w=1).'
+)
+# Of one row's elpd from a refit. Past this, under 16 effective draws carry the whole estimate.
+LARGEST_REFIT_ERROR = 0.25
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo(HasHtml):
+    """`pareto_k` and `pointwise` are indexed as the rows of the user's dataframe are."""
+
+    elpd: float
+    se: float
+    p: float
+    pareto_k: "pd.Series[float]"
+    pointwise: "pd.Series[float]"
+    good_k: float
+    name: str
+    failed_checks: tuple[str, ...] = ()  # Of the fit that it rests on.
+    disagreement: str = ""  # Of the program's own log_lik with its model block.
+    notes: tuple[str, ...] = ()
+    failed_refits: tuple[str, ...] = ()
+    method: str = "LOO"
+    folds: float = np.inf
+    left_out: tuple[int, ...] = ()  # Each observation's group, if whole groups were left out.
+    samples: Samples | None = None  # With `var_name`, what tells `compare` what it is of.
+    var_name: str | None = None
+    refit_error: "pd.Series[float] | None" = None  # Each row's Monte Carlo error, if refitted.
+    explanation: str = ""  # What was seen about the rows that are not reliable.
+    way_to_refit: str = ""  # Empty where refitting would be refused.
+    is_in_row_order: bool = True  # False if the program may have reordered the data's rows.
+    counts: convergence.Floats | None = None  # How many observations each row stands for.
+
+    @property
+    def n_observations(self) -> int:
+        return len(self.pointwise) if self.counts is None else int(self.counts.sum())
+
+    @property
+    def influential(self) -> "pd.Index[Any]":
+        """The labels of the rows whose estimate cannot be trusted, worst first."""
+        return self._flagged.index
+
+    @property
+    def _flagged(self) -> "pd.Series[float]":
+        is_flagged = (self.pareto_k > self.good_k).to_numpy() | self._is_imprecise
+        return self.pareto_k[is_flagged].sort_values(ascending=False)
+
+    @property
+    def _is_imprecise(self) -> NDArray[np.bool_]:
+        if self.refit_error is None:
+            return np.zeros(len(self.pointwise), bool)
+        return np.asarray(self.refit_error > LARGEST_REFIT_ERROR)
+
+    @property
+    def status(self) -> Status:
+        if self.failed_checks or self.failed_refits:
+            return "fail"
+        return "pass" if self.influential.empty and not self.disagreement else "warn"
+
+    @property
+    def headline(self) -> str:
+        failures = {
+            "The fit failed its checks, so do not trust this: ": self.failed_checks,
+            "A refit failed its checks, so do not trust this: ": self.failed_refits,
+            f"{self.name} disagrees with the model block: ": self.disagreement,
+        }
+        # A group that was never seen is predicted badly for other reasons than overfitting.
+        parameters = f"; {self.p:.1f} effective parameters" * (not self.left_out)
+        failure = next((words for words, applies in failures.items() if applies), "")
+        return (
+            f"{failure}elpd {self.elpd:.1f} ± {self.se:.1f}, over {self.n_observations:,} "
+            f"observations{parameters}."
+        )
+
+    @property
+    def verdict(self) -> str:
+        if self.failed_checks:
+            return (
+                f"The fit failed its checks ({', '.join(self.failed_checks)}), and LOO is only as "
+                "good as its draws. Follow the advice in fit.checks first."
+            )
+        if self.failed_refits:
+            return (
+                f"These refits failed their checks: {few(self.failed_refits, 10)}. Each is run "
+                "as the fit was, so sample again with more iterations, and ask again."
+            )
+        if self.disagreement:
+            return self.disagreement
+        return " ".join([self._influence, *self.notes, self.caution]).rstrip()
+
+    @property
+    def _influence(self) -> str:
+        if self._is_imprecise.any():
+            rows = few([str(row) for row in self.pointwise.index[self._is_imprecise]], 10)
+            return (
+                f"The estimate is not reliable for these rows, and is probably too low: {rows}. "
+                "When they are left out, only a few of the refit's draws come close to predicting "
+                f"them. {self.explanation}"
+            ).rstrip()
+        if self.method != "LOO":
+            return "Every refit passed its checks, and had enough draws to score its rows."
+        if self.influential.empty and self.refit_error is not None:
+            return (
+                "Every row now has a low Pareto k or a precise refit, so the estimate is reliable."
+            )
+        if self.influential.empty:
+            return f"Every Pareto k is under {self.good_k:.2g}, so the estimate is reliable."
+        rows = few([f"{row} (k = {k:.2f})" for row, k in self._flagged.items()], 10)
+        words = [
+            f"The estimate may be too hopeful where a row sways the posterior by itself: {rows}.",
+            self.explanation,
+            self.way_to_refit,
+        ]
+        return " ".join(filter(None, words))
+
+    @property
+    def caution(self) -> str:
+        what, count = "groups" if self.left_out else "observations", len(set(self.left_out))
+        words = f"With under {FEW_ROWS} {what}, the standard error may be too small."
+        return words if (count or self.n_observations) < FEW_ROWS else ""
+
+    def __repr__(self) -> str:
+        return f"{self.method}: {self.headline}\n{self.verdict}"
+
+
+def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = None) -> Loo:
+    densities = pointwise_densities(samples, var_name)
+    name, rows = densities.name, densities.rows
+    pointwise, k, penalty = np.hstack([_smoothed(each) for each in densities.pieces()])
+    if (bad := np.isnan(pointwise)).any():
+        raise StanError(
+            f"{name} is NaN or infinite for the rows {few([*map(str, rows[bad])])}. "
+            "Check that every element is assigned, and that generated quantities do not fail."
+        )
+    single, counts = pd.Series(pointwise, rows), densities.counts
+    if counts is not None:
+        pointwise, penalty = pointwise * counts, penalty * counts
+    p, good_k = float(penalty.sum()), min(0.7, 1 - 1 / np.log10(np.prod(samples.shape)))
+    checks = check(samples) if checks is None else checks
+    k, by_row = np.where(np.isnan(k), np.inf, k), pd.Series(pointwise, rows, name="elpd")
+    derived, is_flagged = derived_of(samples), k > good_k
+    return Loo(
+        elpd=float(pointwise.sum()),
+        se=standard_error(pointwise, counts=counts),
+        counts=counts,
+        p=p,
+        pareto_k=pd.Series(k, rows, name="pareto_k"),
+        pointwise=by_row,
+        good_k=float(good_k),
+        name=name,
+        disagreement=densities.disagreement,
+        notes=(*densities.left_out_notes, *densities.notes),
+        samples=samples,
+        var_name=var_name,
+        failed_checks=tuple(each.title for each in checks.results if each.status == "fail"),
+        explanation=explanation(derived, single, is_flagged) if is_flagged.any() else "",
+        way_to_refit=_way_to_refit(samples, densities, var_name, int(is_flagged.sum())),
+        is_in_row_order=densities.is_in_row_order,
+    )
+
+
+def _way_to_refit(samples: Samples, densities: Densities, var_name: str | None, count: int) -> str:
+    """Return the call that estimates the flagged rows again, if there is one that would run."""
+    if not count or not isinstance(samples, FitSamples):
+        return ""
+    try:
+        layout = layout_of(samples, densities, var_name)
+    except StanError:
+        return ""
+    if densities.counts is not None:
+        return REPEAT_THE_ROWS
+    if layout.has_shared_rows or count > _MOST_REFITS_ADVISED:
+        call = kfold_call(layout, var_name)
+        return f"{call} avoids this, by fitting the model {_usual_folds(layout)} times."
+    return f"fit.loo(refit=True{_naming(var_name)}) fits the model again without each."
+
+
+def kfold_call(layout: Layout, var_name: str | None) -> str:
+    """Return the call that cross-validates these same observations."""
+    return f"fit.kfold({_usual_folds(layout)}{_naming(var_name)})"
+
+
+def _usual_folds(layout: Layout) -> int:
+    return min(10, len(np.unique(layout.rows)))
+
+
+def _naming(var_name: str | None) -> str:
+    return f', var_name="{var_name}"' if var_name else ""
+
+
+def _smoothed(values: convergence.Floats) -> convergence.Floats:
+    """Each observation's elpd, Pareto k and effective parameters. NaN if it is not finite."""
+    from arviz_stats.loo.loo import loo as psis_loo
+
+    is_finite = np.isfinite(values).all(axis=(0, 1))
+    result = np.zeros((3, values.shape[2]))
+    result[0] = np.where(is_finite, values[0, 0], np.nan)
+    varies = is_finite & (values != values[0, 0]).any(axis=(0, 1))
+    if varies.any():  # A constant has no tail to fit, and its estimate is exact.
+        values = values if varies.all() else values[:, :, varies]
+        group = xr.Dataset({"log_lik": (("chain", "draw", "row"), values)})
+        tree = xr.DataTree.from_dict({"log_likelihood": group})
+        pooled = values.reshape(-1, values.shape[2])
+        try:
+            with warnings.catch_warnings(action="ignore"):  # We word the warnings ourselves.
+                found = psis_loo(tree, pointwise=True, reff=_relative_efficiency(values))
+            elpd, k = found.elpd_i.values, honest_k(found.pareto_k.values, -pooled)
+        except ValueError:  # Some row's largest weights are all the same.
+            weights, k = map(np.array, zip(*map(smoothed_weights, -pooled.T), strict=True))
+            elpd = logsumexp(pooled, axis=0, b=weights.T)
+        if (is_lost := np.isnan(elpd)).any():  # The smoothing underflowed, so go without it.
+            elpd = np.where(is_lost, np.log(len(pooled)) - logsumexp(-pooled, axis=0), elpd)
+            k = np.where(is_lost, np.inf, k)
+        result[:, varies] = elpd, k, fitted_density(values) - elpd
+    return result
+
+
+def fitted_density(values: convergence.Floats) -> convergence.Floats:
+    """The log of each observation's mean density, over the draws of a fit that saw it."""
+    return np.asarray(logsumexp(values, axis=(0, 1)) - np.log(values.shape[0] * values.shape[1]))
+
+
+def standard_error(
+    pointwise: ArrayLike, groups: Sequence[int] = (), counts: convergence.Floats | None = None
+) -> float:
+    """Return the standard error of the sum. Each row is the total of its `counts` observations.
+
+    Rows that were left out together succeed or fail together, so a group counts as one.
+    """
+    values = np.asarray(pointwise, float)
+    counts = np.ones(len(values)) if counts is None else counts
+    deviations = values - counts * values.sum() / counts.sum()
+    if groups:
+        deviations = np.bincount(np.unique(groups, return_inverse=True)[1], deviations)
+        counts = np.ones(len(deviations))
+    total = counts.sum()
+    return float(np.sqrt(total / (total - 1) * (deviations**2 / counts).sum()))
+
+
+def _relative_efficiency(values: convergence.Floats) -> float:
+    """Effective draws for each draw. It only sets how much tail is smoothed, so 50 rows do."""
+    some = values[:, :, :: max(1, values.shape[2] // 50)]
+    ess = convergence.describe(some)[:, convergence.COLUMNS.index("ess_bulk")]
+    ess = ess[np.isfinite(ess)]
+    return float(ess.mean() / some[:, :, 0].size) if len(ess) else 1.0

@@ -1,0 +1,63 @@
+"""Where each observation falls among its own leave-one-out predictions."""
+
+import numpy as np
+
+from stanmagic.criticism.densities import chosen_offers, pointwise_densities
+from stanmagic.derived.quantities import derived_of
+from stanmagic.derived.replicates import NO_WEIGHTS, replicates
+from stanmagic.diagnostics.approximation import smoothed_weights
+from stanmagic.draws.samples import Samples
+from stanmagic.errors import StanError
+from stanmagic.stats.convergence import Floats
+
+_GOOD_K = 0.7
+_MOST_OBSERVATIONS = 10_000_000
+
+
+def loo_pit(
+    samples: Samples, var_name: str | None, seed: int = 0
+) -> tuple[Floats, str, tuple[str, ...]]:
+    """Uniform values if the predictions are calibrated; the outcome's name; and notes."""
+    derived, offers = derived_of(samples), chosen_offers(samples, var_name)
+    if len(offers) > 1:
+        raise StanError(
+            "Say which outcome is meant, with var_name=: "
+            f"{', '.join(o.outcome.name for o in offers)}."
+        )
+    densities = pointwise_densities(samples, var_name)
+    names = [o.outcome.source or o.outcome.name for o in offers]
+    if derived and (agreed := derived.agreement(densities.name)) and len(agreed.outcomes) == 1:
+        names = [o.source or o.name for o in derived.factors.outcomes if o.name in agreed.outcomes]
+    elif not names and len(samples.group("observed_data")) != 1:
+        raise StanError(f"It is not known which outcome {densities.name} is the density of.")
+    found = replicates(samples, next(iter(names), None), every_draw=True, one_step=True)
+    if not densities.is_in_row_order and not offers:
+        is_derivable = derived and derived.agreement(densities.name)
+        advice = " Delete every log_lik from the program, and the right one is derived."
+        raise StanError(
+            f"{densities.name} may not be in the order of the replicates."
+            + (advice if is_derivable else "")
+        )
+    log_lik = np.concatenate([*densities.pieces()], axis=2).reshape(-1, len(densities.rows))
+    if found.observed is None or found.censoring is not None or found.draws.shape != log_lik.shape:
+        raise StanError(
+            "LOO-PIT needs one replicate and one density for each uncensored value of "
+            f"{found.title}."
+        )
+    if densities.counts is not None and densities.counts.sum() > _MOST_OBSERVATIONS:
+        raise StanError(f"The weights add up to over {_MOST_OBSERVATIONS:,}, the limit of LOO-PIT.")
+    # Ties are broken at random, or counts would never look uniform.
+    rng, values, n_high = np.random.default_rng(seed), list[float](), 0
+    counts = np.ones(log_lik.shape[1]) if densities.counts is None else densities.counts
+    for at, count in enumerate(counts):
+        weights, k = smoothed_weights(-log_lik[:, at])
+        drawn, seen, shares = found.draws[:, at], found.observed[at], rng.random(int(count))
+        values.extend(weights[drawn < seen].sum() + shares * weights[drawn == seen].sum())
+        n_high += k > _GOOD_K
+    notes = [f"Rough, with a high Pareto k: {n_high:,} of the rows."] * bool(n_high)
+    notes += [each for each in found.notes if densities.counts is None or each != NO_WEIGHTS]
+    return (
+        np.clip(values, 0, 1),
+        found.title,
+        (*filter(None, [densities.disagreement]), *notes),
+    )

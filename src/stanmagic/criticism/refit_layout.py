@@ -1,0 +1,101 @@
+"""Finds the rows that a refit can leave out, and refuses the models for which there are none."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanmagic.analysis.factors import Outcome
+from stanmagic.analysis.rows import counts_on_order
+from stanmagic.criticism.densities import Densities, chosen_offers
+from stanmagic.data import variations
+from stanmagic.data.encoding import fixed_sizes
+from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.derived.quantities import Derived, FitSamples
+from stanmagic.derived.replay_runs import Floats
+from stanmagic.errors import StanError
+from stanmagic.transforms.new_groups import new_groups
+
+Places = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """One log-likelihood to score. `seen` and `jacobian` are the whole fit's, if it is derived."""
+
+    name: str
+    seen: Floats | None = None
+    # Of its steps: 0 if the density is of the source, NaN if censored.
+    jacobian: Floats | None = None
+    counts: Floats | None = None  # How many observations each element stands for.
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where each observation of a log-likelihood lies among the rows."""
+
+    size: str
+    targets: list[Target]
+    masks: list[Any]  # For each target, which of its elements are observations.
+
+    @property
+    def rows(self) -> Places:
+        return np.concatenate([mask.nonzero()[0] for mask in self.masks])
+
+    @property
+    def has_shared_rows(self) -> bool:
+        """Whether some row holds several observations."""
+        return len(np.unique(self.rows)) < len(self.rows)
+
+
+def layout_of(samples: FitSamples, densities: Densities, var_name: str | None) -> Layout:
+    """Return the layout, or raise if rows cannot be left out. Nothing is built or sampled."""
+    derived = samples.derived
+    program, data = derived.model.program, derived.data
+    outcomes, is_of_source = [each.outcome for each in chosen_offers(samples, var_name)], None
+    found = None if outcomes else derived.agreement(densities.name)
+    if found and found.kind in ("equal", "source"):
+        agreed = [each for each in derived.factors.outcomes if each.name in found.outcomes]
+        if sum(derived.coverage(each).has_density.sum() for each in agreed) == len(densities.rows):
+            outcomes, is_of_source = agreed, found.kind == "source"
+    for outcome in outcomes:
+        derived.require_rows_in_place(outcome)
+    if outcomes:
+        shapes = [each.shape for each in outcomes]
+        targets = [
+            _target(derived, each, is_of_source, densities.counts is not None) for each in outcomes
+        ]
+        masks = [derived.coverage(each).has_density for each in outcomes]
+    else:
+        shapes = [each.type.shape for each in program.declarations if each.name == densities.name]
+        targets = [Target(densities.name)]
+        masks = [np.ones(samples.variable(densities.name).shape[2:], bool)]
+    sizes = {plain_name(shape[0]) if shape else None for shape in shapes}
+    size = sizes.pop() if len(sizes) == 1 and densities.is_in_row_order else None
+    if size is None or size not in data.values:
+        raise StanError(
+            f"Refitting leaves out rows, and {densities.name} does not go by the rows of one "
+            "dataframe." + (" Choose one outcome with var_name=." if len(outcomes) > 1 else "")
+        )
+    if cause := counts_on_order(derived.factors.graph, size):
+        raise StanError(
+            f"The model counts on the order of its rows, through {cause.text} ({cause.location}), "
+            "so closing up the gaps would fit another model."
+        )
+    variations.subset(program, data, size, np.arange(1))
+    if size in fixed_sizes(program, data):
+        new_groups(derived.factors, [size])  # A row that is left out is drawn as a new group.
+    return Layout(size, targets, masks)
+
+
+def _target(
+    derived: Derived, outcome: Outcome, is_of_source: bool | None, is_counted: bool
+) -> Target:
+    coverage = derived.coverage(outcome)
+    scale, jacobian = coverage.scale(outcome), None
+    if scale and outcome.steps:
+        is_added = coverage.jacobian is not None if is_of_source is None else is_of_source
+        jacobian = scale.forward(derived.data.values[outcome.source])[1] * (not is_added)
+        jacobian = np.where(coverage.censoring == 0, jacobian, np.nan)
+    return Target(outcome.name, coverage.seen, jacobian, coverage.weights if is_counted else None)

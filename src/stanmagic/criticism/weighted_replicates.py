@@ -1,0 +1,80 @@
+"""Replicates for predictive checks, in which a row with a weight stands for that many rows."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stanmagic.data import variations
+from stanmagic.data.encoding import NewRows, fixed_sizes
+from stanmagic.derived import stand_ins
+from stanmagic.derived.offers import Offer
+from stanmagic.derived.quantities import Derived, derived_of
+from stanmagic.derived.replay_runs import Floats
+from stanmagic.derived.replicates import Replicates, replicates
+from stanmagic.draws.samples import Samples
+from stanmagic.errors import StanError
+from stanmagic.prediction.new_rows import basis_of, prepared
+from stanmagic.stats.weighted import systematic_sample
+from stanmagic.transforms.replay_outputs import Quantity
+
+_MOST_COPIES, _DRAWS = 10_000, 200
+
+
+@dataclass(frozen=True, eq=False)
+class RepeatedReplicates(Replicates):
+    places: NDArray[np.intp] = field(kw_only=True)  # The fitted row that each one is a copy of.
+    n_fitted: int = field(kw_only=True)
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_fitted
+
+    def kept_of(self, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        return column.iloc[self.places].reset_index(drop=True)
+
+
+def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates:
+    """Return `replicates`, with each weighted row repeated and given noise of its own."""
+    plain, derived = replicates(samples, name), derived_of(samples)
+    if derived is None or derived.factors.opaque:
+        return plain
+    outcomes = [o for o in derived.factors.outcomes if plain.outcome in (o.name, o.source)]
+    if not outcomes or not outcomes[0].is_weighted:
+        return plain
+    outcome, coverage = outcomes[0], derived.coverage(outcomes[0])
+    if coverage.weights is None or plain.n_rows != coverage.weights.size:
+        return plain
+    used = np.flatnonzero(coverage.is_used)
+    if not plain.size or plain.size in fixed_sizes(derived.model.program, derived.data):
+        raise StanError(
+            f"The rows of {plain.title} have weights, and this model's rows cannot be repeated, so "
+            "a predictive check would count them wrongly."
+        )
+    weights = coverage.weights[used]
+    count = max(len(used), min(round(weights.sum()), _MOST_COPIES))
+    places = used[systematic_sample(weights, count)]
+    offer = Offer(plain.name, Quantity.REPLICATE, outcome, plain.outcome)
+    draws = _draws_for(derived, offer, plain.size, places)
+    shown = np.arange(plain.n_rows) if plain.is_kept is None else np.flatnonzero(plain.is_kept)
+    copies = plain.rows(np.searchsorted(shown, places))
+    note = f"The rows are repeated in proportion to their weights, to make {count:,}."
+    copies = replace(copies, draws=draws[np.isfinite(draws).all(axis=1)], notes=(note,))
+    return RepeatedReplicates(**vars(copies), places=places, n_fitted=plain.n_rows)
+
+
+def _draws_for(derived: Derived, offer: Offer, size: str, places: NDArray[np.intp]) -> Floats:
+    outcome = offer.outcome
+    program, basis = derived.model.program, basis_of(derived)
+    absent = frozenset(stand_ins.absent(program, derived.data.values))
+    key = outcome.name, Quantity.REPLICATE
+    derived.require(outcome, Quantity.REPLICATE)
+    rows = NewRows(variations.subset(program, basis.data, size, places), absent)
+    ready = prepared(basis, rows, [key])
+    if key in ready.plan.why_not:
+        raise ready.plan.why_not[key]
+    some = np.unique(np.linspace(0, ready.replayer.n_draws - 1, _DRAWS).astype(int))
+    replayed = ready.replayer.at(some).run(Quantity.REPLICATE, derived.settings.seed // 2 + 1)
+    return derived.on_offered_scale(replayed, offer, rows.data.values)

@@ -1,0 +1,83 @@
+"""Chooses the draws at which a fit's replay is checked, and checks its own log-likelihoods too."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanmagic.derived.agreement import Agreement, agreement
+from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, parameter_columns
+from stanmagic.derived.survey import Survey, surveyed
+from stanmagic.draws import labelling
+from stanmagic.draws.samples import Samples
+from stanmagic.engine import run
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import StanError
+from stanmagic.runtime import progress
+
+CHECKED_DRAWS = 12
+CHECKED_IN_PRIOR = 40  # At many of a wide prior's draws the density overflows.
+
+
+def survey_of_fit(
+    samples: Samples, replayer: Replayer, own_log_likelihoods: Sequence[str]
+) -> Survey:
+    """Check the replay against Stan's density at a few of the fit's draws."""
+    is_prior = samples.is_prior
+    count = CHECKED_IN_PRIOR if is_prior else CHECKED_DRAWS
+    draws = np.unique(np.linspace(0, replayer.n_draws - 1, count).astype(int))
+    few = replayer.at(draws)
+    distinct = np.unique(np.column_stack(list(few.parameters.values())), axis=0)
+    if len(distinct) < CHECKED_DRAWS // 3:
+        return surveyed(_nearby(samples, replayer), is_prior)[0]
+    survey, replayed = surveyed(few, is_prior)
+    agreements = {
+        name: _agreement(samples, replayer, name, draws, survey, replayed)
+        for name in (() if is_prior else own_log_likelihoods)
+    }
+    return replace(survey, agreements=agreements)
+
+
+def _nearby(samples: Samples, replayer: Replayer) -> Replayer:
+    """Return draws from a short run. An optimum, or a stuck chain, has too few distinct points."""
+    program = replayer.model.program
+    names = [labelling.stored_name(each.name) for each in program.declared("parameters")]
+    short = Settings(
+        replayer.settings.seed, chains=1, iter_warmup=40, iter_sampling=20, max_treedepth=3
+    )
+    start = {name: samples.variable(name).values[0, 0] for name in names}
+    for inits in ([start], None):  # An optimum may lie on a boundary.
+        with suppress(StanError), progress.silenced():
+            settings = replace(short, inits=inits)
+            arrays, _ = run.run(replayer.model.executable(), replayer.values, settings)
+            columns = parameter_columns(program, arrays, replayer.values)
+            if any(len(np.unique(each)) >= CHECKED_DRAWS // 3 for each in columns.values()):
+                return replace(replayer, parameters=columns)
+    raise NotDerived("The draws do not vary, so nothing can be checked against Stan's density.")
+
+
+def _agreement(
+    samples: Samples,
+    replayer: Replayer,
+    name: str,
+    draws: NDArray[Any],
+    survey: Survey,
+    replayed: Replayed,
+) -> Agreement:
+    derived, jacobians, outcomes = {}, {}, replayer.factors.outcomes
+    for outcome in outcomes:
+        coverage = survey.outcomes[outcome.name]
+        scale, jacobian = coverage.scale(outcome), np.zeros(coverage.seen.shape)
+        if scale and outcome.steps:
+            jacobian = scale.forward(replayer.values[outcome.source])[1] * (coverage.censoring == 0)
+        derived[outcome.name] = replayed.outcomes[outcome.name][:, 0]
+        jacobians[outcome.name] = jacobian
+    # Stan hands back generated quantities, but not transformed parameters. Those of the fit come
+    # from parameters that were not yet rounded.
+    stored = samples.flat(name)
+    own = replayed.own.get(name, stored.reshape(-1, stored.shape[-1])[draws])
+    tolerance = 1e-7 if name in replayed.own else 1e-4
+    return agreement(own, derived, survey.outcomes, jacobians, outcomes, tolerance)

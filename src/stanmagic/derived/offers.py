@@ -1,0 +1,54 @@
+"""The names under which derived quantities are offered. None hides one of the user's."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from stanmagic.analysis.factors import Factors, Outcome
+from stanmagic.analysis.series import series_of
+from stanmagic.transforms.replay_outputs import Quantity
+
+ONE_STEP = "_one_step"
+GROUPS = {Quantity.REPLICATE: "posterior_predictive", Quantity.LOG_LIK: "log_likelihood"}
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    name: str
+    quantity: Quantity
+    outcome: Outcome
+    imitates: str  # The outcome's source, or the outcome itself.
+    is_one_step: bool = False  # A series' replicate, each value drawn from the observed past.
+
+    @property
+    def is_transformed_back(self) -> bool:
+        return self.imitates == self.outcome.source and self.quantity is not Quantity.LOG_LIK
+
+
+def offers_of(
+    factors: Factors, taken: Collection[str], replicated: Collection[str], has_log_lik: bool
+) -> Mapping[str, Offer]:
+    """`replicated` are the data that the program has replicates of its own for."""
+    offers: dict[str, Offer] = {}
+    for offer in _wanted(factors, replicated, has_log_lik):
+        name, source = offer.name, offer.outcome.source
+        if name in taken and offer.imitates != source and source:
+            continue
+        while name in taken or name in offers:
+            name += "_derived"
+        offers[name] = replace(offer, name=name)
+    return offers
+
+
+def _wanted(factors: Factors, replicated: Collection[str], has_log_lik: bool) -> Iterator[Offer]:
+    for outcome in factors.outcomes:
+        is_as_modelled = not outcome.likelihoods[0].steps and not outcome.is_only_counted
+        names = [outcome.source, outcome.name if is_as_modelled else ""]
+        if outcome.source not in replicated:
+            imitated = [name for name in dict.fromkeys(names) if name]
+            for name in imitated:
+                yield Offer(f"{name}_rep", Quantity.REPLICATE, outcome, name)
+            for name in imitated if outcome in series_of(factors) else ():
+                yield Offer(f"{name}_rep{ONE_STEP}", Quantity.REPLICATE, outcome, name, True)
+    for outcome in () if has_log_lik else factors.outcomes:
+        name = "log_lik" + f"_{outcome.name}" * (len(factors.outcomes) > 1)
+        yield Offer(name, Quantity.LOG_LIK, outcome, outcome.name)

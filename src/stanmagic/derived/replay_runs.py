@@ -1,0 +1,198 @@
+"""Runs the replay that is hidden in a model's build."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanmagic.analysis import flow, graph_of
+from stanmagic.analysis.factors import Factors, Outcome, factors_of
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data.stan_arithmetic import evaluate
+from stanmagic.derived.valid_draws import within_constraints
+from stanmagic.draws.roles import find_roles
+from stanmagic.engine import density, run
+from stanmagic.engine.console import Complaint
+from stanmagic.engine.draws import Arrays
+from stanmagic.engine.run import Executable, RunLog
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import SamplingError, StanError
+from stanmagic.lang import Location, Program
+from stanmagic.runtime import progress
+from stanmagic.transforms.replay_outputs import Quantity, by_row, total_slots
+
+Floats = NDArray[np.float64]
+PRIOR_SWITCH = "prior_only"
+
+
+class NotDerived(StanError, KeyError):
+    """What was asked for cannot be shown to follow from the model block."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put it in quotes.
+
+
+def refusal(program: Program, reason: str, place: Location | None, advice: str = "") -> NotDerived:
+    where = f" ({place}):\n{program.excerpt(place)}" if place else "."
+    return NotDerived(f"{reason}{where}\n{advice}".rstrip())
+
+
+def by_hand(program: Program) -> str:
+    """Return what can be had without deriving, leaving out what the program has already."""
+    roles = find_roles(program)
+    wanted = [("fit.loo()", "log_lik")] * (not roles.log_likelihood)
+    replicate = f"{roles.observed[0]}_rep" if len(roles.observed) == 1 else "y_rep"
+    wanted += [("fit.plot.ppc()", replicate)] * (not roles.replicates)
+    if not wanted:
+        return ""
+    uses, names = (" and ".join(words) for words in zip(*wanted, strict=True))
+    words = f"For {uses}, you can write {names} in generated quantities yourself"
+    is_named = roles.replicates or len(roles.observed) == 1
+    return f"{words}." if is_named else f"{words}, with the outcome's name in place of y."
+
+
+@dataclass(frozen=True)
+class Replayed:
+    outcomes: Arrays  # Each as (draw, layer, ...).
+    totals: Arrays  # By slot, each as (draw,).
+    own: Arrays  # The program's own generated quantities, as (draw, ...).
+    log: RunLog
+
+    @property
+    def complaint(self) -> Complaint | None:
+        return next(iter(self.log.complaints), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Replayer:
+    """`parameters` are CmdStan's columns, each with a value for every draw."""
+
+    model: CheckedModel
+    values: Mapping[str, Any]
+    settings: Settings
+    parameters: Arrays
+    first: int = 0  # Where an integer's values are tried in turn and it has no bound, the lowest.
+
+    @property
+    def factors(self) -> Factors:
+        return factors_of(graph_of(self.model.program))
+
+    @property
+    def n_draws(self) -> int:
+        return len(next(iter(self.parameters.values())))
+
+    def at(self, draws: NDArray[Any] | slice) -> "Replayer":
+        return replace(self, parameters={n: each[draws] for n, each in self.parameters.items()})
+
+    def run(self, quantity: Quantity | None, seed: int = 0, block: int = 1) -> Replayed:
+        """With no `quantity`, only the program's own. Means are summed by `block` of rows."""
+        executable, replay = self._executable(), self.model.replay
+        if quantity is not None and replay is None:
+            raise NotDerived("Nothing could be derived, as Stan did not accept what we wrote.")
+        if replay and quantity:
+            hidden = {
+                **executable.text.hidden_data,
+                replay.switch: quantity.value,
+                replay.block: block,
+                replay.first: self.first,
+            }
+            executable = replace(executable, text=replace(executable.text, hidden_data=hidden))
+        values = self._with_likelihood if quantity else self.values
+        with progress.silenced():
+            arrays, log = self._generate(executable, values, seed)
+        if replay is None or quantity is None:
+            return Replayed({}, {}, arrays, log)
+        outcomes = {
+            each.name: arrays.pop(replay.variables[each.name, Quantity.LOG_LIK], self._empty(each))
+            for each in self.factors.outcomes
+        }
+        totals = arrays.pop(replay.totals, np.empty((self.n_draws, 0))).T
+        if quantity is Quantity.BY_ROW:
+            return Replayed({}, {}, arrays | self._by_row(totals.T), log)
+        return Replayed(
+            outcomes, dict(zip(total_slots(self.factors), totals, strict=False)), arrays, log
+        )
+
+    def prior_terms(self) -> Arrays:
+        totals = self.run(Quantity.LOG_PRIOR).totals
+        return {s.removeprefix("prior "): a for s, a in totals.items() if s.startswith("prior ")}
+
+    def log_density(self) -> Floats:
+        """Stan's own, with no Jacobian and up to a constant. NaN where Stan rejects the draw."""
+        executable = self._executable()
+
+        def of(replayer: Replayer) -> Floats:
+            columns, values = replayer.parameters, self._with_likelihood
+            try:
+                return density.at_draws(executable, values, self._settings, columns)
+            except SamplingError:
+                if replayer.n_draws == 1:
+                    return np.array([np.nan])
+                return np.concatenate([of(self.at(slice(n, n + 1))) for n in range(self.n_draws)])
+
+        with progress.silenced():
+            return of(self)
+
+    def _executable(self) -> Executable:
+        return self.model.executable(self.model.start_build(self.settings.threads_per_chain > 1))
+
+    @property
+    def _settings(self) -> Settings:
+        return replace(self.settings, inits=None, threads_per_chain=1)
+
+    @property
+    def _with_likelihood(self) -> Mapping[str, Any]:
+        is_off = np.array_equal(self.values.get(PRIOR_SWITCH, 0), 1)
+        return {**self.values, PRIOR_SWITCH: 0} if is_off else self.values
+
+    def _generate(
+        self, executable: Executable, values: Mapping[str, Any], seed: int
+    ) -> tuple[Arrays, RunLog]:
+        if not flow.drawn(graph_of(self.model.program).steps("transformed data")):
+            return run.generate(
+                executable, values, replace(self._settings, seed=seed), self.parameters
+            )
+        # Transformed data need the fit's own seed to come out the same, so the draws are shuffled.
+        order = np.random.default_rng(seed).permutation(self.n_draws)
+        arrays, log = run.generate(executable, values, self._settings, self.at(order).parameters, 1)
+        return {name: array[np.argsort(order)] for name, array in arrays.items()}, log
+
+    def _by_row(self, copied: Floats) -> Arrays:
+        arrays = {}
+        for each in by_row(self.factors):
+            shape = [evaluate(size, self.values) for size in each.type.shape]
+            own, copied = np.split(copied, [math.prod(shape)], axis=1)
+            arrays[each.name] = own.reshape(self.n_draws, *shape)
+        return arrays
+
+    def _empty(self, outcome: Outcome) -> Floats:
+        """Stan writes no column for a variable with no elements."""
+        return np.empty((self.n_draws, 4, *[0] * len(outcome.shape)))
+
+
+def parameter_columns(
+    program: Program, arrays: Mapping[str, NDArray[Any]], data: Mapping[str, Any] | None = None
+) -> Arrays:
+    """From (chain, draw, ...) to CmdStan's columns, in its order: first index fastest.
+
+    `data` are needed for bounds that are computed from them.
+    """
+    columns = {}
+    for declared in program.declared("parameters"):
+        if declared.type.scalar != "real":
+            reason = (
+                f"Stan cannot be handed back the draws of {declared.name}, a {declared.type.base}"
+            )
+            raise refusal(program, reason, declared.location)
+        values = arrays.get(declared.name, np.empty((0, 0, 0)))
+        values = within_constraints(declared.type, values, data or {})
+        for backwards in np.ndindex(values.shape[:1:-1]):
+            index = backwards[::-1]
+            name = ".".join([declared.name, *(str(at + 1) for at in index)])
+            columns[name] = values[(..., *index)].ravel()
+    if not columns:
+        raise NotDerived("The program has no parameters.")
+    return columns

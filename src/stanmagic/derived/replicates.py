@@ -1,0 +1,325 @@
+"""Replicated data beside the observed data: the program's own, or derived from its model block."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stanmagic.analysis.factors import Outcome
+from stanmagic.derived.offers import Offer
+from stanmagic.derived.quantities import Derived, derived_of
+from stanmagic.derived.replay_runs import NotDerived
+from stanmagic.derived.shaping import DERIVED
+from stanmagic.draws.labelling import stored_name
+from stanmagic.draws.samples import Samples
+from stanmagic.engine.settings import SIMULATE
+from stanmagic.errors import StanError
+from stanmagic.stats.convergence import Floats
+from stanmagic.transforms.replay_outputs import Quantity
+
+MOST_DRAWS = 1000
+_MOST_NUMBERS = 2_000_000
+NO_WEIGHTS = "The rows' weights are not shown."
+HOW_TO_ADD = """Add one to generated quantities, named after the outcome, for example:
+  array[N] real y_rep = normal_rng(mu, sigma);"""
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    name: str
+    outcome: str  # The data that it imitates.
+    title: str  # What to call the values.
+    draws: Floats  # (draw, observation)
+    observed: Floats | None
+    size: str  # The name of its first axis.
+    is_prior: bool
+    notes: tuple[str, ...] = ()
+    is_kept: NDArray[np.bool_] | None = None  # Of all the rows, if the model leaves some out.
+    censoring: NDArray[np.int64] | None = None  # As in survey.CENSORING, if any is censored.
+    has_categories: bool = False
+    not_by_row: StanError | None = None  # Why it cannot be set beside the data's columns.
+
+    @property
+    def kind(self) -> str:
+        values = self.draws if self.observed is None else np.vstack([self.draws, self.observed])
+        if (values != np.round(values)).any() or values.min() < 0:
+            return "real"
+        return "binary" if values.max() <= 1 and not self.has_categories else "count"
+
+    @property
+    def n_rows(self) -> int:
+        return self.draws.shape[1] if self.is_kept is None else len(self.is_kept)
+
+    def kept_of(self, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        return (column if self.is_kept is None else column[self.is_kept]).reset_index(drop=True)
+
+    def rows(self, which: NDArray[Any]) -> "Replicates":
+        observed, censoring = (
+            a if a is None else a[which] for a in (self.observed, self.censoring)
+        )
+        return replace(self, draws=self.draws[:, which], observed=observed, censoring=censoring)
+
+
+def replicate_names(samples: Samples) -> list[str]:
+    """In a simulation that imitates no data, the longest of its results stand for the data."""
+    derived, offers = derived_of(samples), _offers(samples)
+    group = samples.group("posterior_predictive")
+    own = [name for name, array in group.items() if array.size and name not in offers]
+    # Where one of the program's own is for other rows, ours is the better check.
+    is_partial = {offer.imitates for offer in offers.values()}
+    first = [name for name in own if group[name].attrs.get("observed") not in is_partial]
+    names = list(dict.fromkeys([*first, *offers, *own]))
+    if names or samples.method != SIMULATE or (derived and "prior_only" in samples.settings):
+        return names
+    lengths = {
+        name: array.shape[2]
+        for name in samples.posterior_names
+        if (array := samples.variable(name)).ndim == 3 and np.ptp(array.values, axis=1).any()
+    }
+    return [name for name, length in lengths.items() if length == max(lengths.values())]
+
+
+def _offers(samples: Samples) -> dict[str, Offer]:
+    derived = derived_of(samples)
+    return {each.name: each for each in derived.offered(Quantity.REPLICATE)} if derived else {}
+
+
+def _is_had(derived: Derived, offer: Offer) -> bool:
+    """Return False for a replicate of data whose rows the program has reordered."""
+    with suppress(StanError):
+        return not (offer.imitates != offer.outcome.name and derived.moved(offer.outcome))
+    return True
+
+
+def replicates(
+    samples: Samples, name: str | None = None, every_draw: bool = False, one_step: bool = False
+) -> Replicates:
+    """Return the draws of one replicate. With `one_step`, a series' are from its observed past."""
+    derived, offers = derived_of(samples), _offers(samples)
+    name, is_named = _chosen(samples, name), name in offers
+    if derived and name in offers and not is_named and not _is_had(derived, offers[name]):
+        outcome = offers[name].outcome
+        name = next((n for n, each in offers.items() if each.imitates == outcome.name), name)
+    if one_step and name in offers:
+        imitates = offers[name].imitates
+        name = next(
+            (n for n, o in offers.items() if o.is_one_step and o.imitates == imitates), name
+        )
+    if derived and name in offers:
+        found = _derived(samples, derived, offers[name], every_draw)
+    else:
+        found = _own(samples, name, every_draw)
+    is_finite = np.isfinite(found.draws).all(axis=1)
+    if not is_finite.any() or not found.draws.size:
+        raise StanError(f"{name} is empty, or NaN or infinite in every draw.")
+    if not is_finite.all():
+        note = f"{1 - is_finite.mean():.1%} of the draws of {name} are not finite, and not shown."
+        found = replace(found, draws=found.draws[is_finite], notes=(*found.notes, note))
+    return found
+
+
+def outline(samples: Samples) -> Replicates:
+    """Enough of the first replicate to choose plots by. It runs no Stan."""
+    derived, name = derived_of(samples), _chosen(samples, None)
+    if derived is None or (offer := _offers(samples).get(name)) is None:
+        return replicates(samples, name)
+    outcome = offer.outcome
+    laws = [each.law for each in outcome.likelihoods]
+    is_binary = all(law and law.known.support == "binary" for law in laws)
+    like = np.array([0.5 if not outcome.is_discrete else 1 if is_binary else 2])
+    observed = derived.data.values.get(offer.imitates)
+    if outcome.is_discrete and observed is not None and np.size(observed):
+        like = np.ravel(observed).astype(float)
+    censoring = (
+        np.ones(len(like), int) if any(o.is_censored for o in _pool(derived, outcome)) else None
+    )
+    return replace(_empty(samples, offer), draws=like[None], observed=like, censoring=censoring)
+
+
+def is_at_hand(samples: Samples) -> bool:
+    """Whether the first replicate needs no run of Stan."""
+    derived, name = derived_of(samples), _chosen(samples, None)
+    offer = _offers(samples).get(name)
+    return derived is None or offer is None or derived.held(offer) is not None
+
+
+def _chosen(samples: Samples, name: str | None) -> str:
+    names, derived = replicate_names(samples), derived_of(samples)
+    if not names and derived and derived.factors.opaque and name not in samples.variables:
+        derived.survey()  # It says which statement is in the way.
+    if name is None and not names:
+        raise StanError(f"This fit has no replicate of its data. {HOW_TO_ADD}")
+    group = samples.group("posterior_predictive")
+    imitated = {key: array.attrs.get("observed") for key, array in group.items()}
+    imitated |= {key: offer.imitates for key, offer in _offers(samples).items()}
+    return next((each for each in names if name in (None, imitated.get(each))), name or "")
+
+
+def _some_draws(samples: Samples, n_rows: int, every_draw: bool) -> NDArray[np.intp]:
+    total = samples.shape[0] * samples.shape[1]
+    most = max(100, min(MOST_DRAWS, _MOST_NUMBERS // max(1, n_rows)))
+    return np.arange(0, total, 1 if every_draw else -(-total // most))
+
+
+def _title(samples: Samples, outcome: str) -> str:
+    formula = samples.data.encoder.formula if samples.data else None
+    return formula.outcome if formula else outcome
+
+
+def _empty(samples: Samples, offer: Offer) -> Replicates:
+    shape, title = offer.outcome.shape, _title(samples, offer.imitates)
+    size = stored_name(shape[0].value) if len(shape) == 1 and shape[0].kind == "name" else ""
+    return Replicates(
+        offer.name,
+        offer.imitates,
+        title,
+        np.empty((0, 0)),
+        None,
+        size,
+        samples.is_prior,
+        has_categories=offer.outcome.has_categories,
+    )
+
+
+def _pool(derived: Derived, outcome: Outcome) -> list[Outcome]:
+    """The outcomes that are one sample, split into those that were censored and the rest."""
+
+    def families(each: Outcome) -> set[str]:
+        return {one.law.family for one in each.likelihoods if one.law}
+
+    alike = [
+        each
+        for each in derived.factors.outcomes
+        if families(each) & families(outcome) and each.parameters == outcome.parameters
+    ]
+    is_split = any(all(one.censoring for one in each.likelihoods) for each in alike)
+    return [outcome, *(each for each in alike if each is not outcome)] if is_split else [outcome]
+
+
+def _derived(samples: Samples, derived: Derived, offer: Offer, every_draw: bool) -> Replicates:
+    outcomes, found = _pool(derived, offer.outcome), _empty(samples, offer)
+    draws = _some_draws(
+        samples, sum(derived.coverage(each).seen.size for each in outcomes), every_draw
+    )
+    parts = []
+    for outcome in outcomes:
+        imitates = outcome.source if offer.is_transformed_back and outcome.source else outcome.name
+        own = (
+            offer
+            if outcome is offer.outcome
+            else Offer(f"{imitates}_rep", offer.quantity, outcome, imitates)
+        )
+        coverage, held = derived.coverage(outcome), derived.held(own)
+        values = (
+            derived.values(own, draws)
+            if held is None
+            else held.values.reshape(-1, *held.shape[2:])[draws]
+        )
+        seen, used = derived.seen(own), coverage.is_used
+        parts.append(
+            (
+                values[:, used].reshape(len(draws), -1),
+                None if seen is None else seen[used],
+                coverage.censoring[used],
+            )
+        )
+    values, seen_parts, censored = zip(*parts, strict=True)
+    observed = (
+        None if any(each is None for each in seen_parts) else np.hstack(seen_parts).astype(float)
+    )
+    censoring, is_used = np.hstack(censored), derived.coverage(offer.outcome).is_used.ravel()
+    return replace(
+        found,
+        draws=np.hstack(values).astype(float),
+        observed=observed,
+        size=found.size if len(outcomes) == 1 else "",
+        notes=_notes(derived, offer, outcomes),
+        is_kept=None if is_used.all() or len(outcomes) > 1 else is_used,
+        censoring=censoring if censoring.any() and observed is not None else None,
+        not_by_row=_why_not_by_row(derived, offer.outcome),
+    )
+
+
+def _why_not_by_row(derived: Derived, outcome: Outcome) -> StanError | None:
+    try:
+        derived.require_rows_in_place(outcome)
+    except NotDerived as error:
+        return error
+    return None
+
+
+def _notes(derived: Derived, offer: Offer, outcomes: list[Outcome]) -> tuple[str, ...]:
+    name, coverage = offer.imitates, derived.coverage(offer.outcome)
+    left_out = int((~coverage.is_used).sum())
+    notes = []
+    if derived.is_from_own_past(offer):
+        notes.append(f"Each replicate is a whole series: {name} is drawn from its replicated past.")
+    elif offer.is_one_step:
+        notes.append(
+            f"Each {name} is replicated one step ahead, from the observed values before it."
+        )
+    elif offer.outcome.is_lagged:
+        notes.append(
+            f"The distribution of {name} reads {name} itself, for which the data are used."
+        )
+    if left_out:
+        notes.append(f"Left out, with no distribution: {left_out:,} of the values of {name}.")
+    if coverage.weights is not None:
+        notes.append(NO_WEIGHTS)
+    if outcomes[1:]:
+        notes.append(f"{' and '.join(each.name for each in outcomes)} are shown together.")
+    return tuple(notes)
+
+
+def _own(samples: Samples, name: str, every_draw: bool) -> Replicates:
+    predictive = samples.group("posterior_predictive")
+    array = predictive[name] if name in predictive else samples.variable(name)
+    array = array.transpose("chain", "draw", ...)
+    outcome, observed = _observed(samples, name, array.attrs.get("observed", name))
+    values = array.values.reshape(array.shape[0] * array.shape[1], -1)
+    draws, notes = values[_some_draws(samples, values.shape[1], every_draw)].astype(float), []
+    size = str(array.dims[2]) if array.ndim == 3 else ""
+    found = Replicates(
+        name, outcome, _title(samples, outcome), draws, observed, size, samples.is_prior
+    )
+    if (derived := derived_of(samples)) and not derived.is_own_in_row_order(name):
+        reasons = (_why_not_by_row(derived, each) for each in derived.factors.outcomes)
+        found = replace(found, not_by_row=next(filter(None, reasons), None))
+    if observed is not None and (
+        observed.size != draws.shape[1] or not np.isfinite(observed).all()
+    ):
+        notes.append(f"{outcome} is not shown: it has gaps, or not the size of {name}.")
+    elif "censored" in array.attrs:
+        notes.append(f"{outcome} is censored, so it is not shown. Use the fit's own .plot.ppc().")
+    if notes:
+        return replace(found, observed=None, notes=tuple(notes))
+    if DERIVED in array.attrs and not (is_kept := ~np.isnan(draws).all(axis=0)).all():
+        return replace(found.rows(is_kept), is_kept=is_kept)
+    return _with_censoring(derived, found)
+
+
+def _with_censoring(derived: Derived | None, found: Replicates) -> Replicates:
+    """The model block tells which observations were censored, whoever drew the replicates."""
+    for outcome in derived.factors.outcomes if derived else ():
+        if derived is None or found.observed is None or found.outcome != outcome.name:
+            continue
+        if len(_pool(derived, outcome)) > 1:
+            note = f"Some observations were censored, and {outcome.name} holds only the others."
+            return replace(found, notes=(note,))
+        with suppress(NotDerived):
+            if outcome.is_censored and (coverage := derived.coverage(outcome)).censoring.any():
+                return replace(
+                    found, observed=coverage.seen.ravel(), censoring=coverage.censoring.ravel()
+                )
+    return found
+
+
+def _observed(samples: Samples, name: str, outcome: str) -> tuple[str, Floats | None]:
+    data = samples.group("observed_data")
+    for candidate in (outcome, name.rpartition("_")[0]):
+        if candidate in data:
+            return candidate, data[candidate].values.astype(float).ravel()
+    return name, None

@@ -1,0 +1,130 @@
+"""Finds which of the user's rows each element of an outcome belongs to.
+
+An outcome that is made in transformed data may hold the rows in another order, or only some of
+them. Its size alone says nothing about that, so a row's label is used only where it is shown to
+belong to the value.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stanmagic.analysis import Graph, flow
+from stanmagic.analysis.factors import Outcome
+from stanmagic.analysis.reach import Kind
+from stanmagic.analysis.rows import Rows
+from stanmagic.data import BoundData
+from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.derived.replay_runs import Floats
+from stanmagic.derived.survey import Coverage
+from stanmagic.lang import Expression
+
+_ROUNDING = 1e-10  # Stan writes 12 digits.
+
+
+@dataclass(frozen=True, eq=False)
+class MovedRows:
+    """An outcome whose elements cannot take the labels of its size."""
+
+    labels: "pd.Index[Any]"  # Along its first axis: the user's rows, or else names such as ys[3].
+    are_users_rows: bool
+
+
+def moved_rows(
+    graph: Graph, outcome: Outcome, coverage: Coverage, data: BoundData
+) -> MovedRows | None:
+    """Return None if each element belongs to the row at the same place."""
+    if outcome.name in graph.declared("data") or outcome.is_only_counted or not outcome.shape:
+        return None
+    feeding = flow.upstream([outcome.name], graph.steps("transformed data"))
+    origins = {
+        each.name: each.type.shape
+        for each in graph.program.declared("data")
+        if each.name in feeding and each.type.shape
+    }
+    axes = range(len(outcome.shape))
+    if all(_axis_is_in_place(graph, outcome, at, origins, coverage, data) for at in axes):
+        return None
+    for name, shape in origins.items() if len(outcome.shape) == 1 else ():
+        places = _places(graph, outcome, shape[0], coverage.seen, data.values[name])
+        if places is not None:
+            index = data.index(plain_name(shape[0]) or "")
+            labels = element_names(name, places) if index is None else index[places]
+            return MovedRows(labels, are_users_rows=True)
+    return MovedRows(element_names(outcome.name, np.arange(len(coverage.seen))), False)
+
+
+def with_own_axes(outcome: Outcome, data: BoundData, moved: MovedRows) -> tuple[Outcome, BoundData]:
+    """Return both, changed so that results are labelled by `moved` and not by the sizes."""
+    names = [f"{outcome.name}_dim_{axis}" for axis in range(len(outcome.shape))]
+    shape = tuple(Expression("name", name) for name in names)
+    indexes = data.indexes | {names[0]: moved.labels}
+    return replace(outcome, shape=shape), replace(data, indexes=indexes)
+
+
+def keeps_its_rows(graph: Graph, name: str) -> bool:
+    """Return whether each element of a variable is computed from the row at its own place."""
+    declared = graph.symbols[name].type
+    size = plain_name(declared.shape[0]) if declared and declared.shape else None
+    blocks = ("transformed data", "transformed parameters", "generated quantities")
+    return bool(size and Rows(graph, size).follow(*blocks).of(name).kind is Kind.ROWS)
+
+
+def element_names(variable: str, places: NDArray[np.intp]) -> "pd.Index[Any]":
+    return pd.Index([f"{variable}[{place + 1}]" for place in places])
+
+
+def _axis_is_in_place(
+    graph: Graph,
+    outcome: Outcome,
+    axis: int,
+    origins: Mapping[str, tuple[Expression, ...]],
+    coverage: Coverage,
+    data: BoundData,
+) -> bool:
+    size = plain_name(outcome.shape[axis]) or ""
+    if not any(outcome.shape[axis] in shape for shape in origins.values()):
+        # Nothing was taken along this axis, as in a total for each group.
+        return size in data.labels or len(outcome.shape) > 1
+    if not size:
+        return False
+    if outcome.source and coverage.operands is None:
+        return False  # What Stan saw is not what the text makes of the frame's values.
+    rows = Rows(graph, size).follow("transformed data")
+    reach = rows.of(outcome.name)
+    if reach.kind is Kind.ROWS and reach.axis == axis:
+        return True
+    is_exact = coverage.is_used & (coverage.censoring == 0)
+    alike = [data.values[name] for name, shape in origins.items() if shape == outcome.shape]
+    return not rows.by_place and any(
+        _rises_with(coverage.seen[is_exact], np.asarray(each)[is_exact]) for each in alike
+    )
+
+
+def _rises_with(seen: Floats, original: Floats) -> bool:
+    """Return whether the values rise with the originals, as standardised ones do."""
+    order = np.argsort(original)
+    steps, is_tie = np.diff(seen[order]), np.diff(original[order]) == 0
+    return bool(steps.any() and (steps >= 0).all() and not steps[is_tie].any())
+
+
+def _places(
+    graph: Graph, outcome: Outcome, size: Expression, seen: Floats, original: Any
+) -> NDArray[np.intp] | None:
+    """Return the row of `original` that each element comes from, if that can be shown."""
+    if size.kind == "name" and size != outcome.shape[0] and len(seen) == len(original):
+        # As under `int n = size(y)`, where the size has another name and nothing has moved.
+        reach = Rows(graph, size.value).follow("transformed data").of(outcome.name)
+        if reach.kind is Kind.ROWS:
+            return np.arange(len(seen))
+    if np.ndim(original) != 1:
+        return None
+    order = np.argsort(original)
+    ordered, slack = np.asarray(original, float)[order], _ROUNDING * abs(seen)
+    first = np.searchsorted(ordered, seen - slack, "left")
+    is_unique = np.searchsorted(ordered, seen + slack, "right") == first + 1
+    return order[first] if np.isfinite(seen).all() and is_unique.all() else None

@@ -1,0 +1,79 @@
+"""From what a replay wrote to labelled arrays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from stanmagic.analysis.factors import Outcome
+from stanmagic.data import BoundData
+from stanmagic.derived.offers import Offer
+from stanmagic.derived.replay_runs import Floats
+from stanmagic.draws import labelling
+from stanmagic.transforms.replay_outputs import leading_axes
+
+DERIVED = "derived"  # The attribute that marks an array as ours.
+
+
+def labelled(
+    values: NDArray[Any], outcome: Outcome, data: BoundData, name: str = ""
+) -> xr.DataArray:
+    """`values` have the outcome's shape, or its first axes, after any chain and draw."""
+    has_draws = values.ndim > len(outcome.shape)
+    runs = (
+        dict(zip(("chain", "draw"), map(np.arange, values.shape), strict=False))
+        if has_draws
+        else {}
+    )
+    array = labelling.with_labels(values, name or outcome.name, outcome.shape, data, *runs)
+    return array.assign_coords(runs)
+
+
+def replicate(values: Floats, offer: Offer, data: BoundData) -> xr.DataArray:
+    is_whole = offer.outcome.is_discrete and bool((values == np.floor(values)).all())
+    is_whole = is_whole and bool((abs(values) < 2**62).all())
+    array = labelled(
+        values.astype(np.int64) if is_whole else values, offer.outcome, data, offer.imitates
+    )
+    return array.assign_attrs({DERIVED: 1, "observed": labelling.stored_name(offer.imitates)})
+
+
+def log_likelihood(
+    values: Floats, has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData
+) -> xr.DataArray:
+    """With an element for each observation, and none for what the model block leaves out."""
+    first: Any = (..., *[0] * (len(outcome.shape) - leading_axes(outcome)))
+    array, is_kept = labelled(values, outcome, data), has_density
+    if has_density.size:
+        array, is_kept = array[first].reset_coords(drop=True), has_density[first]
+    if is_kept.all():
+        return array.assign_attrs({DERIVED: 1})
+    places = [
+        array[dim].values[at] for dim, at in zip(array.dims[2:], is_kept.nonzero(), strict=True)
+    ]
+    labels = (
+        places[0]
+        if len(places) == 1
+        else [",".join(map(str, each)) for each in zip(*places, strict=True)]
+    )
+    coords = {"chain": array["chain"], "draw": array["draw"], f"{outcome.name}_used": labels}
+    return xr.DataArray(array.values[..., is_kept], coords, tuple(coords), attrs={DERIVED: 1})
+
+
+def rows(has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData) -> "pd.Index[Any]":
+    """The index of the user's dataframe for each observation, in the order of `log_likelihood`."""
+    if not has_density.ndim:
+        return pd.Index([1] * int(has_density))
+    array, axes = labelled(has_density, outcome, data), []
+    for dim, at in list(zip(array.dims, has_density.nonzero(), strict=True))[
+        : leading_axes(outcome) or 1
+    ]:
+        index = data.index(str(dim))
+        axes.append((pd.Index(array[dim].values) if index is None else index)[at])
+    return (
+        axes[0]
+        if len(axes) == 1
+        else pd.MultiIndex.from_arrays([each.to_flat_index() for each in axes])
+    )

@@ -1,0 +1,120 @@
+"""Draws outcomes in turn: a series from its own past, or an outcome after its mediator."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from stanmagic.analysis import flow, graph_of
+from stanmagic.analysis.factors import Outcome, factors_of
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data.stan_arithmetic import evaluate
+from stanmagic.derived.offers import Offer
+from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, refusal
+from stanmagic.lang import Program
+from stanmagic.toolchain import stanc
+from stanmagic.transforms.simulation import Order, Simulation, left_as_observed, simulation_of
+
+_DRAWS_TRIED = 4
+MOST_COST, MOST_COST_UNASKED = 4_000_000_000, 200_000_000  # Values worked out, over all draws.
+_IN_ONE_LOOP = (
+    "Give all the series their distributions in one loop over time in the model block, and "
+    "compute each value's arguments in that loop."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """Draws the outcomes for each of a replayer's draws, in an order that was seen to work."""
+
+    replayer: Replayer
+    outcomes: tuple[Outcome, ...]
+    order: Order
+    advice: str  # For a refusal.
+
+    @property
+    def cost(self) -> int:
+        """How many values Stan works out over all draws, roughly."""
+        shapes = [
+            [evaluate(size, self.replayer.values) or 1 for size in each.shape]
+            for each in self.outcomes
+        ]
+        passes = max(map(sum, shapes)) if self.order is Order.ONE_TIME_POINT else 1
+        return int(self.replayer.n_draws * passes * len(shapes) * sum(map(math.prod, shapes)))
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether it should run only when its draws are asked for by name."""
+        return self.order is Order.ONE_TIME_POINT and self.cost > MOST_COST_UNASKED
+
+    def require_quick_enough(self, offer: Offer) -> None:
+        if self.cost <= MOST_COST:
+            return
+        reason, advice = f"{offer.name} would take too long", self.advice
+        if self.order is Order.ONE_TIME_POINT:
+            name = offer.outcome.name
+            reason += f", as all of {name} has to be worked out again for each of its values"
+            advice = f"{_IN_ONE_LOOP} {advice}"
+        place = offer.outcome.likelihoods[0].statement.location
+        raise refusal(self.replayer.model.program, reason, place, advice)
+
+    def run(self, seed: int) -> Replayed:
+        """Return the draws as a replay of replicates does."""
+        replayed, is_right = self.attempt(seed)
+        if not is_right:
+            raise _not_in_turn(self.replayer.model.program, self.outcomes, self.advice)
+        return replayed
+
+    def attempt(self, seed: int) -> tuple[Replayed, bool]:
+        """Return the draws, and whether each value passed the program's own check."""
+        source = self.replayer
+        written = _written(source.model.program, tuple(each.name for each in self.outcomes))
+        if written is None:
+            raise _not_in_turn(source.model.program, self.outcomes, self.advice)
+        plan, model = written
+        values = {plan.observed_as.get(name, name): each for name, each in source.values.items()}
+        values |= {plan.order: self.order.value, plan.lowest: source.first}
+        settings = replace(source.settings, threads_per_chain=1)
+        replayed = Replayer(model, values, settings, source.parameters).run(None, seed)
+        drawn = {name: replayed.own[each][:, None] for name, each in plan.replicates.items()}
+        mismatches = replayed.own[plan.mismatches]
+        # Where Stan gave up on a draw, the values so far are no whole series.
+        failed = ~(mismatches >= 0)
+        for each in drawn.values():
+            each[failed] = np.nan
+        return Replayed(drawn, {}, {}, replayed.log), not (mismatches > 0).any()
+
+
+def simulator_for(replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
+    """Return the quickest way to draw these outcomes in turn. Raise with `advice` if none works."""
+    if stale := left_as_observed(replayer.factors.graph, outcomes):
+        reason = f"The model reads {min(stale)}, which cannot be worked out from the values drawn"
+        place = outcomes[0].likelihoods[0].statement.location
+        raise refusal(replayer.model.program, reason, place, advice)
+    few = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS_TRIED).astype(int))
+    orders = [each for each in Order if each is not Order.ONE_OUTCOME or len(outcomes) > 1]
+    for order in orders:
+        trial = Simulator(replayer.at(few), tuple(outcomes), order, advice)
+        if trial.attempt(0)[1]:
+            return replace(trial, replayer=replayer)
+    raise _not_in_turn(replayer.model.program, outcomes, advice)
+
+
+@lru_cache(maxsize=8)
+def _written(program: Program, names: tuple[str, ...]) -> tuple[Simulation, CheckedModel] | None:
+    factors = factors_of(graph_of(program))
+    outcomes = {each.name: each for each in factors.outcomes}
+    plan = simulation_of(factors, [outcomes[name] for name in names])
+    steps = factors.graph.steps("transformed data")
+    redrawn = flow.drawn(steps) & plan.observed_as.keys()
+    if redrawn or not stanc.accepts(plan.program.plain.text):
+        return None
+    return plan, CheckedModel.unchecked(plan.program, derives=False)
+
+
+def _not_in_turn(program: Program, outcomes: Sequence[Outcome], advice: str) -> NotDerived:
+    names = " and ".join(each.name for each in outcomes)
+    reason = f"No order was found in which each value of {names} depends only on earlier ones"
+    return refusal(program, reason, outcomes[-1].likelihoods[0].statement.location, advice)

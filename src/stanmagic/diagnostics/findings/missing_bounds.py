@@ -1,0 +1,78 @@
+"""A parameter that is declared with room where its distribution is not defined."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stanmagic.analysis import Graph, graph_of
+from stanmagic.data.stan_arithmetic import evaluate
+from stanmagic.diagnostics.findings.evidence import Evidence
+from stanmagic.diagnostics.verdicts import Finding, few
+from stanmagic.lang import read_program
+from stanmagic.transforms.rewrites.editing import Rewrite
+from stanmagic.transforms.rewrites.implied_bounds import Bound, missing_bounds, with_bounds
+
+_NEAR = 0.7  # In sds, from the nearest draw. A bound farther off than this costs nothing.
+
+
+def find(evidence: Evidence) -> Finding | None:
+    if evidence.program is None:
+        return None
+    graph = graph_of(evidence.program)
+    bounds = [each for each in missing_bounds(graph) if each.name in evidence.samples.variables]
+    gaps = {each: _gaps(evidence, each) for each in bounds}
+    # A draw beyond the bound shows that it is not one, as when its statement has no data.
+    bounds = [each for each in bounds if gaps[each].size and gaps[each].min() >= 0]
+    nearest = min(bounds, key=lambda each: gaps[each].min(), default=None)
+    if nearest is None or gaps[nearest].min() > _NEAR:
+        return None
+    near = [each.name for each in (nearest, *bounds) if gaps[each].min() <= _NEAR]
+    rewrite = _declaring(graph, near, [e for e in bounds if _reaches_every_element(evidence, e)])
+    element = evidence.samples.elements(nearest.name)[int(gaps[nearest].argmin())]
+    advice = f"Give {nearest.name} that bound in its declaration"
+    return Finding(
+        "bounds",
+        tuple(dict.fromkeys(near)),
+        f"{nearest.message} The sampler runs into that wall.",
+        f"{advice}:\n{rewrite.lines}" if rewrite else f"{advice}.",
+        evidence.first_failed("divergences", "ess", "rhat"),
+        (element,),
+        rewrite.lines if rewrite else "",
+        rewrite,
+    )
+
+
+def _declaring(graph: Graph, names: list[str], sure: list[Bound]) -> Rewrite | None:
+    """For all of these parameters at once, if it can be done for the first."""
+    done: list[Rewrite] = []
+    for name in dict.fromkeys(names):
+        own = [each for each in sure if each.name == name]
+        if rewrite := own and with_bounds(graph, own):
+            done.append(rewrite)
+            graph = graph_of(read_program(rewrite.code))
+        elif not done:
+            return None
+    words = f"declares the bounds of {few([each.variable for each in done])}"
+    return replace(done[-1], words=words, lines="\n".join(each.lines for each in done))
+
+
+def _gaps(evidence: Evidence, bound: Bound) -> np.ndarray:
+    """For each element, how many of its sds lie between the bound and the nearest draw."""
+    samples = evidence.samples
+    draws = samples.flat(bound.name)
+    limit = evaluate(bound.value, samples.data.values if samples.data else {})
+    if limit is None and bound.value.kind == "name" and bound.value.value in samples.variables:
+        limit = samples.flat(bound.value.value)
+    if limit is None:  # It may be near, for all that can be told.
+        return np.full(draws.shape[2], _NEAR)
+    gaps = draws - limit if bound.side == "lower" else limit - draws
+    rounding = 1e-6 * np.abs(draws).max(axis=(0, 1), initial=0)
+    nearest = (gaps.min(axis=(0, 1)) + rounding) / gaps.std(axis=(0, 1))
+    return np.asarray(np.nan_to_num(nearest, posinf=0))
+
+
+def _reaches_every_element(evidence: Evidence, bound: Bound) -> bool:
+    if not bound.through:
+        return True
+    data, count = evidence.samples.data, evidence.samples.variable(bound.name).shape[2]
+    return data is not None and len(np.unique(data.values[bound.through])) == count

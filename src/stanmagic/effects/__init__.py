@@ -1,0 +1,1 @@
+"""Marginal effects and contrasts: the expected outcome, averaged over the fitted rows."""

@@ -1,0 +1,327 @@
+"""How the expected outcome changes with a column, averaged over the fitted rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from stanmagic.data.grouping.known import UnseenNesting
+from stanmagic.derived.replay_runs import Floats
+from stanmagic.effects import curve_points
+from stanmagic.effects.averaging import MOST_ERROR, Averager
+from stanmagic.effects.curve_points import CurvePoints
+from stanmagic.effects.held_fixed import HeldFixed
+from stanmagic.effects.predictors import AS_THEY_ARE, Predictors
+from stanmagic.effects.scenarios import ScenarioRunner
+from stanmagic.effects.weighted_rows import Places
+from stanmagic.engine.settings import make_settings
+from stanmagic.errors import DataError, StanError
+from stanmagic.fit_record import FitRecord
+from stanmagic.prediction import row_columns
+from stanmagic.prediction.expectation import Means, means_of
+from stanmagic.prediction.tables import described
+from stanmagic.showing import Displayed, HasHtml, plot_of
+from stanmagic.stats import weighted
+from stanmagic.stats.width import resolve_prob
+
+NOT_CAUSAL = "This describes the model. It is not a claim about cause and effect."
+CURVE_DRAWS = 1000
+MOST_SUBGROUPS, MOST_LABELS, MOST_COMBINATIONS = 12, 200, 1000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Averages:
+    """`draws` is (chain, draw), then an axis for each column, and then any categories."""
+
+    draws: xr.DataArray
+    notes: tuple[str, ...]
+    prob: float | None  # The width of its intervals, unless a method is given another.
+
+    def width(self, prob: float | None = None) -> float:
+        """Return the probability that an interval holds: `prob`, or else the result's own."""
+        return resolve_prob(self.prob if prob is None else prob)
+
+    def to_frame(self, prob: float | None = None) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper`, beside the columns' values."""
+        dims = [str(dim) for dim in self.draws.dims[2:]]
+        cells = product(*(self.draws[dim].values.tolist() for dim in dims))
+        names = [self.draws[dim].attrs.get("column", dim) for dim in dims]
+        names = [f"by {name}" if name in names[:at] else name for at, name in enumerate(names)]
+        table = pd.DataFrame(list(cells), columns=names)
+        figures = pd.DataFrame(
+            {name: each.ravel() for name, each in described(self.draws, self.width(prob)).items()}
+        )
+        clashing = {name: f"{name}_column" for name in figures}
+        return pd.concat([table.rename(columns=clashing), figures], axis=1)
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            [f"{self.draws.name}:", self.to_frame().to_string(index=False), *self.notes]
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effect(Averages, Displayed):
+    """The expected outcome along a column. It shows as a plot."""
+
+    is_labelled: bool
+    is_line: bool  # Whether straight lines between its values follow the model.
+    points: pd.DataFrame | None  # The data: each row's value, outcome, weight and any subgroup.
+
+    def plot(self, prob: float | None = None) -> Any:
+        return plot_of(self, prob)
+
+    def save(self, path: Any) -> Any:
+        """Write its plot as .png, .pdf, .svg or .html."""
+        return self.plot().save(path)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Contrast(Averages, HasHtml):
+    """The average change in the expected outcome."""
+
+    def to_frame(self, prob: float | None = None) -> pd.DataFrame:
+        """With `p_positive`, the probability that the change is an increase."""
+        positive = (self.draws > 0).mean(("chain", "draw")).values.ravel()
+        return (
+            super()
+            .to_frame(prob)
+            .assign(p_positive=positive if self.draws["draw"].size > 1 else np.nan)
+        )
+
+
+def effect(
+    fit: FitRecord,
+    column: str,
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    var_name: str | None = None,
+    seed: int | None = None,
+    prob: float | None = None,
+) -> Effect:
+    prob = prob if prob is None else resolve_prob(prob)
+    means = means_of(fit, var_name)
+    predictors = Predictors(fit, means.outcome)
+    fixed, values = _fixed(predictors, at), predictors.column(column)
+    chosen, is_labelled = fixed.pop(column, None), values.dtype == "category"
+    if is_labelled and chosen is None:
+        chosen = _labels(values)
+    step = -(-fit.samples.shape[0] * fit.samples.shape[1] // CURVE_DRAWS)
+    question = _Question(means, predictors, [column], len(chosen or [0]), by, fixed, step, seed)
+    averager = question.averager
+    with _explaining_nested_groups([column, *fixed]):
+        if is_labelled and chosen:
+            curve = CurvePoints(chosen, averager.at([{column: each} for each in chosen]), False)
+        elif chosen:
+            curve = curve_points.at_values(averager, column, predictors.distinct(column), chosen)
+        else:
+            curve = curve_points.along(averager, column, predictors.distinct(column))
+    draws = _with_axis(question.labelled(curve.averages), column, curve.values)
+    return Effect(
+        draws.rename(f"Expected {means.title}"),
+        question.notes({column: curve.values}),
+        prob,
+        is_labelled,
+        curve.is_line,
+        _points(means, predictors, column, question.groups),
+    )
+
+
+def contrast(
+    fit: FitRecord,
+    pairs: Mapping[str, Any],
+    by: Any = None,
+    at: Mapping[str, Any] | None = None,
+    var_name: str | None = None,
+    seed: int | None = None,
+    prob: float | None = None,
+) -> Contrast:
+    means = means_of(fit, var_name)
+    predictors = Predictors(fit, means.outcome)
+    if "prob" in predictors.sizes and isinstance(prob, tuple | list):  # A column of that name.
+        pairs, prob = {**pairs, "prob": prob}, None
+    prob = prob if prob is None else resolve_prob(prob)
+    fixed = _fixed(predictors, at)
+    if not pairs:
+        raise StanError(
+            "Name a column and two of its values: fit.contrast(dose=(0, 2)), or "
+            'fit.contrast({"my column": ("a", "b")}).'
+        )
+    ends = {}
+    for name, pair in pairs.items():
+        ends[name] = predictors.values(name, pair)
+        if len(ends[name]) != 2 or name in fixed:
+            raise StanError(
+                f"Give {name} as two values, from and to, such as {name}=(0, 2), and not in "
+                "at= too."
+            )
+    question = _Question(means, predictors, list(ends), 2, by, fixed, 1, seed)
+    before, after = ({name: values[end] for name, values in ends.items()} for end in (0, 1))
+    with _explaining_nested_groups([*ends, *fixed]):
+        change = question.labelled(question.averager.change(before, after))
+    words = ", ".join(f"{first} to {second}" for first, second in ends.values())
+    draws = _with_axis(change, ", ".join(ends), [words])
+    return Contrast(draws.rename(f"Change in expected {means.title}"), question.notes(ends), prob)
+
+
+def _fixed(predictors: Predictors, at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+    if not isinstance(at, Mapping | None):
+        raise StanError('at= maps columns to values: at={"age": 40}.')
+    return {name: predictors.values(name, given) for name, given in (at or {}).items()}
+
+
+def _labels(column: "pd.Series[Any]") -> list[Any]:
+    labels = column.cat.categories.tolist()
+    if len(labels) > MOST_LABELS:
+        raise StanError(
+            f"{column.name} has over {MOST_LABELS} labels. Choose some: "
+            f'at={{"{column.name}": [...]}}.'
+        )
+    return labels
+
+
+@contextmanager
+def _explaining_nested_groups(changed: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except UnseenNesting:
+        raise DataError(
+            f"Setting {' and '.join(changed)} for every row would make nested groups that the fit "
+            f"never saw. {AS_THEY_ARE}"
+        ) from None
+
+
+class _Question:
+    """What an effect and a contrast share: the rows to average over, and what stays fixed."""
+
+    def __init__(
+        self,
+        means: Means,
+        predictors: Predictors,
+        varied: Sequence[str],
+        n_values: int,
+        by: Any,
+        fixed: Mapping[str, list[Any]],
+        step: int,
+        seed: int | None,
+    ) -> None:
+        """Check the question. One draw in `step` is used."""
+        self._means, self._predictors, self._fixed, self._step = means, predictors, fixed, step
+        settings = [dict(zip(fixed, values, strict=True)) for values in product(*fixed.values())]
+        if n_values * len(settings) > MOST_COMBINATIONS:
+            raise StanError(
+                f"That is more than the limit of {MOST_COMBINATIONS:,} combinations of values."
+            )
+        if isinstance(by, str) and by in varied:
+            raise StanError(f"{by} is what changes, so by= needs another column.")
+        self.groups = None if by is None else _subgroups(predictors.by(by), predictors)
+        self._subsets = _subsets(self.groups, predictors.rows)
+        predictors.require_read(varied, list(fixed))
+        self._held = HeldFixed(predictors, varied, fixed)
+        self._held.require_independent()
+        fit = means.fit
+        chains, draws = fit.samples.shape
+        self.averager = Averager(
+            ScenarioRunner(means, predictors, [*varied, *fixed]),
+            list(self._subsets.values()),
+            settings,
+            np.arange(chains * draws).reshape(chains, draws)[:, ::step].ravel(),
+            fit.seed if seed is None else make_settings({"seed": seed}).seed,
+        )
+
+    def labelled(self, values: Floats) -> xr.DataArray:
+        """Name the axes: the scenarios, each column with several fixed values, and `by`."""
+        means = self._means
+        several = {name: each for name, each in self._fixed.items() if len(each) > 1}
+        chains, draws = means.fit.samples.shape
+        coords: dict[str, Any] = {
+            "chain": np.arange(chains),
+            "draw": np.arange(0, draws, self._step),
+            "scenario": np.arange(values.shape[1]),
+            **{f"at {name}": each for name, each in several.items()},
+            "by": list(self._subsets),
+        }
+        if means.outcome.has_categories:
+            coords["category"] = means.categories(values.shape[-1])
+        shape = [len(each) for each in coords.values()]
+        array = xr.DataArray(values.reshape(shape), coords, tuple(coords))
+        for name in several:
+            array = _named(array, f"at {name}", name)
+        if self.groups is None:
+            return array.squeeze("by", drop=True)
+        return _named(array, "by", str(self.groups.name or "by"))
+
+    def notes(self, values: Mapping[str, Sequence[Any]]) -> tuple[str, ...]:
+        """Say how the answer was made, given the values that the varied columns took."""
+        rows = self._predictors.rows
+        how = f"Averaged over the {len(rows):,} fitted rows"
+        if (self._predictors.weights[rows] != 1).any():
+            how += ", counting their weights"
+        if not self.averager.is_exact:
+            how += f", through a sample whose measured error is under {MOST_ERROR:g} sd"
+        cautions = self._held.cautions({**values, **self._fixed}, list(self._subsets.values()))
+        return (*self._means.notes, *cautions, f"{how}.", *self._held.description(), NOT_CAUSAL)
+
+
+def _subsets(groups: "pd.Series[Any] | None", used: Places) -> dict[str, Places]:
+    if groups is None:
+        return {"": used}
+    subsets = {k: np.intersect1d(rows, used) for k, rows in row_columns.groups_of(groups).items()}
+    return {name: rows for name, rows in subsets.items() if len(rows)}
+
+
+def _named(array: xr.DataArray, dim: str, column: str) -> xr.DataArray:
+    name = column if column == dim or column not in array.dims else f"{column}_"
+    array = array.rename({dim: name}) if name != dim else array
+    array[name].attrs["column"] = column
+    return array
+
+
+def _with_axis(array: xr.DataArray, column: str, values: Sequence[Any]) -> xr.DataArray:
+    is_mixed = len({isinstance(each, str) for each in values}) > 1
+    return _named(
+        array.assign_coords(scenario=np.array(values, object if is_mixed else None)),
+        "scenario",
+        column,
+    )
+
+
+def _subgroups(column: "pd.Series[Any]", predictors: Predictors) -> "pd.Series[Any]":
+    """Return each row's group: its label, or for many numbers, its third of the rows."""
+    used = column.iloc[predictors.rows]
+    if used.nunique() <= MOST_SUBGROUPS:
+        return column
+    if column.dtype.kind not in "iuf":
+        raise StanError(
+            f"by= takes up to {MOST_SUBGROUPS} groups, and {column.name or 'that'} has "
+            f"{used.nunique():,}."
+        )
+    values = used.to_numpy(float)
+    cuts = weighted.quantiles(values, predictors.weights[predictors.rows], [1 / 3, 2 / 3])
+    cuts = np.unique(np.minimum(cuts, np.unique(values)[-2]))  # The top group is never empty.
+    thirds = np.searchsorted(cuts, values)
+    ends = [(values[thirds == n].min(), values[thirds == n].max()) for n in range(len(cuts) + 1)]
+    digits = next(n for n in range(4, 18) if len({f"{e:.{n}g}" for e, _ in ends}) == len(ends))
+    spans = pd.Index([f"{low:.{digits}g} to {high:.{digits}g}" for low, high in ends])
+    codes = np.searchsorted(cuts, column.to_numpy(float))
+    return pd.Series(pd.Categorical.from_codes(codes, spans), name=column.name)
+
+
+def _points(
+    means: Means, predictors: Predictors, column: str, groups: "pd.Series[Any] | None"
+) -> pd.DataFrame | None:
+    fit, outcome = means.fit, means.outcome
+    coverage = fit.samples.derived.coverage(outcome)
+    if fit.samples.is_prior or coverage.censoring.any() or column not in predictors.by_row:
+        return None
+    seen = means.scale.back(coverage.seen) if means.scale else coverage.seen
+    points = pd.DataFrame({"value": predictors.by_row[column], "outcome": seen, "group": ""})
+    points["weight"] = predictors.weights
+    for name, rows in row_columns.groups_of(groups).items() if groups is not None else ():
+        points.loc[rows.tolist(), "group"] = name
+    return points[coverage.is_used]

@@ -1,0 +1,320 @@
+"""The columns that an effect can go by, and the values that they can be given."""
+
+from collections.abc import Collection
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from stanmagic.analysis import flow, priors
+from stanmagic.analysis.censoring import censoring_data
+from stanmagic.analysis.factors import Factors, Outcome
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.hierarchy import is_group_level
+from stanmagic.analysis.outcomes import indexed_sizes, read_by_model
+from stanmagic.data.encoder import Recipe
+from stanmagic.data.fitted_columns import Series, columns_of
+from stanmagic.data.labels import find_labels, to_label
+from stanmagic.data.readings import Unrepeatable
+from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.data.variations import readers
+from stanmagic.data.wording import listing, shown_all
+from stanmagic.derived.replay_runs import Floats, refusal
+from stanmagic.derived.replicates import Replicates
+from stanmagic.errors import StanError, did_you_mean
+from stanmagic.fit_record import FitRecord
+from stanmagic.prediction import row_columns
+
+AS_THEY_ARE = (
+    "To compare the groups as they are, use fit.expected(), or give that column as by= for the "
+    "effect of another."
+)
+_NON_CENTRED = "Write that as a transformed parameter (the non-centred form), and fit again."
+
+
+class Predictors:
+    """Making one runs no Stan."""
+
+    def __init__(self, fit: FitRecord, outcome: Outcome) -> None:
+        self._fit, self._outcome, self._factors = fit, outcome, fit.samples.derived.factors
+        self.size = (plain_name(outcome.shape[0]) if len(outcome.shape) == 1 else None) or ""
+        if self.size not in fit.data.values:
+            raise StanError(
+                f"Effects need an outcome with one value in each row, unlike {outcome.name}."
+            )
+        read = read_by_model(self._factors.graph) - {outcome.name, outcome.source}
+        self._recipes = [
+            each for each in fit.data.encoder.recipes if each.name in read and each.sizes
+        ]
+        self.sizes: dict[str, str] = {}  # By column: what counts its values.
+        for recipe in sorted(self._recipes, key=lambda each: each.sizes[0] != self.size):
+            if recipe.sizes[0] == self.size or recipe.per:
+                self.sizes |= {
+                    name: recipe.sizes[0]
+                    for name in recipe.reading.columns
+                    if name not in self.sizes
+                }
+
+    @cached_property
+    def by_row(self) -> Series:
+        return columns_of(self._fit.data, self.size)
+
+    @cached_property
+    def rows(self) -> NDArray[np.intp]:
+        """Those that the model gives a distribution."""
+        return np.flatnonzero(self._fit.samples.derived.coverage(self._outcome).is_used)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """How many observations each row stands for."""
+        coverage = self._fit.samples.derived.coverage(self._outcome)
+        if coverage.weights is None:
+            return np.ones(coverage.is_used.shape)
+        if (coverage.weights[coverage.is_used] <= 0).any():
+            raise StanError(f"{self._outcome.name} has negative weights, so it has no average.")
+        return coverage.weights
+
+    def column(self, name: Any) -> "pd.Series[Any]":
+        if not isinstance(name, str):
+            raise StanError(
+                'Name one column, as in fit.effect("dose"). For a second, add by="sex".'
+            )
+        if name not in self.sizes:
+            raise StanError(self._unknown(name))
+        size = self.sizes[name]
+        columns = self.by_row if size == self.size else columns_of(self._fit.data, size)
+        if name not in columns:
+            readings = [each.reading for each in readers(self._fit.data, size, {name: None})]
+            reasons = [each.reason for each in readings if isinstance(each, Unrepeatable)]
+            raise StanError(
+                f"{name} cannot be given other values: {[*reasons, 'the fit did not keep it'][0]}."
+            )
+        return self._typed(name, columns[name])
+
+    def _typed(self, name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        """Return the column as labels, if Stan uses its numbers as an index."""
+        is_index = any(
+            r.reading.columns == (name,) and self._is_index(r.name) for r in self._recipes
+        )
+        return column.astype("category") if is_index else column
+
+    def _is_index(self, variable: str) -> bool:
+        return self._size_indexed_by(variable) in self._fit.data.labels
+
+    def _size_indexed_by(self, variable: str) -> str | None:
+        graph = self._factors.graph
+        declared = graph.symbols[variable].type
+        if not declared or declared.scalar != "int":
+            return None
+        return plain_name(declared.upper or indexed_sizes(graph).get(variable))
+
+    def _unknown(self, name: str) -> str:
+        recipe = self._fit.data.encoder.recipe(name)
+        if recipe and recipe in self._recipes and isinstance(recipe.reading, Unrepeatable):
+            return (
+                f"{name} cannot be given other values: {recipe.reading.reason}. Fit from a "
+                "dataframe."
+            )
+        known = (
+            f"It has {shown_all(list(self.sizes))}."
+            if self.sizes
+            else "It read none from a dataframe."
+        )
+        return f"The fit has no predictor column {name}.{did_you_mean(name, self.sizes)} {known}"
+
+    def values(self, name: str, given: Any) -> list[Any]:
+        """One value or several, each checked against the column."""
+        column = self.column(name)
+        listed = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+        if column.dtype == "category":
+            labels = column.cat.categories.tolist()
+            places = find_labels([*map(to_label, listed)], [*map(to_label, labels)])
+            for value in (each for each, place in zip(listed, places, strict=True) if place < 0):
+                hint = did_you_mean(str(value), map(str, labels))
+                raise StanError(f"{name} has no label {value!r}.{hint} It has {shown_all(labels)}.")
+            listed = [labels[place] for place in places]
+        elif wrong := [
+            v for v in listed if not (isinstance(v, Real | np.bool_) and np.isfinite(float(v)))
+        ]:
+            raise StanError(f"{name} holds numbers, and {wrong[0]!r} is not a finite one.")
+        if not listed:
+            raise StanError(f"Give {name} at least one value.")
+        return [each.item() if isinstance(each, np.generic) else each for each in listed]
+
+    def by(self, given: Any) -> "pd.Series[Any]":
+        """A column of the fit's by name, or any column of the fitted dataframe itself."""
+        if isinstance(given, str) and given in self.by_row:
+            return self.by_row[given]
+        if (
+            isinstance(given, list | tuple)
+            and all(isinstance(each, str) for each in given)
+            and len(given) < 5
+        ):
+            if len(given) != 1:
+                raise StanError(
+                    'by= takes one column. Give a second its values with at={"dose": [0, 1]}.'
+                )
+            return self.by(given[0])
+        count = self._fit.data.values[self.size]
+        rows = Replicates(
+            self._outcome.name,
+            self._outcome.name,
+            "",
+            np.empty((0, count)),
+            None,
+            self.size,
+            False,
+        )
+        return row_columns.covariate(self._fit.samples, rows, given)
+
+    def distinct(self, name: str) -> Floats:
+        """Return the values that a column of numbers has in the rows that were fitted."""
+        column = self.column(name)
+        used = column.iloc[self.rows] if self.sizes[name] == self.size else column
+        return np.unique(used.to_numpy(float))
+
+    def require_read(self, varied: Collection[str], fixed: Collection[str]) -> None:
+        """Raise unless the outcome's distribution reads these columns, and no prior does."""
+        changed = [*varied, *fixed]
+        data, program = self._fit.data, self._fit.model.program
+        variables, dependence = self._variables_of(changed), Dependence(self._factors.graph)
+        for prior in self._factors.priors:
+            if data.encoder.formula is None and dependence.reads_values_of(
+                priors.read_by(prior), variables
+            ):
+                reason = (
+                    f"{shown_all(changed)} acts through a prior, so its effect is already "
+                    f"in the draws of {prior.name}"
+                )
+                advice = AS_THEY_ARE if self._is_nested(variables) else _NON_CENTRED
+                raise refusal(program, reason, prior.statement.location, advice)
+        if not self._variables_of(varied) & self.data_read:
+            outcome, mediators = self._outcome, self.mediators(varied)
+            advice = ""
+            if mediators:
+                advice = (
+                    f"It acts only through {listing(mediators)}. For its effect on that, pass "
+                    f'var_name="{mediators[0]}".'
+                )
+            raise refusal(
+                program,
+                f"The distribution of {outcome.name} does not read {shown_all(list(varied))}, "
+                "so other values would change nothing in it",
+                outcome.likelihoods[0].statement.location,
+                advice,
+            )
+
+    def _is_nested(self, variables: Collection[str]) -> bool:
+        """Whether one of these numbers groups that lie within other groups."""
+        recipes = (each for each in self._recipes if each.name in variables)
+        return any(each.groups and len(each.groups[0]) > 1 for each in recipes)
+
+    def _variables_of(self, columns: Collection[str]) -> set[str]:
+        return {each.name for each in self._recipes if set(each.reading.columns) & set(columns)}
+
+    @cached_property
+    def data_read(self) -> set[str]:
+        """The data that the outcome's distribution is computed from."""
+        return data_read_by(self._factors, self._outcome) - censoring_data(self._factors)
+
+    def columns_read(self, changed: Collection[str]) -> Series:
+        """Return the columns that the outcome's distribution reads, with a value for each row.
+
+        A variable that came from no column goes by its name in Stan. A group's own columns are
+        left out if the rows change their group, as those then change with it.
+        """
+        columns: Series = {}
+        for recipe in self._recipes:
+            if recipe.name not in self.data_read:
+                continue
+            if recipe.sizes[0] != self.size:
+                columns = self._of_each_rows_group(recipe, changed) | columns
+                continue
+            names, values = recipe.reading.columns, np.asarray(self._fit.data.values[recipe.name])
+            columns |= {
+                name: self._typed(name, self.by_row[name]) for name in names if name in self.by_row
+            }
+            if not names and values.ndim < 3 and values.size:
+                for at, each in enumerate(values.reshape(len(values), -1).T, 1):
+                    name = recipe.name if values.ndim == 1 else f"column {at} of {recipe.name}"
+                    is_index = self._is_index(recipe.name)
+                    columns[name] = pd.Series(each, dtype="category" if is_index else float)
+        return columns
+
+    def _of_each_rows_group(self, recipe: Recipe, changed: Collection[str]) -> Series:
+        places = self._places_in(recipe.sizes[0], changed) if recipe.per else None
+        if places is None or self._is_index(recipe.name):
+            return {}
+        columns = columns_of(self._fit.data, recipe.sizes[0])
+        return {
+            name: columns[name].iloc[places].reset_index(drop=True)
+            for name in recipe.reading.columns
+            if name in columns
+        }
+
+    def _places_in(self, size: str, changed: Collection[str]) -> NDArray[np.intp] | None:
+        """Return each row's group among those of `size`, through any levels in between."""
+        data = self._fit.data
+        if size == self.size:
+            return np.arange(data.values[size])
+        for recipe in (each for each in self._recipes if len(each.sizes) == 1):
+            is_index = self._size_indexed_by(recipe.name) == size and recipe.sizes[0] != size
+            if is_index and not set(recipe.reading.columns) & set(changed):
+                inner = self._places_in(recipe.sizes[0], changed)
+                return None if inner is None else np.asarray(data.values[recipe.name][inner] - 1)
+        return None
+
+    def other_data_read(self, changed: Collection[str]) -> list[str]:
+        """Return the columns that are read by row, but whose values the fit did not keep."""
+        recipes = [r for r in self._recipes if r.sizes[0] == self.size and r.name in self.data_read]
+        names = dict.fromkeys(name for each in recipes for name in each.reading.columns)
+        return [name for name in names if name not in self.by_row and name not in changed]
+
+    @cached_property
+    def groupings(self) -> set[str]:
+        """The columns whose labels are the groups of a hierarchy."""
+        formula = self._fit.data.encoder.formula
+        dependence = Dependence(self._factors.graph)
+        sizes = {
+            size
+            for prior in self._factors.priors
+            if prior.subject and is_group_level(self._factors, prior)
+            for name in flow.containers(prior.subject)
+            for size in dependence.size_names(name)
+        }
+        return {
+            name
+            for recipe in self._recipes
+            if self._is_index(recipe.name)
+            if formula or self._size_indexed_by(recipe.name) in sizes
+            for name in recipe.reading.columns or (recipe.name,)
+        }
+
+    def mediators(self, varied: Collection[str]) -> list[str]:
+        """Return the other outcomes that depend on these columns, and that this outcome reads."""
+        others = [each for each in self._factors.outcomes if each is not self._outcome]
+        dependence, affected = Dependence(self._factors.graph), self._variables_of(varied)
+        own, names = set(affected), []
+        for outcome in others * len(others):  # One may act through another.
+            if data_read_by(self._factors, outcome) & affected:
+                sources = dependence.sources(outcome.name)
+                affected |= sources
+                names += [outcome.source or outcome.name] if sources & self.data_read - own else []
+        return list(dict.fromkeys(names))
+
+
+def data_read_by(factors: Factors, outcome: Outcome) -> set[str]:
+    """Return the data that an outcome's distribution is computed from."""
+    dependence = Dependence(factors.graph)
+    roots = [
+        node
+        for each in outcome.likelihoods
+        # A mixture's inputs leave out its weights.
+        for node in (*each.inputs, *flow.guards(each.around), each.form == "mixture" and each.value)
+        if node
+    ]
+    nodes = dependence.traced(roots, lambda node: node.parts, with_guards=True)
+    return {each for name in dependence.fixed_names(nodes) for each in dependence.sources(name)}

@@ -1,0 +1,132 @@
+"""The record of a run: labelled draws, with all that produced them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import BoundData
+from stanmagic.derived.quantities import Derivation, Derived, FitSamples
+from stanmagic.diagnostics.checks import check
+from stanmagic.diagnostics.results import select_results
+from stanmagic.diagnostics.verdicts import Checks
+from stanmagic.draws.intervals import summarise
+from stanmagic.draws.labelling import COMPLEX_DIM, stored_name
+from stanmagic.draws.samples import Names, Patterns
+from stanmagic.engine.run import RunLog
+from stanmagic.engine.settings import Settings
+
+
+class UserFunctions(dict[str, Callable[[Any], Any]]):
+    """The functions given to `derive`, by name. A lambda cannot be pickled, so they stay behind."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserFunctions, ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitRecord:
+    tree: xr.DataTree  # What was sampled, and whatever has been derived so far.
+    model: CheckedModel
+    data: BoundData
+    settings: Settings
+    log: RunLog
+    omit: Patterns = ()  # Left out of the checks and the report.
+    from_cache: bool = False
+    derivation: Derivation = field(default_factory=Derivation)
+    functions: UserFunctions = field(default_factory=UserFunctions)
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """All the draws, as ArviZ's DataTree. The derived ones are computed on first use."""
+        self.samples.derived.complete()
+        return self.tree
+
+    @cached_property
+    def samples(self) -> FitSamples:
+        derived = Derived(self.tree, self.model, self.data, self.settings, self.derivation)
+        return FitSamples(self.tree, self.model.program, self.data, derived=derived)
+
+    @cached_property
+    def checks(self) -> Checks:
+        return check(self.samples, omit=self.omit)
+
+    @cached_property
+    def calls(self) -> Counter[str]:
+        """How often each thing that draws from this fit was called: each call has its own noise."""
+        return Counter()
+
+    def private_copy(self) -> FitRecord:
+        """With the same draws. Another thread can derive from it, and this one will not change."""
+        return replace(self, tree=self.tree.copy(), derivation=replace(self.derivation))
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """The priors of a fit from a formula, by result. Other fits have theirs in `model.code`."""
+        formula = self.data.encoder.formula
+        return dict(formula.priors) if formula else {}
+
+    @property
+    def messages(self) -> str:
+        """What the program printed, then what Stan complained of."""
+        complaints = [f"{each.count:,} x in {each.stage}: {each}" for each in self.log.complaints]
+        return "\n".join([self.log.printed, *complaints]).strip()
+
+    def __getitem__(self, name: str) -> xr.DataArray:
+        """A variable, as (chain, draw, ...), or one element such as `alpha[AITKIN]`."""
+        if "[" in name:
+            return self.samples.element(name)
+        array = self.samples.variable(stored_name(name))
+        if COMPLEX_DIM in array.dims:
+            real, imaginary = (array.isel({COMPLEX_DIM: part}, drop=True) for part in (0, 1))
+            return real + 1j * imaginary
+        return array
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.samples.names)
+
+    def summary(
+        self,
+        var_names: Names = None,
+        parameters: Names = None,
+        omit: Patterns = None,
+        *,
+        prob: float | None = None,
+        hdi: bool = False,
+    ) -> pd.DataFrame:
+        """A row for each element. Constants, replicates and log_lik appear only if named.
+
+        `prob=0.95` gives the 95% interval, from `q2.5` to `q97.5`. With `hdi=True` it is the
+        narrowest such interval, from `hdi_lower` to `hdi_upper`.
+        """
+        if omit is None and var_names is None and parameters is None:
+            omit = self.omit
+        return summarise(
+            self.samples, select_results(self.samples, var_names, parameters, omit), prob, hdi
+        )
+
+    def to_dataframe(
+        self, var_names: Names = None, parameters: Names = None, omit: Patterns = ()
+    ) -> pd.DataFrame:
+        """A row for each draw. Replicates and the log-likelihood appear only if named."""
+        selection = self.samples.select(var_names, parameters, omit)
+        chain, draw = np.indices(self.samples.shape).reshape(2, -1)
+        parts = [
+            pd.DataFrame(self.samples.flat(name)[:, :, at].reshape(len(draw), -1))
+            for name, at in selection.positions.items()
+        ]
+        parts.append(pd.DataFrame({0: chain, 1: draw, 2: self.samples.diverging.ravel()}))
+        names = [*selection.names, "chain__", "draw__", "diverging__"]
+        return pd.concat(parts, axis=1).set_axis(names, axis=1)

@@ -1,0 +1,164 @@
+"""Applies the cure for a troubled fit, and fits again. The posterior is never changed."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from stanmagic.checked_model import CheckedModel
+from stanmagic.diagnostics import thresholds
+from stanmagic.diagnostics.cures import Cure, cure_for
+from stanmagic.diagnostics.verdicts import few
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import StanError
+from stanmagic.fit_record import FitRecord
+from stanmagic.fitting.sampling import draw_again
+from stanmagic.fitting.starts import draw_as_inits
+from stanmagic.fitting.user_quantities import with_quantities_of
+from stanmagic.lang import read_program
+from stanmagic.stats.convergence import Floats
+from stanmagic.toolchain import stanc
+
+MOST_ROUNDS = 5
+_MOST_LOST = 2  # Rounds of costlier settings in a row that leave the chains far apart.
+_DRAWS_COMPARED = 12
+_NO_HELP = "No cure improved the fit, so this is the one that you gave."
+
+
+@dataclass(frozen=True)
+class Mended:
+    fit: FitRecord
+    options: Mapping[str, Any]  # Those that were changed. None is one that was taken away.
+    account: str
+
+
+def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None) -> Mended:
+    """`name` is what the user calls the result, for its own advice. `tell` hears of each round."""
+    if fit.checks.ok:
+        return Mended(replace(fit), {}, "Its checks pass, so there was nothing to mend.")
+    latest, cures, lost = fit, list[Cure](), 0
+    best, applied = fit, list[Cure]()
+    while len(cures) < MOST_ROUNDS and not latest.checks.ok:
+        if (cure := cure_for(latest.checks, latest.samples)) is None:
+            break
+        tell(f"Round {len(cures) + 1} {' and '.join(cure.clauses)}.")
+        cures.append(cure)
+        latest = _cured(latest, cure, name, _account(cures))
+        if not _is_worse(latest, best):
+            best, applied = latest, list(cures)
+        is_lost = (
+            not (cure.rewrite or "inits" in cure.options) and latest.checks["rhat"].status == "fail"
+        )
+        if (lost := lost + 1 if is_lost else 0) == _MOST_LOST:
+            break
+    if not cures:
+        raise StanError(
+            "There is no sure cure that leaves this posterior as it is. "
+            + " ".join(each.message for each in fit.checks.findings[:1])
+            + f"\nNext: {fit.checks.next}"
+        )
+    if not applied:
+        tell(_NO_HELP)
+        return Mended(replace(fit), {}, _NO_HELP)
+    derived = [n for n, a in fit.samples.variables.items() if a.attrs.get("block") == "derived"]
+    if lost_names := [name for name in derived if name not in best.samples.variables]:
+        tell(f"{few(lost_names)} could not be computed for the new draws. Use derive() again.")
+    return Mended(best, _options(applied), _account(applied))
+
+
+def _is_worse(new: FitRecord, old: FitRecord) -> bool:
+    """Return whether the verdict is graver, or the new fit fails some check by more."""
+    if new.checks.ok:
+        return False
+    if new.checks.status == "fail" and old.checks.status != "fail":
+        return True
+    if not old.samples.is_markov:
+        return False
+    shared = [name for name in old.samples.posterior_names if name in new.samples.variables]
+    return bool((_shortfalls(new, shared) > _shortfalls(old, shared)).any())
+
+
+def _shortfalls(fit: FitRecord, names: list[str]) -> Floats:
+    """Return by how much R-hat, the ESS and the share of divergences miss their limits."""
+    samples = fit.samples
+    table = samples.summary(samples.select(names, omit=fit.omit))
+    least = table[["ess_bulk", "ess_tail"]].min().min()
+    misses = [
+        table["r_hat"].max() - thresholds.RHAT,
+        thresholds.ESS_PER_CHAIN * samples.shape[0] - least,
+        samples.diverging.mean(),
+    ]
+    return np.asarray(np.nan_to_num(misses).clip(0))
+
+
+def _options(cures: Sequence[Cure]) -> dict[str, Any]:
+    return {name: value for cure in cures for name, value in cure.options.items()}
+
+
+def _account(cures: Sequence[Cure]) -> str:
+    rewrites = [each.rewrite.words for each in cures if each.rewrite]
+    clauses = [*rewrites, *Cure(None, _options(cures)).clauses]
+    return f"This fit {', and '.join(clauses)}. Its posterior is the same."
+
+
+def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
+    model, facts = fit.model, dict(fit.samples.settings)
+    usual: dict[str, Any] = {each.name: each.default for each in fields(Settings)}
+    changes = {key: usual[key] if value is None else value for key, value in cure.options.items()}
+    if "inits" in changes:
+        changes["inits"] = [draw_as_inits(fit.samples, *place) for place in changes["inits"]]
+    settings = replace(fit.settings, **changes)
+    given = json.loads(facts.get("given_options", "{}")) | cure.options
+    given.pop("inits", None)  # They are too long for a line of advice.
+    wording: dict[str, Any] = {k: facts[k] for k in ("prior_only", "rewritten") if k in facts}
+    wording |= {"mended": account}
+    wording["given_options"] = json.dumps({k: str(v) for k, v in given.items() if v is not None})
+    added: set[str] = set()
+    if cure.rewrite:
+        program = read_program(cure.rewrite.code, first_line=model.program.first_line)
+        stanc.check(program)
+        model = CheckedModel.unchecked(program, model.threads)
+        _require_same_density(fit, model)
+        added = {each.name for each in program.declarations}
+        added -= {each.name for each in fit.model.program.declarations}
+        if cure.is_for_a_funnel:
+            names = [wording.get("rewritten", ""), cure.rewrite.variable, *sorted(added)]
+            wording["rewritten"] = " ".join(names).strip()
+        if isinstance(settings.inits, list):
+            free = {each.name for each in program.declared("parameters")}
+            starts = [
+                {n: value for n, value in each.items() if n in free} for each in settings.inits
+            ]
+            settings = replace(settings, inits=starts)
+    kept = {key: getattr(settings, key) for key, value in given.items() if value is not None}
+    line = ", ".join([f"{name}.data", *(f"{key}={value!r}" for key, value in kept.items())])
+    if settings.inits is not None:
+        line += f", inits={name}.settings.inits"
+    wording["command"] = f"{name} = {name}.model.sample({line})"
+    cured = draw_again(fit, model, fit.data, settings, wording)
+    for helper in added:  # So that the summary has the rows that it had.
+        cured.tree["posterior"][helper].attrs["auxiliary"] = 1
+    return with_quantities_of(fit, cured)
+
+
+def _require_same_density(fit: FitRecord, model: CheckedModel) -> None:
+    """Where the parameters are the same real ones, Stan itself can confirm it."""
+
+    def names(each: CheckedModel) -> list[str]:
+        return [declared.name for declared in each.program.declared("parameters")]
+
+    are_real = all(each.type.scalar == "real" for each in model.program.declared("parameters"))
+    if set(names(model)) != set(names(fit.model)) or not are_real:
+        return
+    old = fit.samples.derived.unchecked_replayer
+    old = old.at(np.linspace(0, old.n_draws - 1, _DRAWS_COMPARED).astype(int))
+    order = sorted(old.parameters, key=lambda column: names(model).index(column.split(".")[0]))
+    new = replace(old, model=model, parameters={each: old.parameters[each] for each in order})
+    before, after = old.log_density(), new.log_density()
+    if not np.allclose(after, before, rtol=1e-6, atol=1e-6, equal_nan=True):
+        raise StanError(
+            "The mended program did not give the same log density, so it was not used.\n"
+            + "\n".join(each.message for each in fit.checks.findings[:1])
+        )

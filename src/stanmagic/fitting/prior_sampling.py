@@ -1,0 +1,131 @@
+"""Draws from a program's prior alone: forward where that can be done, and otherwise by NUTS."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stanmagic.analysis import graph_of, priors
+from stanmagic.analysis.factors import factors_of
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import BoundData, bind
+from stanmagic.data.binder import name_list
+from stanmagic.data.sources.collection import read_sources
+from stanmagic.derived import stand_ins
+from stanmagic.derived.checking import CHECKED_IN_PRIOR
+from stanmagic.derived.prior_rows import priors_may_read_rows, require_priors_ignore_rows
+from stanmagic.derived.replay_runs import Replayer, parameter_columns, refusal
+from stanmagic.engine import run
+from stanmagic.engine.draws import Arrays
+from stanmagic.engine.settings import SIMULATE, Settings
+from stanmagic.errors import StanError
+from stanmagic.lang import Program
+from stanmagic.toolchain import stanc
+from stanmagic.transforms import prior_programs as programs
+from stanmagic.transforms.forward import NO_PRIOR
+
+_GIVE_A_PRIOR = "A flat prior cannot be drawn from. Give it one, such as normal(0, 10)."
+
+
+def bind_without_outcomes(
+    model: CheckedModel, sources: Sequence[object], binding: Mapping[str, Any]
+) -> BoundData:
+    """As `model.bind`, but an outcome that no source has is left out."""
+    options, program = dict(binding), model.program
+    sources = (*sources, options.pop("data")) if "data" in options else tuple(sources)
+    try:
+        return model.bind(*sources, **options)
+    except StanError:
+        read = read_sources(sources, options.get("namespace"))
+        named = {*options.get("columns", ()), *options.get("expressions", ())}
+        named |= {name for each in read.entries for name in each.values}
+        outcomes = stand_ins.measured(factors_of(graph_of(program)))
+        absent = [n for n in outcomes if n not in named and not any(n in t for t in read.tables)]
+        if not absent:
+            raise
+    kept = [each for each in program.declared("data") if each.name not in absent]
+    options["allow_nonfinite"] = [
+        n for n in name_list(options.get("allow_nonfinite")) if n not in absent
+    ]
+    if len(read.tables) == 1:  # With no column to count, the rows are still the dataframe's.
+        sizes = [
+            each.type.shape[0]
+            for each in program.declared("data")
+            if each.name in absent and each.type.shape
+        ]
+        told = {n for each in kept for size in each.type.shape for n in size.names()} | named
+        rows = {size.value for size in sizes if size.kind == "name" and size.value not in told}
+        if len(rows) == 1 and not any(name in read.tables[0] for name in rows):
+            sources = (*sources, {rows.pop(): len(read.tables[0])})
+    return bind(kept, *sources, program=program, **options)
+
+
+def require_proper_prior(program: Program, without: Collection[str]) -> None:
+    """`without` are data whose values the prior must not depend on."""
+    graph = graph_of(program)
+    if opaque := factors_of(graph).opaque:
+        reason = f"The prior cannot be told from the likelihood, as {opaque[0].reason}"
+        raise refusal(program, reason, opaque[0].statement.location, opaque[0].advice)
+    if not factors_of(graph).outcomes and program.declared("data"):
+        raise StanError(
+            "No statement of the model block gives data a distribution, so there is no likelihood "
+            "to leave out. If one is meant to, write it with the data on the left: y ~ normal(...)."
+        )
+    if flat := priors.without_prior(graph):
+        place = next(each.location for each in program.declarations if each.name == flat[0])
+        raise refusal(program, NO_PRIOR + ", ".join(flat), place, _GIVE_A_PRIOR)
+    if used := priors.using_values_of(graph, without):
+        reason = f"The prior depends on the values of {', '.join(without)}, through {used.text}"
+        raise refusal(program, reason, used.location, "Write it with numbers of its own.")
+
+
+@dataclass(frozen=True, eq=False)
+class PriorSampler:
+    """Its program yields the parameters and the transformed parameters."""
+
+    model: CheckedModel
+    is_forward: bool
+
+    def settings(self, settings: Settings) -> Settings:
+        settings = replace(settings, threads_per_chain=1)
+        return replace(settings, method=SIMULATE, inits=None) if self.is_forward else settings
+
+
+def prior_draws(
+    model: CheckedModel, values: Mapping[str, Any], settings: Settings
+) -> tuple[PriorSampler, Arrays, run.RunLog]:
+    factors = factors_of(graph_of(model.program))
+    forward = programs.forward(factors) if settings.method == "nuts" else None
+    if forward and stanc.accepts(forward.plain.text):
+        sampler = PriorSampler(CheckedModel.unchecked(forward), is_forward=True)
+        arrays, log = run.run(sampler.model.executable(), values, sampler.settings(settings))
+        for complaint in log.complaints:
+            if complaint.reason.startswith(NO_PRIOR):
+                reason = complaint.reason.rstrip(".")
+                raise refusal(model.program, reason, complaint.location, _GIVE_A_PRIOR)
+        if not log.complaints:
+            return sampler, {n: a for n, a in arrays.items() if not n.endswith("__")}, log
+    by_nuts = CheckedModel.unchecked(programs.without_likelihood(factors), derives=False)
+    sampler = PriorSampler(by_nuts, is_forward=False)
+    return sampler, *run.run(by_nuts.executable(), values, sampler.settings(settings))
+
+
+def run_prior(
+    model: CheckedModel, data: BoundData, settings: Settings
+) -> tuple[Arrays, run.RunLog, Settings]:
+    """With the program's own generated quantities, and the settings that were really used."""
+    program = model.program
+    values = stand_ins.completed(program, data.values)
+    sampler, arrays, log = prior_draws(model, values, settings)
+    settings = sampler.settings(settings)
+    if priors_may_read_rows(factors_of(graph_of(program))):
+        replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
+        require_priors_ignore_rows(replayer.at(slice(CHECKED_IN_PRIOR)))
+    if program.declared("generated quantities"):
+        replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
+        replayed = replayer.run(None, int(np.random.default_rng(settings.seed).integers(2**31)))
+        runs = next(iter(arrays.values())).shape[:2]
+        arrays |= {name: a.reshape(*runs, *a.shape[1:]) for name, a in replayed.own.items()}
+        log = replace(log, complaints=(*log.complaints, *replayed.log.complaints))
+    return arrays, log, settings

@@ -1,5 +1,0 @@
-"""What a program means: its variables, what flows where, and what is given a distribution."""
-
-from stanmagic.graph.symbols import Graph, graph_of
-
-__all__ = ["Graph", "graph_of"]

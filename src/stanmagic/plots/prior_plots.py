@@ -1,0 +1,158 @@
+"""Each prior behind its posterior, and what the priors expect of the data."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.priors import shaped_by, tied_by_bounds, without_prior
+from stanmagic.diagnostics.prior_check import shown_name
+from stanmagic.draws.samples import Samples
+from stanmagic.draws.stated_priors import StatedPrior, stated_priors
+from stanmagic.errors import StanError
+from stanmagic.plots import colours, marks
+from stanmagic.plots.choice import Element, choose, require_draws
+from stanmagic.plots.layout import wrapped
+from stanmagic.plots.marks import Axis, Floats, Mark, Panel
+from stanmagic.plots.plot import Plot
+from stanmagic.plots.predictive_checks import ppc_ecdf
+from stanmagic.plots.smoothing import bulk, finite, kde
+from stanmagic.priors.prior_trials import Trial
+from stanmagic.transforms.rewrites.editing import PLAIN
+
+_MOST_ELEMENTS, _POINTS = 12, 128
+_ROOM = 0.75  # Beside the posterior, in its own widths, to show the shape of a wider prior.
+_PRIOR = colours.series(1)
+_HINT = (
+    "Good: the posterior lies inside its prior, and is narrower. "
+    "Bad: it lies in the prior's tail, or is the prior again."
+)
+Exact = tuple[StatedPrior, int]
+
+
+def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
+    samples = trial.original.samples
+    require_draws(samples)
+    choice = choose(samples, None, parameters or None, (), usual=6, most=_MOST_ELEMENTS)
+    if trial.original.priors:  # A formula's prior is for the intercept at the predictors' means.
+        names = [_with_the_prior(samples, element.name) for element in choice.elements]
+        elements = [choose(samples, None, name, (), usual=1, most=1).elements[0] for name in names]
+        choice = replace(choice, elements=elements)
+    exact, flat = _exact_priors(trial.stated), without_prior(samples.derived.factors.graph)
+    panels = [
+        _panel(trial, each, exact.get(each.name), each.variable in flat)
+        for each in choice.elements
+        if each.varies
+    ]
+    notes = [*choice.notes, *trial.notes]
+    if samples.derived.factors.opaque:
+        notes.append(
+            "Priors are drawn as written. A statement that is not understood may change them."
+        )
+    if trial.prior:
+        try:
+            panels.append(_predictive(trial.prior.samples))
+        except StanError as error:
+            notes.append(f"There is no prior predictive check. {str(error).splitlines()[0]}")
+    return Plot("Priors", _HINT, wrapped(panels), notes)
+
+
+def _with_the_prior(samples: Samples, element: str) -> str:
+    variable, bracket, index = element.partition("[")
+    is_centred = f"{variable}_centred" in samples.variables and samples.flat("b").size > 0
+    return f"{variable}_centred{bracket}{index}" if is_centred else element
+
+
+def _exact_priors(samples: Samples) -> dict[str, Exact]:
+    """By element, where one statement is all that there is to its prior."""
+    if samples.program is None or samples.data is None:
+        return {}
+    graph, is_formula = graph_of(samples.program), samples.data.encoder.formula is not None
+    stated, exact, twice = stated_priors(samples), dict[str, Exact](), set()
+    parameters = graph.declared("parameters")
+    known = {(each.location, each.variable) for each in stated if each.variable in parameters}
+    others = [e for e in factors_of(graph).priors if (e.statement.location, e.name) not in known]
+    own = parameters - shaped_by(graph, others) - tied_by_bounds(graph)
+    for prior in stated:
+        # An order, or a transform with no Jacobian, makes it other than what is written.
+        is_plain = (declared := graph.symbols[prior.variable].type) and declared.base in PLAIN
+        if is_plain and (prior.variable in own or is_formula):
+            names = samples.elements(prior.variable)
+            for at, position in enumerate(prior.positions):
+                twice |= {names[position]} & exact.keys()
+                exact[names[position]] = prior, at
+    return {name: each for name, each in exact.items() if name not in twice}
+
+
+def _panel(trial: Trial, element: Element, exact: Exact | None, is_flat: bool) -> Panel:
+    before, after = element.values, _draws(trial.posterior, element.name)
+    drawn = _draws(trial.prior.samples, element.name) if trial.prior and not exact else None
+    low, high = bulk(before if after is None else np.r_[before, after])
+    if exact:
+        low, high = _widened(low, high, *_middle_of(exact, low, high))
+        low, high = max(low, exact[0].low[exact[1]]), min(high, exact[0].high[exact[1]])
+    elif drawn is not None:
+        low, high = _widened(low, high, *np.quantile(drawn, [0.05, 0.95]))
+    shown: list[Mark] = []
+    if exact:
+        prior, at = exact
+        edges = np.linspace(low, high, _POINTS + 1)
+        shown += _area((edges[1:] + edges[:-1]) / 2, prior.density(edges, at), _PRIOR, "prior")
+    elif drawn is not None and (inside := drawn[(drawn >= low) & (drawn <= high)]).size > 1:
+        start, stop = max(low, drawn.min()), min(high, drawn.max())
+        at_values, heights = kde(inside, start, stop)
+        shown += _area(at_values, heights * len(inside) / len(drawn), _PRIOR, "prior")
+    # At first the posterior covers it. It is there so that the first move needs no new plot.
+    ghost, name = kde(before, *bulk(before)), "your own fit" * trial.is_changed
+    shown.append(marks.line(*ghost, colour=colours.GREY, dashed=True, label=name))
+    if (current := after if trial.is_changed else before) is not None:
+        label = "posterior (preview)" if trial.is_preview else "posterior"
+        shown += _area(*kde(current, *bulk(current)), colours.BLUE, label)
+    title = shown_name(trial.original.samples, element.name) + (" (no prior)" if is_flat else "")
+    return Panel(shown, Axis(low=low, high=high), Axis(low=0, numbered=False), title)
+
+
+def _draws(samples: Samples | None, element: str) -> Floats | None:
+    with suppress(StanError):  # What the user derived is not in another fit.
+        values = finite(samples.element(element).values.ravel()) if samples else np.empty(0)
+        return values.astype(float) if len(values) and np.ptp(values) else None
+    return None
+
+
+def _area(at: Floats, heights: Floats, colour: str, label: str) -> list[Mark]:
+    return [
+        marks.band(at, 0, heights, colour=colour, alpha=0.2, label=label),
+        marks.line(at, heights, colour=colour, label=label),
+    ]
+
+
+def _middle_of(exact: Exact, low: float, high: float) -> Floats:
+    """Roughly, the prior's 5% and 95% points."""
+    (prior, at), steps = exact, (high - low) * np.geomspace(1e-4, 1e12, 400)
+    centres = [(low + high) / 2, 0, *(each[at] for each in prior.arguments)]
+    edges = np.unique([centre + sign * steps for centre in centres for sign in (-1, 1)])
+    shares = np.cumsum(prior.density(edges, at) * np.diff(edges))
+    return np.asarray(edges[1:][np.searchsorted(shares, [0.05, 0.95]).clip(max=len(shares) - 1)])
+
+
+def _widened(low: float, high: float, start: float, stop: float) -> tuple[float, float]:
+    """A prior that lies apart from the posterior is shown whole, and a wide one only nearby."""
+    spare, room = (stop - start) * 0.25, (high - low) * _ROOM
+    if stop < low or start > high:
+        return min(low, start - spare), max(high, stop + spare)
+    return min(low, max(start - spare, low - room)), max(high, min(stop + spare, high + room))
+
+
+def _predictive(prior: Samples) -> Panel:
+    panel = ppc_ecdf(prior).panels[0]
+    shown = [
+        replace(each, colour=_PRIOR, label="prior") if each.colour == colours.BLUE else each
+        for each in panel.marks
+    ]
+    title = f"What the priors expect of {panel.x.label}"
+    return replace(
+        panel, marks=shown, title=title, height=Panel.height, x=replace(panel.x, label="")
+    )

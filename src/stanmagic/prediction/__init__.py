@@ -1,0 +1,1 @@
+"""Predictions and expected values for new rows."""

@@ -1,0 +1,216 @@
+"""The outcome's mean, for each row and draw."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from stanmagic.analysis.factors import Outcome
+from stanmagic.analysis.outcomes import read_by_model
+from stanmagic.data import BoundData
+from stanmagic.data.encoding import NewRows
+from stanmagic.data.labels import path_labels
+from stanmagic.data.readings import Computed
+from stanmagic.derived import shaping, stand_ins
+from stanmagic.derived.outcome_scale import Scale
+from stanmagic.derived.replay_runs import Floats, Replayer, refusal
+from stanmagic.derived.survey import require_understood
+from stanmagic.engine import run
+from stanmagic.errors import StanError, did_you_mean
+from stanmagic.fit_record import FitRecord
+from stanmagic.prediction.group_effects import basis_for
+from stanmagic.prediction.new_rows import Basis, encoded, prepared
+from stanmagic.prediction.tables import frame_by_row
+from stanmagic.showing import HasHtml
+from stanmagic.transforms.replay_outputs import Quantity
+
+_MOST_CATEGORIES = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expectation(HasHtml):
+    """`draws` is (chain, draw, row), and then any categories."""
+
+    draws: xr.DataArray
+    data: BoundData
+    messages: str
+
+    def to_frame(self, prob: float | None = None) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper`, under the index of the rows."""
+        return frame_by_row(self.draws, self.data, prob)
+
+    def __repr__(self) -> str:
+        return f"Expected {self.draws.name}:\n{self.to_frame()!r}\n{self.messages}".rstrip()
+
+
+@dataclass(frozen=True, eq=False)
+class Means:
+    """How to get the means of one outcome of a fit."""
+
+    fit: FitRecord
+    outcome: Outcome
+    scale: Scale | None  # Back to the data, if a mean can go that way.
+
+    @property
+    def title(self) -> str:
+        outcome = self.outcome
+        name = as_the_user_wrote_it(self.fit, outcome.source if self.scale else outcome.name)
+        return f"transformed {name}" if not self.scale and outcome.likelihoods[0].steps else name
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"This is the mean of {self.title}, and not of {self.outcome.source}."]
+        notes *= bool(self.outcome.steps and self.outcome.source and not self.scale)
+        is_censored = self.fit.samples.derived.coverage(self.outcome).censoring.any()
+        notes += ["This is the mean with no censoring."] * bool(is_censored)
+        return [*cautions(self.fit), *notes]
+
+    def ready(self, basis: Basis, new: NewRows) -> Replayer:
+        """Raises unless each of the new rows has a mean that is its own."""
+        self.fit.samples.derived.require_rows_in_place(self.outcome)
+        # Categories are handed to Stan in the outcome's place, so that is not needed.
+        key = (
+            self.outcome.name,
+            Quantity.REPLICATE if self.outcome.has_categories else Quantity.MEAN,
+        )
+        ready = prepared(basis, new, [key])
+        if key in ready.plan.why_not:
+            raise ready.plan.why_not[key]
+        return ready.replayer
+
+    def of(self, replayer: Replayer, block: int = 1) -> Floats:
+        """As (draw, ...), and then any categories. Each `block` of rows is averaged."""
+        if not self.outcome.has_categories:
+            values = self._run(replayer, block)
+            return self.scale.back(values) if self.scale else values
+        chances: list[Floats] = []
+        name = self.outcome.name
+        while (
+            not chances
+            or np.nanmin(sum(chances), initial=1) < 1 - 1e-8
+            or len(chances) < len(self._labels)
+        ):
+            if len(chances) == _MOST_CATEGORIES:
+                raise StanError(f"{name} has more than the limit of {_MOST_CATEGORIES} categories.")
+            category = np.full(np.shape(replayer.values[name]), len(chances) + 1)
+            chances.append(
+                self._run(replace(replayer, values={**replayer.values, name: category}), block)
+            )
+        return np.stack(chances, axis=-1)
+
+    def categories(self, count: int) -> list[Any]:
+        return self._labels if len(self._labels) == count else list(range(1, count + 1))
+
+    @property
+    def _labels(self) -> list[Any]:
+        recipe = self.fit.data.encoder.recipe(self.outcome.name)
+        return path_labels(recipe.groups) if recipe and recipe.groups else []
+
+    def _run(self, replayer: Replayer, block: int) -> Floats:
+        replayed, program = replayer.run(Quantity.MEAN, block=block), self.fit.model.program
+        values = replayed.outcomes[self.outcome.name][:, 0] / block
+        place = self.outcome.likelihoods[0].statement.location
+        if complaint := replayed.complaint:
+            reason = f"Stan could not compute the mean of {self.title}. It said: {complaint.reason}"
+            raise refusal(
+                program, reason, complaint.location if replayer.model is self.fit.model else place
+            )
+        is_gap = np.isnan(values)
+        if (is_gap.any(axis=0) != is_gap.all(axis=0)).any() or (is_gap.size and is_gap.all()):
+            reason = f"In some draws the tails of {self.title} are so heavy that it has no mean"
+            advice = "Use the median instead: it is the column q50 of fit.predict().summary()."
+            raise refusal(program, reason, place, advice)
+        return values
+
+
+def cautions(fit: FitRecord) -> list[str]:
+    """Return what has to be said of any result that rests on this fit."""
+    is_failed = fit.checks.status == "fail"
+    return ["The fit failed its checks, so do not trust this."] if is_failed else []
+
+
+def as_the_user_wrote_it(fit: FitRecord, variable: str) -> str:
+    """Return what an outcome holds, such as log(price), where Stan knows it only as y."""
+    formula, recipe = fit.data.encoder.formula, fit.data.encoder.recipe(variable)
+    if formula:
+        return formula.outcome.replace("`", "")
+    if recipe and isinstance(recipe.reading, Computed):
+        return recipe.reading.typed.replace("`", "")
+    return variable
+
+
+def outcome_named(fit: FitRecord, var_name: str | None) -> Outcome:
+    factors, formula = fit.samples.derived.factors, fit.data.encoder.formula
+    require_understood(factors)
+    outcomes = [each for each in factors.outcomes if not each.is_only_counted] or [
+        *factors.outcomes
+    ]
+    names = {name: each for each in outcomes for name in (each.source, each.name) if name}
+    names |= {formula.outcome: outcomes[0]} if formula else {}
+    if var_name is None and len(outcomes) == 1:
+        return outcomes[0]
+    if var_name not in names:
+        hint = did_you_mean(str(var_name), names) if var_name else ""
+        raise StanError(f"Say which outcome is meant, with var_name=: {', '.join(names)}.{hint}")
+    return names[var_name or ""]
+
+
+def means_of(fit: FitRecord, var_name: str | None) -> Means:
+    derived, outcome = fit.samples.derived, outcome_named(fit, var_name)
+    scale = derived.coverage(outcome).scale(outcome)
+    scale = scale if scale and scale.is_linear and not derived.moved(outcome) else None
+    derived.require(outcome, Quantity.MEAN, is_transformed_back=scale is not None)
+    if outcome.has_categories:
+        program, name = fit.model.program, outcome.name
+        uses = stand_ins.depending_on(program, [name]) & read_by_model(derived.factors.graph)
+        if (
+            outcome.source != name
+            or uses - {name}
+            or stand_ins.data_needed(derived.factors, outcome, [name])
+        ):
+            reason = (
+                f"The model uses {name} in other ways too, so its categories cannot be "
+                "tried in turn"
+            )
+            raise refusal(program, reason, outcome.likelihoods[0].statement.location)
+    return Means(fit, outcome, scale)
+
+
+def expected(
+    fit: FitRecord,
+    sources: Sequence[object],
+    columns: Mapping[str, str | Sequence[str]],
+    var_name: str | None = None,
+    new_groups: bool = False,
+    varying: bool = True,
+    seed: int | None = None,
+) -> Expectation:
+    means = means_of(fit, var_name)
+    basis, outcome = basis_for(fit, sources, columns, new_groups, varying, seed), means.outcome
+    # A lagged or chained outcome is read like any other predictor.
+    is_read = outcome.is_lagged or len(fit.samples.derived.factors.outcomes) > 1
+    is_read = is_read or any(
+        each.law and "{total}" in each.law.known.mean for each in outcome.likelihoods
+    )
+    new = encoded(fit, basis, sources, columns, read_outcomes=is_read)
+    replayer = means.ready(basis, new) if sources else basis.replayer
+    run.require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
+    values = means.of(replayer)
+    values = values.reshape(*fit.samples.shape, *values.shape[1:])
+    labelled, data = fit.samples.derived.labelling(outcome, new.data)
+    if outcome.has_categories:
+        parts = [shaping.labelled(each, labelled, data) for each in np.moveaxis(values, -1, 0)]
+        draws = xr.concat(parts, pd.Index(means.categories(len(parts)), name="category")).transpose(
+            ..., "category"
+        )
+    else:
+        draws = shaping.labelled(values, labelled, data)
+    gaps = ["It is NaN for rows that the model block gives no distribution."] * bool(
+        np.isnan(values).any()
+    )
+    return Expectation(
+        draws.rename(means.title), data, "\n".join([*means.notes, *basis.notes, *gaps])
+    )

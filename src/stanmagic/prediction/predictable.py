@@ -1,0 +1,225 @@
+"""Which generated quantities mean for new rows what they meant for the fitted ones."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from stanmagic.analysis import Graph, flow, graph_of
+from stanmagic.analysis.censoring import without_censoring
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.outcomes import read_by_model
+from stanmagic.analysis.printing import written
+from stanmagic.analysis.reach import Kind, Reach
+from stanmagic.analysis.rows import Rows
+from stanmagic.analysis.series import series_of
+from stanmagic.data import BoundData
+from stanmagic.data.encoding import fixed_sizes
+from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.errors import StanError
+from stanmagic.lang import Expression, Program, read_program
+from stanmagic.transforms.replay import readable_replay
+from stanmagic.transforms.replay_outputs import Quantity, by_row
+from stanmagic.transforms.training_summaries import Pinned, pinned
+
+_BLOCKS = ("transformed data", "transformed parameters", "generated quantities")
+_LONGEST_CAUSE = 200
+_FOR_OTHER_ROWS = (
+    "Compute that part as a column or as data, or give the program separate data for the rows to "
+    "predict, such as N_new and x_new, that only generated quantities read."
+)
+_FOR_A_SERIES = (
+    "To predict one step ahead, fit with the earlier value as a column of its own, such as "
+    'df["y_before"] = df["y"].shift(). To forecast further, draw each step from the one before it '
+    "in generated quantities."
+)
+Key = tuple[str, Quantity]  # An outcome, and what is derived for it.
+
+
+@dataclass(frozen=True)
+class Predictable:
+    """Those that can be had are in `own` and `derived`, and some of the others in `why_not`."""
+
+    own: set[str]  # Generated quantities, and transformed parameters that go by row.
+    derived: set[Key]
+    why_not: dict[Key | None, StanError]  # Under None, why the program has nothing of its own.
+    pinned: Pinned | None  # The program to run in its place, if it summarises its own data.
+
+
+def predictable(
+    program: Program,
+    old: BoundData,
+    new: BoundData,
+    stand_ins: Collection[str],
+    derived: Collection[Key] = (),
+    with_own: bool = True,
+) -> Predictable:
+    """What is derived is judged as if the user had written it in generated quantities."""
+    graph, variables = _with_derived(program, derived)
+    changed, fixed = _changed(graph, old, new), fixed_sizes(program, old)
+    follow = partial(_follow, changed=changed, fixed=fixed)
+    followed = follow(graph)
+    has_pins = any(rows.pinned_names or rows.pinned_after for rows in followed)
+    rewritten = cache(lambda: pinned(program, follow))
+    # mean(y) of the fitted rows needs no outcome in the new ones.
+    run, run_as = graph, graph_of(program)
+    if has_pins and stand_ins:
+        run_as = graph_of(read_program(rewritten().code))
+        run, _ = _with_derived(run_as.program, derived)
+    # A censored outcome is drawn with no censoring, so its event column makes no difference.
+    densities = [name for key, name in variables.items() if key[1] is Quantity.LOG_LIK]
+    read = without_censoring(factors_of(run_as), run.steps(*_BLOCKS), densities)
+    unknown = flow.downstream(stand_ins, read, by_value=True)
+    steps = graph.steps(*_BLOCKS)
+    affected = flow.downstream((changed.keys() - fixed.keys()).union(*changed.values()), steps)
+    own = {each.name for each in program.declared("generated quantities") if with_own}
+    copied = {each.name for each in by_row(factors_of(graph_of(program))) if with_own and derived}
+    asked = {*own, *copied, *variables.values()} - unknown
+    # One that lacks data is judged too, or we would ask for data that would not help.
+    judged = {*asked, *variables.values()} & affected
+    reaches = {name: [rows.of(name) for rows in followed] for name in judged}
+    series = {each.name for each in series_of(factors_of(graph_of(program)))}
+    in_series = {name for key, name in variables.items() if key[0] in series}
+    mixing = {
+        name: _depends_on_other_rows(
+            program, name, reach, bool(series) and name in {*in_series, *own}
+        )
+        for name in sorted(reaches, reverse=True)
+        for reach in reaches[name]
+        if reach.kind not in (Kind.ROWS, Kind.FIXED)
+    }
+    sizes = {size for recipe in old.encoder.recipes for size in recipe.sizes[:1]} - set(old.labels)
+    own_by_row = {
+        each.name
+        for each in program.declared("generated quantities")
+        if any(size.names() & sizes for size in each.type.shape)
+        or any(each.name in rows.sized for rows in followed)
+    }
+    if mixed := sorted(own_by_row & own & mixing.keys()):
+        raise mixing[mixed[0]]
+    rowwise = (asked - own | own_by_row) - mixing.keys()
+    needs_pins = any(each.is_pinned for name in rowwise for each in reaches.get(name, ()))
+    # A total of the data might be meant of the fitted rows or of the new ones, so it is left out.
+    totals = {
+        name
+        for name in reaches.keys() & own - own_by_row
+        for reach in reaches[name]
+        if reach.is_tainted or (reach.is_pinned and not (needs_pins and reach.is_drawn))
+    }
+    kept = own - unknown - totals
+    # What no data could change, the fit already has.
+    fresh = kept & flow.downstream(set(new.values) - set(old.labels) | flow.drawn(steps), steps)
+
+    def lacking(name: str) -> StanError:
+        needed = [
+            each for each in stand_ins if name in flow.downstream([each], read, by_value=True)
+        ]
+        names = ", ".join(sorted(needed or stand_ins))
+        return StanError(f"That needs the values of {names}. Add them to the rows.")
+
+    why_not: dict[Key | None, StanError] = {
+        key: mixing.get(name) or lacking(name)
+        for key, name in variables.items()
+        if name not in rowwise
+    }
+    if own and not kept:
+        why_not[None] = StanError(
+            "Every generated quantity sums up the fitted rows, so none has a new value."
+            if own - unknown
+            else f"Every generated quantity uses {', '.join(stand_ins)}. Add it to the data."
+        )
+    if needs_pins:
+        summaries = {n for rows in followed for names in rows.pinned_after.values() for n in names}
+        _require_fitted_groups(graph, summaries, old, new, changed)
+    had = variables.keys() - why_not.keys()
+    names = (fresh if had else fresh or kept) | (copied & rowwise)
+    return Predictable(names, had, why_not, rewritten() if needs_pins else None)
+
+
+def _require_fitted_groups(
+    graph: Graph,
+    summaries: Collection[str],
+    old: BoundData,
+    new: BoundData,
+    changed: dict[str, set[str]],
+) -> None:
+    """A value for each group that was worked out from the fitted rows holds only for those groups.
+
+    One that was copied, as in `u[g[n]] = x[n]`, holds only while its group has the same x.
+    """
+    dependence, by_row = Dependence(graph), set().union(*changed.values())
+
+    def data_in(nodes: Iterable[Expression]) -> set[str]:
+        read = set().union(*map(flow.value_names, nodes))
+        return {each for name in read for each in dependence.sources(name)} & by_row
+
+    def rows(data: BoundData, names: list[str]) -> set[tuple[float, ...]]:
+        return set(map(tuple, np.column_stack([data.values[each] for each in names]).tolist()))
+
+    for name in filter(dependence.is_array, sorted(summaries)):
+        for step in graph.assignments_to(name):
+            read = data_in([*step.statement.expressions, *flow.guards(step.around)])
+            groups = {n for n in read if np.asarray(old.values[n]).dtype.kind in "iu"}
+            is_copied = step.statement.value == "=" and name not in step.value.names()
+            is_placed = any(node.parts[1:] and data_in(node.parts[1:]) for node in _left(step))
+            keys = sorted(read if is_copied and is_placed else groups)
+            if keys and not rows(new, keys) <= rows(old, keys):
+                place = step.statement.location
+                raise StanError(
+                    f"{name} is worked out from the fitted rows ({place}), and none of them has "
+                    f"these values of {' and '.join(keys)}.\n{graph.program.excerpt(place)}\n"
+                    f"Compute it in the dataframe, and declare {name} in the data block."
+                )
+
+
+def _left(step: flow.Assignment) -> Iterator[Expression]:
+    return (node for root in step.statement.expressions[:-1] for node in root.walk())
+
+
+def _with_derived(program: Program, derived: Collection[Key]) -> tuple[Graph, dict[Key, str]]:
+    if not derived:
+        return graph_of(program), {}
+    replay = readable_replay(factors_of(graph_of(program)), derived)
+    return graph_of(replay.program), {key: replay.variables[key] for key in derived}
+
+
+def _changed(graph: Graph, old: BoundData, new: BoundData) -> dict[str, set[str]]:
+    """By size, the arrays that are new, of those that the parameters were fitted to.
+
+    Data that only generated quantities read were written to be anything, and need no checking.
+    """
+    changed: dict[str, set[str]] = {}
+    for found in graph.program.declared("data"):
+        size = plain_name(found.type.shape[0]) if found.type.shape else None
+        value = new.values[found.name]
+        is_array = isinstance(value, np.ndarray)
+        if size and is_array and not np.array_equal(value, old.values[found.name], equal_nan=True):
+            changed.setdefault(size, set()).add(found.name)
+    read = read_by_model(graph)
+    return {size: names for size, names in changed.items() if names & read}
+
+
+def _follow(graph: Graph, changed: dict[str, set[str]], fixed: Collection[str]) -> list[Rows]:
+    return [
+        Rows(graph, size, names if size in fixed else None).follow(
+            *_BLOCKS[:2], "model", _BLOCKS[2]
+        )
+        for size, names in changed.items()
+    ]
+
+
+def _depends_on_other_rows(program: Program, name: str, reach: Reach, is_series: bool) -> StanError:
+    place = reach.cause.location if reach.cause else None
+    text = written(reach.cause) if reach.cause else ""
+    where = (
+        f" through {text} ({place})"
+        if place and len(text) < _LONGEST_CAUSE
+        else f" ({place})" * bool(place)
+    )
+    return StanError(
+        f"{name} for one row may depend on the other rows, or on their order{where}, so new rows "
+        f"would get wrong predictions.\n{program.excerpt(place) if place else ''}\n"
+        + (_FOR_A_SERIES if is_series else _FOR_OTHER_ROWS)
+    )

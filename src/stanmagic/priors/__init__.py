@@ -1,0 +1,1 @@
+"""Prior sensitivity, and refits with other numbers in the priors."""

@@ -1,0 +1,134 @@
+"""The numbers in a fit's priors, and the same model with others in their place."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import Prior, factors_of
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import BoundData
+from stanmagic.fit_record import FitRecord
+from stanmagic.formula.prior_choices import ARGUMENTS
+from stanmagic.formula.prior_choices import Prior as FormulaPrior
+from stanmagic.lang import Expression, Program, read_program
+from stanmagic.lang.edits import Edits
+from stanmagic.transforms.rewrites.editing import literal
+
+Kind = Literal["any", "positive", "fraction"]
+MOST_NUMBERS = 60
+_KINDS: dict[tuple[str, str], Kind] = {("0", ""): "positive", ("0", "1"): "fraction"}
+_ROLES = {"mu": "location", "sigma": "scale", "nu": "df", "eta": "shape"}
+
+
+@dataclass(frozen=True)
+class PriorNumber:
+    subject: str  # What the prior is on: a formula's result, or as the program has it.
+    family: str
+    role: str
+    value: float
+    kind: Kind
+    statement: int  # The same for the numbers of one prior.
+    node: Expression | None = None  # Where it is in the program,
+    entry: tuple[str, tuple[int, ...]] | None = None  # or in a formula's data.
+
+
+def prior_numbers(fit: FitRecord) -> list[PriorNumber]:
+    """Those that can change with no new build."""
+    program = fit.model.program
+    if fit.data.encoder.formula:
+        return list(_of_formula(fit))
+    priors = factors_of(graph_of(program)).priors
+    return [number for at, prior in enumerate(priors) for number in _written(program, prior, at)]
+
+
+def _written(program: Program, prior: Prior, statement: int) -> Iterator[PriorNumber]:
+    law, text = prior.law, program.lifted
+    if law is None or prior.subject is None:
+        return
+    lines = enumerate(text.text.splitlines(), 1)
+    lifted = {text.locate(at) for at, word in lines if word in text.hidden_data}
+    names = ARGUMENTS.get(law.family) or [_ROLES.get(n, n) for _, n in law.known.parameters]
+    for at, argument in enumerate(law.arguments):
+        is_known = not law.is_own and at < len(names)
+        role = names[at] if is_known else f"argument {at + 1}"
+        limits = law.known.argument_limits[at] if is_known else ("", "")
+        pending = [argument]
+        while pending:
+            node = pending.pop()
+            value = literal(node)
+            if value is None or node.location not in lifted:
+                pending += reversed(node.parts) if value is None else ()
+            elif node is argument:
+                kind = _KINDS.get(limits, "any") if value > 0 else "any"
+                yield PriorNumber(
+                    prior.subject.text, law.family, role, value, kind, statement, node
+                )
+            else:
+                kind, words = "positive" if value > 0 else "any", f"{node.text} in {argument.text}"
+                yield PriorNumber(
+                    prior.subject.text, law.family, words, value, kind, statement, node
+                )
+
+
+def _of_formula(fit: FitRecord) -> Iterator[PriorNumber]:
+    program, values = fit.model.program, fit.data.values
+    written = {each.name: each for each in factors_of(graph_of(program)).priors}
+    for statement, (result, text) in enumerate(fit.priors.items()):
+        variable, is_element, _ = result.partition("[")
+        if not is_element:
+            names = (result, f"{result}_centred", f"L_{result.removeprefix('corr_')}")
+            for prior in [written[name] for name in names if name in written][:1]:
+                numbers = _written(program, prior, statement)
+                yield from (replace(each, subject=result) for each in numbers)
+            continue
+        row = [name for name in fit.priors if name.startswith(f"{variable}[")].index(result)
+        family = text.partition("(")[0]
+        for at, role in enumerate(ARGUMENTS[family]):
+            table, column = f"{variable}_prior", f"{variable}_prior_{role}"
+            name, index = (table, (row, at)) if table in values else (column, (row,))
+            kind: Kind = "any" if role in ("mean", "location") else "positive"
+            if name in values:
+                value = float(values[name][index])
+                yield PriorNumber(result, family, role, value, kind, statement, entry=(name, index))
+
+
+def with_numbers(
+    fit: FitRecord, changes: Mapping[PriorNumber, float]
+) -> tuple[CheckedModel, BoundData]:
+    program, values = fit.model.program, dict(fit.data.values)
+    edits = Edits(program.tokens)
+    for number, value in changes.items():
+        if number.entry:
+            name, index = number.entry
+            values[name] = np.array(values[name], float)
+            values[name][index] = value
+        elif number.node:
+            edits.replace_span(number.node.span, _as_stan(value, number.node, program))
+    model = fit.model
+    if any(each.node for each in changes):
+        changed = read_program(edits.whole_text(), first_line=program.first_line)
+        model = CheckedModel.unchecked(changed, model.threads)
+    return model, replace(fit.data, values=values)
+
+
+def _as_stan(value: float, node: Expression, program: Program) -> str:
+    text = f"{value + 0.0:.6g}"
+    if text.lstrip("-").isdigit() and not any(each.kind == "int" for each in node.walk()):
+        text += ".0"  # Or a division might become one of integers.
+    is_alone = program.tokens[node.span.stop].text in (",", ")", "]", "}")
+    return text if is_alone or value >= 0 else f"({text})"
+
+
+def priors_in_words(
+    numbers: Sequence[PriorNumber], changes: Mapping[PriorNumber, float]
+) -> dict[str, str]:
+    """For a formula: each changed result's prior, as `priors=` takes it."""
+    words = {}
+    for changed in changes:
+        own = [changes.get(e, e.value) for e in numbers if e.statement == changed.statement]
+        family = "lkj" if changed.family.startswith("lkj") else changed.family
+        words[changed.subject] = str(FormulaPrior(family, tuple(own)))
+    return words

@@ -1,0 +1,164 @@
+"""Tries other numbers in a fit's priors. The fit itself is left as it is."""
+
+import contextvars
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import BoundData
+from stanmagic.derived.quantities import Derivation
+from stanmagic.derived.replay_runs import PRIOR_SWITCH
+from stanmagic.derived.replicates import replicate_names
+from stanmagic.diagnostics.approximation import K_FAILS, smoothed_weights
+from stanmagic.draws.samples import Samples
+from stanmagic.engine import run
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import StanError
+from stanmagic.fit_record import FitRecord
+from stanmagic.fitting.prior_sampling import require_proper_prior
+from stanmagic.fitting.sampling import draw_again
+from stanmagic.formula.centring import for_the_prior
+from stanmagic.priors.prior_numbers import PriorNumber, with_numbers
+
+_SLOW = 1.0  # Seconds of sampling, past which a preview is worth its own cost.
+_PATIENCE = 0.3  # Seconds that a finished posterior waits for the prior's draws.
+_MOST_NUMBERS = 200_000  # In the prior's replicates.
+_MOVING_ENDS = ("uniform", "pareto", "pareto_type_2")  # No weights reach beyond the old ends.
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """As much as is known so far. Only the last of a run has no `waiting`."""
+
+    original: FitRecord
+    stated: Samples  # Its program and data hold the priors that are being tried.
+    is_changed: bool = False
+    posterior: Samples | None = None  # Under them, if they are changed.
+    is_preview: bool = False
+    prior: FitRecord | None = None
+    notes: tuple[str, ...] = ()
+    warning: str = ""
+    waiting: str = ""
+
+
+class PriorTrials:
+    def __init__(self, fit: FitRecord) -> None:
+        self._users_fit = fit
+
+    @cached_property
+    def fit(self) -> FitRecord:
+        return self._users_fit.private_copy()
+
+    @property
+    def untouched(self) -> Trial:
+        return Trial(self.fit, self.fit.samples)
+
+    def stages(self, changes: Mapping[PriorNumber, float]) -> Iterator[Trial]:
+        fit = self.fit
+        model, data = with_numbers(fit, changes)
+        trial = Trial(fit, Samples(fit.tree, model.program, data), bool(changes))
+        with suppress(StanError):  # Here, so that the other thread finds it done.
+            fit.samples.derived.survey()
+        prior = self._start_prior(model, data)
+        if changes:
+            if fit.log.seconds > _SLOW:
+                yield self._previewed(trial, model, data, changes)
+            trial = self._refitted(trial, model, data)
+        if wait([prior], _PATIENCE).not_done:
+            yield replace(trial, waiting="Drawing from the prior. The first time needs a build.")
+            while wait([prior], _PATIENCE).not_done:
+                run.stop_if_unwanted()
+        try:
+            drawn = prior.result()
+        except StanError as error:
+            reason = str(error).partition("\n")[0].rstrip(":.")
+            yield replace(trial, notes=(f"Nothing is drawn from the prior. {reason}.",))
+        else:
+            rough = ("The prior was hard to sample, so its draws are rough.",) * (
+                not drawn.checks.ok
+            )
+            yield replace(trial, prior=drawn, notes=rough)
+
+    def _refitted(self, trial: Trial, model: CheckedModel, data: BoundData) -> Trial:
+        try:
+            refit = draw_again(self.fit, model, data, self.fit.settings, {})
+        except StanError as error:
+            return replace(trial, warning=f"With these priors there is no fit. {error}")
+        troubles = [each for each in refit.checks.results if each.is_trouble]
+        failed = ", ".join(each.title for each in troubles if each.name != "prior")
+        warnings = [f"This refit fails its checks, so do not trust it: {failed}."] * bool(failed)
+        warnings += [each.message for each in troubles if each.name == "prior"]
+        return replace(trial, posterior=refit.samples, warning=" ".join(warnings))
+
+    def _previewed(
+        self,
+        trial: Trial,
+        model: CheckedModel,
+        data: BoundData,
+        changes: Mapping[PriorNumber, float],
+    ) -> Trial:
+        """The fit's own draws, weighted by how much more the new priors favour each."""
+        waiting = replace(trial, waiting="Fitting again. These priors are too far off to preview.")
+        if any(each.family in _MOVING_ENDS for each in changes):
+            return waiting
+        derived = self.fit.samples.derived
+        try:
+            before = sum(each.values.ravel() for each in derived.log_prior().values())
+            replayer = replace(derived.replayer, model=model, values=data.values)
+            after = sum(replayer.prior_terms().values())
+        except StanError:
+            return replace(trial, waiting="Fitting again.")
+        weights, k = smoothed_weights(np.asarray(after - before))
+        if not k <= K_FAILS:
+            return waiting
+        words = (
+            f"A preview, from reweighting the draws (Pareto k {k:.2f}). The real fit is running."
+        )
+        return replace(trial, posterior=self._resampled(weights), is_preview=True, waiting=words)
+
+    def _resampled(self, weights: np.ndarray) -> Samples:
+        evenly = (np.arange(len(weights)) + 0.5) / len(weights)
+        chosen = np.searchsorted(np.cumsum(weights), evenly).clip(max=len(weights) - 1)
+        chain, draw = (
+            xr.DataArray(each, dims="sample")
+            for each in np.unravel_index(chosen, self.fit.samples.shape)
+        )
+        posterior = self.fit.tree["posterior"].to_dataset().isel(chain=chain, draw=draw)
+        return Samples(xr.DataTree.from_dict({"posterior": posterior}))
+
+    def _start_prior(self, model: CheckedModel, data: BoundData) -> Future[FitRecord]:
+        future: Future[FitRecord] = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(self._prior(model, data))
+            except BaseException as error:  # Whoever waits for it decides what that means.
+                future.set_exception(error)
+
+        context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=[work], name="stan prior", daemon=True).start()
+        return future
+
+    def _prior(self, model: CheckedModel, data: BoundData) -> FitRecord:
+        fit, derived = self.fit, self.fit.samples.derived
+        rows = sum(np.size(data.values.get(each.source, 1)) for each in derived.factors.outcomes)
+        count = int(np.clip(_MOST_NUMBERS // max(1, rows), 200, 1000))
+        settings = Settings(fit.seed, chains=1, iter_warmup=400, iter_sampling=count)
+        if data.encoder.formula:  # Its own switch needs no other build.
+            data, wording = for_the_prior(replace(data, values=data.values | {PRIOR_SWITCH: 1})), {}
+        else:
+            require_proper_prior(model.program, ())
+            wording = {"prior_only": 1}
+        drawn = draw_again(fit, model, data, settings, wording)
+        drawn = replace(drawn, derivation=Derivation(survey=derived.state.survey))
+        for name in replicate_names(drawn.samples)[:1]:
+            with suppress(StanError):  # The plot gives the reason.
+                drawn.samples.variable(name)
+        return drawn

@@ -1,0 +1,126 @@
+"""How much each result leans on the prior, and on the data.
+
+Kallioinen, Paananen, Bürkner and Vehtari (2024), "Detecting and diagnosing prior and likelihood
+sensitivity with power-scaling".
+"""
+
+import warnings
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from stanmagic.diagnostics.experiment_results import wider_priors_of
+from stanmagic.diagnostics.prior_check import shown_name
+from stanmagic.diagnostics.results import select_results
+from stanmagic.diagnostics.verdicts import few
+from stanmagic.draws.samples import Names, Samples
+from stanmagic.errors import StanError, did_you_mean
+from stanmagic.fit_record import FitRecord
+from stanmagic.stats.convergence import Floats
+from stanmagic.transforms.replay_outputs import LEVEL
+
+SENSITIVE = 0.05
+_POWERS = (0.99, 1.01)
+_FEWEST_DRAWS = 100
+NOT_SENSITIVE = "not sensitive to the prior"
+DIAGNOSES = {
+    (False, False): NOT_SENSITIVE,
+    (False, True): NOT_SENSITIVE,
+    (True, False): "the prior decides, and the data say little",
+    (True, True): "both the prior and the data move it, so they may be in conflict",
+}
+
+
+def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -> pd.DataFrame:
+    samples = fit.samples
+    if samples.is_prior or samples.shape[0] * samples.shape[1] < _FEWEST_DRAWS:
+        raise StanError(f"Sensitivity needs at least {_FEWEST_DRAWS} draws from a posterior.")
+    selection = select_results(samples, var_names, None, () if var_names else fit.omit)
+    terms = samples.derived.prior_terms()
+    density = samples.derived.replayer.log_density()
+    if not np.isfinite(density - sum(terms.values())).all():
+        raise StanError("The log density is not finite at some draws, so they cannot be weighed.")
+    names = _scaled(terms, priors, is_formula=bool(fit.priors))
+    # The data reach a level's parameters through that level, so it counts with the likelihood.
+    beliefs = [total for name, total in terms.items() if name in names or not name.endswith(LEVEL)]
+    scaled = sum((terms[name] for name in names), np.zeros(len(density)))
+    draws = samples.values(selection).reshape(len(density), -1).T
+    table = pd.DataFrame(
+        {
+            "prior": _sensitivities(draws, scaled),
+            "likelihood": _sensitivities(draws, density - sum(beliefs)),
+        },
+        selection.names,
+    )
+    table["diagnosis"] = [
+        ""
+        if np.isnan(row).any()
+        else DIAGNOSES[bool(row[0] >= SENSITIVE), bool(row[1] >= SENSITIVE)]
+        for row in table.to_numpy()
+    ]
+    variables = list(dict.fromkeys(name.removesuffix(LEVEL) for name in names))
+    _mark_held(table, samples, variables)
+    table.attrs["priors"] = [_as_given(name, bool(fit.priors)) for name in variables]
+    return table
+
+
+def _mark_held(table: pd.DataFrame, samples: Samples, variables: list[str]) -> None:
+    """A prior that wins outright is so far from the data that a small change to it does nothing."""
+    trial = wider_priors_of(samples)
+    held = [shift.variable for shift in trial.held if shift.variable in variables] if trial else []
+    if not trial or not held:
+        return
+    names = few([shown_name(samples, name) for name in dict.fromkeys(held)])
+    words = f"a prior that conflicts with the data, on {names}, may affect it"
+    table.loc[table["diagnosis"] == NOT_SENSITIVE, "diagnosis"] = words
+    for shift in (*trial.moved, *trial.held):
+        if (element := samples.elements(shift.variable)[shift.position]) in table.index:
+            words = f"the prior holds it back: with a far wider one on {names}, it is about"
+            table.loc[element, "diagnosis"] = f"{words} {shift.median:.3g}"
+
+
+def _as_given(variable: str, is_formula: bool) -> str:
+    """A formula's user writes Intercept for the prior of Intercept_centred."""
+    return variable.removesuffix("_centred") if is_formula else variable
+
+
+def _scaled(terms: Collection[str], given: Names, is_formula: bool) -> list[str]:
+    """Scaling the groups' distribution as well as the priors on it would count them twice."""
+    if given is None:
+        return [each for each in terms if not each.endswith(LEVEL)]
+    names = [_as_given(str(n), is_formula) for n in ([given] if isinstance(given, str) else given)]
+    variables = {term: _as_given(term.removesuffix(LEVEL), is_formula) for term in terms}
+    known = list(dict.fromkeys(variables.values()))
+    for name in (each for each in names if each not in known):
+        hint = did_you_mean(name, known)
+        raise StanError(f"There is no prior on {name}.{hint} These have one: {', '.join(known)}.")
+    return [term for term, variable in variables.items() if variable in names]
+
+
+def _weights(centred: Floats, power: float) -> Floats:
+    from arviz_stats.base.array import array_stats
+
+    try:
+        return np.asarray(np.exp(array_stats.power_scale_lw(centred, alpha=power)))
+    except ValueError:  # The weights are all but equal, so they have no tail to smooth.
+        weights = np.exp((power - 1) * centred)
+        return np.asarray(weights / weights.sum())
+
+
+def _sensitivities(draws: Floats, log_density: Floats) -> Floats:
+    """`draws` is (element, draw)."""
+    from arviz_stats.base.array import array_stats
+
+    is_usable = np.isfinite(draws).all(axis=1) & (draws != draws[:, :1]).any(axis=1)
+    result = np.where(is_usable, 0.0, np.nan)
+    if np.ptp(log_density) < 1e-9 or not is_usable.any():  # A flat prior has nothing to scale.
+        return result
+    with warnings.catch_warnings(action="ignore"):
+        centred = log_density - log_density.mean()
+        lower, upper = (_weights(centred, power) for power in _POWERS)
+        for at in np.flatnonzero(is_usable):
+            result[at] = array_stats.power_scale_sense(
+                draws[at][None], lower[None], upper[None], *_POWERS
+            )
+    return result

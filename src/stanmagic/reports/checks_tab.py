@@ -1,0 +1,99 @@
+"""The Checks tab: each verdict, with links to the plots that show what went wrong."""
+
+from contextlib import suppress
+
+from markupsafe import Markup
+
+from stanmagic.diagnostics.verdicts import Check, Checks, Finding
+from stanmagic.draws.samples import Samples
+from stanmagic.plots.findings import demonstration
+from stanmagic.plots.plot import NothingToPlot
+from stanmagic.reports import checklist, markup
+from stanmagic.reports.report import Link
+from stanmagic.reports.saved import Still
+
+MEND = "Mend it, and write the cells"
+_ELEMENTS_LINKED = 5
+_PICTURE_WIDTH = 440  # It can still be read when a narrow pane shrinks it.
+_WHOLE_VIEWS = {
+    "divergences": {"where they gather": "Corner", "their paths": "Parallel coordinates"},
+    "treedepth": {"pairs": "Corner"},
+    "ebfmi": {"energy": "Energy"},
+    "rhat": {"all R-hats": "Convergence"},
+    "ess": {"all ESS": "Convergence"},
+}
+_FINDING_VIEWS = {
+    "funnel": ("Corner", ()),
+    "collinear": ("Corner", ()),
+    "multimodal": ("Trace", ()),
+    "stuck": ("Trace", ()),
+    "improper": ("Trace", ()),
+    "bounds": ("Density", ()),
+    "scale": ("Intervals", (1, 1)),  # Only these elements, on one axis.
+}
+
+
+def checks_html(
+    checks: Checks, samples: Samples, prob: float, can_mend: bool
+) -> tuple[Markup, list[Link]]:
+    cards = [_next_card(checks, can_mend)] if checks.next else []
+    links: list[Link] = []
+
+    def see(named: dict[str, Link]) -> Markup:
+        links.extend(named.values())
+        buttons = markup.joined(link.button(text) for text, link in named.items())
+        return (
+            Markup('<div class="sm-see"><i>See:</i>{}</div>').format(buttons) if named else Markup()
+        )
+
+    for check in checklist.troubles(checks):
+        parts = [checklist.evidence(check), see(_check_links(check, samples.is_markov))]
+        for found in checks.findings:
+            if found.check == check.name:
+                parts += [
+                    checklist.cause(found),
+                    _picture(samples, found, prob),
+                    see(_finding_links(found)),
+                ]
+        cards.append(Markup('<div class="sm-card">{}</div>').format(markup.joined(parts)))
+    tiles = markup.joined(_tile(check) for check in checks.results if not check.is_trouble)
+    rest = Markup('<div class="sm-tiles">{}</div>').format(tiles)
+    return markup.joined([*cards, rest, checklist.constants(checks)]), links
+
+
+def _next_card(checks: Checks, can_mend: bool) -> Markup:
+    assert checks.next
+    parts = [checklist.step(checks.next)]
+    rewrites = [each.rewrite for each in checks.findings if each.rewrite]
+    if rewrites and checks.next.can_mend:
+        parts.append(markup.fold("What changes in the program", markup.code(rewrites[0].lines)))
+    if can_mend:  # js/src/widgets/actions.ts puts the button here, while there is a kernel.
+        parts.append(Markup('<div data-action="{}"></div>').format(MEND))
+    return Markup('<div class="sm-card sm-next">{}</div>').format(markup.joined(parts))
+
+
+def _picture(samples: Samples, found: Finding, prob: float) -> Markup:
+    with suppress(NothingToPlot, ArithmeticError, ValueError):  # Its link says why.
+        picture = Still.of(demonstration(samples, found, prob), _PICTURE_WIDTH).html
+        return Markup('<div class="sm-picture">{}</div>').format(picture)
+    return Markup()
+
+
+def _tile(check: Check) -> Markup:
+    return Markup("<div>{} <b>{}</b>{}</div>").format(
+        markup.mark(check.status), check.title, markup.quiet(check.message)
+    )
+
+
+def _check_links(check: Check, has_chains: bool) -> dict[str, Link]:
+    view = "Trace" if has_chains else "Density"
+    if check.name == "prior":
+        return {"the priors": Link("Priors")}
+    links = {name: Link(view, (name,)) for name in check.elements[:_ELEMENTS_LINKED]}
+    return links | {text: Link(view) for text, view in _WHOLE_VIEWS.get(check.name, {}).items()}
+
+
+def _finding_links(found: Finding) -> dict[str, Link]:
+    view, choices = _FINDING_VIEWS.get(found.kind, ("Trace", ()))
+    elements = found.elements[:_ELEMENTS_LINKED]
+    return {", ".join(elements): Link(view, elements, choices)} if elements else {}

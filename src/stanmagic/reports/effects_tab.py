@@ -1,0 +1,45 @@
+"""The Effects tab, which computes nothing until it is opened."""
+
+from functools import partial
+
+from stanmagic.effects.marginal import MOST_SUBGROUPS, effect
+from stanmagic.effects.predictors import Predictors
+from stanmagic.errors import StanError
+from stanmagic.fit_record import FitRecord
+from stanmagic.plots.effect_plots import effect_plot
+from stanmagic.plots.plot import Plot
+from stanmagic.reports.report import Option, Tab, View
+
+_MOST_COLUMNS, _MOST_OUTCOMES = 12, 4  # A saved page holds a plot for each.
+
+
+def effects_tabs(fit: FitRecord | None, prob: float) -> list[Tab]:
+    if (
+        fit is None
+        or fit.samples.derived.factors.opaque
+        or not fit.model.program.declared("parameters")
+    ):
+        return []
+    outcomes, choices = fit.samples.derived.factors.outcomes[:_MOST_OUTCOMES], {}
+    for outcome in outcomes:
+        try:
+            sizes = Predictors(fit, outcome).sizes
+        except StanError:
+            continue
+        indexes = {
+            name
+            for each in fit.data.encoder.recipes
+            if len(each.groups or ()) > MOST_SUBGROUPS
+            for name in each.reading.columns
+        }
+        for column in sorted(sizes, key=lambda name: name in indexes)[:_MOST_COLUMNS]:
+            label = f"{column}, on {outcome.name}" if outcomes[1:] else column
+            choices[label] = outcome.name, column
+    if not choices:
+        return []
+    view = View("Effect", partial(_effect, fit, prob), [Option("of", "Of", choices)], ahead=False)
+    return [Tab("Effects", views=[view])]
+
+
+def _effect(fit: FitRecord, prob: float, of: tuple[str, str]) -> Plot:
+    return effect_plot(effect(fit, of[1], var_name=of[0]), prob)

@@ -1,0 +1,189 @@
+"""The report of a fit: which tabs it has, and what each shows."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import pandas as pd
+
+from stanmagic import plots
+from stanmagic.data.wording import counted
+from stanmagic.diagnostics.checks import check
+from stanmagic.diagnostics.results import select_results
+from stanmagic.draws.foreign import as_samples
+from stanmagic.draws.intervals import summarise
+from stanmagic.draws.samples import Names, Patterns, Samples
+from stanmagic.fit_record import FitRecord
+from stanmagic.fitting.mending import mend
+from stanmagic.plots.choice import elements_to_show
+from stanmagic.plots.plot import NothingToPlot, Plot
+from stanmagic.reports import markup, new_cells, run_details, static
+from stanmagic.reports.checklist import checklist
+from stanmagic.reports.checks_tab import MEND, checks_html
+from stanmagic.reports.criticism_tabs import criticism_tabs
+from stanmagic.reports.effects_tab import effects_tabs
+from stanmagic.reports.priors_tab import priors_tabs
+from stanmagic.reports.report import Option, Report, Tab, View
+from stanmagic.reports.saved import Saved, Still
+from stanmagic.reports.summary import summary_html, summary_text
+from stanmagic.reports.summary_table import MOST_ROWS, summary_table
+from stanmagic.stats.width import resolve_prob
+
+_PICKED, _PICKED_IF_NAMED, _IN_OVERVIEW = 5, 10, 3
+_BRIEF_ROWS, _INTERVAL_ROWS = 10, 100
+_EVERY_ELEMENT = "Every element"
+
+
+def report(
+    x: Any,
+    var_names: Names = None,
+    parameters: Names = None,
+    omit: Patterns = None,
+    *,
+    prob: float | None = None,
+) -> Report:
+    """The checks, summary and plots of a Fit, a cmdstanpy fit or an ArviZ DataTree.
+
+    The names choose what the summary and the plots show. The checks cover the whole fit.
+    `prob` is the probability in every interval. A Calibration gets its own report.
+    """
+    prob = resolve_prob(prob)  # Now, since the default may have changed when a plot is asked for.
+    if hasattr(x, "miscalibrated"):  # Importing Calibration to ask would slow every fit.
+        return cast(Report, x.report())
+    samples, fit = as_samples(x), x if isinstance(x, FitRecord) else None
+    checks = fit.checks if fit else check(samples, omit=omit)
+    named = var_names is not None or parameters is not None
+    selection = select_results(
+        samples, var_names, parameters, fit.omit if fit and omit is None and not named else omit
+    )
+    table = summarise(samples, selection, prob)
+    causes = [name for finding in checks.findings[:1] for name in finding.elements[:_IN_OVERVIEW]]
+    picked = elements_to_show(samples, selection, _PICKED_IF_NAMED if named else _PICKED, causes)
+    flagged = static.flagged(checks, table, samples.shape[0])
+    about = static.about(fit) if fit else _size(samples)
+    actions = {MEND: partial(_mend, fit)} if fit and checks.next and checks.next.can_mend else {}
+    verdicts, links = checks_html(checks, samples, prob, bool(actions))
+    remarks = static.notes_html(fit) + run_details.origins_html(fit) if fit else ""
+    brief = summary_table(samples, table, flagged, _BRIEF_ROWS, brief=True)
+    empty = "" if len(table) else markup.quiet("There is no variable to summarise.")
+    tabs = [
+        Tab("Checks", verdicts + remarks, table=brief, links=links),
+        Tab("Summary", empty, table=summary_table(samples, table, flagged, MOST_ROWS)),
+        *_plot_tabs(samples, table, prob),
+        *priors_tabs(fit),
+        *criticism_tabs(samples),
+        *effects_tabs(fit, prob),
+        Tab("Data", run_details.data_html(fit, samples)),
+        Tab("Model", run_details.model_html(fit)),
+    ]
+
+    def saved() -> Saved:
+        stills = _overview(samples, elements_to_show(samples, selection, _IN_OVERVIEW, causes[:2]))
+        if fit:
+            return Saved(static.fit_html(fit, table), stills)
+        return Saved(markup.panel(checklist(checks, about), summary_html(table, flagged)), stills)
+
+    text = static.fit_text(fit, table) if fit else f"{checks!r}\n\n{summary_text(table)}"
+    header = markup.banner(checks.status, checks.verdict, about)
+    return Report("Stan fit", tabs, saved, text, header, selection.names, picked, actions)
+
+
+def _mend(fit: FitRecord, tell: Callable[[str], None]) -> tuple[list[str], str]:
+    mended = mend(fit.private_copy(), "mended", tell)
+    outcome = "It passes its checks." if mended.fit.checks.ok else "It still fails some checks."
+    cells = new_cells.cells_for(fit, mended.fit.model, mended.options, "mended")
+    return cells, f"{mended.account} {outcome}"
+
+
+def _size(samples: Samples) -> str:
+    chains, draws = samples.shape
+    return f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
+
+
+def _plot_tabs(samples: Samples, table: pd.DataFrame, prob: float) -> list[Tab]:
+    def view(title: str, draw: Any, *options: Option) -> View:
+        return View(title, partial(draw, samples), options, picked=True)
+
+    mixing = [
+        view("Trace", plots.trace),
+        view("Ranks", plots.rank),
+        view("Autocorrelation", plots.autocorr),
+    ]
+    intervals = view(
+        "Intervals",
+        partial(_intervals, offered=list(table.index), prob=prob),
+        Option.switch("whole", "Whole variables", True),
+        Option.switch("shared_axis", "One axis", False),
+    )
+    corner = view(
+        "Corner",
+        partial(plots.corner, prob=prob),
+        Option("diagonal", "Diagonal", {"histogram": "histogram", "ECDF": "ecdf"}),
+        Option.switch("contours", "Contours", False),
+        Option.switch("log_scales", "Log axis for scales", True),
+    )
+    scaling = Option("scaling", "Scaling", {"min to max": "minmax", "rank": "rank", "none": None})
+    run = [
+        View("Energy", partial(plots.energy, samples)),
+        View("Convergence", partial(plots.convergence, samples, parameters=list(table.index))),
+    ]
+    marginals = [view("Density", plots.density), intervals]
+    if samples.shape == (1, 1):
+        marginals.reverse()
+    if len(table) > _INTERVAL_ROWS:
+        marginals.append(_every_element(samples, list(table.index[:MOST_ROWS]), prob))
+    return [
+        Tab("Trace", views=mixing),
+        Tab("Posterior", views=marginals),
+        Tab("Pairs", views=[corner, view("Parallel coordinates", plots.parcoord, scaling)]),
+        Tab("Sampler", run_details.sampler_html(samples), run),
+    ]
+
+
+def _every_element(samples: Samples, elements: list[str], prob: float) -> View:
+    pages = {
+        f"{at + 1:,} to {at + len(names):,}, from {names[0]}": names
+        for at in range(0, len(elements), _INTERVAL_ROWS)
+        for names in [elements[at : at + _INTERVAL_ROWS]]
+    }
+    rows = Option("parameters", "Rows", pages)
+    return View(_EVERY_ELEMENT, partial(plots.intervals, samples, prob=prob), [rows], ahead=False)
+
+
+def _intervals(
+    samples: Samples,
+    parameters: list[str],
+    offered: list[str],
+    whole: bool,
+    shared_axis: bool,
+    prob: float,
+) -> Plot:
+    draw = partial(plots.intervals, samples, shared_axis=shared_axis, prob=prob)
+    if not (whole and parameters):
+        return draw(parameters=parameters)
+    variables = {name.partition("[")[0] for name in parameters}
+    every = [name for name in offered if name.partition("[")[0] in variables]
+    shown = every
+    if len(every) > _INTERVAL_ROWS:
+        shown = elements_to_show(
+            samples, samples.select(parameters=every), _INTERVAL_ROWS, parameters
+        )
+    plot = draw(parameters=shown)
+    if len(shown) == len(every):
+        return plot
+    left_out = f"Showing {len(shown)} of {len(every):,} elements. “{_EVERY_ELEMENT}” has the rest."
+    return replace(plot, hint=f"{left_out} {plot.hint}")  # Above it, where it will be seen.
+
+
+def _overview(samples: Samples, elements: Sequence[str]) -> list[Still]:
+    """The stills that a saved notebook keeps."""
+    draws: list[Any] = [plots.density if samples.shape != (1, 1) else plots.intervals]
+    if samples.is_markov:
+        draws = [plots.trace, plots.corner] if samples.diverging.any() else [plots.trace]
+    stills = []
+    for draw in draws:
+        with suppress(NothingToPlot, ArithmeticError, ValueError):  # The tabs say why.
+            stills.append(Still.of(draw(samples, parameters=elements)))
+    return stills

@@ -1,0 +1,50 @@
+"""How the results of the layers below look as HTML, and as files. `showing.py` asks."""
+
+from os import PathLike
+from pathlib import Path
+
+from stanmagic.criticism.loo import Loo
+from stanmagic.diagnostics.verdicts import Checks
+from stanmagic.effects.marginal import Contrast, Effect
+from stanmagic.plots.effect_plots import effect_plot
+from stanmagic.plots.plot import Plot
+from stanmagic.prediction.expectation import Expectation
+from stanmagic.prediction.predicting import Prediction
+from stanmagic.reports.checklist import checklist_html
+from stanmagic.reports.pictures import plot_report, save_plot
+from stanmagic.reports.results_html import frame_html, loo_html, prediction_html
+
+
+def html_of(result: object) -> str:
+    match result:
+        case Checks():
+            return checklist_html(result)
+        case Loo():
+            return loo_html(result)
+        case Prediction() if result.is_one_column:
+            return frame_html(f"Predicted {result.title}", result.to_frame(), result.notes)
+        case Prediction():
+            return prediction_html(result.summary(), result.messages)
+        case Expectation():
+            return frame_html(
+                f"Expected {result.draws.name}", result.to_frame(), result.messages.splitlines()
+            )
+        case Contrast():
+            return frame_html(
+                str(result.draws.name), result.to_frame(), result.notes, False, result.prob
+            )
+        case Plot():
+            return plot_report(result).saved_html()
+    raise TypeError(f"A {type(result).__name__} has no HTML.")
+
+
+def plot_for(result: object, prob: float | None) -> Plot:
+    if not isinstance(result, Effect):
+        raise TypeError(f"A {type(result).__name__} has no plot.")
+    return effect_plot(result, prob)
+
+
+def save_file(result: object, path: str | PathLike[str]) -> Path:
+    if not isinstance(result, Plot):
+        raise TypeError(f"A {type(result).__name__} has no file.")
+    return save_plot(result, path)

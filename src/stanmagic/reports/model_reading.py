@@ -1,0 +1,59 @@
+"""For the Model tab: what each statement was taken for, and the Stan that follows from them."""
+
+from markupsafe import Markup
+
+from stanmagic.analysis.factors import Constant, Likelihood, Opaque, Prior
+from stanmagic.analysis.factors.kinds import Factor
+from stanmagic.derived.quantities import Derived
+from stanmagic.reports import markup
+from stanmagic.transforms.replay import readable_replay
+
+_MOST_LISTED = 100
+
+
+def reading_html(derived: Derived) -> Markup:
+    factors = derived.factors
+    statements = {id(each.statement): each.statement for each in factors.every}
+    rows = [
+        [
+            f"{each.location.line} of {each.location.file}"
+            if each.location.file
+            else each.location.line,
+            Markup("<code>{}</code>").format(each.text + " ..." * bool(each.body)),
+            Markup("<br>").join(dict.fromkeys(map(_meaning, factors.of(each)))),
+        ]
+        for each in list(statements.values())[:_MOST_LISTED]
+    ]
+    if not rows:
+        return Markup()
+    heading = Markup('<div class="sm-heading">{}</div>').format
+    parts = [
+        heading("What each statement is"),
+        markup.table(["Line", "Statement", "Read as"], rows, 3),
+    ]
+    if wanted := {(each.outcome.name, each.quantity) for each in derived.offers.values()}:
+        replay = readable_replay(factors, wanted)
+        if had := wanted - replay.lacking.keys():
+            parts += [
+                heading("Derived from the model block"),
+                markup.quiet("You need not write this. It is computed when a check asks for it."),
+                markup.code(readable_replay(factors, had).text),
+            ]
+    return markup.joined(parts)
+
+
+def _meaning(factor: Factor) -> Markup:
+    match factor:
+        case Prior():
+            return Markup("prior on {}").format(factor.name)
+        case Likelihood():
+            is_cut = factor.law and factor.law.is_truncated
+            how = ", censored" if factor.censoring else ", truncated" if is_cut else ""
+            return Markup("<b>likelihood</b> of {}{}").format(factor.place.variable, how)
+        case Opaque():
+            return markup.mark("warn") + Markup(" <b>not understood</b>, as {}").format(
+                factor.reason
+            )
+        case Constant() if factor.outcome:
+            return Markup("a constant, taken as the Jacobian of {}").format(factor.outcome)
+    return Markup("a constant")

@@ -1,0 +1,77 @@
+"""Three samplers side by side, animated in the browser. A saved notebook keeps a still."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import anywidget
+import traitlets
+from markupsafe import Markup
+
+from stanmagic import options
+from stanmagic.checked_model import CheckedModel, Names
+from stanmagic.errors import StanError, did_you_mean
+from stanmagic.landscapes import BUILT_IN, Landscape, of_model
+from stanmagic.plots.trajectories import trajectories
+from stanmagic.reports import page
+from stanmagic.reports.saved import Saved, Still
+from stanmagic.showing import Displayed
+
+
+class PlaygroundWidget(anywidget.AnyWidget):
+    _esm = page.bundle("playground")
+    targets = traitlets.List[Any]().tag(sync=True)
+    seed = traitlets.Int().tag(sync=True)
+    saved_class = traitlets.Unicode().tag(sync=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Playground(Displayed):
+    landscapes: tuple[Landscape, ...]  # It opens on the first.
+    seed: int
+
+    def widget(self, saved_class: str) -> PlaygroundWidget:
+        targets = [each.as_json() for each in self.landscapes]
+        return PlaygroundWidget(targets=targets, seed=self.seed, saved_class=saved_class)
+
+    def __repr__(self) -> str:
+        return f"Random-walk Metropolis, HMC and NUTS on {self.landscapes[0].title}."
+
+    def saved(self) -> Saved:
+        return Saved(Markup(), [Still.of(trajectories(self.landscapes[0], self.seed))])
+
+    def _repr_html_(self) -> str:
+        return self.saved().as_one_page
+
+
+@options.takes(options.PLAYGROUND)
+def playground(
+    model: CheckedModel | None = None,
+    *sources: object,
+    target: str | None = None,
+    seed: int = 1,
+    data: object = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    levels: Names = None,
+    groups: Names = None,
+    drop_missing: bool = False,
+    allow_nonfinite: Names = (),
+    expressions: Mapping[str, str] | None = None,
+    namespace: Mapping[str, object] | None = None,
+) -> Playground:
+    """Animate samplers on a `target` (normal, banana or funnel), or on a two-parameter model."""
+    binding = options.given_options(options.BINDING, locals())
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise StanError(f"seed is {seed!r}, but must be a whole number from 0 to {2**32 - 1:,}.")
+    if model is not None and (target or not isinstance(model, CheckedModel)):
+        raise StanError(
+            'Give either a Stan model and its data, or a target such as target="funnel".'
+        )
+    if model is not None:
+        model = model.current()
+        first = of_model(model, model.bind(*sources, **binding).values, seed)
+    elif (name := target or "normal") in BUILT_IN:
+        first = BUILT_IN[name]
+    else:
+        raise StanError(f"The targets are {', '.join(BUILT_IN)}.{did_you_mean(name, BUILT_IN)}")
+    return Playground((first, *(each for each in BUILT_IN.values() if each is not first)), seed)

@@ -1,0 +1,123 @@
+"""The Priors tab: a slider for each number in a prior. It computes nothing until it is opened."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from stanmagic.diagnostics.rerun import fit_name
+from stanmagic.diagnostics.verdicts import few
+from stanmagic.errors import StanError
+from stanmagic.fit_record import FitRecord
+from stanmagic.plots.plot import Plot
+from stanmagic.plots.prior_plots import prior_plot
+from stanmagic.priors.prior_numbers import (
+    MOST_NUMBERS,
+    PriorNumber,
+    prior_numbers,
+    priors_in_words,
+    with_numbers,
+)
+from stanmagic.priors.prior_trials import PriorTrials, Trial
+from stanmagic.priors.sensitivity import NOT_SENSITIVE, sensitivity
+from stanmagic.reports import new_cells
+from stanmagic.reports.report import Tab, View
+from stanmagic.reports.tuning import Frame, Slider, Tuning
+
+_AT_THE_MEANS = ("Intercept", "cutpoints")  # A formula's priors for these hold there.
+_TIMES = 100  # How far a positive number's slider reaches, each way.
+_SCALES = 4  # And a location's.
+
+
+def priors_tabs(fit: FitRecord | None) -> list[Tab]:
+    if fit is None or not fit.model.program.declared("parameters") or fit.samples.is_prior:
+        return []
+    tab = _PriorsTab(fit)
+    tuning = Tuning(tab.sliders, tab.frames, tab.cells)
+    return [
+        Tab("Priors", views=[View("Priors", tab.draw, picked=True, ahead=False, tuning=tuning)])
+    ]
+
+
+class _PriorsTab:
+    def __init__(self, fit: FitRecord) -> None:
+        self._fit, self._trials = fit, PriorTrials(fit)
+        self._numbers = prior_numbers(fit)
+        self._sensitivity = cache(self._sensitivity_words)
+
+    @property
+    def sliders(self) -> list[Slider]:
+        return [self._slider(each) for each in self._numbers[:MOST_NUMBERS]]
+
+    def draw(self, parameters: list[str]) -> Plot:
+        return self._plot(self._trials.untouched, parameters)
+
+    def frames(self, parameters: list[str], values: Sequence[float]) -> Iterator[Frame]:
+        changes = self._changes(values)
+        tried = ", ".join(f"{e.role} {value:.6g} for {e.subject}" for e, value in changes.items())
+        for trial in self._trials.stages(changes):
+            plot = self._plot(trial, parameters)
+            key = f"With {tried}. {trial.warning}".strip() * bool(changes)
+            yield Frame(replace(plot, key=key), trial.waiting, trial.warning)
+
+    def cells(self, values: Sequence[float]) -> list[str]:
+        if not (changes := self._changes(values)):
+            raise StanError("Move a slider first. These are the numbers that the fit has.")
+        if self._fit.data.encoder.formula:
+            priors = priors_in_words(self._numbers, changes)
+            return [new_cells.formula_cell(self._fit, priors, "tuned")]
+        return new_cells.cells_for(self._fit, with_numbers(self._fit, changes)[0], {}, "tuned")
+
+    def _changes(self, values: Sequence[float]) -> dict[PriorNumber, float]:
+        changes = {}
+        for number, value in zip(self._numbers[:MOST_NUMBERS], map(float, values), strict=True):
+            limit = {"any": "a number", "positive": "over 0", "fraction": "between 0 and 1"}
+            is_inside = {"any": True, "positive": value > 0, "fraction": 0 < value < 1}
+            if not (math.isfinite(value) and is_inside[number.kind]):
+                raise StanError(
+                    f"The {number.role} for {number.subject} must be {limit[number.kind]}."
+                )
+            if value != number.value:
+                changes[number] = float(f"{value:.6g}")
+        return changes
+
+    def _plot(self, trial: Trial, parameters: list[str]) -> Plot:
+        plot = prior_plot(trial, parameters)
+        notes = [self._sensitivity(tuple(parameters)), *plot.notes]
+        if len(self._numbers) > MOST_NUMBERS:
+            notes.append(f"Only the first {MOST_NUMBERS} numbers have sliders.")
+        return replace(plot, notes=notes)
+
+    def _sensitivity_words(self, parameters: tuple[str, ...]) -> str:
+        try:
+            table = sensitivity(self._trials.fit, parameters or None)
+        except StanError as error:
+            return f"Sensitivity is not known. {str(error).splitlines()[0].rstrip(':')}"
+        sensitive = table[~table["diagnosis"].isin(["", NOT_SENSITIVE])]
+        parts = [
+            f"for {', '.join(rows.index)}, {words}"
+            for words, rows in sensitive.groupby("diagnosis", sort=False)
+        ]
+        if calm := ", ".join(table.index[table["diagnosis"] == NOT_SENSITIVE]):
+            parts.append(f"a little more or less prior would hardly move {calm}")
+        scaled = few(table.attrs["priors"], 10) or "nothing"
+        words = f"In your own fit, with its priors on {scaled}: {'; '.join(parts)}."
+        return f"{words} {fit_name(self._fit.samples) or 'fit'}.sensitivity() has the figures."
+
+    def _slider(self, number: PriorNumber) -> Slider:
+        is_centred = number.subject in _AT_THE_MEANS and self._fit.data.encoder.formula
+        subject = number.subject + " (at the means)" * bool(is_centred)
+        prior, value = f"{subject} ~ {number.family}", number.value
+        if number.kind == "fraction":
+            return Slider(number.statement, prior, number.role, value, 0.01, 0.99)
+        if number.kind == "positive":
+            low, high = value / _TIMES, value * _TIMES
+            return Slider(number.statement, prior, number.role, value, low, high, is_log=True)
+        own = [each for each in self._numbers if each.statement == number.statement]
+        scales = [each.value for each in own if each.role in ("sd", "scale")]
+        reach = _SCALES * (scales[0] if scales else max(1, *(abs(each.value) for each in own)))
+        with suppress(StanError):  # So that it can be moved to where the data are.
+            summary = self._fit.samples.summary(self._fit.samples.select(number.subject))
+            reach = max(reach, float(f"{1.5 * (summary['q50'] - value).abs().max():.1g}"))
+        return Slider(number.statement, prior, number.role, value, value - reach, value + reach)

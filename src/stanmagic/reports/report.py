@@ -1,0 +1,214 @@
+"""A report: tabs of HTML, tables and plots, shown live, saved in a notebook, or written as a page.
+
+js/src/widgets/messages.ts describes the same content from the browser's side.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from stanmagic.errors import StanError
+from stanmagic.plots import colours, document
+from stanmagic.plots.document import Json
+from stanmagic.plots.plot import Plot
+from stanmagic.reports import files, page
+from stanmagic.reports.saved import Saved, Still
+from stanmagic.reports.tuning import Action, Tuning
+from stanmagic.showing import Displayed
+
+MOST_PICKED = 40
+# Each plot is also laid out for these, and the browser stretches the widest that has room.
+_NARROWER = (570, 380, 270)
+
+
+@dataclass(frozen=True)
+class Option:
+    """A control above a plot. Two choices that are True and False make a checkbox."""
+
+    keyword: str
+    label: str
+    choices: Mapping[str, Any]  # By label. The first is the default.
+
+    @classmethod
+    def switch(cls, keyword: str, label: str, default: bool) -> Option:
+        return cls(keyword, label, {str(value): value for value in (default, not default)})
+
+
+@dataclass(frozen=True)
+class View:
+    """One plot. `draw` gets a keyword for each option, and `parameters=` if it is `picked`."""
+
+    title: str  # No two views of a report have the same.
+    draw: Callable[..., Plot]
+    options: Sequence[Option] = ()
+    picked: bool = False
+    ahead: bool = True  # A slow one is drawn only when it is opened.
+    tuning: Tuning | None = None  # While there is a kernel, this draws it.
+
+
+@dataclass(frozen=True)
+class Link:
+    """Opens a view, on these elements and with these choices of its options."""
+
+    view: str
+    elements: tuple[str, ...] = ()
+    choices: tuple[int, ...] = ()
+
+    def button(self, text: str) -> Markup:
+        target = {"view": self.view, "elements": self.elements, "choices": self.choices}
+        template = Markup('<button type="button" class="sm-link" data-link="{}">{}</button>')
+        return template.format(json.dumps(target), text)
+
+
+@dataclass(frozen=True)
+class Tab:
+    title: str
+    html: str = ""
+    views: Sequence[View] = ()
+    table: Json | None = None  # From `summary_table.py`. It comes below the HTML.
+    links: Sequence[Link] = ()  # Those in the HTML, so that their plots are sent ahead.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Displayed):
+    title: str
+    tabs: Sequence[Tab]
+    saved: Callable[[], Saved]  # What a notebook keeps.
+    text: str
+    header: str = ""  # HTML above the tabs.
+    elements: Sequence[str] = ()  # What the picker offers,
+    picked: Sequence[str] = ()  # and what it starts with.
+    actions: Mapping[str, Action] = field(default_factory=dict)  # By the words on its button.
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write one interactive page, which needs no network and no Python."""
+        target = files.destination(path, (".html", ".htm"))
+        content = self.content(every_choice=True)
+        return files.write(target, page.html(self.title, content, self.saved_html()).encode())
+
+    def saved_html(self) -> Markup:
+        """The saved form with its pictures inside it."""
+        return self.saved().as_one_page
+
+    def content(self, every_choice: bool = False) -> Json:
+        """All that the browser needs. Plots go ahead of time, as a busy kernel answers nothing."""
+        requests = {json.dumps(request): request for request in self._requests(every_choice)}
+        return {
+            "title": self.title,
+            "header": str(self.header),
+            "ink": colours.INK,
+            "tabs": [_tab_json(tab) for tab in self.tabs],
+            "elements": list(self.elements),
+            "picked": list(self.picked),
+            "mostPicked": MOST_PICKED,
+            "answers": [self.answer(request) for request in requests.values()],
+        }
+
+    def answer(self, request: Json) -> Json:
+        view = self._views[request["view"]]
+        keywords = {
+            option.keyword: list(option.choices.values())[at]
+            for option, at in zip(view.options, request["choices"], strict=True)
+        }
+        if view.picked:
+            keywords["parameters"] = request["elements"]
+        try:
+            return {"request": request, "plot": _plot_json(view.draw(**keywords))}
+        except StanError as error:
+            return {"request": request, "why": str(error)}
+        except (ArithmeticError, ValueError) as error:  # Extreme draws must not cost the fit.
+            return {"request": request, "why": f"These values could not be plotted: {error}"}
+
+    @property
+    def is_tunable(self) -> bool:
+        return any(view.tuning and view.tuning.sliders for view in self._views.values())
+
+    def serve(
+        self, request: Json, send: Callable[[Json], None], keep: Callable[[Still | None], None]
+    ) -> None:
+        """Answers a request with numbers or an action, in stages. `keep` gets the last picture."""
+
+        def tell(words: str) -> None:
+            send({"request": request, "waiting": words})
+
+        view = self._views.get(request["view"])
+        tuning = view.tuning if view else None
+        try:
+            if tuning is None:
+                cells, note = self.actions[request["action"]](tell)
+                send({"request": request, "cells": cells, "why": note})
+            elif request.get("action"):
+                send({"request": request, "cells": tuning.cells(request["numbers"])})
+            else:
+                for frame in tuning.frames(request["elements"], request["numbers"]):
+                    words = {"waiting": frame.waiting, "warning": frame.warning}
+                    send({"request": request, "plot": _plot_json(frame.plot), **words})
+                keep(Still.with_key(frame.plot) if frame.plot.key else None)
+        except StanError as error:
+            send({"request": request, "why": str(error)})
+
+    @property
+    def _views(self) -> dict[str, View]:
+        return {view.title: view for tab in self.tabs for view in tab.views}
+
+    def _requests(self, every_choice: bool) -> Iterator[Json]:
+        views = self._views
+        sent = [Link(title) for title, view in views.items() if view.ahead or every_choice]
+        links = [link for tab in self.tabs for link in tab.links if not views[link.view].tuning]
+        for link in [*sent, *links]:
+            view = views[link.view]
+            elements = list(link.elements or self.picked) if view.picked else []
+            every = itertools.product(*(range(len(option.choices)) for option in view.options))
+            for choices in every if every_choice else [link.choices or (0,) * len(view.options)]:
+                yield {"view": view.title, "choices": list(choices), "elements": elements}
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return self.saved_html()
+
+
+def _tab_json(tab: Tab) -> Json:
+    views = [
+        {
+            "title": view.title,
+            "picked": view.picked,
+            "options": [*map(_option_json, view.options)],
+            "sliders": [*map(asdict, view.tuning.sliders)] if view.tuning else None,
+        }
+        for view in tab.views
+    ]
+    return {"title": tab.title, "html": str(tab.html), "table": tab.table, "views": views}
+
+
+def _option_json(option: Option) -> Json:
+    values = list(option.choices.values())
+    checked = values.index(True) if all(isinstance(value, bool) for value in values) else None
+    return {"label": option.label, "choices": list(option.choices), "checked": checked}
+
+
+def _plot_json(plot: Plot) -> Json:
+    layout = plot.layout
+    return {
+        "title": plot.title,
+        "hint": plot.hint,
+        "notes": list(plot.notes),
+        "legend": [
+            {"label": mark.label, "colour": mark.colour, "alpha": mark.legend_alpha}
+            for mark in plot.legend
+        ],
+        "width": layout.width,
+        "framesWidth": layout.frames_width,
+        "square": layout.square,
+        "document": document.as_json(layout),
+        "narrower": document.rearranged([plot.layout_at(width) for width in _NARROWER]),
+    }

@@ -1,0 +1,136 @@
+"""A fit as plain HTML and as text. This is what a saved notebook keeps."""
+
+import pandas as pd
+from markupsafe import Markup
+
+from stanmagic.data import BoundData
+from stanmagic.data.wording import counted
+from stanmagic.diagnostics.rerun import option_as_typed
+from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
+from stanmagic.diagnostics.verdicts import Checks
+from stanmagic.engine.console import Complaint
+from stanmagic.engine.settings import METHODS, SIMULATE
+from stanmagic.fit_record import FitRecord
+from stanmagic.reports import markup
+from stanmagic.reports.checklist import checklist
+from stanmagic.reports.summary import summary_html, summary_text
+from stanmagic.runtime import progress
+
+_PRINTED_SHOWN = 2_000
+_PRIORS_IN_VIEW = 10
+_STAGES = {
+    "start": "looking for a starting point",
+    "warmup": "during warmup",
+    "sampling": "during sampling",
+    "output": "in generated quantities",
+}
+
+
+def fit_html(fit: FitRecord, table: pd.DataFrame | None = None) -> Markup:
+    table = fit.summary() if table is None else table
+    return markup.panel(
+        checklist(fit.checks, about(fit)),
+        notes_html(fit),
+        summary_html(table, flagged(fit.checks, table, fit.samples.shape[0])),
+        markup.fold("Data given to Stan", bindings_html(fit.data), opened=not fit.priors)
+        if fit.data.bindings
+        else "",
+        messages_html(fit),
+    )
+
+
+def fit_text(fit: FitRecord, table: pd.DataFrame | None = None) -> str:
+    bindings = [
+        f"  {each.name}: {each.origin}; {_shape(each.shape)}. {each.coding}".rstrip()
+        for each in fit.data.bindings
+    ]
+    parts = [
+        "\n".join([repr(fit.checks), about(fit), *notes(fit)]),
+        summary_text(fit.summary() if table is None else table),
+        "\n".join(f"Prior for {name}: {prior}" for name, prior in _prior_rows(fit)),
+        "\n".join(["Data given to Stan:", *bindings]) if bindings else "",
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def flagged(checks: Checks, table: pd.DataFrame, chains: int) -> frozenset[str]:
+    """The rows that miss a threshold. A check names only its worst few."""
+    misses = table[["ess_bulk", "ess_tail"]].min(axis=1) < ESS_PER_CHAIN * chains
+    named = (name for check in checks.values() for name in check.elements)
+    return frozenset([*table.index[misses | (table["r_hat"] > RHAT)], *named])
+
+
+def notes_html(fit: FitRecord) -> Markup:
+    lines = [markup.line(markup.mark("warn") + f" {note}") for note in notes(fit)]
+    if fit.priors:
+        priors = markup.table(["Result", "Prior"], _prior_rows(fit), text_columns=2)
+        lines.append(markup.fold("Priors", priors, opened=len(fit.priors) <= _PRIORS_IN_VIEW))
+    return markup.joined(lines)
+
+
+def _prior_rows(fit: FitRecord) -> list[tuple[str, str]]:
+    names = {"Intercept": "Intercept, at the predictors' means"}
+    return [(names.get(name, name), prior) for name, prior in fit.priors.items()]
+
+
+def about(fit: FitRecord) -> str:
+    """One line on how the draws were made."""
+    settings = fit.settings
+    chains, draws = fit.samples.shape
+    if settings.method == SIMULATE:
+        what = counted(chains * draws, "simulation")
+    elif settings.has_chains:
+        what = (
+            f"{METHODS[settings.method]}, {counted(chains, 'chain')} of {counted(draws, 'draw')} "
+            f"after {settings.iter_warmup:,} warmup"
+        )
+    else:
+        what = METHODS[settings.method] + (f", {draws:,} draws" if draws > 1 else "")
+    took = "reused from the cache" if fit.from_cache else progress.duration(fit.log.seconds)
+    return f"{what[0].upper()}{what[1:]} · seed {fit.seed} · {took}"
+
+
+def notes(fit: FitRecord) -> list[str]:
+    """What the reader must know even when every check passes."""
+    found = [*fit.data.notes, *filter(None, [fit.samples.settings.get("mended")])]
+    if fit.settings.preset == "quick":
+        full = option_as_typed(fit.samples, "preset", "full")
+        found.append(f"This was only a quick fit. Run it with {full} before you report it.")
+    select = fit.samples.select
+    if fit.omit and (omitted := len(select().names) - len(select(omit=fit.omit).names)):
+        found.append(f"--omit left {omitted:,} of the elements out of the checks and the table.")
+    return found
+
+
+def bindings_html(data: BoundData) -> Markup:
+    rows = [
+        [Markup('<span title="{}">{}</span>').format(each.declared, each.name), *rest]
+        for each in data.bindings
+        for rest in [(each.origin, _shape(each.shape), each.coding)]
+    ]
+    return markup.table(["Variable", "From", "Shape", "Coding"], rows, text_columns=4)
+
+
+def messages_html(fit: FitRecord) -> Markup:
+    parts = []
+    if printed := fit.log.printed:
+        more = "\n... fit.messages has more" if len(printed) > _PRINTED_SHOWN else ""
+        parts.append(markup.fold("What Stan printed", markup.code(printed[:_PRINTED_SHOWN] + more)))
+    if complaints := fit.log.complaints:
+        rows = [_complaint_row(each) for each in complaints]
+        table = markup.table(["Where", "When", "Stan's reason", "Times"], rows, text_columns=3)
+        count = sum(each.count for each in complaints)
+        title = f"Notes from Stan ({count:,})"
+        if all(each.stage in ("start", "warmup") for each in complaints):
+            title = f"Stan set aside {counted(count, 'trial value')} while tuning, which is normal"
+        parts.append(markup.fold(title, table))
+    return markup.joined(parts)
+
+
+def _complaint_row(complaint: Complaint) -> list[str]:
+    where = str(complaint.location or "")
+    return [where, _STAGES.get(complaint.stage, ""), complaint.reason, f"{complaint.count:,}"]
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return " × ".join(f"{size:,}" for size in shape) or "one value"

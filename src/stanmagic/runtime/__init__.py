@@ -1,0 +1,1 @@
+"""Child processes, progress and cancellation, for compiling and sampling alike."""

@@ -1,0 +1,1 @@
+"""Writes a fit to a file, and reads every format that a release has written."""

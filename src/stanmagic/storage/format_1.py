@@ -1,0 +1,197 @@
+"""The encoder of a formula fit that was saved in format 1.
+
+That format kept the formula's text, its columns and the matrices, but not how one gave the other.
+So each reading is worked out afresh, and is kept only if it gives the saved values again.
+"""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby, permutations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanmagic.data.encoder import Encoder, FittedColumn, FormulaRecord, Recipe
+from stanmagic.data.labels import Array, to_label
+from stanmagic.data.readings import Columns, Curves, Factor, Labels, Terms, Unrepeatable
+from stanmagic.data.sources.apply_reading import column_names, factor_values, products, read
+from stanmagic.data.sources.frames import Table
+from stanmagic.data.sources.given import Given
+from stanmagic.formula.design import total
+from stanmagic.formula.factors import as_curves, factor_of, values_of, with_every_label
+from stanmagic.formula.lexer import Atom, tokenise, with_atoms
+from stanmagic.formula.parsing import read_offset, read_outcome, stan_name
+
+_LOST = Unrepeatable("the release that saved this fit read its formula otherwise, so fit it again")
+
+
+def encoder_of(
+    record: Mapping[str, Any], recipes: Sequence[Recipe], values: Mapping[str, Any]
+) -> Encoder:
+    columns = tuple(
+        FittedColumn(name, tuple(held["codes"]), tuple(held["categories"]))
+        if isinstance(held, dict)
+        else FittedColumn(name, tuple(held))
+        for name, held in record["columns"].items()
+    )
+    rebuilder = _Rebuilder(record["text"], columns, values)
+    outcome = record["text"].partition("~")[0].strip()
+    formula = FormulaRecord(record["text"], outcome, tuple(record["priors"].items()))
+    return Encoder(tuple(map(rebuilder.recipe, recipes)), formula, columns)
+
+
+class _Rebuilder:
+    def __init__(self, text: str, columns: Sequence[FittedColumn], values: Mapping[str, Any]):
+        self._left, _, self._right = text.partition("~")
+        self._values = values
+        held = {each.name: each.series() for each in columns}
+        self._table = Table.of(pd.DataFrame(held), "the fitted rows")
+
+    def recipe(self, recipe: Recipe) -> Recipe:
+        if recipe.sizes[:1] != ("N",):
+            return recipe
+        saved = self._values[recipe.name]
+        with suppress(Exception):  # Whatever is lost, the fit still opens.
+            if recipe.groups:
+                return self._grouping(recipe, saved)
+            given = self._given(recipe, saved)
+            tolerance = 1e-7 * np.abs(saved).max(axis=0, initial=0)
+            if given.data.shape == saved.shape and (np.abs(given.data - saved) <= tolerance).all():
+                return replace(recipe, reading=given.reading or _LOST)
+        return replace(recipe, reading=_LOST)
+
+    def _atoms(self) -> list[Atom]:
+        atoms = [each for each in with_atoms(tokenise(self._right)) if isinstance(each, Atom)]
+        return [Atom(each.name, _AsItWasFitted().visit(each.tree)) for each in atoms]
+
+    def _given(self, recipe: Recipe, saved: Array) -> Given:
+        if recipe.name in ("y", "trials"):
+            outcome = read_outcome(tokenise(self._left))
+            atom = outcome.trials if recipe.name == "trials" else outcome.value
+            return values_of(atom or outcome.value, self._table)
+        if recipe.name == "row_offset":
+            offsets = {each.key: each for each in self._atoms() if each.function == "offset"}
+            return values_of(total([*map(read_offset, offsets.values())]), self._table)
+        return read(self._terms([str(name) for name in recipe.stacked], saved), self._table)
+
+    def _grouping(self, recipe: Recipe, codes: Array) -> Recipe:
+        group = recipe.name.removesuffix("_id")
+        near = [
+            name for name in self._table.names if stan_name([name]).removeprefix("group") in group
+        ]
+        for by in (by for count in range(1, 5) for by in permutations(sorted(near), count)):
+            if stan_name(by) != group:
+                continue
+            rows = list(zip(*(map(to_label, self._table.column(name)) for name in by), strict=True))
+            paths = dict(zip(codes.tolist(), rows, strict=True))
+            is_one_to_one = len(set(rows)) == len(paths) == len(set(zip(codes, rows, strict=True)))
+            if is_one_to_one:
+                return replace(
+                    recipe, reading=Columns(by), groups=tuple(map(paths.__getitem__, sorted(paths)))
+                )
+        raise LookupError
+
+    def _terms(self, names: list[str], saved: Array) -> Terms:
+        atoms = {_squeezed(each.name): each for each in self._atoms()}
+        pieces = [[] if name == "Intercept" else _pieces(name, atoms) for name in names]
+        blocks, start = [], 0
+        for block_atoms, same in groupby(pieces, lambda each: [atom for atom, _ in each]):
+            suffixes = [[suffix for _, suffix in each] for each in same]
+            columns = saved[:, start : start + len(suffixes)]
+            blocks.append(self._block(block_atoms, suffixes, columns))
+            start += len(suffixes)
+        return Terms(tuple(blocks))
+
+    def _block(
+        self, atoms: list[Atom], suffixes: list[list[str]], saved: Array
+    ) -> tuple[Factor, ...]:
+        factors = []
+        for atom, own in zip(atoms, zip(*suffixes, strict=True), strict=True):
+            factor = self._factor(atom)
+            if isinstance(factor, Labels) and len(set(own)) == len(factor.labels):
+                factor = with_every_label(factor)
+            factors.append(factor)
+        widths = [len(set(own)) for own in zip(*suffixes, strict=True)]
+        for at, atom in enumerate(atoms):
+            if atom.function in ("bs", "tp"):  # Their columns were other mixtures of these curves.
+                others = [factor_values(f, self._table) for f in factors if f is not factors[at]]
+                columns = np.moveaxis(saved.reshape(len(saved), *widths), at + 1, -1)
+                factors[at] = self._mixed(factors[at], others, columns)
+        if len(column_names(tuple(factors))) != saved.shape[1]:
+            raise LookupError
+        return tuple(factors)
+
+    def _factor(self, atom: Atom) -> Factor:
+        if atom.function != "tp" or not isinstance(atom.tree, ast.Call):
+            return factor_of(atom, self._table)
+        from scipy.interpolate import make_interp_spline
+
+        # In one dimension, a thin-plate spline is a natural cubic one with knots among the data.
+        given = values_of(Atom(atom.name, atom.tree.args[0]), self._table)
+        sites = np.unique(given.data).astype(float)
+        flat = make_interp_spline(sites, np.ones((len(sites), 1)), bc_type="natural")
+        return as_curves(atom.name, given, (flat, "linear"))
+
+    def _mixed(self, curves: Factor, others: list[Array], saved: Array) -> Curves:
+        """The splines on these knots that give `saved`, which is (row, other factors..., curve)."""
+        from scipy.interpolate import BSpline, make_interp_spline
+
+        assert isinstance(curves, Curves)
+        given = read(curves.source, self._table)
+        x, rest = given.data.astype(float), products(others, len(saved))
+        saved = saved.reshape(len(x), rest.shape[1], -1)
+        if curves.tails == "linear":
+            sites, first = np.unique(x, return_index=True)
+            best = np.abs(rest).argmax(axis=1)[first]
+            with np.errstate(all="ignore"):
+                values = saved[first, best] / rest[first, best][:, None]
+            spline = make_interp_spline(sites, values, bc_type="natural")
+        else:
+            count = len(curves.coefficients)
+            basis = BSpline(curves.knots, np.eye(count), curves.degree)(x)
+            design = (rest[:, :, None] * basis[:, None, :]).reshape(-1, count)
+            mixture, _, rank, _ = np.linalg.lstsq(design, saved.reshape(len(design), -1))
+            if rank < count:
+                raise LookupError
+            spline = BSpline(curves.knots, mixture, curves.degree)
+        return as_curves(curves.name, given, (spline, curves.tails))
+
+
+class _AsItWasFitted(ast.NodeTransformer):
+    """Format 1 was fitted with -x**2 as (-x)**2, and with comparisons added as "or"."""
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        match self.generic_visit(node):
+            case ast.UnaryOp(ast.USub(), ast.BinOp(base, ast.Pow(), power) as inner) if (
+                inner.end_col_offset == node.end_col_offset  # Not -(x**2).
+            ):
+                return ast.BinOp(ast.UnaryOp(ast.USub(), base), ast.Pow(), power)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        match self.generic_visit(node):
+            case ast.BinOp(ast.Compare() | ast.BinOp(op=ast.BitOr()), ast.Add(), ast.Compare()):
+                node.op = ast.BitOr()
+        return node
+
+
+def _squeezed(name: str) -> str:
+    """Format 1's names drop the brackets inside arithmetic, and space it in their own way."""
+    return re.sub(r"[\s()]", "", re.sub(r"[0-9]*\.[0-9]*", lambda n: n[0].strip("0"), name))
+
+
+def _pieces(name: str, atoms: Mapping[str, Atom]) -> list[tuple[Atom, str]]:
+    """`x:kind[b]` as each atom with its label. A label or a column's name may hold any sign."""
+    for end in [*(at for at, sign in enumerate(name) if sign == ":"), len(name)]:
+        piece = name[:end]
+        starts = [at for at, sign in enumerate(piece) if sign == "[" and piece.endswith("]")]
+        for start in [end, *starts]:
+            if (atom := atoms.get(_squeezed(piece[:start]))) is not None:
+                with suppress(LookupError):
+                    rest = _pieces(name[end + 1 :], atoms) if end < len(name) else []
+                    return [(atom, piece[start:]), *rest]
+    raise LookupError

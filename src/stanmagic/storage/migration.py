@@ -1,0 +1,88 @@
+"""Brings what an earlier release saved to today's form."""
+
+import ast
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.series import series_of
+from stanmagic.data.encoder import Encoder, Recipe
+from stanmagic.data.readings import Columns, Computed, Input, Reading, Unrepeatable
+from stanmagic.data.sources.python_expressions import STRING_OR_BACKTICKS
+from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.derived.offers import GROUPS, ONE_STEP
+from stanmagic.derived.quantities import FROM_OWN_PAST
+from stanmagic.derived.shaping import DERIVED
+from stanmagic.lang import Program
+from stanmagic.transforms.replay_outputs import Quantity
+
+
+def encoder_from_format_1(
+    packed: Mapping[str, Any], values: Mapping[str, Any], program: Program
+) -> Encoder:
+    shapes = {found.name: found.type.shape for found in program.declared("data")}
+    recipes = []
+    for old in packed["recipes"]:
+        sizes = tuple(plain_name(size) or "" for size in shapes[old["name"]])
+        groups = None if old["groups"] is None else tuple(map(tuple, old["groups"]))
+        labels = packed["labels"].get(sizes[1], ()) if len(sizes) == 2 else ()
+        stacked = tuple(label for label in labels if isinstance(label, str))
+        recipes.append(Recipe(old["name"], _reading(old), sizes, groups, old["per"], stacked))
+    if packed["formula"] is None:
+        return Encoder(tuple(recipes))
+    from stanmagic.storage.format_1 import encoder_of  # formulaic is slow to import.
+
+    return encoder_of(packed["formula"], recipes, values)
+
+
+def with_one_step_names(tree: xr.DataTree, program: Program) -> xr.DataTree:
+    """Rename a series' replicates that were drawn one step ahead, and saved as plain y_rep."""
+    group = GROUPS[Quantity.REPLICATE]
+    held = tree[group].to_dataset() if group in tree.children else xr.Dataset()
+    unmarked = {
+        str(name): array.attrs.get("observed")
+        for name, array in held.items()
+        if DERIVED in array.attrs and FROM_OWN_PAST not in array.attrs
+        if not str(name).endswith(ONE_STEP)
+    }
+    series = series_of(factors_of(graph_of(program))) if unmarked else ()
+    imitated = {name for each in series for name in (each.name, each.source)}
+    if renamed := {n: f"{of}_rep{ONE_STEP}" for n, of in unmarked.items() if of in imitated}:
+        tree[group] = held.rename(renamed)
+    return tree
+
+
+def _reading(old: Mapping[str, Any]) -> Reading:
+    columns, typed = tuple(old["columns"]), old["expression"]
+    if not columns:
+        unknown = Unrepeatable("it did not come from a dataframe's column")
+        return unknown if old["groups"] is None else Columns((old["name"],))
+    if typed is None:
+        return Columns(columns)
+    if old["for_new_rows"] is None:
+        return Unrepeatable(f"{typed} may depend on the other rows", columns)
+    used: dict[str, str] = {}
+
+    def stand_in(found: re.Match[str]) -> str:
+        return found[1] or used.setdefault(found[2], f"_{len(used)}")
+
+    try:
+        tree = ast.parse(STRING_OR_BACKTICKS.sub(stand_in, old["for_new_rows"]), mode="eval")
+    except SyntaxError:
+        return Unrepeatable(f"{typed} cannot be read", columns)
+    text = ast.unparse(_AddAsNumbers().visit(tree))
+    return Computed(text, tuple(map(Input, used)), typed, is_numpys=True)
+
+
+class _AddAsNumbers(ast.NodeTransformer):
+    """Format 1's one departure from NumPy: + and - counted true as 1."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Sub):
+            node.left = ast.BinOp(node.left, ast.Mult(), ast.Constant(1))
+        return node

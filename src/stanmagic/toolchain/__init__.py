@@ -1,0 +1,1 @@
+"""Installs CmdStan and a C++ compiler, compiles programs, and caches the executables."""

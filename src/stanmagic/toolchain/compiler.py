@@ -1,0 +1,258 @@
+"""Turns one program into an executable: stanc, then the C++ compiler, then the linker."""
+
+import re
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from stanmagic.errors import CompileError, ToolchainError
+from stanmagic.runtime import platforms, processes, together
+from stanmagic.toolchain import cache, compiler_errors, finding, lean, locks, stanc
+from stanmagic.toolchain.compiler_errors import Refusal
+from stanmagic.toolchain.header import Header
+
+MEMORY_PER_BUILD = 2_000_000_000
+_MEMORY_WITH_HEADER = 1_000_000_000  # For one compiler that has the precompiled header.
+# Stan checks every argument for NaN. With the old glibc headers that conda-forge builds against,
+# clang would call the C library for each, which costs a tenth of a gradient.
+_INLINE_ISNAN = """
+#if defined(__clang__) && defined(__GLIBC__) && __GLIBC__ == 2 && __GLIBC_MINOR__ < 23
+extern "C" inline __attribute__((always_inline)) int isnan(double x) noexcept {
+  return __builtin_isnan(x);
+}
+#endif
+"""
+_LIGHT = ("-O1", "-mllvm", "-inline-threshold=225")  # For all but the gradient.
+_ERROR_IN_SOURCE = re.compile(r":\d+:\d+: (fatal )?error")
+
+
+class CompilerRefused(ToolchainError):
+    """The C++ compiler failed on a program, which another way of writing it may avoid."""
+
+
+class Compilation:
+    """The build of one text with the current toolchain. `stage` says how far it has come.
+
+    Without `quick`, stanc's C++ is compiled as it stands, for tests and benchmarks to compare with.
+    """
+
+    def __init__(self, text: str, threads: bool, quick: bool = True) -> None:
+        self._text, self.threads = text, threads
+        self._tools = finding.require()
+        self._recipe = self._tools.recipe_for(threads)
+        self._identity = self._tools.identity(threads)
+        self._header = Header(self._tools, threads, quick)
+        self._quick = quick and self._recipe.is_clang  # g++ takes longer over two files than one.
+        way = (lean.IDENTITY, self._header.name, _LIGHT) if self._quick else ()
+        made_from = (self._identity, text, _INLINE_ISNAN, *way)
+        self.name = cache.entry_name("model", *made_from, suffix=platforms.current().exe)
+        self._under_way: set[Path] = set()
+        self.stage = "starting"
+        self.model_unwanted = threading.Event()
+        self.all_unwanted = threading.Event()  # The header too, which any next model will need.
+
+    def run(self) -> Path:
+        try:
+            return self._cached(self.name, self.model_unwanted, self._make_model)
+        except Refusal as refusal:
+            raise CompilerRefused(
+                "Stan accepted the program, but the C++ compiler failed:\n"
+                + "\n".join(refusal.lines)
+                + "\nRun %stan_doctor, which tests the compiler and looks for another if need be. "
+                "If this fails again after that, it is a fault in Stan: try writing the last lines "
+                "that you changed in another way."
+            ) from None
+        except OSError as error:
+            raise ToolchainError(
+                f"The model could not be built: {error}.\nIf the disk is full, free some space "
+                "(`stanmagic clean` in a terminal frees ours). Otherwise run %stan_doctor."
+            ) from None
+
+    def _cached(self, name: str, cancel: threading.Event, make: Callable[[Path], None]) -> Path:
+        if found := cache.lookup(name):
+            return found
+        with self._lock([name], cancel, "waiting for another build"):
+            locks.HeadStart(name).wait(self._waiting(cancel, "begun as you typed"))
+            return cache.lookup(name) or cache.create(name, make)
+
+    def _translate(self, target: Path) -> None:
+        code, output = stanc.translate(self._text, target.parent, cancel=self.model_unwanted)
+        if code != 0:
+            raise CompileError(output)
+
+    def _make_model(self, target: Path) -> None:
+        self._translate(target)
+        try:
+            self._build_with_header(target)
+        except Refusal as refusal:
+            if self._header.why_unused():
+                raise
+            self._build(None, target)  # If this fails too, the header is not to blame.
+            self._header.give_up(str(refusal))
+
+    def _build_with_header(self, target: Path) -> None:
+        is_old = self._header.is_cached()
+        try:
+            self._build(self._precompiled(), target)
+        except Refusal as refusal:
+            if not (is_old and self._header.is_blamed_by(refusal)):
+                raise
+            self._build(cache.create(self._header.name, self._make_header), target)
+
+    def _build(self, header: Path | None, target: Path) -> None:
+        source = target.with_name("model.hpp")
+        flags = self._header.flags_to_use(header) if header else []
+        # Without a header, each of two files would have to read the whole of Stan's library.
+        if self._quick and header and (model := lean.read(source)):
+            with suppress(Refusal):
+                self._build_in_parts(model, flags, target)
+                return
+        whole = target.with_name("whole-model.o")
+        self._compile(source.read_text(encoding=lean.ENCODING), flags, whole, self.model_unwanted)
+        self._link([whole, self._main()], target)
+
+    def _build_in_parts(self, model: lean.LeanModel, flags: list[str], target: Path) -> None:
+        gradient, rest = target.with_name("gradient-model.o"), target.with_name("rest-model.o")
+        has_transformed_data = bool(re.search(r"\btransformed\s+data\b", self._text))
+        rest_file = model.rest_file(has_transformed_data)
+        steps = [
+            partial(self._compile, model.gradient_file(), flags, gradient),
+            partial(self._compile, rest_file, [*flags, *_LIGHT], rest),
+        ]
+        together.run(steps, self.model_unwanted)
+        # Of a function that several files hold, the linker keeps the first: the best optimised.
+        self._link([gradient, self._main(), rest], target)
+
+    def _precompiled(self) -> Path | None:
+        if self._header.why_unused():
+            return None
+        try:
+            return self._cached(self._header.name, self.all_unwanted, self._make_header)
+        except ToolchainError:  # Memory or disk ran short, and the model alone needs less.
+            return None
+
+    def _make_header(self, target: Path) -> None:
+        def make(primed: Path | None) -> None:
+            command = [*self._recipe.compile, *self._header.flags_to_make(primed)]
+            self._run("preparing Stan's C++ library (once)", command, target, self.all_unwanted)
+
+        primed = self._header.write_primed_source(target.parent)
+        try:
+            make(primed)
+        except Refusal as refusal:
+            if not (primed and any(map(_ERROR_IN_SOURCE.search, refusal.lines))):
+                raise
+            make(None)  # It may be only our additions that this compiler cannot read.
+
+    def _compile(self, cpp: str, flags: list[str], target: Path, cancel: threading.Event) -> None:
+        source = target.with_suffix(".hpp")
+        source.write_text(cpp + _INLINE_ISNAN, encoding=lean.ENCODING)
+        command = [*self._recipe.compile, *flags, "-x", "c++", str(source)]
+        self._run("compiling to machine code", command, target, cancel)
+
+    def _link(self, objects: Sequence[Path], target: Path) -> None:
+        command = [*self._recipe.link, *map(str, objects), *self._recipe.libraries]
+        self._run("linking", command, target, self.model_unwanted)
+
+    def _main(self) -> Path:
+        """CmdStan's own object file. The user's CmdStan may lack the one for threads."""
+
+        def make(target: Path) -> None:
+            command = [*self._recipe.compile, "src/cmdstan/main.cpp"]
+            self._run("preparing CmdStan for threads (once)", command, target, self.all_unwanted)
+
+        shipped = self._tools.cmdstan / self._recipe.main
+        if shipped.exists():
+            return shipped
+        name = cache.entry_name("main", self._identity, suffix=".o")
+        return self._cached(name, self.all_unwanted, make)
+
+    def _run(self, stage: str, command: list[str], target: Path, cancel: threading.Event) -> None:
+        command = [*command, "-o", str(target)]
+        with self._slot(cancel):
+            self.stage = stage
+            self._under_way.add(target)
+            try:
+                folder, env = self._tools.cmdstan, self._tools.env
+                code, output = processes.complete(command, folder, env, cancel)
+            finally:
+                self._under_way.remove(target)
+        if code != 0:
+            raise compiler_errors.failure(code, output)
+
+    def _slot(self, cancel: threading.Event) -> AbstractContextManager[object]:
+        slots = [f"compiler-{n}" for n in range(builds_at_once())]
+        return self._lock(slots, cancel, "waiting for a free core")
+
+    def _lock(
+        self, names: Sequence[str], cancel: threading.Event, stage: str
+    ) -> AbstractContextManager[None]:
+        return locks.any_locked(names, self._waiting(cancel, stage))
+
+    def _waiting(self, cancel: threading.Event, stage: str) -> Callable[[], None]:
+        def while_waiting() -> None:
+            if not self._under_way:  # While one part is compiled, the build is not waiting.
+                self.stage = stage
+            if cancel.is_set():
+                raise processes.Cancelled
+
+        return while_waiting
+
+
+class CompilationAhead(Compilation):
+    """A build that nobody has asked for yet. It holds no lock, and makes nothing but the model."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text, threads=False)
+
+    def is_needed(self) -> bool:
+        has_header = self._header.is_cached() and not self._header.why_unused()
+        return has_header and not cache.lookup(self.name)
+
+    def run(self) -> Path:
+        # Memory has no priorities, so enough is left for a real build.
+        compilers = (processes.free_memory() - MEMORY_PER_BUILD) // _MEMORY_WITH_HEADER
+        if compilers < 1:
+            raise processes.Cancelled
+        self._slots = threading.Semaphore(compilers)
+        head_start, ended = locks.HeadStart(self.name), threading.Event()
+        head_start.begin()  # First, so that a kernel either sees this or is seen.
+        reporter = threading.Thread(target=self._report, args=[head_start, ended], daemon=True)
+        reporter.start()
+        try:
+            if locks.is_held(self.name):
+                raise processes.Cancelled
+            return cache.lookup(self.name) or cache.create(self.name, self._make_model)
+        finally:
+            ended.set()
+            reporter.join()
+            head_start.end()
+
+    def _report(self, head_start: locks.HeadStart, ended: threading.Event) -> None:
+        seconds: dict[int, float] = {}
+        while not ended.wait(0.2):
+            seconds |= processes.children_seconds()
+            if not head_start.report(sum(seconds.values())):
+                self.model_unwanted.set()
+
+    def _make_model(self, target: Path) -> None:
+        """If it fails, mending the header or giving it up is left to a real build."""
+        self._translate(target)
+        self._build(self._cached(self._header.name, self.all_unwanted, self._make_header), target)
+
+    def _cached(self, name: str, cancel: threading.Event, make: Callable[[Path], None]) -> Path:
+        if found := cache.lookup(name):
+            return found
+        raise processes.Cancelled
+
+    def _slot(self, cancel: threading.Event) -> AbstractContextManager[object]:
+        return self._slots
+
+
+def builds_at_once() -> int:
+    memory = min(processes.free_memory(), psutil.virtual_memory().total // 2)
+    return max(1, min(processes.cores(), int(memory // MEMORY_PER_BUILD)))

@@ -1,0 +1,118 @@
+"""Asks stanc, the Stan compiler, about a program, and puts its answers in the user's terms."""
+
+import re
+import textwrap
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from stanmagic.errors import CompileError, ToolchainError, did_you_mean
+from stanmagic.lang import Location, Program, library
+from stanmagic.lang.shadowed import refuse_shadowed_densities
+from stanmagic.runtime import platforms, processes
+from stanmagic.toolchain import finding
+
+SOURCE_NAME = "model.stan"
+_PLACE = re.compile(
+    rf"'{re.escape(SOURCE_NAME)}', line (\d+), column \d+(?: to (?:line \d+, )?column \d+)?"
+)
+_QUOTED_LINES = re.compile(r"^ +-{20,}\n.*?^ +-{20,}\n", re.MULTILINE | re.DOTALL)
+
+
+class _Message(NamedTuple):
+    text: str
+    location: Location | None = None
+    reason: str | None = None
+
+
+def translate(
+    text: str, folder: Path, *options: str, cancel: threading.Event | None = None
+) -> tuple[int, str]:
+    """Write `text` as C++ to model.hpp in `folder`. Returns stanc's exit code and output."""
+    tools = finding.require()
+    (folder / SOURCE_NAME).write_text(text, encoding="utf-8")
+    # Never --O1: it can drop a `return;`, which silently changes the posterior.
+    command = [str(tools.stanc), *options, SOURCE_NAME]
+    return processes.complete(command, folder, {**tools.env, "TERM": "dumb"}, cancel)
+
+
+def accepts(text: str) -> bool:
+    return _accepts(text, finding.require().stanc)
+
+
+@lru_cache(maxsize=64)
+def _accepts(text: str, _stanc: Path) -> bool:
+    """Programs that differ only in their numbers ask the same."""
+    with processes.scratch() as folder:
+        return translate(text, folder)[0] == 0
+
+
+def check(program: Program, pedantic: bool = False) -> tuple[str, ...]:
+    """Return stanc's warnings, or raise its error, at the lines that the user typed."""
+    refuse_shadowed_densities(program)
+    options = ["--warn-pedantic"] if pedantic else []
+    with processes.scratch() as folder:
+        code, output = translate(program.plain.text, folder, *options)
+    messages = re.split(r"^(?=Warning|\w+ error)", output, flags=re.MULTILINE)
+    messages = [text for text in messages if text.strip()]
+    if code == 0:
+        return tuple(_reword(text, program).text for text in messages)
+    errors = [
+        _reword(text, program) for text in messages if not text.lstrip().startswith("Warning")
+    ]
+    if (crash := platforms.crash(code)) or not errors:
+        how = crash.name if crash else f"exit code {code}"
+        raise ToolchainError(
+            f"Stan's compiler stopped with no reason given ({how}). "
+            "Run %stan_doctor to check the installation."
+        )
+    raise CompileError(
+        "\n".join(each.text for each in errors), errors[0].location, errors[0].reason
+    )
+
+
+def _reword(message: str, program: Program) -> _Message:
+    heading, _, body = message.partition("\n")
+    place = _PLACE.search(heading)
+    if place is None:
+        return _Message(" ".join(message.split()))
+    line = int(place[1])
+    first_words = (
+        heading[place.end() :].partition(":")[2].strip()
+    )  # Up to Stan 2.37 there are some.
+    body = f"{first_words}\n{textwrap.dedent(_QUOTED_LINES.sub('', body))}".strip()
+    body = _PLACE.sub(lambda other: str(program.plain.locate(int(other[1]))), body)
+    location = program.plain.locate(line)
+    kind = heading.partition(" in ")[0]
+    hint = _missing_semicolon(body, location, program.plain.locate(line - 1))
+    hint += _misspelt_distribution(body) + _unclosed_brace(program, line)
+    text = f"{kind} at {location}:\n{program.excerpt(location)}\n{body}{hint}"
+    return _Message(text, location, body + hint)
+
+
+def _missing_semicolon(body: str, location: Location, before: Location) -> str:
+    """stanc notices a missing semicolon only at the next word, which may be lines later."""
+    if '";"' in body and before.file == location.file and before.line < location.line:
+        return f"\nIs a ; missing at the end of line {before.line}?"
+    return ""
+
+
+def _misspelt_distribution(body: str) -> str:
+    match = re.search(r"""looking for distribution\s+["'](\w+)["']""", body)
+    if match is None or match[1] in library.DISTRIBUTIONS:
+        return ""
+    return did_you_mean(match[1], sorted(library.DISTRIBUTIONS))
+
+
+def _unclosed_brace(program: Program, line: int) -> str:
+    """stanc notices only when the program ends."""
+    tokens, opened = program.plain.text.splitlines(), []
+    for at, token in enumerate(tokens, 1):
+        if token == "{":
+            opened.append(at)
+        elif token == "}" and opened:
+            opened.pop()
+    if not opened or line < len(tokens):
+        return ""
+    return f"\nThe {{ at {program.plain.locate(opened[-1])} is never closed."

@@ -1,0 +1,250 @@
+"""Stan that draws parameters from their priors, each after those that it depends on."""
+
+from collections.abc import Collection, Sequence
+from graphlib import TopologicalSorter
+
+from stanmagic.analysis import flow, priors
+from stanmagic.analysis.expression_types import is_scalar, type_of
+from stanmagic.analysis.factors import Factors, Law, Prior
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.factors.kinds import NotUnderstood
+from stanmagic.analysis.factors.terms import is_for_one
+from stanmagic.analysis.places import Place, place_of
+from stanmagic.analysis.printing import atom, number, written
+from stanmagic.lang import Declaration, Expression, Statement, walk
+from stanmagic.transforms import laws
+from stanmagic.transforms.text import Lines, type_text, write_statements
+
+NO_PRIOR = "There is no prior on "
+_MOST_ATTEMPTS = 1000
+# The distributions whose draws have a constrained type. Any other would be cut by the constraint.
+_FAMILIES = {
+    "simplex": ("dirichlet",),
+    "corr_matrix": ("lkj_corr",),
+    "cholesky_factor_corr": ("lkj_corr_cholesky",),
+    "cov_matrix": ("wishart", "inv_wishart"),
+    "cholesky_factor_cov": ("wishart_cholesky", "inv_wishart_cholesky"),
+}
+_FREE = ("real", "vector", "row_vector", "matrix", "ordered", "positive_ordered")
+_FLAT = {"simplex": "dirichlet_rng(rep_vector(1, {}))", "corr_matrix": "lkj_corr_rng({}, 1)"}
+
+
+class Forward:
+    """Raises NotUnderstood where it cannot, with `out.location` at the cause."""
+
+    def __init__(self, out: Lines, factors: Factors, only: Collection[str] | None = None) -> None:
+        """With `only`, the other parameters are taken as known."""
+        self.out, self._graph, self._dependence = out, factors.graph, Dependence(factors.graph)
+        parameters = self._graph.program.declared("parameters")
+        self._declared = {
+            each.name: each for each in parameters if only is None or each.name in only
+        }
+        self._statements = self._graph.statements("transformed parameters", "model")
+        self._priors: dict[str, list[tuple[Prior, Place]]] = {name: [] for name in self._declared}
+        reached = flow.downstream(
+            self._declared, self._graph.steps("transformed parameters", "model")
+        )
+        for prior in factors.priors:
+            if only is not None and not (prior.subject or prior.value).names() & reached:
+                continue
+            out.location = prior.statement.location
+            place = place_of(self._graph, prior.subject) if prior.subject else None
+            is_guarded = any(map(self._dependence.is_unknown, flow.guards(prior.around)))
+            if place is None or place.variable not in self._declared or is_guarded:
+                raise NotUnderstood
+            self._priors[place.variable].append((prior, place))
+        for statement in walk(self._graph.statements("model")):
+            out.location = statement.location
+            called = statement.expressions[0].value if statement.kind == "call" else "print"
+            if statement.kind in ("break", "continue") or called != "print":
+                raise NotUnderstood
+
+    def lines(self) -> Lines:
+        out = self.out
+        needed = {name: self._needed_for(name) for name in self._declared}
+        before = {
+            name: sorted(each & self._declared.keys() - {name}) for name, each in needed.items()
+        }
+        order = list(TopologicalSorter(before).static_order())
+        for each in self._declared.values():
+            out.location = each.location
+            out.add(f"{type_text(each.type)} {each.name};")
+        attempts, is_inside = out.name("attempts"), out.name("is_inside")
+        with out.block():
+            out.add(f"int {attempts} = 0;", f"int {is_inside} = 0;")
+            # A declared bound has no normalising term, so a draw outside it undoes the whole draw.
+            with out.block(f"while (!{is_inside})"):
+                out.add(
+                    f'if ({attempts} == {_MOST_ATTEMPTS}) reject("The bounds leave too little.");'
+                )
+                out.add(f"{attempts} += 1;", f"{is_inside} = 1;")
+                for name in order:
+                    self._write_parameter(self._declared[name], needed[name])
+                    out.add(f"if (!{is_inside}) continue;")
+        return out
+
+    def _needed_for(self, name: str) -> set[str]:
+        """The variables that a parameter's bounds and priors read, directly or not."""
+        own = [prior for prior, _ in self._priors[name]]
+        self.out.location = own[0].statement.location if own else self._declared[name].location
+        roots = [node for prior in own for node in priors.read_by(prior)]
+        pending = {
+            n for node in [*roots, *self._declared[name].type.expressions()] for n in node.names()
+        }
+        needed: set[str] = set()
+        while pending := pending - needed - self._dependence.fixed:
+            needed |= pending
+            steps = [step for each in pending for step in self._graph.assignments_to(each)]
+            read = set().union(*(step.reads() for step in steps))
+            if name in read:
+                raise NotUnderstood  # That would be computed from it before it is drawn.
+            pending = read.union(
+                *map(self._dependence.size_names, pending & self._graph.symbols.keys())
+            )
+        return needed
+
+    def _write_parameter(self, declared: Declaration, needed: set[str]) -> None:
+        out, own = self.out, self._priors[declared.name]
+        base, whole = declared.type.base, Place(declared.name, declared.type.shape, list)
+        bounds = self._bounds(declared)
+        if base not in (*_FREE, *_FAMILIES) or not all(
+            is_scalar(self._graph, b) for b in bounds if b
+        ):
+            raise NotUnderstood
+        out.location = declared.location
+        with out.each(whole.sizes) as counters:
+            out.add(f"{whole.element(*counters)} = {self._start(declared, counters)};")
+
+        def is_needed(statement: Statement) -> bool:
+            is_own = any(statement is prior.statement for prior, _ in own)
+            is_declared = statement.kind == "declare" and statement.value in needed
+            made = flow.assignments([statement]) if statement.kind == "assign" else []
+            is_made = any(step.target in needed for step in made)
+            return is_own or is_declared or is_made or any(map(is_needed, statement.body))
+
+        def write_own(statement: Statement) -> bool:
+            drawn = [(prior, place) for prior, place in own if prior.statement is statement]
+            for prior, place in drawn:
+                with out.block():
+                    self._write_draw(declared, prior, place)
+            return bool(drawn) or not is_needed(statement)
+
+        with out.block():
+            write_statements(out, self._statements, write_own)
+            out.location = declared.location
+            self._write_checks(declared, whole)
+
+    def _start(self, declared: Declaration, counters: Sequence[str]) -> str:
+        """What an element holds before its prior is reached."""
+        return "not_a_number()"
+
+    def _if_due(self, element: str) -> str | None:
+        """The header of any `if` that the draw of an element goes in."""
+        return None
+
+    def _bounds(self, declared: Declaration) -> tuple[Expression | None, Expression | None]:
+        is_positive = declared.type.base == "positive_ordered"
+        return number("0") if is_positive else declared.type.lower, declared.type.upper
+
+    def _write_draw(self, declared: Declaration, prior: Prior, place: Place) -> None:
+        out, law, subject = self.out, prior.law, prior.subject
+        assert law and subject
+        rank, base = 0 if law.is_own else law.known.rank, declared.type.base
+        constrained = {family for families in _FAMILIES.values() for family in families}
+        is_suited = (
+            law.family in _FAMILIES[base] if base in _FAMILIES else law.family not in constrained
+        )
+        types = [type_of(self._graph, each) for each in law.expressions]
+        if not is_suited or None in types or (law.is_own and place.sizes):
+            raise NotUnderstood
+        count = len(place.sizes) - rank
+        if count and any(declared.name in each.names() for each in law.expressions):
+            raise NotUnderstood
+        if not count and not is_for_one(self._graph, law):
+            raise NotUnderstood
+        law_at = laws.hold_law(out, law, is_for_one=not count)
+        with (
+            out.each(place.sizes[:count]) as counters,
+            out.block(self._if_due(place.element(*counters, *["1"] * rank))),
+        ):
+            one = law_at(counters)
+            draw = one.draw(atom(subject) + "".join(f"[{each}]" for each in counters))
+            own = self._bounds(declared) if self._may_redraw(declared, law) else (None, None)
+            low, high = (atom(bound) if bound else None for bound in own)
+            lows, highs = [one.lower, low], [one.upper, high]
+            if not draw:
+                raise NotUnderstood
+            if law.known.is_periodic:
+                draw = self._turned(declared, one, draw)
+            if rank:
+                held = "vector" if rank == 1 else "matrix"
+                sizes = ", ".join(map(written, place.sizes[count:]))
+                out.add(f"{held}[{sizes}] {out.name('drawn')} = {draw};")
+                draw = out.name("drawn")
+            elif any([*lows, *highs]):
+                draw = laws.write_redraws(out, draw, lows, highs)
+            with out.each(place.sizes[count:], first=count) as inner:
+                element = place.element(*counters, *inner)
+                out.add(f'if (!is_nan({element})) reject("It has two priors.");')
+                out.add(f"{element} = {draw}{'[' + ', '.join(inner) + ']' if inner else ''};")
+
+    def _turned(self, declared: Declaration, one: laws.OneLaw, draw: str) -> str:
+        """Return a draw of an angle that covers the declared range, and not just one period."""
+        bounds = self._bounds(declared)
+        if any(self._dependence.is_unknown(each) for each in bounds if each):
+            raise NotUnderstood
+        lower, upper = (atom(each) if each else None for each in bounds)
+        return one.turned_towards(draw, one.lower or lower, one.upper or upper)
+
+    def _may_redraw(self, declared: Declaration, law: Law) -> bool:
+        """Whether the bounds cut off the same share, whatever the other parameters are."""
+        is_unknown, (lower, upper) = self._dependence.is_unknown, self._bounds(declared)
+        if any(is_unknown(each) for each in (lower, upper) if each):
+            return False
+        centre = None if law.is_own or law.known.centre is None else law.arguments[law.known.centre]
+        is_half = centre is not None and not law.is_truncated and {lower, upper} == {centre, None}
+        return is_half or not any(map(is_unknown, law.expressions))
+
+    def _write_checks(self, declared: Declaration, whole: Place) -> None:
+        """Fills in what is flat within bounds, and looks for what lies outside them."""
+        out, name, base = self.out, declared.name, declared.type.base
+        own, is_inside = self._priors[name], out.name("is_inside")
+        lower, upper = self._bounds(declared)
+        if base in _FAMILIES and not own:
+            if base not in _FLAT:
+                raise NotUnderstood
+            with out.each(declared.type.array_sizes) as counters:
+                out.add(
+                    f"{whole.element(*counters)} = {_FLAT[base].format(written(whole.sizes[-1]))};"
+                )
+        with out.each(whole.sizes) as counters:
+            element = whole.element(*counters)
+            label = '[", ' + ', ",", '.join(counters) + ', "]' if counters else ""
+            missing = f'reject("{NO_PRIOR}{name}{label}.")'
+            if lower and upper and not any(map(self._dependence.is_unknown, (lower, upper))):
+                missing = f"{element} = uniform_rng({written(lower)}, {written(upper)})"
+            elif priors.is_bounded(declared.type):
+                missing = 'reject("It is flat, but not by itself.")'
+            out.add(f"if (is_nan({element})) {missing};")
+            outside = [
+                f"{element} {sign} {atom(b)}" for sign, b in (("<", lower), (">", upper)) if b
+            ]
+            out.add(*[f"if ({' || '.join(outside)}) {is_inside} = 0;"] * bool(outside))
+        if base.endswith("ordered"):
+            self._write_order(declared, whole)
+
+    def _write_order(self, declared: Declaration, whole: Place) -> None:
+        out, own = self.out, self._priors[declared.name]
+        is_exchangeable = len(own) == 1 and all(
+            place.key == whole.key
+            and prior.law
+            and all(is_scalar(self._graph, each) for each in prior.law.expressions)
+            for prior, place in own
+        )
+        with out.each(declared.type.array_sizes) as counters:
+            vector = whole.element(*counters)
+            if is_exchangeable:
+                out.add(f"{vector} = sort_asc({vector});")
+            else:
+                is_unsorted = f"squared_distance({vector}, sort_asc({vector})) > 0"
+                out.add(f"if ({is_unsorted}) {out.name('is_inside')} = 0;")

@@ -1,0 +1,126 @@
+"""A program that draws the effects of groups that a fit never saw, given each of its draws."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError
+
+from stanmagic.analysis import flow, priors
+from stanmagic.analysis.factors import Factors, Law, Prior
+from stanmagic.analysis.factors.kinds import NotUnderstood
+from stanmagic.analysis.places import Place
+from stanmagic.analysis.rows import Rows
+from stanmagic.errors import StanError
+from stanmagic.lang import Declaration, Location, Program
+from stanmagic.transforms.forward import Forward
+from stanmagic.transforms.text import Lines, assembled, block_tokens, type_text
+
+_FREE = ("real", "vector", "row_vector", "matrix")
+
+
+@dataclass(frozen=True)
+class NewGroups:
+    """Its parameters are the fit's, with any value for the new groups. It yields them filled in."""
+
+    program: Program
+    given_as: Mapping[str, str]  # The name under which each that has groups is handed in.
+    counts: Mapping[str, str]  # By size: the data that say how many of its groups were fitted.
+
+
+def new_groups(factors: Factors, sizes: Collection[str], advice: str = "") -> NewGroups:
+    """Return the program. Raise with `advice` if it is not known how a group is drawn."""
+    graph, out = factors.graph, Lines(factors.graph)
+    declared = graph.program.declared("parameters")
+    grouped = [d for d in declared if any(size.names() & set(sizes) for size in d.type.shape)]
+    given_as = {each.name: out.name(f"fitted_{each.name}") for each in grouped}
+    counts = {size: out.name(f"fitted_{size}") for size in sizes}
+    for size in sizes:
+        if place := _counts_on_order(factors, size):
+            raise _unknown(graph.program, f"The groups of {size} are in an order", place, advice)
+    if flat := [each for each in grouped if each.name in priors.without_prior(graph)]:
+        reason = f"{flat[0].name} has no prior"
+        raise _unknown(graph.program, reason, flat[0].location, "Give it one, and fit again.")
+    try:
+        tokens = _Extension(out, factors, given_as, counts).lines().tokens()
+    except (NotUnderstood, CycleError):
+        reason = "The groups are not each given a distribution of their own here"
+        raise _unknown(graph.program, reason, out.location, advice) from None
+    data, parameters = Lines(graph), Lines(graph)
+    data.add(*(f"int {name};" for name in counts.values()))
+    parameters.add(*(f"{type_text(d.type)} {given_as.get(d.name, d.name)};" for d in declared))
+    contents = {
+        "functions": out.functions_block(),
+        "data": data.tokens() + block_tokens(graph.program, "data"),
+        "parameters": parameters.tokens(),
+        "transformed parameters": [],
+        "model": [],
+        "generated quantities": tokens,
+    }
+    return NewGroups(assembled(graph.program, contents), given_as, counts)
+
+
+def _unknown(program: Program, reason: str, place: Location, advice: str) -> StanError:
+    return StanError(
+        f"{reason}, so it is not known how a new group is drawn ({place}):\n"
+        f"{program.excerpt(place)}\n{advice}".rstrip()
+    )
+
+
+def _counts_on_order(factors: Factors, size: str) -> Location | None:
+    """As a random walk does. Looking a group up by its index in the data does not."""
+    graph = factors.graph
+    arrays = {n for n in graph.declared("data") if (t := graph.symbols[n].type) and t.shape}
+    rows = Rows(graph, size).follow("transformed data", "transformed parameters", "model")
+    for node in rows.by_place:
+        indexes = node.parts[1:] if node.kind == "index" else ()
+        read = flow.upstream(set().union(*map(flow.containers, indexes)), graph.steps("model"))
+        if not read & arrays:
+            return node.location or graph.program.tokens[0].location
+    return None
+
+
+class _Extension(Forward):
+    def __init__(
+        self, out: Lines, factors: Factors, given_as: Mapping[str, str], counts: Mapping[str, str]
+    ) -> None:
+        super().__init__(out, factors, given_as)
+        self._given_as, self._counts = given_as, counts
+
+    def _require_extendable(self, declared: Declaration) -> None:
+        shape, outer = declared.type.shape, len(declared.type.array_sizes)
+        axes = [at for at, size in enumerate(shape) if size.names() & self._counts.keys()]
+        is_free = declared.type.base in _FREE or axes[-1] < outer
+        if not is_free or any(shape[at].kind != "name" for at in axes):
+            raise NotUnderstood
+
+    def _start(self, declared: Declaration, counters: Sequence[str]) -> str:
+        self._require_extendable(declared)
+        pairs = zip(counters, declared.type.shape, strict=True)
+        is_old = [
+            f"{n} <= {self._counts[size.value]}" for n, size in pairs if size.value in self._counts
+        ]
+        given = f"{self._given_as[declared.name]}[{', '.join(counters)}]"
+        return f"{' && '.join(is_old)} ? {given} : not_a_number()"
+
+    def _if_due(self, element: str) -> str | None:
+        return f"if (is_nan({element}))"
+
+    def _may_redraw(self, declared: Declaration, law: Law) -> bool:
+        return True  # The other parameters are given.
+
+    def _write_draw(self, declared: Declaration, prior: Prior, place: Place) -> None:
+        assert prior.law
+        joint = place.sizes[len(place.sizes) - prior.law.known.rank :]
+        is_joint = not prior.law.is_own and any(
+            size.names() & self._counts.keys() for size in joint
+        )
+        is_repeated = len(self._priors[declared.name]) > 1 and any(
+            other is not prior and each.key == place.key and not other.around
+            for other, each in self._priors[declared.name]
+        )
+        if (
+            is_joint
+            or is_repeated
+            or any(declared.name in e.names() for e in prior.law.expressions)
+        ):
+            raise NotUnderstood
+        super()._write_draw(declared, prior, place)

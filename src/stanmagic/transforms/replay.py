@@ -1,0 +1,161 @@
+"""The model block again, in generated quantities, where it yields the terms that it adds up."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from stanmagic.analysis.expression_types import is_scalar
+from stanmagic.analysis.factors import Constant, Factors, Likelihood, Prior
+from stanmagic.analysis.places import Place, place_of
+from stanmagic.analysis.printing import atom, call, written
+from stanmagic.lang import Program, Statement
+from stanmagic.transforms import laws
+from stanmagic.transforms.replay_likelihood import ObservationWriter
+from stanmagic.transforms.replay_outputs import (
+    TOTALS,
+    Outputs,
+    Quantity,
+    ReadableOutputs,
+    by_row,
+    prior_slot,
+    total_slots,
+)
+from stanmagic.transforms.text import (
+    Lines,
+    assembled,
+    block_tokens,
+    with_constants,
+    write_statements,
+)
+
+Wanted = Collection[tuple[str, Quantity]]  # Each with the name of its outcome.
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    program: Program  # The user's, with the replay in it.
+    text: str  # What was added.
+    switch: str
+    block: str
+    first: str
+    totals: str
+    variables: Mapping[tuple[str, Quantity], str]
+    lacking: Mapping[tuple[str, Quantity], Likelihood]  # With the statement that has no way to it.
+
+
+def hidden_replay(factors: Factors) -> Replay:
+    """For the build. While its switch is 0 it computes nothing, and Stan writes nothing more."""
+    out = Lines(factors.graph)
+    return _Writer(out, factors, Outputs(out, factors)).replay()
+
+
+def readable_replay(factors: Factors, wanted: Wanted) -> Replay:
+    out = Lines(factors.graph)
+    return _Writer(out, factors, ReadableOutputs(out, factors, wanted)).replay()
+
+
+class _Writer:
+    def __init__(self, out: Lines, factors: Factors, outputs: Outputs) -> None:
+        self._out, self._factors, self._outputs = out, factors, outputs
+        self._observations = ObservationWriter(out, factors, outputs)
+        self._slots = total_slots(factors)
+
+    def replay(self) -> Replay:
+        out, outputs, graph = self._out, self._outputs, self._factors.graph
+        outputs.declare()
+        with out.block(f"if ({outputs.switch})" if outputs.is_hidden else ""):
+            if outputs.is_hidden:
+                self._start_totals()
+                self._start_means()
+                self._copy_by_row()
+            write_statements(out, graph.statements("model"), self._write_own)
+        functions, data = Lines(graph), Lines(graph)
+        functions.add(*"\n".join(out.functions.values()).splitlines())
+        data.add(*[f"int {outputs.switch}, {outputs.block}, {outputs.first};"] * outputs.is_hidden)
+        # Ours come first: the model block's locals may share names with the user's quantities.
+        added = {"functions": functions, "data": data, "generated quantities": out}
+        contents = {
+            n: lines.tokens() + block_tokens(graph.program, n) for n, lines in added.items()
+        }
+        return Replay(
+            program=assembled(graph.program, contents),
+            text="\n".join(_block(name, lines) for name, lines in added.items() if lines),
+            switch=outputs.switch,
+            block=outputs.block,
+            first=outputs.first,
+            totals=out.name(TOTALS),
+            variables={
+                (outcome.name, quantity): outputs.variable(outcome, quantity)
+                for outcome in self._factors.outcomes
+                for quantity in (Quantity.LOG_LIK, Quantity.REPLICATE, Quantity.MEAN)
+            },
+            lacking=self._observations.lacking,
+        )
+
+    def _total(self, slot: str) -> str:
+        return f"{self._out.name(TOTALS)}[{self._slots.index(slot) + 1}]"
+
+    def _start_totals(self) -> None:
+        out = self._out
+        if not self._slots:
+            return
+        with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.SURVEY)):
+            n = out.name("n")
+            out.add(f"for ({n} in 1:{len(self._slots)}) {out.name(TOTALS)}[{n}] = 0;")
+            for outcome in self._factors.outcomes:
+                for at, step in enumerate(outcome.steps):
+                    if step.operand:
+                        out.add(
+                            f"{self._total(f'step {outcome.name} {at}')} = {written(step.operand)};"
+                        )
+
+    def _start_means(self) -> None:
+        out, outputs = self._out, self._outputs
+        for outcome in (each for each in self._factors.outcomes if len(each.shape) == 1):
+            n, name = out.name("n"), outputs.variable(outcome, Quantity.MEAN)
+            count = f"{atom(outcome.shape[0])} %/% {outputs.block}"
+            out.add(f"if ({outputs.block} > 1) for ({n} in 1:{count}) {name}[1, {n}] = 0;")
+
+    def _copy_by_row(self) -> None:
+        out, copied = self._out, by_row(self._factors)
+        if not copied:
+            return
+        with out.block(self._outputs.when(Quantity.BY_ROW)):
+            done = out.name("copied")
+            out.add(f"int {done} = 0;")
+            for each in copied:
+                with out.each(each.type.shape) as counters:
+                    element = Place(each.name, each.type.shape, list).element(*counters)
+                    out.add(f"{done} += 1;", f"{out.name(TOTALS)}[{done}] = {element};")
+
+    def _write_own(self, statement: Statement) -> bool:
+        self._observations.mixtures.write_companions(statement)
+        factors = self._factors.of(statement)
+        for factor in factors:
+            if isinstance(factor, Likelihood):
+                self._observations.write(factor)
+            elif isinstance(factor, Prior) and self._outputs.is_hidden:
+                self._add(prior_slot(self._factors, factor), factor)
+            elif isinstance(factor, Constant) and factor.outcome and self._outputs.is_hidden:
+                self._add(f"jacobian {factor.outcome}", factor)
+        return bool(factors) or statement.kind in ("tilde", "target")
+
+    def _add(self, slot: str, factor: Prior | Constant) -> None:
+        out, total = self._out, self._total(slot)
+        with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.SURVEY)):
+            out.add(f"{total} += {written(with_constants(factor.value))};")
+            if isinstance(factor, Prior) and factor.law and factor.law.is_truncated:
+                self._subtract_mass(total, factor)
+
+    def _subtract_mass(self, total: str, prior: Prior) -> None:
+        out, law, subject = self._out, prior.law, prior.subject
+        assert law and subject
+        place = place_of(out.graph, subject)
+        sizes = place.sizes if place else (call("size", subject),)
+        sizes = () if is_scalar(out.graph, subject) else sizes
+        law_at = laws.hold_law(out, law, is_for_one=not sizes)
+        with out.each(sizes) as counters:
+            out.add(f"{total} -= {law_at(counters).log_mass()};")
+
+
+def _block(name: str, lines: Lines) -> str:
+    return "\n".join([f"{name} {{", *(f"  {line}" for line in str(lines).splitlines()), "}"])

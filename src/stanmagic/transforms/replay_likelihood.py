@@ -1,0 +1,279 @@
+"""Replays one likelihood, observation by observation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+from stanmagic.analysis.expression_types import is_scalar, type_of
+from stanmagic.analysis.factors import Factors, Likelihood, Outcome, outcome_transforms
+from stanmagic.analysis.factors.terms import interval_of
+from stanmagic.analysis.places import place_of
+from stanmagic.analysis.printing import atom, named, written
+from stanmagic.lang import Expression, Statement
+from stanmagic.transforms import laws
+from stanmagic.transforms.laws import OneLaw, hold, term_text
+from stanmagic.transforms.replay_mixtures import MixtureWriter
+from stanmagic.transforms.replay_outputs import Layer, Outputs, Quantity
+from stanmagic.transforms.text import Lines, with_constants, write_statements
+
+MOST_VALUES = 10_000  # Tried for one observation, where probabilities are added up.
+NOT_A_DISTRIBUTION = "Over all the values of one observation, the probabilities add up to "
+_DENSITIES = (Quantity.LOG_LIK, Quantity.SURVEY)
+
+
+class ObservationWriter:
+    def __init__(self, out: Lines, factors: Factors, outputs: Outputs) -> None:
+        self._out, self._graph, self._outputs = out, factors.graph, outputs
+        self._outcomes = {each.name: each for each in factors.outcomes}
+        self.mixtures = MixtureWriter(out, factors, outputs)
+        self.lacking: dict[tuple[str, Quantity], Likelihood] = {}  # With what has no way to it.
+
+    def write(self, likelihood: Likelihood) -> None:
+        self._likelihood = likelihood
+        self._outcome: Outcome = self._outcomes[likelihood.place.variable]
+        weight = likelihood.weight
+        with self._out.block(f"if ({atom(weight)} != 0)" if weight else ""):
+            forms = {"mixture": self._mixture, "counted": self._counted, "sliced": self._sliced}
+            forms.get(likelihood.form, self._law)()
+
+    # The forms
+
+    def _law(self) -> None:
+        found, out = self._likelihood, self._out
+        assert found.law
+        law, count = found.law, len(found.place.sizes) - found.joint_axes
+        law_at = laws.hold_law(out, law, is_for_one=not count)
+        shift = hold(out, found.shift, "shift") if found.shift else None
+        with out.each(found.place.sizes[:count]) as counters, self._if_due(counters):
+            one = law_at(counters)
+            value, back = self._value(counters), f"{shift.at(counters)} + " if shift else ""
+            seen = written(found.bound) if found.bound else value
+            density = one.log_density(f"{value} - {shift.at(counters)}" if shift else value)
+            if found.censoring == "interval" and found.value and interval_of(found.value):
+                density = written(found.value)
+            elif found.censoring:
+                density = one.function("lccdf" if found.censoring == "right" else "lcdf", seen)
+            # In a simulation, the density is that of the value just drawn.
+            self._draw_and_mean(counters, one, value, back)
+            self._density(counters, density, seen)
+
+    def _draw_and_mean(self, counters: Sequence[str], one: OneLaw, value: str, back: str) -> None:
+        law, out = one.law, self._out
+        draw, mean = one.draw(value), one.mean(value)
+        if self._outcome.has_categories:  # Which have no mean, so each is asked for in turn.
+            mean = f"exp({one.log_density(value)})"
+        if law.is_discrete and not self._likelihood.joint_axes and (law.is_truncated or law.is_own):
+            self._add_up(
+                counters, lambda k, lp: out.add(f"{lp} += {one.log_density(k)};"), one, draw
+            )
+            return
+        with self._writing(Quantity.REPLICATE, bool(draw)) as is_written:
+            if is_written and law.is_truncated:
+                exact = one.exact_truncated_draw()
+                draw = one.turned_towards(draw, one.lower, one.upper)
+                draw = exact or laws.write_redraws(out, draw, [one.lower], [one.upper])
+            elif is_written and self._outputs.is_hidden:
+                draw = one.unbounded_draw(value)
+            if is_written:
+                self._store(Quantity.REPLICATE, counters, back + draw)
+        with self._writing(Quantity.MEAN, bool(mean)) as is_written:
+            if is_written:
+                self._store(Quantity.MEAN, counters, back + mean)
+
+    def _mixture(self) -> None:
+        found, out = self._likelihood, self._out
+        assert found.value
+        with self._if_due([]):
+            for quantity in (Quantity.REPLICATE, Quantity.MEAN):
+                text = "" if found.joint_axes else self.mixtures.reduced(found, quantity)
+                with self._writing(quantity, bool(text)) as is_written:
+                    if is_written:
+                        self._store(quantity, [], text)
+            self._density([], written(with_constants(found.value)), self._value([]))
+        if self._outputs.is_hidden:
+            with out.block(self._outputs.when(Quantity.LAST_VALUE)):
+                mass = out.name("mass")
+                out.add(f"real {mass} = exp({self.mixtures.log_weight(found)});")
+                out.add(f'if (!(abs({mass} - 1) < 1e-6)) reject("{NOT_A_DISTRIBUTION}", {mass});')
+
+    def _counted(self) -> None:
+        found, out = self._likelihood, self._out
+
+        def add_terms(value: str, total: str) -> None:
+            def swap(node: Expression) -> Expression | None:
+                place = place_of(self._graph, node)
+                return named(value) if place and place.key == found.place.key else None
+
+            def write_own(statement: Statement) -> bool:
+                if statement.kind in ("tilde", "target"):
+                    out.add(f"{total} += {term_text(out, statement, swap)};")
+                return statement.kind in ("tilde", "target")
+
+            write_statements(out, [found.statement], write_own, swap)
+            out.location = found.statement.location
+
+        with self._if_due([]):
+            self._add_up([], add_terms)
+            if self._outputs.wants(self._outcome, Quantity.LOG_LIK):
+                with out.block(self._outputs.when(*_DENSITIES)):
+                    total = out.name("own_lp")
+                    out.add(f"real {total} = 0;")
+                    add_terms(found.place.element(), total)
+                    self._density([], total, found.place.element())
+
+    def _sliced(self) -> None:
+        found, out = self._likelihood, self._out
+        assert found.law and found.value
+        is_summed = found.value.value.startswith("reduce_sum")
+        subject = found.value.parts[is_summed]
+        whole = hold(out, subject, "outcome_values", None).name
+        held = [each.name for each in laws.hold_arguments(out, found.law, is_for_one=False)]
+        size = found.place.sizes[0]
+        with out.each([size]) as (n,):
+            arguments = [n, n, *held]
+            if not is_summed:
+                pairs = zip(held, found.law.arguments, strict=True)
+                arguments = [self._part(name, node, size, n) for name, node in pairs]
+            density = OneLaw(out, found.law, arguments).log_density(f"{whole}[{n}:{n}]")
+            self._density([n], density, self._value([n]))
+        draw = "" if is_summed or found.joint_axes else OneLaw(out, found.law, held).draw()
+        with self._writing(Quantity.REPLICATE, bool(draw)) as is_written:
+            if is_written:
+                values = out.name("values")
+                out.add(f"array[{written(size)}] real {values} = to_array_1d({draw});")
+                with out.each([size]) as (n,):
+                    self._store(Quantity.REPLICATE, [n], f"{values}[{n}]")
+        self.lacking.setdefault((self._outcome.name, Quantity.MEAN), found)
+
+    def _part(self, name: str, node: Expression, size: Expression, n: str) -> str:
+        """One observation's part of an argument that is as long as the outcome."""
+        held = type_of(self._graph, node)
+        if held is None or not held.rank:
+            return name
+        length = f"{'rows' if held.base == 'matrix' and not held.depth else 'size'}({name})"
+        return f"{length} == {atom(size)} ? {name}[{n}:{n}] : {name}"
+
+    def _add_up(
+        self,
+        counters: Sequence[str],
+        add_terms: Callable[[str, str], None],
+        one: OneLaw | None = None,
+        own_draw: str = "",
+    ) -> None:
+        """A draw or the mean of an integer, from the probability of each value in turn."""
+        out, outputs, outcome = self._out, self._outputs, self._outcome
+        has_own_draw = bool(own_draw and one and not one.law.is_truncated)
+        if has_own_draw:
+            with self._writing(Quantity.REPLICATE, True) as is_written:
+                if is_written:
+                    self._store(Quantity.REPLICATE, counters, own_draw)
+        wanted = [Quantity.MEAN] if has_own_draw else [Quantity.REPLICATE, Quantity.MEAN]
+        wanted = [each for each in wanted if outputs.wants(outcome, each)]
+        wanted += [Quantity.LAST_VALUE] * outputs.is_hidden
+        first, last = self._range(one)
+        k, lp, mass, mean, goal = map(out.name, ("k", "k_lp", "mass", "k_mean", "goal"))
+        for group in [wanted] if outputs.is_hidden else [[each] for each in wanted]:
+            goals = dict.fromkeys(Quantity, "1 - 1e-7") | {
+                Quantity.REPLICATE: "uniform_rng(0, 1 - 1e-7)"
+            }
+            either = (
+                f"{outputs.switch} == {group[0].value} ? {goals[group[0]]} : {goals[group[-1]]}"
+            )
+            with out.block(outputs.when(*group) or ""):
+                out.add(
+                    f"real {goal} = {either if group[1:] else goals[group[0]]};",
+                    f"real {mass} = 0;",
+                    f"real {mean} = 0;",
+                    f"int {k} = {first} - 1;  // one under the lowest value",
+                )
+                with out.block(f"while ({mass} <= {goal} && {k} < {last})"):
+                    out.add(f"real {lp} = 0;", f"{k} += 1;")
+                    add_terms(k, lp)
+                    out.add(f"{mass} += exp({lp});", f"{mean} += {k} * exp({lp});")
+                is_wrong = f"!({mass} > {goal} && {mass} < 1 + 1e-6)"
+                out.add(f'if ({is_wrong}) reject("{NOT_A_DISTRIBUTION}", {mass});')
+                for quantity in group:
+                    with out.block(outputs.when(quantity)):
+                        self._store(quantity, counters, mean if quantity is Quantity.MEAN else k)
+
+    def _range(self, one: OneLaw | None) -> tuple[str, str]:
+        """The first and last values to try."""
+        declared = self._graph.symbols[self._outcome.name].type
+        assert declared
+        low, high = (
+            atom(each) if each and is_scalar(self._graph, each) else None
+            for each in (declared.lower, declared.upper)
+        )
+        if one and not one.law.is_own:  # Stan's own know their support better than the data do.
+            low, high = "0", None
+        first = (one and one.lower) or low or self._outputs.lowest
+        return first, (one and one.upper) or high or f"{first} + {MOST_VALUES}".removeprefix("0 + ")
+
+    # What all forms write
+
+    def _if_due(self, counters: Sequence[str]) -> AbstractContextManager[None]:
+        found = self._likelihood
+        indexes = found.place.at(*counters, *["1"] * found.joint_axes)
+        return self._out.block(self._outputs.if_due(self._outcome, indexes))
+
+    def _value(self, counters: Sequence[str]) -> str:
+        found = self._likelihood
+        if not found.joint_axes or found.form == "sliced":
+            element = found.place.element(*counters, *["1"] * found.joint_axes)
+            declared = self._graph.symbols[found.place.variable].type
+            return outcome_transforms.applied(
+                found.steps, element, bool(declared and declared.scalar == "int")
+            )
+        if found.form == "mixture" or found.value is None:
+            return ""
+        return atom(found.value.parts[0]) + (f"[{counters[0]}]" if counters else "")
+
+    def _density(self, counters: Sequence[str], density: str, seen: str) -> None:
+        found, out, outputs, outcome = self._likelihood, self._out, self._outputs, self._outcome
+        if outputs.wants(outcome, Quantity.LOG_LIK):
+            first = found.place.at(*counters, *["1"] * found.joint_axes)
+            weighted = f"{atom(found.weight)} * ({density})" if found.weight else density
+            with out.block(outputs.when(*_DENSITIES)):
+                out.add(f"{outputs.slot(outcome, Quantity.LOG_LIK, first)} = {weighted};")
+        if not outputs.is_hidden:
+            return
+        number = outcome.likelihoods.index(found) + 1
+        with out.block(outputs.when(Quantity.SURVEY)), self._each_element(counters) as inner:
+            indexes = found.place.at(*counters, *inner)
+            use, kept, weight = (
+                outputs.slot(outcome, Quantity.SURVEY, indexes, at) for at in Layer
+            )
+            out.add(f"{use} = is_nan({use}) ? {number} : -{number};")
+            out.add(f"{kept} = {found.place.element(*counters, *inner) if inner else seen};")
+            if found.weight:
+                out.add(f"{weight} = {written(found.weight)};")
+
+    @contextmanager
+    def _each_element(self, counters: Sequence[str]) -> Iterator[list[str]]:
+        """Of one observation that has several."""
+        out, sizes = self._out, self._likelihood.place.sizes[len(counters) :]
+        with out.each(sizes, first=len(counters)) as inner:
+            yield inner
+
+    @contextmanager
+    def _writing(self, quantity: Quantity, is_possible: bool) -> Iterator[bool]:
+        if not is_possible:
+            self.lacking.setdefault((self._outcome.name, quantity), self._likelihood)
+        is_written = is_possible and self._outputs.wants(self._outcome, quantity)
+        with self._out.block(self._outputs.when(quantity) if is_written else None):
+            yield is_written
+
+    def _store(self, quantity: Quantity, counters: Sequence[str], text: str) -> None:
+        found, out = self._likelihood, self._out
+        sizes = found.place.sizes[len(counters) :]
+        if sizes:
+            values, listed = (
+                out.name(f"{quantity.name.lower()}_values"),
+                ", ".join(map(written, sizes)),
+            )
+            if len(sizes) == 1:
+                out.add(f"array[{listed}] real {values} = to_array_1d({text});")
+            else:
+                out.add(f"matrix[{listed}] {values} = to_matrix({text});")
+        with self._each_element(counters) as inner:
+            value = f"{values}[{', '.join(inner)}]" if inner else text
+            self._outputs.store(self._outcome, quantity, found.place.at(*counters, *inner), value)

@@ -1,0 +1,196 @@
+"""Where a replay puts its results: behind a switch in the build, or in variables to read."""
+
+from collections.abc import Collection, Sequence
+from enum import IntEnum
+from functools import lru_cache
+
+from stanmagic.analysis.factors import Factors, Outcome, Prior
+from stanmagic.analysis.hierarchy import is_group_level
+from stanmagic.analysis.printing import atom, written
+from stanmagic.lang import Declaration
+from stanmagic.transforms.text import Lines
+
+
+class Quantity(IntEnum):
+    """The values of the hidden switch, which is 0 while sampling."""
+
+    LOG_LIK = 1
+    REPLICATE = 2
+    MEAN = 3
+    LAST_VALUE = 4  # At which an integer's probabilities have added up to 1. It rejects if none.
+    LOG_PRIOR = 5
+    SURVEY = 6  # The log-likelihood and the log prior, and what is needed to check them.
+    BY_ROW = 7  # The transformed parameters that go by row, which Stan does not hand back.
+
+
+class Layer(IntEnum):
+    """What a survey gives for each element of an outcome, after its log-likelihood."""
+
+    USE = 1  # The number of its likelihood, from 1. Negative if it has several, and NaN if none.
+    SEEN = 2  # The value that has the density, or where it is censored.
+    WEIGHT = 3
+
+
+SWITCH = "stanmagic_derive"
+BLOCK = "stanmagic_block"  # Means are added up over this many rows at a time. It is usually 1.
+FIRST = "stanmagic_first"  # The lowest value of an integer that declares no bound: 0 or 1.
+LEVEL = " as a level"
+TOTALS = "stanmagic_totals"
+_ENDINGS = {Quantity.LOG_LIK: "log_lik", Quantity.REPLICATE: "rep", Quantity.MEAN: "mean"}
+
+
+@lru_cache(maxsize=1024)
+def prior_slot(factors: Factors, prior: Prior) -> str:
+    """A random walk's start and its steps are kept apart, as only one is a belief."""
+    return f"prior {prior.name}{LEVEL * is_group_level(factors, prior)}"
+
+
+def total_slots(factors: Factors) -> list[str]:
+    """The single numbers that a survey gives: log priors, Jacobians, and the steps' operands."""
+    return [
+        *dict.fromkeys(prior_slot(factors, each) for each in factors.priors),
+        *dict.fromkeys(f"jacobian {each.outcome}" for each in factors.jacobians),
+        *(
+            f"step {o.name} {at}"
+            for o in factors.outcomes
+            for at, s in enumerate(o.steps)
+            if s.operand
+        ),
+    ]
+
+
+def by_row(factors: Factors) -> list[Declaration]:
+    """The transformed parameters that are as long as an outcome, and have sizes plain to see."""
+    graph = factors.graph
+    data, rows = (
+        graph.declared("data"),
+        {size for each in factors.outcomes for size in each.shape[:1]},
+    )
+    return [
+        each
+        for each in graph.program.declared("transformed parameters")
+        if each.type.scalar == "real" and rows & set(each.type.shape[:1])
+        if all(size.kind == "int" or size.value in data for size in each.type.shape)
+    ]
+
+
+def leading_axes(outcome: Outcome) -> int:
+    """How many of its axes tell the observations apart: one, if each row of a matrix is one."""
+    rank = len(outcome.shape)
+
+    def leading(joint: int, indexes: Sequence[str]) -> int:
+        is_rows = list(indexes[rank - joint :]) == ["$joint"] * joint
+        return rank - joint if is_rows else rank
+
+    return max(
+        leading(
+            f.joint_axes,
+            f.place.at(*["$"] * (len(f.place.sizes) - f.joint_axes), *["$joint"] * f.joint_axes),
+        )
+        for f in outcome.likelihoods
+    )
+
+
+class Outputs:
+    """One array for each outcome, as every variable that Stan writes adds to the build's time."""
+
+    is_hidden = True
+
+    def __init__(self, out: Lines, factors: Factors) -> None:
+        self._out, self._factors = out, factors
+        self.switch, self.block = out.name(SWITCH), out.name(BLOCK)
+        self.first = out.name(FIRST)
+
+    @property
+    def lowest(self) -> str:
+        """Where counting starts for an integer that declares no bound."""
+        return self.first if self.is_hidden else "0"
+
+    def if_due(self, outcome: Outcome, indexes: Sequence[str]) -> str | None:
+        """Return the header of any `if` around all that is written for one observation."""
+        return None
+
+    def variable(self, outcome: Outcome, quantity: Quantity) -> str:
+        return self._out.name(f"stanmagic_derived_{outcome.name}")
+
+    def wants(self, outcome: Outcome, quantity: Quantity) -> bool:
+        return True
+
+    def when(self, *quantities: Quantity) -> str | None:
+        """The header of the `if` that the lines for these go in."""
+        return f"if ({' || '.join(f'{self.switch} == {each.value}' for each in quantities)})"
+
+    def slot(
+        self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], layer: int = 0
+    ) -> str:
+        return f"{self.variable(outcome, quantity)}[{', '.join([str(layer + 1), *indexes])}]"
+
+    def declare(self) -> None:
+        switch = self.switch
+        for outcome in self._factors.outcomes:
+            most = max(Layer) + 1 if outcome.is_weighted else Layer.WEIGHT.value
+            has_one = f"0 < {switch} && {switch} <= {Quantity.LAST_VALUE.value}"
+            layers = f"{switch} == {Quantity.SURVEY.value} ? {most} : {has_one}"
+            # While sampling, no size of the user's is even computed.
+            sizes = [f"{switch} ? {atom(size)} : 0" for size in outcome.shape]
+            if len(sizes) == 1:
+                sizes = [f"{switch} ? {atom(outcome.shape[0])} %/% {self.block} : 0"]
+            name = self.variable(outcome, Quantity.LOG_LIK)
+            self._out.add(f"array[{', '.join([layers, *sizes])}] real {name};")
+        count, copied = len(total_slots(self._factors)), by_row(self._factors)
+        size = f"{switch} >= {Quantity.LOG_PRIOR.value} ? {count} : 0"
+        if copied:
+            total = " + ".join(" * ".join(map(written, each.type.shape)) for each in copied)
+            size = f"{switch} == {Quantity.BY_ROW.value} ? {total} : {size}"
+        if count or copied:
+            self._out.add(f"array[{size}] real {self._out.name(TOTALS)};")
+
+    def store(
+        self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], value: str
+    ) -> None:
+        if quantity is Quantity.MEAN and len(indexes) == 1 and self.is_hidden:
+            block, row = self.block, f"({indexes[0]}) - 1"
+            slot = self.slot(outcome, quantity, [f"({row}) %/% {block} + 1"])
+            self._out.add(f"{slot} = ({block} > 1 ? {slot} : 0) + ({value});")
+        else:
+            self._out.add(f"{self.slot(outcome, quantity, indexes)} = {value};")
+
+
+class ReadableOutputs(Outputs):
+    """A variable for each of `wanted`, as one would write generated quantities by hand."""
+
+    is_hidden = False
+
+    def __init__(
+        self, out: Lines, factors: Factors, wanted: Collection[tuple[str, Quantity]]
+    ) -> None:
+        super().__init__(out, factors)
+        self._wanted = wanted
+
+    def variable(self, outcome: Outcome, quantity: Quantity) -> str:
+        if quantity is not Quantity.LOG_LIK:
+            return self._out.name(f"{outcome.name}_{_ENDINGS[quantity]}")
+        return self._out.name("log_lik" + f"_{outcome.name}" * (len(self._factors.outcomes) > 1))
+
+    def wants(self, outcome: Outcome, quantity: Quantity) -> bool:
+        return (outcome.name, quantity) in self._wanted
+
+    def when(self, *quantities: Quantity) -> str | None:
+        return None
+
+    def slot(
+        self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], layer: int = 0
+    ) -> str:
+        listed = ", ".join(indexes[: self._rank(outcome, quantity)])
+        return self.variable(outcome, quantity) + (f"[{listed}]" if listed else "")
+
+    def declare(self) -> None:
+        for outcome in self._factors.outcomes:
+            for quantity in (each for each in _ENDINGS if self.wants(outcome, each)):
+                sizes = ", ".join(map(written, outcome.shape[: self._rank(outcome, quantity)]))
+                array = f"array[{sizes}] " if sizes else ""
+                self._out.add(f"{array}real {self.variable(outcome, quantity)};")
+
+    def _rank(self, outcome: Outcome, quantity: Quantity) -> int:
+        is_by_observation = quantity is Quantity.LOG_LIK
+        return leading_axes(outcome) if is_by_observation else len(outcome.shape)

@@ -1,0 +1,280 @@
+"""The non-centred form of a hierarchical prior, in the user's own names.
+
+`theta ~ normal(mu, tau)` becomes `theta = mu + tau * theta_raw` and `theta_raw ~ std_normal()`.
+That is a change of variables whose Jacobian is just what the two densities differ by, so long as
+the scale is positive, no element has the statement twice, and each depends only on earlier ones.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.expression_types import INT, REAL, Type, type_of
+from stanmagic.analysis.factors import Law, Prior
+from stanmagic.analysis.factors.kinds import NotUnderstood
+from stanmagic.analysis.positive import is_cholesky_factor, is_positive
+from stanmagic.analysis.printing import binary, call, named, number, swapped, written
+from stanmagic.analysis.symbols import Graph, as_typed
+from stanmagic.lang import Expression, StanType, Statement, walk
+from stanmagic.lang.edits import Edits
+from stanmagic.lang.syntax import Span
+from stanmagic.transforms.rewrites import editing
+from stanmagic.transforms.rewrites.editing import Rewrite, literal
+
+_ONE, _VECTOR, _VECTORS = number("1"), Type("vector"), Type("vector", 1)
+_CONVERSIONS = {_VECTOR: "to_vector", Type("row_vector"): "to_row_vector"}
+
+
+@dataclass(frozen=True)
+class _Loop:
+    counter: str
+    low: Expression
+    high: Expression
+
+    def __str__(self) -> str:
+        span = written(Expression("range", "", (self.low, self.high)))
+        return f"for ({as_typed(self.counter)} in {span}) "
+
+
+@dataclass(frozen=True)
+class _Shift:
+    """`subject = location + scale * its raw twin`, inside the loops."""
+
+    loops: tuple[_Loop, ...]
+    subject: Expression
+    location: Expression
+    scale: Expression
+
+
+def noncentred(graph: Graph, prior: Prior) -> Rewrite | None:
+    """None where it cannot be shown to be the same model."""
+    try:
+        return _Writer(graph, prior).rewrite()
+    except NotUnderstood:
+        return None
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise NotUnderstood
+
+
+class _Writer:
+    def __init__(self, graph: Graph, prior: Prior) -> None:
+        law, subject = prior.law, prior.subject
+        if not law or not subject or law.is_own or law.is_truncated or law.known.scale is None:
+            raise NotUnderstood
+        self._name = min(flow.containers(subject), default="")
+        declared = editing.parameter(graph, self._name)
+        if declared is None or editing.is_in_a_declaration(graph, self._name):
+            raise NotUnderstood
+        _require(editing.always_runs(graph, prior.around))
+        _require(all(len(each.expressions) == 2 for each in prior.around))
+        self._graph, self._prior, self._subject, self._declared = graph, prior, subject, declared
+        self._law: Law = law
+        self._at: int = law.known.scale
+        self._raw = graph.unused_name(f"{self._name}_raw")
+        self._counter = graph.unused_name("j")
+
+    def rewrite(self) -> Rewrite:
+        name, raw, shift = self._name, self._raw, self._shift()
+        lower = self._declared.lower
+        is_whole = editing.whole_variable(self._graph, self._subject, self._prior.around) == name
+        _require(self._declared.upper is None and (lower is None or literal(lower) == 0))
+        free = replace(self._declared, offset=None, multiplier=None)
+        if self._law.family == "lognormal":
+            _require(is_whole)
+            raw_type = replace(free, lower=None)
+        else:  # A bound at the location is one at 0 for the raw twin.
+            _require(lower is None or (literal(shift.location) == 0 and not self._law.known.rank))
+            raw_type = free
+        definition = self._definition(shift, free, is_whole)
+        declaration = editing.declaration_text(raw_type, raw)
+        edits = Edits(self._graph.program.tokens)
+        editing.replace_declaration(
+            edits, self._graph.statements("parameters"), name, declaration, after=name
+        )
+        self._insert(edits, definition, shift)
+        line = self._prior.statement.location.line
+        lines = [
+            "parameters {",
+            f"  {declaration}  // in place of {name}",
+            "}",
+            "transformed parameters {",
+            *(f"  {each}" for each in definition),
+            "}",
+            "model {",
+            f"  {self._standardise(edits)}  // on line {line}",
+            "}",
+        ]
+        words = f"writes {name} in the non-centred form"
+        return Rewrite(name, words, "\n".join(lines), edits.whole_text())
+
+    def _shift(self) -> _Shift:
+        graph, around = self._graph, self._prior.around
+        loops = tuple(_Loop(each.value, *each.expressions) for each in around)
+        visible = graph.declared(*editing.BEFORE_THE_MODEL, "transformed parameters")
+        visible |= {each.counter for each in loops}
+        arguments = self._law.arguments[self._at - 1 : self._at + 1]
+        location, scale = (editing.inlined(graph, each, visible) for each in arguments)
+        if location is None or scale is None:
+            raise NotUnderstood
+        if self._law.family == "multi_normal":
+            scale = call("cholesky_decompose", scale)
+        _require((is_cholesky_factor if self._law.known.rank else is_positive)(graph, scale))
+        shift = _Shift(loops, editing.unflattened(self._subject), location, scale)
+        if self._is_slice(shift.subject):
+            shift = self._slices_as_loop(shift)
+        root, indexes = editing.split_indexes(shift.subject)
+        counters = sorted(each.value if each.kind == "name" else "" for each in indexes)
+        _require(root.kind == "name" and counters == sorted(each.counter for each in shift.loops))
+        self._require_earlier(shift, indexes)
+        return shift
+
+    def _is_slice(self, node: Expression) -> bool:
+        is_own = node.kind == "index" and node.parts[0] == named(self._name)
+        return is_own and [each.kind for each in node.parts[1:]] == ["range"]
+
+    def _slices_as_loop(self, shift: _Shift) -> _Shift:
+        """`x[2:T] ~ normal(x[1:(T - 1)], s)`, element by element."""
+
+        def start(node: Expression) -> int:
+            low = node.parts[1].parts[0]
+            _require(low.kind in ("omitted", "int"))
+            return int(low.value or 1)
+
+        def element(node: Expression) -> Expression | None:
+            if not self._is_slice(node):
+                return None
+            lag = number(str(start(shift.subject) - start(node)))
+            return _indexed(node.parts[0], binary(counter, "-", lag))
+
+        counter, high = named(self._counter), shift.subject.parts[1].parts[1]
+        _require(not shift.loops and len(self._declared.shape) == 1)
+        for root in (shift.location, shift.scale):  # Only what works on each element by itself.
+            plain = swapped(root, lambda node: _ONE if self._is_slice(node) else None)
+            for node in plain.walk() if plain != root else ():
+                is_arithmetic = node.kind in ("binary", "prefix") and node.value in "+-*/"
+                _require(is_arithmetic or not node.parts)
+            _require(type_of(self._graph, plain) in (INT, REAL))
+        high = self._declared.shape[0] if high.kind == "omitted" else high
+        loop = _Loop(self._counter, number(str(start(shift.subject))), high)
+        location, scale = (swapped(each, element) for each in (shift.location, shift.scale))
+        return _Shift((loop,), _indexed(named(self._name), counter), location, scale)
+
+    def _require_earlier(self, shift: _Shift, indexes: Sequence[Expression]) -> None:
+        """The variable may be in its own distribution only as in `x[t - 1]`."""
+
+        def is_lag(node: Expression) -> bool:
+            if node.kind != "index" or node.parts[0] != named(self._name) or len(indexes) != 1:
+                return False
+            at = node.parts[1]
+            is_back = at.kind == "binary" and at.value == "-" and at.parts[0] == indexes[0]
+            return len(node.parts) == 2 and is_back and (literal(at.parts[1]) or 0) > 0
+
+        steps = self._graph.steps("transformed parameters", "model")
+        affected = flow.downstream([self._name], steps)
+        for root in (shift.location, shift.scale):
+            _require(not swapped(root, lambda n: _ONE if is_lag(n) else None).names() & affected)
+
+    def _definition(self, shift: _Shift, declared: StanType, is_whole: bool) -> list[str]:
+        start = editing.declaration_text(declared, self._name)
+        loops, subject, value = self._assignment(shift)
+        if not loops:
+            return [f"{start[:-1]} = {written(value)};"]
+        start = start if is_whole else f"{start[:-1]} = {self._raw};"
+        return [start, f"{''.join(map(str, loops))}{written(subject)} = {written(value)};"]
+
+    def _assignment(self, shift: _Shift) -> tuple[Sequence[_Loop], Expression, Expression]:
+        loops, subject, location, scale = shift.loops, shift.subject, shift.location, shift.scale
+        types = [type_of(self._graph, each) for each in (subject, location, scale)]
+        if any(each.counter == self._counter for each in loops):
+            types = [REAL] * 3
+        held, are_single = types[0], [each in (INT, REAL) for each in types[1:]]
+        noise, times = self._with_raw(subject), "*"
+        if self._law.known.rank:
+            _require(held in (_VECTOR, _VECTORS) and types[1] in (_VECTOR, held))
+            if held == _VECTORS:
+                _require(not loops)
+                counter = named(self._counter)
+                loops = (_Loop(self._counter, _ONE, self._declared.shape[0]),)
+                location = _indexed(location, counter) if types[1] == held else location
+                subject, noise = _indexed(subject, counter), _indexed(noise, counter)
+        elif held == Type("matrix"):
+            _require(all(are_single))
+        elif held != REAL:
+            _require(held and held.rank == 1 and None not in types)
+            like = held if held in _CONVERSIONS else _VECTOR
+            noise, location, scale = (
+                node if kind in (INT, REAL, like) else call(_CONVERSIONS[like], node)
+                for node, kind in zip((noise, location, scale), types, strict=True)
+            )
+            times = "*" if are_single[1] else ".*"
+        else:
+            _require(all(are_single))
+        value = binary(scale, times, noise)
+        value = value if literal(location) == 0 else binary(location, "+", value)
+        value = call("exp", value) if self._law.family == "lognormal" else value
+        return loops, subject, call("to_array_1d", value) if held == Type("real", 1) else value
+
+    def _with_raw(self, root: Expression) -> Expression:
+        return swapped(root, lambda node: named(self._raw) if node == named(self._name) else None)
+
+    def _insert(self, edits: Edits, definition: Sequence[str], shift: _Shift) -> None:
+        """In transformed parameters: after what it needs, and before it is used."""
+        blocks = {each.value: each.span for each in self._graph.program.blocks}
+        if not (statements := self._graph.statements("transformed parameters")):
+            _require("transformed parameters" not in blocks)
+            gap = editing.separator(edits, blocks["model"].start)
+            inner = gap + "  " * (gap != " ")
+            block = f"{gap}transformed parameters {{{inner}{inner.join(definition)}{gap}}}"
+            edits.append(blocks["parameters"].stop - 1, block)
+            return
+        needed = shift.location.names() | shift.scale.names()
+        making = [each for each in statements if _made_by(each) & needed]
+        later = [s for s in statements if not making or s.span.start > making[-1].span.start]
+        earlier = statements[: len(statements) - len(later)]
+        _require(not any(self._name in _read_by(each) for each in earlier))
+        gap = editing.separator(edits, statements[0].span.start)
+        before = later[0].span.start if later else blocks["transformed parameters"].stop - 1
+        edits.append(before - 1, gap + gap.join(definition))
+
+    def _standardise(self, edits: Edits) -> str:
+        statement, law = self._prior.statement, self._law
+        subject = self._with_raw(self._subject)
+        is_normal = "normal" in law.family
+        family = "std_normal" if is_normal else law.family
+        arguments = [] if is_normal else [*law.arguments[: self._at - 1], number("0"), _ONE]
+        if type_of(self._graph, self._subject) == _VECTORS:
+            _require(statement.kind == "tilde" and not self._prior.around)
+            counter = named(self._counter)
+            loop = _Loop(self._counter, _ONE, self._declared.shape[0])
+            text = f"{loop}{written(_indexed(subject, counter))} ~ std_normal()"
+        elif statement.kind == "tilde":
+            text = f"{written(subject)} ~ {written(call(family, *arguments))}"
+        else:
+            text = written(call(f"{family}_lpdf", subject, *arguments))
+        if statement.kind == "tilde":
+            edits.replace_span(Span(statement.span.start, statement.span.stop), text)
+            return f"{text};"
+        # A density's normalising term would be left behind, and a weight would be misplaced.
+        density = self._prior.value
+        _require(density.kind == "call")
+        edits.replace_span(density.span, text)
+        return f"target += {text};"
+
+
+def _indexed(container: Expression, index: Expression) -> Expression:
+    return Expression("index", "", (container, index))
+
+
+def _made_by(statement: Statement) -> set[str]:
+    declared = {each.value for each in walk([statement]) if each.kind == "declare"}
+    return declared | {step.target for step in flow.assignments([statement])}
+
+
+def _read_by(statement: Statement) -> set[str]:
+    inside = list(walk([statement]))
+    nodes = [node for each in inside for node in each.expressions]
+    nodes += [node for each in inside if each.type for node in each.type.expressions()]
+    return {name for node in nodes for name in node.names()}

@@ -1,0 +1,296 @@
+"""A program that draws outcomes in turn, each from the values that were drawn before it.
+
+Each outcome becomes a local variable, and all that is computed from it is computed again in every
+pass. A last pass checks the result: each value must have the density that it had when it was
+drawn, which shows that nothing it depends on was drawn after it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from stanmagic.analysis import flow
+from stanmagic.analysis.factors import Factors, Likelihood, Outcome, Step, outcome_transforms
+from stanmagic.analysis.factors.dependence import SUMMARIES, Dependence
+from stanmagic.analysis.places import Place
+from stanmagic.analysis.printing import atom, written
+from stanmagic.analysis.series import affected_by, made_from, values_read_by, with_row_wise_results
+from stanmagic.analysis.symbols import Graph
+from stanmagic.lang import Program, Statement
+from stanmagic.lang.tokens import Token
+from stanmagic.transforms.elements import for_one_element
+from stanmagic.transforms.laws import hold
+from stanmagic.transforms.replay_likelihood import ObservationWriter
+from stanmagic.transforms.replay_outputs import Quantity, ReadableOutputs
+from stanmagic.transforms.text import Lines, assembled, block_tokens, type_text, write_statements
+
+
+class Order(IntEnum):
+    """What one pass draws, from the quickest way to the slowest."""
+
+    EVERYTHING = 0
+    ONE_OUTCOME = 1
+    ONE_TIME_POINT = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    program: Program
+    observed_as: Mapping[str, str]  # The name under which a drawn variable's data are handed in.
+    replicates: Mapping[str, str]  # By outcome: the variable that holds its draws.
+    order: str  # The data variable that holds the Order.
+    lowest: str  # The one that holds the lowest value of an integer with no bound.
+    mismatches: str  # The quantity that counts the values that failed the check.
+
+
+class _Copy(NamedTuple):
+    """A variable that holds an outcome's values too, and so has to get each new one."""
+
+    place: Place  # From the outcome's indexes to its own.
+    steps: tuple[Step, ...]  # From its values to those that have the density.
+
+
+def _copies(graph: Graph, outcome: Outcome) -> dict[str, _Copy]:
+    """Return the outcome itself, and its source or the variable that it is a slice of."""
+    own, made = outcome.likelihoods[0].steps, graph.assignments_to(outcome.name)
+    copies = {outcome.name: _Copy(Place(outcome.name, outcome.shape, list), own)}
+    if outcome.source:
+        source = _Copy(Place(outcome.source, outcome.shape, list), outcome.steps)
+        return {outcome.source: source} | copies
+    is_once = len(made) == 1 and made[0].is_whole and not made[0].around
+    if is_once and (sliced := outcome_transforms.peeled(Dependence(graph), made[0].value)):
+        copies[sliced[0].variable] = _Copy(sliced[0], (*sliced[1], *own))
+    return copies
+
+
+def variables_to_draw(graph: Graph, outcomes: Sequence[Outcome]) -> set[str]:
+    """Return the outcomes' names, and the copies of them that the model reads as well."""
+    names = {each.name for each in outcomes}
+    copies = {name for each in outcomes for name in _copies(graph, each)}
+    return names | _read_apart_from(graph, outcomes, names, copies)
+
+
+def _read_apart_from(
+    graph: Graph, outcomes: Sequence[Outcome], drawn: set[str], among: set[str]
+) -> set[str]:
+    """Return those of `among` that the outcomes' distributions read, and not through `drawn`."""
+    read = set().union(*(values_read_by(graph, each) for each in outcomes))
+    read -= with_row_wise_results(graph, drawn)
+    return {name for name in among if read & with_row_wise_results(graph, [name])}
+
+
+def left_as_observed(graph: Graph, outcomes: Sequence[Outcome]) -> set[str]:
+    """Return what the outcomes are made from and depend on, but no draw is written back to."""
+    origins = set().union(*(made_from(graph, each) for each in outcomes))
+    return _read_apart_from(graph, outcomes, variables_to_draw(graph, outcomes), origins)
+
+
+def simulation_of(factors: Factors, outcomes: Sequence[Outcome]) -> Simulation:
+    """Write the program for `outcomes`, which are listed in the order to draw them."""
+    return _Writer(factors, outcomes).simulation()
+
+
+class _Outputs(ReadableOutputs):
+    def __init__(self, out: Lines, factors: Factors, outcomes: Sequence[Outcome]) -> None:
+        quantities = (Quantity.REPLICATE, Quantity.LOG_LIK)
+        super().__init__(out, factors, {(o.name, q) for o in outcomes for q in quantities})
+        self._outcomes, self.drawn = list(outcomes), variables_to_draw(factors.graph, outcomes)
+        self.order, self.turn, self.is_checking = map(out.name, ("order", "turn", "is_checking"))
+
+    @property
+    def lowest(self) -> str:
+        return self.first
+
+    def densities(self, outcome: Outcome) -> str:
+        return self._out.name(f"{outcome.name}_densities")
+
+    def when(self, *quantities: Quantity) -> str | None:
+        return f"if (!{self.is_checking})" if quantities == (Quantity.REPLICATE,) else None
+
+    def if_due(self, outcome: Outcome, indexes: Sequence[str]) -> str | None:
+        # With several axes, time runs along one of them, so their sum rises with it.
+        time, rank = (
+            " + ".join(f"({each})" for each in indexes) or "0",
+            self._outcomes.index(outcome),
+        )
+        due = (
+            f"({self.order} == {Order.ONE_TIME_POINT.value} ? {time} : 0) * {len(self._outcomes)}"
+            f" + ({self.order} == {Order.EVERYTHING.value} ? 0 : {rank})"
+        )
+        return f"if ({self.is_checking} || {self.turn} == {due})"
+
+    def slot(
+        self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], layer: int = 0
+    ) -> str:
+        if quantity is Quantity.LOG_LIK:
+            return f"{self.densities(outcome)}[{', '.join([f'{self.is_checking} + 1', *indexes])}]"
+        return super().slot(outcome, quantity, indexes)
+
+    def store(
+        self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], value: str
+    ) -> None:
+        super().store(outcome, quantity, indexes, value)
+        drawn = self.slot(outcome, quantity, indexes)
+        graph = self._factors.graph
+        for name, copy in _copies(graph, outcome).items():
+            if name in self.drawn:
+                undone = outcome_transforms.undone(copy.steps, drawn)
+                undone = f"to_int({undone})" if _is_integer(graph, outcome, name) else undone
+                self._out.add(
+                    f"{copy.place.element(*(f'({each})' for each in indexes))} = {undone};"
+                )
+
+
+def _is_integer(graph: Graph, outcome: Outcome, variable: str) -> bool:
+    declared = graph.symbols[variable].type
+    return bool(outcome.is_discrete and declared and declared.scalar == "int")
+
+
+class _Writer:
+    def __init__(self, factors: Factors, outcomes: Sequence[Outcome]) -> None:
+        self._factors, self._graph, self._outcomes = factors, factors.graph, outcomes
+        self._out = Lines(self._graph)
+        self._outputs = _Outputs(self._out, factors, outcomes)
+        self._observations = ObservationWriter(self._out, factors, self._outputs)
+        self._drawn, self._declared = self._outputs.drawn, set[str]()
+        row_wise = with_row_wise_results(self._graph, self._drawn)
+        self._repeated = _statements_making(self._graph, row_wise - self._drawn, self._drawn)
+        steps = self._graph.steps("transformed parameters", "model")
+        self._changing = affected_by(row_wise, steps)
+
+    def simulation(self) -> Simulation:
+        graph, out, outputs = self._graph, self._out, self._outputs
+        remade = {step.target for step in flow.assignments(self._repeated)}
+        local = (self._drawn | remade) & graph.declared("data", "transformed data")
+        observed_as = {name: out.name(f"observed_{name}") for name in sorted(local)}
+        mismatches = out.name("mismatches")
+        self._write_quantities(observed_as, mismatches)
+        data, parameters = Lines(graph), Lines(graph)
+        data.add(f"int {outputs.order}, {outputs.lowest};")
+        parameters.add(
+            *(f"{type_text(d.type)} {d.name};" for d in graph.program.declared("parameters"))
+        )
+        before = {
+            "data": data.tokens() + block_tokens(graph.program, "data"),
+            "transformed data": block_tokens(graph.program, "transformed data"),
+            "parameters": parameters.tokens(),
+        }
+        contents = {
+            "functions": out.functions_block(),
+            **{block: _renamed(tokens, observed_as) for block, tokens in before.items()},
+            "transformed parameters": [],
+            "model": [],
+            "generated quantities": _with_observed_summaries(out.tokens(), observed_as),
+        }
+        return Simulation(
+            program=assembled(graph.program, contents),
+            observed_as=observed_as,
+            replicates={o.name: outputs.variable(o, Quantity.REPLICATE) for o in self._outcomes},
+            order=outputs.order,
+            lowest=outputs.lowest,
+            mismatches=mismatches,
+        )
+
+    def _write_quantities(self, observed_as: Mapping[str, str], mismatches: str) -> None:
+        graph, out, outputs = self._graph, self._out, self._outputs
+        for outcome in self._outcomes:
+            sizes = ", ".join(map(written, outcome.shape))
+            array = f"array[{sizes}] " if sizes else ""
+            out.add(f"{array}real {outputs.variable(outcome, Quantity.REPLICATE)};")
+        out.add(f"int {mismatches} = 0;")
+        with out.block():
+            for outcome in self._outcomes:
+                self._declare_locals(outcome, observed_as)
+            count, turns = len(self._outcomes), out.name("turns")
+            longest = f"max({{{', '.join(_last_time(each) for each in self._outcomes)}}})"
+            out.add(
+                f"int {turns} = {{1, {count}, ({longest} + 1) * {count}}}[{outputs.order} + 1];"
+            )
+            with out.block(f"for ({outputs.turn} in 0:{turns})"):
+                out.add(f"int {outputs.is_checking} = {outputs.turn} == {turns};")
+                statements = [*self._repeated, *graph.statements("transformed parameters", "model")]
+                write_statements(out, statements, self._write_own)
+            for outcome in self._outcomes:
+                self._count_mismatches(outcome, mismatches)
+
+    def _declare_locals(self, outcome: Outcome, observed_as: Mapping[str, str]) -> None:
+        graph, out = self._graph, self._out
+        for name in sorted(_copies(graph, outcome).keys() & self._drawn - self._declared):
+            declared = graph.symbols[name].type
+            assert declared
+            is_widened = declared.scalar == "int" and not _is_integer(graph, outcome, name)
+            kind = type_text(declared, "real" if is_widened else None)
+            out.add(f"{kind} {name} = {observed_as[name]};")
+            self._declared.add(name)
+        sizes = ", ".join(["2", *map(written, outcome.shape)])
+        out.add(f"array[{sizes}] real {self._outputs.densities(outcome)};")
+
+    def _count_mismatches(self, outcome: Outcome, mismatches: str) -> None:
+        out, densities = self._out, self._outputs.densities(outcome)
+        with out.each(outcome.shape) as counters:
+            first, last = (f"{densities}[{', '.join([layer, *counters])}]" for layer in "12")
+            is_same = f"{first} == {last} || abs({first} - {last}) < 1e-6 * (1 + abs({last}))"
+            out.add(f"{mismatches} += !({is_same} || (is_nan({first}) && is_nan({last})));")
+
+    def _write_own(self, statement: Statement) -> bool:
+        self._observations.mixtures.write_companions(statement)
+        factors = self._factors.of(statement)
+        for factor in factors:
+            if isinstance(factor, Likelihood) and factor.place.variable in self._drawn:
+                self._write_likelihood(factor)
+        if statement.kind == "declare":
+            return statement.value in self._drawn
+        if statement.kind == "assign":
+            return bool(flow.containers(statement.expressions[0]) & {"jacobian", *self._drawn})
+        return bool(factors) or statement.kind in ("tilde", "target")
+
+    def _write_likelihood(self, likelihood: Likelihood) -> None:
+        out, counter = self._out, self._out.name("n")
+        single = for_one_element(self._graph, likelihood, counter, self._changing, self._drawn)
+        if single is None:
+            self._observations.write(likelihood)
+            return
+        # The last pass uses the statement as it was written, so it checks this rewriting too.
+        with out.block(f"if ({self._outputs.is_checking})"):
+            self._observations.write(likelihood)
+        with out.block("else"):
+            for name, node in single[1].items():
+                hold(out, node, name, None)
+            with out.each(likelihood.place.sizes):
+                self._observations.write(single[0])
+
+
+def _last_time(outcome: Outcome) -> str:
+    return " + ".join(map(atom, outcome.shape)) or "0"
+
+
+def _statements_making(graph: Graph, names: set[str], drawn: set[str]) -> list[Statement]:
+    """Return the statements of transformed data that make these, and all else that those set."""
+    statements = graph.statements("transformed data")
+    sets = [
+        {*(step.target for step in flow.assignments([each])), each.value} & graph.symbols.keys()
+        for each in statements
+    ]
+    needed = set(names)
+    while more := set().union(*(each for each in sets if each & needed)) - needed - drawn:
+        needed |= more
+    return [each for each, made in zip(statements, sets, strict=True) if made & needed]
+
+
+def _renamed(tokens: Sequence[Token], names: Mapping[str, str]) -> list[Token]:
+    is_called = [*(each.text == "(" for each in tokens[1:]), False]
+    return [
+        token if called else token._replace(text=names.get(token.text, token.text))
+        for token, called in zip(tokens, is_called, strict=False)
+    ]
+
+
+def _with_observed_summaries(tokens: Sequence[Token], names: Mapping[str, str]) -> list[Token]:
+    """Turn `mean(y)` into the mean of the data, as the parameters were fitted with that."""
+    result = list(tokens)
+    for at in range(2, len(tokens) - 1):
+        function, opening, name, closing = (each.text for each in tokens[at - 2 : at + 2])
+        if function in SUMMARIES and opening == "(" and name in names and closing in (")", ","):
+            result[at] = tokens[at]._replace(text=names[name])
+    return result

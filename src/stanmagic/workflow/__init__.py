@@ -1,1 +1,0 @@
-"""What follows a fit: criticism, prediction, comparison and calibration."""
