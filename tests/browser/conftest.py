@@ -7,6 +7,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -35,6 +36,11 @@ class Server:
     root: Path
 
 
+def is_listening(port):
+    with socket.socket() as connection:
+        return connection.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def serving(home):
     """Serves both JupyterLab and Notebook 7."""
@@ -61,7 +67,12 @@ def serving(home):
                 assert process.poll() is None, (home / "server.log").read_text()
                 time.sleep(0.1)
             info = opened[0].with_name(opened[0].name.replace("-open.html", ".json"))
-            yield Server(json.loads(info.read_text())["url"], token, root)
+            address = json.loads(info.read_text())
+            # The server writes those files a moment before it listens.
+            while not is_listening(address["port"]):
+                assert process.poll() is None, (home / "server.log").read_text()
+                time.sleep(0.05)
+            yield Server(address["url"], token, root)
         finally:
             process.terminate()
 
