@@ -62,7 +62,7 @@ def setup() -> list[str]:
 def environment_of(checkout: Path) -> dict[str, str]:
     source = checkout.resolve() / "src"
     if not (bundles := source / "stanmagic/widgets/bundles").exists():
-        shutil.copytree(Path(stanmagic.__file__).parent / "widgets/bundles", bundles)
+        shutil.copytree(Path(stanmagic.__file__).parent / "reports/bundles", bundles)
     home, prefix = peers.HOME / "older-home", install.install()
     home.mkdir(parents=True, exist_ok=True)
     (home / prefix.name).unlink(missing_ok=True)
