@@ -4,11 +4,11 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from stanmagic import presentation
 from stanmagic.errors import CompileError, DataError, SamplingError, StanError, ToolchainError
+from stanmagic.presenter import NotebookPresenter
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
     from stanmagic import plots
     from stanmagic.calibrate import Calibration, sbc
     from stanmagic.calibration.result import compare_calibrations
@@ -82,11 +82,13 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def load_ipython_extension(shell: "InteractiveShell") -> None:
+def load_ipython_extension(shell: Any) -> None:
     from stanmagic.notebook.magics import register
 
     register(shell)
 
+
+presentation.install(NotebookPresenter())
 
 if "ipykernel" in sys.modules:
     # The Python functions show progress in a notebook too, with or without the magics.

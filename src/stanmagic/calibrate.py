@@ -25,9 +25,9 @@ from stanmagic.engine.many.job import Wording, WorkerDied
 from stanmagic.engine.many.task_loop import Placement, run_tasks
 from stanmagic.errors import SamplingError, StanError
 from stanmagic.model import Model
+from stanmagic.presentation import Displayed
 from stanmagic.runtime import progress
 from stanmagic.runtime.stopping import Stopped
-from stanmagic.showing import Displayed
 
 if TYPE_CHECKING:
     from stanmagic.plots.calibration_plots import CalibrationPlots

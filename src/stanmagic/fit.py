@@ -18,9 +18,9 @@ from stanmagic.draws.samples import Names, Patterns
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.user_quantities import with_quantities
 from stanmagic.model import Model
+from stanmagic.presentation import Displayed
 from stanmagic.runtime import progress
 from stanmagic.runtime.stopping import stoppable
-from stanmagic.showing import Displayed
 from stanmagic.storage import fit_file
 
 if TYPE_CHECKING:

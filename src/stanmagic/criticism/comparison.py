@@ -10,7 +10,7 @@ from stanmagic.criticism.loo import Loo, loo, standard_error
 from stanmagic.draws.foreign import as_samples
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.showing import Displayed
+from stanmagic.presentation import Displayed
 
 # Under this, a difference is too small to matter and its error is itself unreliable: Sivula,
 # Magnusson, Matamoros and Vehtari (2020), "Uncertainty in Bayesian leave-one-out cross-validation

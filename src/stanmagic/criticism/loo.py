@@ -24,7 +24,7 @@ from stanmagic.diagnostics.checks import check
 from stanmagic.diagnostics.verdicts import Checks, Status, few
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
-from stanmagic.showing import HasHtml
+from stanmagic.presentation import HasHtml
 from stanmagic.stats import convergence
 
 # Sivula, Magnusson, Matamoros and Vehtari (2020) found the standard error too small under this.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stanmagic.errors import StanError
-from stanmagic.showing import HasHtml
+from stanmagic.presentation import HasHtml
 from stanmagic.transforms.rewrites.editing import Rewrite
 
 Status = Literal["pass", "warn", "fail", "skipped"]

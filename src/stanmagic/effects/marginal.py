@@ -25,7 +25,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.prediction import row_columns
 from stanmagic.prediction.expectation import Means, means_of
 from stanmagic.prediction.tables import described
-from stanmagic.showing import Displayed, HasHtml, plot_of
+from stanmagic.presentation import Displayed, HasHtml, presenter
 from stanmagic.stats import weighted
 from stanmagic.stats.width import resolve_prob
 
@@ -74,7 +74,7 @@ class Effect(Averages, Displayed):
     points: pd.DataFrame | None  # The data: each row's value, outcome, weight and any subgroup.
 
     def plot(self, prob: float | None = None) -> Any:
-        return plot_of(self, prob)
+        return presenter().to_plot(self, prob)
 
     def save(self, path: Any) -> Any:
         """Write its plot as .png, .pdf, .svg or .html."""

@@ -13,7 +13,7 @@ from stanmagic.errors import StanError
 from stanmagic.plots import document, still
 from stanmagic.plots.layout import WIDTH, Grid, Layout, Scales, lay_out, scales_of
 from stanmagic.plots.marks import Mark, Panel
-from stanmagic.showing import Displayed, HasHtml, save_shown
+from stanmagic.presentation import Displayed, HasHtml, presenter
 
 
 class NothingToPlot(StanError):
@@ -62,7 +62,7 @@ class Plot(HasHtml, Displayed):
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write a picture (.png, .pdf or .svg), or an interactive, offline page (.html)."""
-        return save_shown(self, path)
+        return presenter().save(self, path)
 
     def __repr__(self) -> str:
         return " ".join([f"{self.title}.", self.hint, *self.notes])

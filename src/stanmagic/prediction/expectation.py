@@ -24,7 +24,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.group_effects import basis_for
 from stanmagic.prediction.new_rows import Basis, encoded, prepared
 from stanmagic.prediction.tables import frame_by_row
-from stanmagic.showing import HasHtml
+from stanmagic.presentation import HasHtml
 from stanmagic.transforms.replay_outputs import Quantity
 
 _MOST_CATEGORIES = 200

@@ -34,7 +34,7 @@ from stanmagic.prediction.group_effects import basis_for
 from stanmagic.prediction.mediators import Mediation, mediation_for
 from stanmagic.prediction.new_rows import Basis, Prepared, encoded, prepared, seed_for
 from stanmagic.prediction.tables import frame_by_row
-from stanmagic.showing import HasHtml
+from stanmagic.presentation import HasHtml
 from stanmagic.transforms.replay_outputs import Quantity
 
 _NOTHING = "There is nothing to predict: the model block gives no data a distribution."

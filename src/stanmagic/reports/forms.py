@@ -1,4 +1,4 @@
-"""How the results of the layers below look as HTML, and as files. `showing.py` asks."""
+"""Chooses the HTML, plot or file for each type of result."""
 
 from os import PathLike
 from pathlib import Path

@@ -13,9 +13,9 @@ from stanmagic.checked_model import CheckedModel, Names
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.landscapes import BUILT_IN, Landscape, of_model
 from stanmagic.plots.trajectories import trajectories
+from stanmagic.presentation import Displayed
 from stanmagic.reports import page
 from stanmagic.reports.saved import Saved, Still
-from stanmagic.showing import Displayed
 
 
 class PlaygroundWidget(anywidget.AnyWidget):

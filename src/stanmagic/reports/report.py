@@ -19,10 +19,10 @@ from stanmagic.errors import StanError
 from stanmagic.plots import colours, document
 from stanmagic.plots.document import Json
 from stanmagic.plots.plot import Plot
+from stanmagic.presentation import Displayed
 from stanmagic.reports import files, page
 from stanmagic.reports.saved import Saved, Still
 from stanmagic.reports.tuning import Action, Tuning
-from stanmagic.showing import Displayed
 
 MOST_PICKED = 40
 # Each plot is also laid out for these, and the browser stretches the widest that has room.

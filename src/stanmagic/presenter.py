@@ -1,0 +1,32 @@
+"""Hands each result to the code that shows it.
+
+That code is imported on first use, since it is slow to import and most results are never shown.
+"""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+
+class NotebookPresenter:
+    """The implementation of `presentation.Presenter`."""
+
+    def to_html(self, result: object) -> str:
+        from stanmagic.reports.forms import html_of
+
+        return html_of(result)
+
+    def to_plot(self, result: object, prob: float | None) -> Any:
+        from stanmagic.reports.forms import plot_for
+
+        return plot_for(result, prob)
+
+    def save(self, result: object, path: str | PathLike[str]) -> Path:
+        from stanmagic.reports.forms import save_file
+
+        return save_file(result, path)
+
+    def display(self, result: object) -> None:
+        from stanmagic.notebook.display import show_result
+
+        show_result(result)
