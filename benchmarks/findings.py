@@ -18,7 +18,6 @@ from corpus.posted import POSTED, Case
 from corpus.sick import SICK
 
 import stanmagic
-from stanmagic.diagnostics.experiment_results import wider_priors_of
 from stanmagic.engine import draws
 from stanmagic.stats import convergence
 
@@ -103,7 +102,7 @@ def run(name: str, case: Case, seeds: tuple[int, ...], tally: Counter) -> None:
             causes.append("stopped")
             continue
         causes.append(first_cause(fit.checks))
-        tally["tried_wider"] += wider_priors_of(fit.samples) is not None
+        tally["tried_wider"] += fit.run.wider_priors is not None
         if fit.checks["prior"].is_trouble and case.cause != "prior":
             tally["alarms"] += 1
             print(f"  Prior alarm, {name}, seed {seed}: {fit.checks['prior'].message}")

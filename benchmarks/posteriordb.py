@@ -22,8 +22,7 @@ import numpy as np
 import stanmagic
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
-from stanmagic.derived.survey import require_understood
-from stanmagic.diagnostics.experiment_results import wider_priors_of
+from stanmagic.derived.density_check import require_understood
 from stanmagic.engine import run
 from stanmagic.runtime import processes
 from stanmagic.transforms.replay_outputs import Quantity
@@ -104,7 +103,7 @@ def prior_alarm(root: Path, path: Path) -> tuple[str, str]:
         return "not sampled", ""
     finally:
         timer.cancel()
-    check, trial = fit.checks["prior"], wider_priors_of(fit.samples)
+    check, trial = fit.checks["prior"], fit.run.wider_priors
     if trial and trial.failure and not check.is_trouble:
         return "not tried wider", check.message
     status = "held" if trial and trial.held and check.is_trouble else check.status

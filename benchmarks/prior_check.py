@@ -9,7 +9,6 @@ from findings import sets
 
 import stanmagic
 from stanmagic.diagnostics import checks
-from stanmagic.diagnostics.experiment_results import wider_priors_of
 from stanmagic.fitting import experiments
 
 SEEDS = (1, 2, 3, 4, 5)
@@ -35,7 +34,7 @@ def share(model: stanmagic.Model, data: dict, seed: int) -> tuple[float, bool]:
         fit = model.sample(data, seed=seed, quiet=True)
         repr(fit.checks)
         whole = time.perf_counter() - started
-    return sum(spent) / (whole - sum(spent)), wider_priors_of(fit.samples) is not None
+    return sum(spent) / (whole - sum(spent)), fit.run.wider_priors is not None
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import stanmagic
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.likelihood import observed_by
 from stanmagic.criticism.loo import loo
-from stanmagic.derived.quantities import Derivation
+from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.draws.samples import Samples
 from stanmagic.lang import read_program
 
@@ -152,7 +152,9 @@ def relabelled(fit, log_lik):
         generated quantities {{ vector[N] log_lik; for (n in 1:N) log_lik[n] = {log_lik}; }}""")
     values = fit.data.values | {"w": np.arange(30.0)}
     model = stanmagic.Model.unchecked(program)
-    return replace(fit, model=model, data=replace(fit.data, values=values), derivation=Derivation())
+    return replace(
+        fit, model=model, data=replace(fit.data, values=values), derived_cache=DerivedCache()
+    )
 
 
 @pytest.mark.parametrize(

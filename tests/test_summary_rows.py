@@ -40,7 +40,7 @@ def made_up(bounds="<lower=1, upper=J>", labels=None, **fixed):
     for name, change in fixed.items():
         arrays[name] = change(arrays[name])
     data = BoundData(VALUES, labels or {})
-    return Samples(to_tree(arrays, program, data, find_roles(program), {}), program, data)
+    return Samples(to_tree(arrays, program, data, find_roles(program)), program, data)
 
 
 def variables(names):

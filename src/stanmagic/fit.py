@@ -224,7 +224,7 @@ class Fit(FitRecord, Displayed):
 
         tell = (lambda _: None) if quiet else progress.announce
         with stoppable(), progress.silenced(quiet):
-            mended = mend(self, call_site.python_assignment() or "mended", tell)
+            mended = mend(self, call_site.python_target() or "mended", tell)
         fit = mended.fit
         tell(f"{mended.account}\n{fit.checks.verdict}" if fit.checks.ok else repr(fit.checks))
         is_same = fit.model is self.model

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,17 @@ import xarray as xr
 
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
-from stanmagic.derived.quantities import Derivation, Derived, FitSamples
+from stanmagic.derived.derived_cache import DerivedCache
+from stanmagic.derived.exported_tree import ExportedTree
+from stanmagic.derived.fit_samples import FitSamples
+from stanmagic.derived.quantities import Derived
 from stanmagic.diagnostics.checks import check
 from stanmagic.diagnostics.results import select_results
 from stanmagic.diagnostics.verdicts import Checks
 from stanmagic.draws.intervals import summarise
 from stanmagic.draws.labelling import COMPLEX_DIM, stored_name
-from stanmagic.draws.samples import Names, Patterns
+from stanmagic.draws.run_info import RunInfo
+from stanmagic.draws.samples import Names, Patterns, Samples
 from stanmagic.engine.run import RunLog
 from stanmagic.engine.settings import Settings
 
@@ -34,26 +38,41 @@ class UserFunctions(dict[str, Callable[[Any], Any]]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitRecord:
-    tree: xr.DataTree  # What was sampled, and whatever has been derived so far.
+    """The draws of one run, with all that produced them. None of it changes once it is made."""
+
+    tree: xr.DataTree  # What was sampled. After loading, also the derived arrays in the file.
     model: CheckedModel
     data: BoundData
     settings: Settings
     log: RunLog
+    run: RunInfo
     omit: Patterns = ()  # Left out of the checks and the report.
     from_cache: bool = False
-    derivation: Derivation = field(default_factory=Derivation)
+    # Copies of a fit share this, so one with other parameters or data needs a new one.
+    derived_cache: DerivedCache = field(default_factory=DerivedCache)
     functions: UserFunctions = field(default_factory=UserFunctions)
 
-    @cached_property
+    @property
     def idata(self) -> xr.DataTree:
         """All the draws, as ArviZ's DataTree. The derived ones are computed on first use."""
-        self.samples.derived.complete()
-        return self.tree
+        return self._complete_export.current()
+
+    @cached_property
+    def export(self) -> ExportedTree:
+        return ExportedTree(self.samples, self.derived_cache)
+
+    @cached_property
+    def _complete_export(self) -> ExportedTree:
+        self.samples.derived.compute_all()
+        return self.export
 
     @cached_property
     def samples(self) -> FitSamples:
-        derived = Derived(self.tree, self.model, self.data, self.settings, self.derivation)
-        return FitSamples(self.tree, self.model.program, self.data, derived=derived)
+        sampled = (self.tree, self.model.program, self.data, self.run)
+        derived = Derived(
+            Samples(*sampled), self.model, self.data, self.settings, self.derived_cache
+        )
+        return FitSamples(*sampled, derived=derived)
 
     @cached_property
     def checks(self) -> Checks:
@@ -64,9 +83,11 @@ class FitRecord:
         """How often each thing that draws from this fit was called: each call has its own noise."""
         return Counter()
 
-    def private_copy(self) -> FitRecord:
-        """With the same draws. Another thread can derive from it, and this one will not change."""
-        return replace(self, tree=self.tree.copy(), derivation=replace(self.derivation))
+    def with_posterior(self, posterior: xr.Dataset) -> Self:
+        """Return a copy with variables added, reordered or marked, and the same parameters."""
+        tree = self.tree.copy()
+        tree["posterior"] = posterior
+        return replace(self, tree=tree)
 
     @property
     def seed(self) -> int:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from stanmagic import call_site, options
 from stanmagic.checked_model import CheckedModel, Names
+from stanmagic.command import Command
 
 if TYPE_CHECKING:
     from stanmagic.draws.samples import Patterns
@@ -57,7 +58,7 @@ class Model(CheckedModel):
         posterior_predictive: Names = None,
         log_likelihood: Names = None,
         cache: bool = False,
-        command: str | None = None,
+        command: str | Command | None = None,
         omit: Patterns = (),
         quiet: bool = False,
     ) -> Fit:
@@ -75,7 +76,7 @@ class Model(CheckedModel):
         from stanmagic.fit import Fit
         from stanmagic.fitting.sampling import sample
 
-        given["command"] = command or call_site.python_statement()
+        given["command"] = command or call_site.python_call()
         record = sample(model, sources, given, lambda: building or model.start_build(threaded))
         return Fit.of(record, model)
 

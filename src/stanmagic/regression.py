@@ -8,11 +8,13 @@ import numpy as np
 import xarray as xr
 
 from stanmagic import options
+from stanmagic.command import Command
 from stanmagic.data import Binding, BoundData
 from stanmagic.data.encoder import FormulaRecord
 from stanmagic.data.readings import Label
 from stanmagic.data.sources.frames import table_of
 from stanmagic.draws.samples import Patterns
+from stanmagic.draws.variable_role import VariableRole, with_role
 from stanmagic.errors import StanError
 from stanmagic.fit import Fit
 from stanmagic.formula import centring, scaling, writing
@@ -65,7 +67,7 @@ def glm(
     int_time: float | None = None,
     jacobian: bool | None = None,
     cache: bool = False,
-    command: str | None = None,
+    command: str | Command | None = None,
     omit: Patterns = (),
     quiet: bool = False,
 ) -> Fit:
@@ -85,7 +87,9 @@ def glm(
         given.setdefault("adapt_delta", 0.95)
     fit = model.sample(bound, **given)
     notes = bound.notes + tuple(note for note in fit.data.notes if note not in bound.notes)
-    return replace(fit, tree=_results_first(fit, groups), data=replace(bound, notes=notes))
+    return replace(
+        fit.with_posterior(_results_first(fit, groups)), data=replace(bound, notes=notes)
+    )
 
 
 def _needs_short_steps(values: Mapping[str, Any], group: str) -> bool:
@@ -94,21 +98,23 @@ def _needs_short_steps(values: Mapping[str, Any], group: str) -> bool:
     return bool(has_loose_slopes or values[f"J_{group}"] < _MANY_GROUPS * terms)
 
 
-def _results_first(fit: Fit, groups: list[str]) -> xr.DataTree:
+def _results_first(fit: Fit, groups: list[str]) -> xr.Dataset:
     """With what only helps the sampler marked, so that tables and plots pass it by."""
     helpers = {"b_raw", "Intercept_centred", "cutpoints_centred"}
     helpers |= {f"{part}_{group}" for part in "zLC" for group in groups}
     helpers |= {f"corr_{group}" for group in groups if fit.data.values[f"M_{group}"] == 1}
     posterior = fit.tree["posterior"].to_dataset()
-    marked = {name: posterior[name].assign_attrs(auxiliary=1) for name in helpers & set(posterior)}
-    results = {"Intercept", "b", "cutpoints"} & set(posterior)
-    marked |= {name: posterior[name].assign_attrs(primary=1) for name in results}
+    results = {"Intercept", "b", "cutpoints"}
+    marked = {
+        name: with_role(
+            array, VariableRole(is_auxiliary=name in helpers, is_primary=name in results)
+        )
+        for name, array in posterior.items()
+    }
     order = sorted(
         posterior, key=lambda name: (name != "Intercept", name != "b", name != "cutpoints")
     )
-    tree = fit.tree.copy()
-    tree["posterior"] = posterior.assign(marked)[order]
-    return tree
+    return posterior.assign(marked)[order]
 
 
 def prepare(

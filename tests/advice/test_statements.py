@@ -10,7 +10,7 @@ import stanmagic
 from stanmagic import StanError
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
-from stanmagic.derived.survey import require_understood
+from stanmagic.derived.density_check import require_understood
 from stanmagic.fitting.prior_sampling import require_proper_prior
 from stanmagic.lang import read_program
 

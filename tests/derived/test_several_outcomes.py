@@ -48,7 +48,7 @@ def test_each_outcome_must_be_of_one_kind_in_both_fits(fit, monkeypatch):
 
 
 def test_simulation_follows_the_outcome_that_was_just_drawn(fit):
-    survey, values = fit.samples.derived.survey(), fit.data.values
+    survey, values = fit.samples.derived.density_check(), fit.data.values
     coverage = {name: survey.outcomes[name] for name in ("any", "amount")}
     truth = {name: np.full((1, 1), 0.5) for name in ("p", "mu", "elsewhere")}
     generator = FromModel(fit.model, fit.model, True, values, coverage, survey.first)

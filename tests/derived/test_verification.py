@@ -8,7 +8,7 @@ from scipy import stats
 import stanmagic
 from stanmagic import StanError
 from stanmagic.analysis import graph_of
-from stanmagic.derived.survey import density_uses_solver
+from stanmagic.derived.density_check import density_uses_solver
 from stanmagic.engine import run
 from stanmagic.lang import read_program
 from stanmagic.storage import fit_file

@@ -13,8 +13,9 @@ from stanmagic.calibration.study import Values
 from stanmagic.checked_model import CheckedModel
 from stanmagic.derived import stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
+from stanmagic.derived.density_check import check_density, require_understood
 from stanmagic.derived.replay_runs import Replayer, parameter_columns, refusal
-from stanmagic.derived.survey import Coverage, require_understood, surveyed
+from stanmagic.derived.verification import Coverage
 from stanmagic.engine.draws import Arrays
 from stanmagic.engine.settings import Settings
 from stanmagic.errors import StanError
@@ -112,7 +113,7 @@ def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
     settings = Settings(seed, chains=1, iter_warmup=500, iter_sampling=_TRIAL_DRAWS)
     sampler, arrays, _ = prior_draws(model, values, settings)
     replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
-    survey, _ = surveyed(replayer, is_prior=True)
+    survey, _ = check_density(replayer, is_prior=True)
     if survey.sum_failure:
         raise StanError(survey.sum_failure)
     for outcome in order:

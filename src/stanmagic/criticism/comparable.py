@@ -11,7 +11,8 @@ from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.likelihood import observed_by
 from stanmagic.criticism.densities import chosen_offers
 from stanmagic.criticism.loo import Loo
-from stanmagic.derived.quantities import Derived, derived_of
+from stanmagic.derived.fit_samples import derived_of
+from stanmagic.derived.quantities import Derived
 from stanmagic.errors import StanError
 
 

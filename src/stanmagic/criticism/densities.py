@@ -16,10 +16,12 @@ from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived import shaping
-from stanmagic.derived.offers import Offer
-from stanmagic.derived.quantities import Derived, derived_of
+from stanmagic.derived.derivable import DerivedVariable
+from stanmagic.derived.fit_samples import derived_of
+from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replay_runs import refusal
 from stanmagic.derived.row_labels import element_names
+from stanmagic.derived.row_order import label_source
 from stanmagic.draws.samples import MARKOV_METHODS, Samples, axis_labels
 from stanmagic.engine.settings import METHODS
 from stanmagic.errors import StanError
@@ -107,10 +109,10 @@ def frequency_weights(derived: Derived, outcomes: list[Outcome]) -> Floats | Non
     return weights if ((weights >= 1) & (weights == np.round(weights))).all() else None
 
 
-def chosen_offers(samples: Samples, var_name: str | None) -> list[Offer]:
+def chosen_offers(samples: Samples, var_name: str | None) -> list[DerivedVariable]:
     """The derived log-likelihoods that are meant. With several outcomes and no name, all are."""
     derived = derived_of(samples)
-    offers = derived.offered(Quantity.LOG_LIK) if derived else []
+    offers = derived.variables_of(Quantity.LOG_LIK) if derived else []
     return [each for each in offers if var_name in (None, each.name, each.outcome.name)]
 
 
@@ -118,9 +120,9 @@ def own_name(samples: Samples, var_name: str | None) -> str:
     derived = derived_of(samples)
     names = [*samples.group("log_likelihood")]
     if derived and not derived.own_log_likelihoods:
-        names = [each.name for each in derived.offered(Quantity.LOG_LIK)]
+        names = [each.name for each in derived.variables_of(Quantity.LOG_LIK)]
         if derived.factors.opaque:
-            derived.survey()  # It says which statement is in the way.
+            derived.density_check()  # It says which statement is in the way.
     if not names:
         raise StanError(f"LOO needs a log_lik, and this fit has none. {_HOW_TO_ADD}")
     if var_name is None and len(names) == 1:
@@ -140,7 +142,7 @@ def require_posterior(samples: Samples) -> None:
         raise StanError(f"LOO needs at least {FEWEST_DRAWS} draws, and this fit has {total}.")
 
 
-def _derived(derived: Derived, offers: list[Offer]) -> Densities:
+def _derived(derived: Derived, offers: list[DerivedVariable]) -> Densities:
     rows = observation_rows(derived, [each.outcome for each in offers])
     if len(rows) < 2:
         outcome = offers[0].outcome
@@ -158,7 +160,7 @@ def _derived(derived: Derived, offers: list[Offer]) -> Densities:
         rows,
         notes=notes,
         left_out_notes=(f"Each value of {names} is left out by itself.",) if offers[1:] else (),
-        is_in_row_order=not any(derived.moved(each.outcome) for each in offers),
+        is_in_row_order=not any(derived.moved_rows(each.outcome) for each in offers),
     )
     return _by_observation(whole, derived, [each.outcome for each in offers])
 
@@ -168,11 +170,11 @@ def _split(values: Floats) -> Iterator[Floats]:
     return (values[:, :, start : start + step] for start in range(0, values.shape[2], step))
 
 
-def _pieces(derived: Derived, offer: Offer) -> Iterator[Floats]:
+def _pieces(derived: Derived, offer: DerivedVariable) -> Iterator[Floats]:
     """A large one is never held whole, if Stan can be given some of the rows alone."""
-    coverage, (chains, draws) = derived.coverage(offer.outcome), derived.shape
+    coverage, (chains, draws) = derived.coverage(offer.outcome), derived.samples.shape
     count = -(-coverage.seen.size * chains * draws // PIECE_NUMBERS)
-    if count < 2 or derived.held(offer) is not None or not _can_take_rows(derived, offer):
+    if count < 2 or derived.stored(offer) is not None or not _can_take_rows(derived, offer):
         values = derived.array(offer).values
         yield from _split(values.reshape(chains, draws, -1))
         return
@@ -189,7 +191,7 @@ def _task(done: int, count: int) -> list[progress.Task]:
     return [progress.Task("LOO", f"part {done + 1} of {count}", done / count)]
 
 
-def _can_take_rows(derived: Derived, offer: Offer) -> bool:
+def _can_take_rows(derived: Derived, offer: DerivedVariable) -> bool:
     outcome, coverage = offer.outcome, derived.coverage(offer.outcome)
     size = plain_name(outcome.shape[0]) if outcome.shape else None
     if size not in derived.data.values or size in fixed_sizes(derived.model.program, derived.data):
@@ -197,7 +199,7 @@ def _can_take_rows(derived: Derived, offer: Offer) -> bool:
     if (
         derived.factors.outcomes[1:]
         or outcome.is_only_counted
-        or derived.moved(outcome)
+        or derived.moved_rows(outcome)
         or (coverage.jacobian is not None and coverage.censoring.any())
     ):
         return False
@@ -208,7 +210,7 @@ def _can_take_rows(derived: Derived, offer: Offer) -> bool:
     return True
 
 
-def _prepared(derived: Derived, offer: Offer, rows: Any) -> Prepared:
+def _prepared(derived: Derived, offer: DerivedVariable, rows: Any) -> Prepared:
     basis, key = basis_of(derived), (offer.outcome.name, offer.quantity)
     data = variations.subset(derived.model.program, basis.data, offer.outcome.shape[0].value, rows)
     ready = prepared(basis, NewRows(data, frozenset()), [key])
@@ -217,17 +219,17 @@ def _prepared(derived: Derived, offer: Offer, rows: Any) -> Prepared:
     return ready
 
 
-def _of_rows(derived: Derived, offer: Offer, rows: Any) -> Floats:
+def _of_rows(derived: Derived, offer: DerivedVariable, rows: Any) -> Floats:
     ready = _prepared(derived, offer, rows)
     replayed = ready.replayer.run(offer.quantity)
-    return derived.on_offered_scale(replayed, offer, ready.data.values)
+    return derived.to_variable_scale(replayed, offer, ready.data.values)
 
 
 def observation_rows(derived: Derived, outcomes: list[Outcome]) -> "pd.Index[Any]":
     """With several outcomes, each entry has the outcome's name first."""
     parts = {
         each.name: shaping.rows(
-            derived.coverage(each).has_density, *derived.labelling(each, derived.data)
+            derived.coverage(each).has_density, *label_source(derived, each, derived.data)
         )
         for each in outcomes
     }
@@ -245,7 +247,7 @@ def notes_on(derived: Derived, outcomes: list[Outcome]) -> tuple[str, ...]:
             notes.append(f"The densities are of {outcome.source} after its transform.")
         if coverage.weights is not None and frequency_weights(derived, outcomes) is None:
             notes.append("Each row counts with its weight, and is left out whole.")
-        if (moved := derived.moved(outcome)) and not moved.are_users_rows:
+        if (moved := derived.moved_rows(outcome)) and not moved.are_users_rows:
             notes.append(
                 f"The observations are named by their place in {outcome.name}, which may not be "
                 "the place of their row in the data."
@@ -283,7 +285,7 @@ def _moved_rows(derived: Derived, name: str, count: int) -> "pd.Index[Any] | Non
     is_one_each = count == sum(derived.coverage(each).has_density.sum() for each in outcomes)
     if found.kind == "regrouped" and is_one_each:  # The same densities, in other places.
         return unlabelled
-    if not any(map(derived.moved, outcomes)):
+    if not any(map(derived.moved_rows, outcomes)):
         return None
     return observation_rows(derived, outcomes) if is_one_each else unlabelled
 

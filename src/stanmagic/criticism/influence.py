@@ -60,7 +60,7 @@ def _own_parameters(derived: Derived | None, count: int) -> tuple[list[str], NDA
     try:
         has_density, is_moved = (
             derived.coverage(outcomes[0]).has_density,
-            derived.moved(outcomes[0]),
+            derived.moved_rows(outcomes[0]),
         )
     except StanError:
         return [], is_alone

@@ -18,7 +18,7 @@ from scipy.special import logsumexp
 from stanmagic.criticism.densities import Densities, pointwise_densities
 from stanmagic.criticism.influence import explanation
 from stanmagic.criticism.refit_layout import Layout, layout_of
-from stanmagic.derived.quantities import FitSamples, derived_of
+from stanmagic.derived.fit_samples import FitSamples, derived_of
 from stanmagic.diagnostics.approximation import honest_k, smoothed_weights
 from stanmagic.diagnostics.checks import check
 from stanmagic.diagnostics.verdicts import Checks, Status, few

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stanmagic.criticism.densities import chosen_offers, pointwise_densities
-from stanmagic.derived.quantities import derived_of
+from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.replicates import NO_WEIGHTS, replicates
 from stanmagic.diagnostics.approximation import smoothed_weights
 from stanmagic.draws.samples import Samples

@@ -12,8 +12,10 @@ from stanmagic.criticism.densities import Densities, chosen_offers
 from stanmagic.data import variations
 from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
-from stanmagic.derived.quantities import Derived, FitSamples
+from stanmagic.derived.fit_samples import FitSamples
+from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replay_runs import Floats
+from stanmagic.derived.row_order import require_rows_in_place
 from stanmagic.errors import StanError
 from stanmagic.transforms.new_groups import new_groups
 
@@ -60,7 +62,7 @@ def layout_of(samples: FitSamples, densities: Densities, var_name: str | None) -
         if sum(derived.coverage(each).has_density.sum() for each in agreed) == len(densities.rows):
             outcomes, is_of_source = agreed, found.kind == "source"
     for outcome in outcomes:
-        derived.require_rows_in_place(outcome)
+        require_rows_in_place(derived, outcome)
     if outcomes:
         shapes = [each.shape for each in outcomes]
         targets = [

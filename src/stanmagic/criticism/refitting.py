@@ -11,6 +11,7 @@ from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.derived.replay_runs import Floats, Replayed, Replayer, refusal
 from stanmagic.draws.roles import Roles
+from stanmagic.draws.run_info import Origin
 from stanmagic.draws.samples import Patterns
 from stanmagic.engine import run
 from stanmagic.engine.settings import Settings
@@ -84,7 +85,8 @@ class RefitJob:
             )
             log = run.RunLog(complaints=complaints)
         return replace(
-            make_record(self.model, data, self.roles, {}, arrays, log, settings), omit=self.omit
+            make_record(self.model, data, self.roles, Origin(), arrays, log, settings),
+            omit=self.omit,
         )
 
     def _scored(

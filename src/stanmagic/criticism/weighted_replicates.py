@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from stanmagic.data import variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.derived import stand_ins
-from stanmagic.derived.offers import Offer
-from stanmagic.derived.quantities import Derived, derived_of
+from stanmagic.derived.derivable import DerivedVariable
+from stanmagic.derived.fit_samples import derived_of
+from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replay_runs import Floats
 from stanmagic.derived.replicates import Replicates, replicates
 from stanmagic.draws.samples import Samples
@@ -56,7 +57,7 @@ def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates
     weights = coverage.weights[used]
     count = max(len(used), min(round(weights.sum()), _MOST_COPIES))
     places = used[systematic_sample(weights, count)]
-    offer = Offer(plain.name, Quantity.REPLICATE, outcome, plain.outcome)
+    offer = DerivedVariable(plain.name, Quantity.REPLICATE, outcome, plain.outcome)
     draws = _draws_for(derived, offer, plain.size, places)
     shown = np.arange(plain.n_rows) if plain.is_kept is None else np.flatnonzero(plain.is_kept)
     copies = plain.rows(np.searchsorted(shown, places))
@@ -65,7 +66,9 @@ def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates
     return RepeatedReplicates(**vars(copies), places=places, n_fitted=plain.n_rows)
 
 
-def _draws_for(derived: Derived, offer: Offer, size: str, places: NDArray[np.intp]) -> Floats:
+def _draws_for(
+    derived: Derived, offer: DerivedVariable, size: str, places: NDArray[np.intp]
+) -> Floats:
     outcome = offer.outcome
     program, basis = derived.model.program, basis_of(derived)
     absent = frozenset(stand_ins.absent(program, derived.data.values))
@@ -77,4 +80,4 @@ def _draws_for(derived: Derived, offer: Offer, size: str, places: NDArray[np.int
         raise ready.plan.why_not[key]
     some = np.unique(np.linspace(0, ready.replayer.n_draws - 1, _DRAWS).astype(int))
     replayed = ready.replayer.at(some).run(Quantity.REPLICATE, derived.settings.seed // 2 + 1)
-    return derived.on_offered_scale(replayed, offer, rows.data.values)
+    return derived.to_variable_scale(replayed, offer, rows.data.values)

@@ -1,25 +1,12 @@
 """Sets a program's own log-likelihood beside the one that its model block implies."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from stanmagic.analysis.factors import Outcome
 from stanmagic.derived.replay_runs import Floats
-from stanmagic.derived.survey import Coverage
-
-# equal:     to the model block's, observation by observation.
-# source:    the same, with the Jacobian that takes it back to the data as they were measured.
-# shifted:   by some other constant for each observation.
-# regrouped: its sum is the model block's.
-Kind = Literal["equal", "source", "shifted", "regrouped", "different"]
-
-
-class Agreement(NamedTuple):
-    kind: Kind
-    outcomes: tuple[str, ...]  # Those that it was found to be of, or else all.
-    example: str = ""
+from stanmagic.derived.verification import Agreement, AgreementKind, Coverage
 
 
 def agreement(
@@ -53,7 +40,9 @@ def agreement(
     return min(found, key=lambda each: order.index(each.kind))
 
 
-def _kind(own: Floats, ours: Floats, jacobian: Floats, tolerance: float) -> tuple[Kind, str]:
+def _kind(
+    own: Floats, ours: Floats, jacobian: Floats, tolerance: float
+) -> tuple[AgreementKind, str]:
     def is_close(one: Floats, other: Floats) -> bool:
         return bool(np.allclose(one, other, rtol=tolerance, atol=tolerance))
 

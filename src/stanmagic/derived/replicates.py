@@ -9,12 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
-from stanmagic.derived.offers import Offer
-from stanmagic.derived.quantities import Derived, derived_of
+from stanmagic.derived.derivable import DerivedVariable
+from stanmagic.derived.fit_samples import derived_of
+from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replay_runs import NotDerived
-from stanmagic.derived.shaping import DERIVED
+from stanmagic.derived.row_order import is_in_row_order, require_rows_in_place
 from stanmagic.draws.labelling import stored_name
 from stanmagic.draws.samples import Samples
+from stanmagic.draws.variable_role import role_of
 from stanmagic.engine.settings import SIMULATE
 from stanmagic.errors import StanError
 from stanmagic.stats.convergence import Floats
@@ -38,7 +40,7 @@ class Replicates:
     is_prior: bool
     notes: tuple[str, ...] = ()
     is_kept: NDArray[np.bool_] | None = None  # Of all the rows, if the model leaves some out.
-    censoring: NDArray[np.int64] | None = None  # As in survey.CENSORING, if any is censored.
+    censoring: NDArray[np.int64] | None = None  # As in verification.CENSORING, if any is censored.
     has_categories: bool = False
     not_by_row: StanError | None = None  # Why it cannot be set beside the data's columns.
 
@@ -70,9 +72,9 @@ def replicate_names(samples: Samples) -> list[str]:
     own = [name for name, array in group.items() if array.size and name not in offers]
     # Where one of the program's own is for other rows, ours is the better check.
     is_partial = {offer.imitates for offer in offers.values()}
-    first = [name for name in own if group[name].attrs.get("observed") not in is_partial]
+    first = [name for name in own if role_of(group[name]).imitates not in is_partial]
     names = list(dict.fromkeys([*first, *offers, *own]))
-    if names or samples.method != SIMULATE or (derived and "prior_only" in samples.settings):
+    if names or samples.method != SIMULATE or (derived and samples.run.origin.prior_only):
         return names
     lengths = {
         name: array.shape[2]
@@ -82,15 +84,15 @@ def replicate_names(samples: Samples) -> list[str]:
     return [name for name, length in lengths.items() if length == max(lengths.values())]
 
 
-def _offers(samples: Samples) -> dict[str, Offer]:
+def _offers(samples: Samples) -> dict[str, DerivedVariable]:
     derived = derived_of(samples)
-    return {each.name: each for each in derived.offered(Quantity.REPLICATE)} if derived else {}
+    return {each.name: each for each in derived.variables_of(Quantity.REPLICATE)} if derived else {}
 
 
-def _is_had(derived: Derived, offer: Offer) -> bool:
+def _is_had(derived: Derived, offer: DerivedVariable) -> bool:
     """Return False for a replicate of data whose rows the program has reordered."""
     with suppress(StanError):
-        return not (offer.imitates != offer.outcome.name and derived.moved(offer.outcome))
+        return not (offer.imitates != offer.outcome.name and derived.moved_rows(offer.outcome))
     return True
 
 
@@ -143,17 +145,17 @@ def is_at_hand(samples: Samples) -> bool:
     """Whether the first replicate needs no run of Stan."""
     derived, name = derived_of(samples), _chosen(samples, None)
     offer = _offers(samples).get(name)
-    return derived is None or offer is None or derived.held(offer) is not None
+    return derived is None or offer is None or derived.stored(offer) is not None
 
 
 def _chosen(samples: Samples, name: str | None) -> str:
     names, derived = replicate_names(samples), derived_of(samples)
     if not names and derived and derived.factors.opaque and name not in samples.variables:
-        derived.survey()  # It says which statement is in the way.
+        derived.density_check()  # It says which statement is in the way.
     if name is None and not names:
         raise StanError(f"This fit has no replicate of its data. {HOW_TO_ADD}")
     group = samples.group("posterior_predictive")
-    imitated = {key: array.attrs.get("observed") for key, array in group.items()}
+    imitated = {key: role_of(array).imitates for key, array in group.items()}
     imitated |= {key: offer.imitates for key, offer in _offers(samples).items()}
     return next((each for each in names if name in (None, imitated.get(each))), name or "")
 
@@ -169,7 +171,7 @@ def _title(samples: Samples, outcome: str) -> str:
     return formula.outcome if formula else outcome
 
 
-def _empty(samples: Samples, offer: Offer) -> Replicates:
+def _empty(samples: Samples, offer: DerivedVariable) -> Replicates:
     shape, title = offer.outcome.shape, _title(samples, offer.imitates)
     size = stored_name(shape[0].value) if len(shape) == 1 and shape[0].kind == "name" else ""
     return Replicates(
@@ -199,7 +201,9 @@ def _pool(derived: Derived, outcome: Outcome) -> list[Outcome]:
     return [outcome, *(each for each in alike if each is not outcome)] if is_split else [outcome]
 
 
-def _derived(samples: Samples, derived: Derived, offer: Offer, every_draw: bool) -> Replicates:
+def _derived(
+    samples: Samples, derived: Derived, offer: DerivedVariable, every_draw: bool
+) -> Replicates:
     outcomes, found = _pool(derived, offer.outcome), _empty(samples, offer)
     draws = _some_draws(
         samples, sum(derived.coverage(each).seen.size for each in outcomes), every_draw
@@ -210,15 +214,15 @@ def _derived(samples: Samples, derived: Derived, offer: Offer, every_draw: bool)
         own = (
             offer
             if outcome is offer.outcome
-            else Offer(f"{imitates}_rep", offer.quantity, outcome, imitates)
+            else DerivedVariable(f"{imitates}_rep", offer.quantity, outcome, imitates)
         )
-        coverage, held = derived.coverage(outcome), derived.held(own)
+        coverage, held = derived.coverage(outcome), derived.stored(own)
         values = (
-            derived.values(own, draws)
+            derived.compute(own, draws)
             if held is None
             else held.values.reshape(-1, *held.shape[2:])[draws]
         )
-        seen, used = derived.seen(own), coverage.is_used
+        seen, used = derived.observed(own), coverage.is_used
         parts.append(
             (
                 values[:, used].reshape(len(draws), -1),
@@ -245,13 +249,13 @@ def _derived(samples: Samples, derived: Derived, offer: Offer, every_draw: bool)
 
 def _why_not_by_row(derived: Derived, outcome: Outcome) -> StanError | None:
     try:
-        derived.require_rows_in_place(outcome)
+        require_rows_in_place(derived, outcome)
     except NotDerived as error:
         return error
     return None
 
 
-def _notes(derived: Derived, offer: Offer, outcomes: list[Outcome]) -> tuple[str, ...]:
+def _notes(derived: Derived, offer: DerivedVariable, outcomes: list[Outcome]) -> tuple[str, ...]:
     name, coverage = offer.imitates, derived.coverage(offer.outcome)
     left_out = int((~coverage.is_used).sum())
     notes = []
@@ -278,25 +282,25 @@ def _own(samples: Samples, name: str, every_draw: bool) -> Replicates:
     predictive = samples.group("posterior_predictive")
     array = predictive[name] if name in predictive else samples.variable(name)
     array = array.transpose("chain", "draw", ...)
-    outcome, observed = _observed(samples, name, array.attrs.get("observed", name))
+    outcome, observed = _observed(samples, name, role_of(array).imitates or name)
     values = array.values.reshape(array.shape[0] * array.shape[1], -1)
     draws, notes = values[_some_draws(samples, values.shape[1], every_draw)].astype(float), []
     size = str(array.dims[2]) if array.ndim == 3 else ""
     found = Replicates(
         name, outcome, _title(samples, outcome), draws, observed, size, samples.is_prior
     )
-    if (derived := derived_of(samples)) and not derived.is_own_in_row_order(name):
+    if (derived := derived_of(samples)) and not is_in_row_order(derived, name):
         reasons = (_why_not_by_row(derived, each) for each in derived.factors.outcomes)
         found = replace(found, not_by_row=next(filter(None, reasons), None))
     if observed is not None and (
         observed.size != draws.shape[1] or not np.isfinite(observed).all()
     ):
         notes.append(f"{outcome} is not shown: it has gaps, or not the size of {name}.")
-    elif "censored" in array.attrs:
+    elif role_of(array).is_censored:
         notes.append(f"{outcome} is censored, so it is not shown. Use the fit's own .plot.ppc().")
     if notes:
         return replace(found, observed=None, notes=tuple(notes))
-    if DERIVED in array.attrs and not (is_kept := ~np.isnan(draws).all(axis=0)).all():
+    if role_of(array).is_derived and not (is_kept := ~np.isnan(draws).all(axis=0)).all():
         return replace(found.rows(is_kept), is_kept=is_kept)
     return _with_censoring(derived, found)
 

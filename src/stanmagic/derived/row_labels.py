@@ -20,7 +20,7 @@ from stanmagic.analysis.rows import Rows
 from stanmagic.data import BoundData
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.replay_runs import Floats
-from stanmagic.derived.survey import Coverage
+from stanmagic.derived.verification import Coverage
 from stanmagic.lang import Expression
 
 _ROUNDING = 1e-10  # Stan writes 12 digits.

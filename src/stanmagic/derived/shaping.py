@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
 from stanmagic.data import BoundData
-from stanmagic.derived.offers import Offer
+from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.replay_runs import Floats
 from stanmagic.draws import labelling
+from stanmagic.draws.variable_role import VariableRole, with_role
 from stanmagic.transforms.replay_outputs import leading_axes
-
-DERIVED = "derived"  # The attribute that marks an array as ours.
 
 
 def labelled(
@@ -31,13 +30,15 @@ def labelled(
     return array.assign_coords(runs)
 
 
-def replicate(values: Floats, offer: Offer, data: BoundData) -> xr.DataArray:
+def replicate(values: Floats, offer: DerivedVariable, data: BoundData) -> xr.DataArray:
     is_whole = offer.outcome.is_discrete and bool((values == np.floor(values)).all())
     is_whole = is_whole and bool((abs(values) < 2**62).all())
     array = labelled(
         values.astype(np.int64) if is_whole else values, offer.outcome, data, offer.imitates
     )
-    return array.assign_attrs({DERIVED: 1, "observed": labelling.stored_name(offer.imitates)})
+    return with_role(
+        array, VariableRole(imitates=labelling.stored_name(offer.imitates), is_derived=True)
+    )
 
 
 def log_likelihood(
@@ -49,7 +50,7 @@ def log_likelihood(
     if has_density.size:
         array, is_kept = array[first].reset_coords(drop=True), has_density[first]
     if is_kept.all():
-        return array.assign_attrs({DERIVED: 1})
+        return with_role(array, VariableRole(is_derived=True))
     places = [
         array[dim].values[at] for dim, at in zip(array.dims[2:], is_kept.nonzero(), strict=True)
     ]
@@ -59,7 +60,8 @@ def log_likelihood(
         else [",".join(map(str, each)) for each in zip(*places, strict=True)]
     )
     coords = {"chain": array["chain"], "draw": array["draw"], f"{outcome.name}_used": labels}
-    return xr.DataArray(array.values[..., is_kept], coords, tuple(coords), attrs={DERIVED: 1})
+    used = xr.DataArray(array.values[..., is_kept], coords, tuple(coords))
+    return with_role(used, VariableRole(is_derived=True))
 
 
 def rows(has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData) -> "pd.Index[Any]":

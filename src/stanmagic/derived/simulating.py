@@ -11,7 +11,7 @@ from stanmagic.analysis import flow, graph_of
 from stanmagic.analysis.factors import Outcome, factors_of
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data.stan_arithmetic import evaluate
-from stanmagic.derived.offers import Offer
+from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, refusal
 from stanmagic.lang import Program
 from stanmagic.toolchain import stanc
@@ -49,7 +49,7 @@ class Simulator:
         """Whether it should run only when its draws are asked for by name."""
         return self.order is Order.ONE_TIME_POINT and self.cost > MOST_COST_UNASKED
 
-    def require_quick_enough(self, offer: Offer) -> None:
+    def require_quick_enough(self, offer: DerivedVariable) -> None:
         if self.cost <= MOST_COST:
             return
         reason, advice = f"{offer.name} would take too long", self.advice

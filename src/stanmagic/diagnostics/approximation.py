@@ -74,14 +74,14 @@ def _use_nuts(samples: Samples, check: Check, advice: str) -> Check:
 
 
 def _convergence(samples: Samples) -> Check:
-    shape = samples.settings.get("density_shape")
+    shape = samples.run.density_shape
     if shape == Shape.SEVERAL_MODES:
         message = "Searches from different starts ended at separate modes of like height or mass."
         advice = "This method describes one mode. Sample with NUTS, whose checks compare them."
         return _use_nuts(samples, Check("convergence", "fail", message), advice)
     if samples.method == "pathfinder":
         return Check("convergence", "skipped", "Pathfinder keeps the best point along each path.")
-    if samples.settings.get("converged"):
+    if samples.run.converged:
         return Check("convergence", "pass", "The test of convergence was met.")
     if samples.method == "advi":
         check = Check("convergence", "fail", "ADVI stopped without converging.")
@@ -98,8 +98,8 @@ def _convergence(samples: Samples) -> Check:
 
 
 def _pareto_k(samples: Samples) -> Check:
-    k = float(samples.settings.get("pareto_k", np.nan))
-    if np.isnan(k):
+    k = samples.run.pareto_k
+    if k is None or np.isnan(k):
         return Check("pareto_k", "skipped", f"It needs at least {_FEWEST_RATIOS} draws.")
     if k <= K_WARNS:
         return Check("pareto_k", "pass", f"k is {k:.2f}.")

@@ -16,6 +16,7 @@ from stanmagic.diagnostics.rerun import with_rerun_advice
 from stanmagic.diagnostics.verdicts import Check, Checks, Status, few
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import MARKOV_METHODS, Patterns, Samples
+from stanmagic.draws.variable_role import role_of
 from stanmagic.engine.settings import METHODS, SIMULATE
 from stanmagic.stats import convergence
 
@@ -51,7 +52,7 @@ def check(
         results = [*approximation.checks(samples, selection), *skipped]
     results += [_finite(samples, omit), check_priors(samples, selection)]
     constants = tuple(name for name, c in zip(selection.names, still.constant, strict=True) if c)
-    is_forward = samples.method == SIMULATE and "prior_only" in samples.settings
+    is_forward = samples.method == SIMULATE and samples.run.origin.prior_only
     checks = Checks(tuple(results), "prior" if is_forward else samples.method, constants)
     checks = replace(checks, findings=find_causes(samples, selection, checks))
     if any(finding.kind == "stuck" for finding in checks.findings):
@@ -67,7 +68,7 @@ def _divergences(samples: Samples) -> Check:
         return Check("divergences", "skipped", "The sampler did not record divergences.")
     per_chain, total = samples.diverging.sum(axis=1), samples.diverging.size
     if not per_chain.any():
-        thin = samples.settings.get("thin", 1)
+        thin = samples.run.thin or 1
         thinned = f" Only 1 draw in {thin} was kept, so the rest were not seen." if thin > 1 else ""
         return Check("divergences", "pass", f"None in {total:,} draws.{thinned}")
     count = int(per_chain.sum())
@@ -79,7 +80,7 @@ def _divergences(samples: Samples) -> Check:
         f"{few([str(n) for n in per_chain], 8)}). The sampler met a region that it could not "
         "explore, so the results may be biased.",
     )
-    delta = samples.settings.get("adapt_delta", 0.8)
+    delta = samples.run.adapt_delta or 0.8
     if delta >= 0.99:
         advice = (
             "The steps are already small. See where the divergences gather, and if those values "
@@ -94,7 +95,7 @@ def _rhat(samples: Samples, table: pd.DataFrame, still: Stillness, limit: float)
     if stuck := list(table.index[still.stuck]):
         message = f"{few(stuck)} never moved in at least one chain."
         trouble = Check("rhat", "fail", message, elements=tuple(stuck[:_NAMED]))
-        warmup = max(1000, 2 * samples.settings.get("iter_warmup", 0))
+        warmup = max(1000, 2 * (samples.run.iter_warmup or 0))
         advice = "Allow a longer warmup, in which the sampler can find a step that it can take."
         return with_rerun_advice(trouble, samples, advice, iter_warmup=warmup)
     if samples.shape[0] < 2:
@@ -108,11 +109,12 @@ def _rhat(samples: Samples, table: pd.DataFrame, still: Stillness, limit: float)
         message = f"R-hat is over {limit} for {len(high):,} of {len(values):,}: {listed}."
         advice = "The chains do not yet agree. Run them for longer."
         trouble = Check("rhat", status, message, elements=tuple(high.index[:_NAMED]))
-        longer = {
-            name: 2 * samples.settings.get(name, 1000) for name in ("iter_warmup", "iter_sampling")
-        }
+        warmup, sampling = (
+            max(1000, 2 * (1000 if length is None else length))
+            for length in (samples.run.iter_warmup, samples.run.iter_sampling)
+        )
         return with_rerun_advice(
-            trouble, samples, advice, **{k: max(v, 1000) for k, v in longer.items()}
+            trouble, samples, advice, iter_warmup=warmup, iter_sampling=sampling
         )
     if unexplained := list(table.index[still.unexplained]):
         advice = "If it is fixed on purpose, leave it out with omit=. If not, the sampler is stuck."
@@ -148,7 +150,7 @@ def _ess(samples: Samples, table: pd.DataFrame, per_chain: float) -> Check:
     )
     factor = min(10, math.ceil(1.5 * needed / low.iloc[0]))
     advice = "Successive draws are too alike for steady estimates. Take more of them."
-    more = max(1000, factor * samples.settings.get("iter_sampling", 1000))
+    more = max(1000, factor * (samples.run.iter_sampling or 1000))
     return with_rerun_advice(trouble, samples, advice, iter_sampling=more)
 
 
@@ -165,8 +167,7 @@ def _not_computed(samples: Samples, values: "pd.Series[float]") -> str | None:
 def _treedepth(samples: Samples) -> Check:
     depth = samples.stat("tree_depth", "depth")
     reached = samples.stat("reached_max_treedepth", "reached_max_tree_depth", "maxdepth_reached")
-    spellings = ("max_treedepth", "max_tree_depth", "max_depth")
-    limit = next((int(samples.settings[s]) for s in spellings if s in samples.settings), None)
+    limit = samples.run.max_treedepth
     if depth is not None and limit is not None:
         reached = depth >= limit
     if reached is None:
@@ -208,7 +209,7 @@ def _ebfmi(samples: Samples, limit: float) -> Check:
 def _finite(samples: Samples, omit: Patterns) -> Check:
     counts: dict[str, tuple[int, str, str]] = {}
     for name, array in samples.variables.items():
-        if "derived" in array.attrs:  # It is NaN for what the model block leaves out.
+        if role_of(array).is_derived:  # It is NaN for what the model block leaves out.
             continue
         values = samples.flat(name)
         # Chain by chain, so that a large variable needs no mask of its own size.
@@ -223,7 +224,7 @@ def _finite(samples: Samples, omit: Patterns) -> Check:
     if not counts:
         return Check("finite", "pass", "No NaN or infinity.")
     worst = sorted(counts.values())
-    cause = samples.settings.get("output_error")
+    cause = samples.run.output_error
     return Check(
         "finite",
         "fail",

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from stanmagic.draws.samples import Samples, Selection
+from stanmagic.draws.variable_role import role_of
 from stanmagic.stats.convergence import MIN_DRAWS
 
 
@@ -27,7 +28,7 @@ def stillness(samples: Samples, selection: Selection) -> Stillness:
     masks = [np.zeros((3, 0), dtype=bool)]
     for name, (everywhere, in_a_chain) in spans.items():
         array, none = samples.variable(name), np.zeros_like(everywhere)
-        block = array.attrs.get("block")
+        block = role_of(array).block
         if not samples.is_markov or samples.shape[1] < MIN_DRAWS:
             masks.append(np.array([everywhere & (samples.shape[1] >= MIN_DRAWS), none, none]))
         elif block == "parameters":
@@ -54,7 +55,7 @@ def _spans(
 
 
 def _fixed_by_type(array: xr.DataArray) -> NDArray[np.bool_]:
-    shape, base = array.shape[2:], array.attrs.get("stan_type", "")
+    shape, base = array.shape[2:], role_of(array).stan_type
     fixed: NDArray[np.bool_] | bool = False
     if base in ("corr_matrix", "cholesky_factor_corr", "cholesky_factor_cov"):
         row, column = np.indices(shape[-2:])

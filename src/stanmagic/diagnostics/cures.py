@@ -8,7 +8,7 @@ import numpy as np
 
 from stanmagic.diagnostics.approximation import WITH_NUTS
 from stanmagic.diagnostics.mode_mass import weigh_chains
-from stanmagic.diagnostics.rerun import fit_name, rerun_line
+from stanmagic.diagnostics.rerun import rerun_line
 from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step
 from stanmagic.draws.samples import Samples
 from stanmagic.transforms.rewrites.editing import Rewrite
@@ -42,7 +42,7 @@ class Cure:
 
 
 def cure_for(checks: Checks, samples: Samples) -> Cure | None:
-    troubles, settings = _troubles(checks), samples.settings
+    troubles, run = _troubles(checks), samples.run
     if not troubles or samples.program is None or troubles[0].name == "finite":
         return None
     kinds = [each.kind for each in checks.findings]
@@ -57,13 +57,13 @@ def cure_for(checks: Checks, samples: Samples) -> Cure | None:
     for finding in _untried(checks, samples):
         if finding.rewrite:
             is_funnel = finding.kind == "funnel"
-            is_hasty = is_funnel and settings["adapt_delta"] < _SMALL_STEPS
+            is_hasty = is_funnel and (run.adapt_delta or 0) < _SMALL_STEPS
             return Cure(
                 finding.rewrite, {"adapt_delta": _SMALL_STEPS} if is_hasty else {}, is_funnel
             )
         if finding.kind in ("funnel", "bounds", *_IN_THE_MODEL):
             return None  # Smaller steps could hide the divergences and leave the bias.
-        if finding.kind == "collinear" and not settings["metric"].startswith("dense"):
+        if finding.kind == "collinear" and not (run.metric or "").startswith("dense"):
             return Cure(None, {"metric": "dense_e"})
     for check in troubles:
         changes = check.changes
@@ -113,7 +113,7 @@ def _restarts(samples: Samples) -> list[tuple[int, int]]:
 
 def _untried(checks: Checks, samples: Samples) -> list[Finding]:
     """A variable that was rewritten for a funnel is not turned back."""
-    rewritten = set(samples.settings.get("rewritten", "").split())
+    rewritten = set(samples.run.origin.rewritten)
     return [f for f in checks.findings if f.kind != "funnel" or not rewritten & set(f.variables)]
 
 
@@ -127,6 +127,7 @@ def _troubles(checks: Checks) -> list[Check]:
 
 
 def _mend_line(samples: Samples) -> str:
-    if (name := fit_name(samples)) or not samples.settings.get("command"):
-        return f"mended = {name or 'fit'}.mend()"
+    origin = samples.run.origin
+    if origin.fit_name or not origin.command:
+        return f"mended = {origin.fit_name or 'fit'}.mend()"
     return f"fit = {rerun_line(samples, {})}\nmended = fit.mend()"

@@ -10,6 +10,7 @@ import numpy as np
 
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.samples import Samples
+from stanmagic.draws.variable_role import role_of
 from stanmagic.stats import convergence
 from stanmagic.stats.convergence import Floats
 
@@ -72,7 +73,7 @@ def _unconstrained(samples: Samples) -> Floats:
     parts = [np.empty((*samples.shape, 0))]
     for name in samples.posterior_names:
         array = samples.variable(name)
-        if array.attrs.get("block", "parameters") != "parameters":
+        if not role_of(array).may_be_parameter:
             continue
         x, kind = array.values.astype(float), declared.get(name)
         lower, upper = (

@@ -14,10 +14,11 @@ from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.priors import is_bounded, with_sums_unfolded
 from stanmagic.diagnostics import thresholds
-from stanmagic.diagnostics.experiment_results import Shift, WiderPriors, wider_priors_of
 from stanmagic.diagnostics.verdicts import Check, few
+from stanmagic.draws.experiment_results import WidenedElement, WiderPriors
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
+from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Program
 from stanmagic.stats.convergence import Floats
 
@@ -37,14 +38,14 @@ class _Conflict:
     element: str
     median: float
     share: float  # The prior's probability beyond the median.
-    freed: Shift | None  # Where a wider prior puts it, if that is far away.
+    freed: WidenedElement | None  # Where a wider prior puts it, if that is far away.
 
 
 def check_priors(samples: Samples, selection: Selection) -> Check:
     """Hold each posterior against its prior, and report what wider priors did."""
     if samples.is_prior:
         return Check("prior", "skipped", "No data were fitted.")
-    trial = wider_priors_of(samples) or WiderPriors(())
+    trial = samples.run.wider_priors or WiderPriors(())
     priors = [
         (prior, is_kept)
         for prior in priors_to_check(samples)
@@ -203,7 +204,7 @@ def _others_moved(samples: Samples, selection: Selection, trial: WiderPriors) ->
         for shift in trial.moved
         if (shift.variable, shift.position) not in held
         and shift.position in selection.positions.get(shift.variable, ())
-        and "auxiliary" not in samples.variable(shift.variable).attrs
+        and not role_of(samples.variable(shift.variable)).is_auxiliary
     ]
     return f" Widening also moves {few(names)}." if names else ""
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import xarray as xr
 
-from stanmagic.draws.order import top_level_first
 from stanmagic.draws.samples import Samples
+from stanmagic.draws.variable_role import role_of
 
 Arrays = dict[str, xr.DataArray]
 
@@ -32,12 +32,12 @@ def _groups(samples: Samples) -> dict[str, Arrays]:
     # A formula's helpers have its predictors' labels, and would be read as their coefficients.
     groups = {
         group: {
-            n: a for n, a in samples.group(group).items() if a.size and "auxiliary" not in a.attrs
+            n: a for n, a in samples.group(group).items() if a.size and not role_of(a).is_auxiliary
         }
         for group in samples.tree.children
     }
     posterior, observed = groups["posterior"], groups.get("observed_data", {})
-    groups["posterior"] = {n: posterior[n] for n in top_level_first(samples, list(posterior))}
+    groups["posterior"] = {n: posterior[n] for n in samples.top_level_first(list(posterior))}
     paired, unpaired = _by_outcome(groups.get("posterior_predictive", {}), observed)
     if paired:  # ArviZ's predictive plots fail on whatever has no partner.
         groups["posterior_predictive"], groups["predictions"] = paired, unpaired
@@ -62,7 +62,7 @@ def _by_outcome(replicates: Arrays, observed: Arrays) -> tuple[Arrays, Arrays]:
         own = [
             key
             for key, array in replicates.items()
-            if array.attrs.get("observed") == name and array.shape[2:] == outcome.shape
+            if role_of(array).imitates == name and array.shape[2:] == outcome.shape
         ]
         if own:
             # A y_pred of the same length may be for other rows.

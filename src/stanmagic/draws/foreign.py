@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from stanmagic.draws import roles
+from stanmagic.draws.run_attributes import read_run_info
+from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Samples
 from stanmagic.engine import draws
 from stanmagic.errors import StanError
@@ -33,7 +35,7 @@ def as_samples(x: Any) -> Samples:
 
 def _from_tree(tree: xr.DataTree) -> Samples:
     if "posterior" in tree.children:
-        return Samples(tree)
+        return Samples(tree, run=read_run_info(tree))
     if tree.name == "posterior":
         return as_samples(tree.to_dataset())
     raise StanError(f"This DataTree has no posterior group, only: {', '.join(tree.children)}.")
@@ -51,7 +53,5 @@ def _from_cmdstanpy(fit: Any) -> Samples:
     tree = xr.DataTree.from_dict({group: xr.Dataset(found) for group, found in groups.items()})
     config = fit.config.method_config
     if config.algorithm == "fixed_param":
-        tree["sample_stats"].attrs["method"] = "simulate"
-    else:
-        tree["sample_stats"].attrs["max_treedepth"] = config.max_depth
-    return Samples(tree)
+        return Samples(tree, run=RunInfo(method="simulate"))
+    return Samples(tree, run=RunInfo(max_treedepth=config.max_depth))

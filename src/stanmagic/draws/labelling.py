@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stanmagic.data import BoundData
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.roles import STAT_NAMES, Roles
+from stanmagic.draws.variable_role import VariableRole, with_role
 from stanmagic.engine.draws import Arrays
 from stanmagic.lang import Expression, Program, StanType
 
@@ -58,11 +59,10 @@ def to_tree(
     program: Program,
     data: BoundData,
     roles: Roles,
-    facts: Mapping[str, Any],
     blocks: tuple[str, ...] = SAVED_BLOCKS,
     left_out: Collection[str] = (),
 ) -> xr.DataTree:
-    """`facts` about the run become the attributes of sample_stats."""
+    """Return the draws of these blocks' variables, and the data, in ArviZ's groups."""
     groups: dict[str, dict[str, xr.DataArray]] = {"posterior": {}}
     chains, draws = next(iter(arrays.values())).shape[:2]
     counters = {"chain": np.arange(chains), "draw": np.arange(draws)}
@@ -71,7 +71,7 @@ def to_tree(
             continue
         array = _drawn(leaf, arrays, data, (chains, draws)).assign_coords(counters)
         if observed := roles.replicates.get(leaf.name):
-            array.attrs["observed"] = stored_name(observed)
+            array = with_role(array, VariableRole(imitates=stored_name(observed)))
         groups.setdefault(roles.group(leaf.name), {})[stored_name(leaf.name)] = array
     groups["sample_stats"] = {
         STAT_NAMES.get(name, name.removesuffix("__")): xr.DataArray(_stat(name, values), counters)
@@ -85,9 +85,7 @@ def to_tree(
             if leaf.type.scalar == "complex":
                 values = np.stack([values.real, values.imag], axis=-1)
             groups.setdefault(group, {})[stored_name(leaf.name)] = _labelled(values, leaf, data)
-    tree = xr.DataTree.from_dict({name: xr.Dataset(found) for name, found in groups.items()})
-    tree["sample_stats"].attrs.update(facts)
-    return tree
+    return xr.DataTree.from_dict({name: xr.Dataset(group) for name, group in groups.items()})
 
 
 def _drawn(leaf: Leaf, arrays: Arrays, data: BoundData, runs: tuple[int, int]) -> xr.DataArray:
@@ -97,11 +95,9 @@ def _drawn(leaf: Leaf, arrays: Arrays, data: BoundData, runs: tuple[int, int]) -
     if leaf.type.scalar == "int":
         values = _as_integers(values)
     array = _labelled(values, leaf, data, "chain", "draw")
-    array.attrs = {"block": leaf.block, "stan_type": leaf.type.base}
     lower = evaluate(leaf.type.lower, data.values)
-    if np.ndim(lower) == 0 and lower == 0 and leaf.type.scalar == "real":
-        array.attrs["positive"] = 1
-    return array
+    is_positive = bool(np.ndim(lower) == 0 and lower == 0 and leaf.type.scalar == "real")
+    return with_role(array, VariableRole(leaf.block, leaf.type.base, is_positive=is_positive))
 
 
 def _as_integers(values: NDArray[np.float64]) -> NDArray[Any]:

@@ -1,31 +1,32 @@
 """The order of results: what holds for all the data, then what goes by group, then by row."""
 
-from __future__ import annotations
+from collections.abc import Mapping
 
-from typing import TYPE_CHECKING
+import xarray as xr
 
-if TYPE_CHECKING:
-    from stanmagic.draws.samples import Samples
+from stanmagic.data import BoundData
+from stanmagic.lang import Program
+
+_Arrays = Mapping[str, xr.DataArray]
 
 
-def top_level_first(samples: Samples, names: list[str]) -> list[str]:
-    """Within each level, and for draws with no program, the order given is kept."""
-    if samples.program is None or samples.data is None:
-        return names
-    observed, given = samples.group("observed_data"), samples.group("constant_data")
+def top_level_first(
+    variables: _Arrays, observed: _Arrays, constant: _Arrays, program: Program, data: BoundData
+) -> list[str]:
+    """Return the variables' names in that order. Within each level, their own order is kept."""
     # A matrix's columns have labels too, but they are predictors and not groups.
-    columns = {dim for array in (observed | given).values() for dim in array.dims[1:]}
+    columns = {dim for array in {**observed, **constant}.values() for dim in array.dims[1:]}
     indexed = {
         upper.value
-        for each in samples.program.declared("data")
-        if each.name in given and each.type.scalar == "int"
+        for each in program.declared("data")
+        if each.name in constant and each.type.scalar == "int"
         if (upper := each.type.upper) and upper.kind == "name"
     }
-    groups = indexed | (samples.data.labels.keys() - columns)
+    groups = indexed | (data.labels.keys() - columns)
     rows = {array.dims[0] for array in observed.values() if array.dims} - columns - groups
 
     def level(name: str) -> int:
-        sizes = set(samples.variables[name].dims)
+        sizes = set(variables[name].dims)
         return 2 if sizes & rows else 1 if sizes & groups else 0
 
-    return sorted(names, key=level)
+    return sorted(variables, key=level)

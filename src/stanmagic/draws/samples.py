@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from stanmagic.data import BoundData
 from stanmagic.draws.order import top_level_first
+from stanmagic.draws.run_info import RunInfo
+from stanmagic.draws.variable_role import role_of
 from stanmagic.engine.settings import SIMULATE
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.lang import Program
@@ -37,15 +39,12 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """A DataTree, with the program and data that made it when those are known.
-
-    Variables may carry the attributes `block`, `stan_type` and `auxiliary`, and `sample_stats`
-    the settings of the run.
-    """
+    """A DataTree, with the program and data that made it when those are known."""
 
     tree: xr.DataTree
     program: Program | None = None
     data: BoundData | None = None
+    run: RunInfo = field(default_factory=RunInfo)
     _tables: dict[str, convergence.Floats] = field(default_factory=dict, repr=False)
 
     @cached_property
@@ -79,20 +78,15 @@ class Samples:
         arrays = [*self.variables.values(), *map(_by_chain, self.group("sample_stats").values())]
         return (arrays[0].shape[0], arrays[0].shape[1]) if arrays else (0, 0)
 
-    @cached_property
-    def settings(self) -> dict[str, Any]:
-        stats = self.tree.children.get("sample_stats")
-        return {} if stats is None else {str(key): value for key, value in stats.attrs.items()}
-
     @property
     def method(self) -> str:
-        return str(self.settings.get("method", "nuts"))
+        return self.run.method
 
     @property
     def is_prior(self) -> bool:
         """Whether no data were fitted: a simulation, or a fit with prior_only."""
         switch = self.data.values.get("prior_only", 0) if self.data else 0
-        return self.method == SIMULATE or "prior_only" in self.settings or np.array_equal(switch, 1)
+        return self.method == SIMULATE or self.run.origin.prior_only or np.array_equal(switch, 1)
 
     @cached_property
     def is_markov(self) -> bool:
@@ -146,8 +140,8 @@ class Samples:
             )
         whole = var_names
         if var_names is None and parameters is None:
-            whole = [n for n in self.posterior_names if "auxiliary" not in self.variables[n].attrs]
-            whole = top_level_first(self, whole)
+            whole = [n for n in self.posterior_names if not role_of(self.variables[n]).is_auxiliary]
+            whole = self.top_level_first(whole)
         wanted: dict[str, list[str]] = {}
         for name in [*_listed(whole), *_listed(parameters)]:
             variable = name if name in self.variables else str(name).partition("[")[0]
@@ -161,6 +155,14 @@ class Samples:
                 positions[name] = np.array([where[element] for element in kept])
                 names += kept
         return Selection(positions, names)
+
+    def top_level_first(self, names: list[str]) -> list[str]:
+        """Return the variables in the order of a summary. With no program, the order is kept."""
+        if self.program is None or self.data is None:
+            return names
+        arrays = {name: self.variables[name] for name in names}
+        observed, constant = self.group("observed_data"), self.group("constant_data")
+        return top_level_first(arrays, observed, constant, self.program, self.data)
 
     def _positions(self, name: str, wanted: Iterable[str]) -> dict[str, int]:
         known = {element: at for at, element in enumerate(self.elements(name))}

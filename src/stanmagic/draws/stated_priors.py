@@ -18,6 +18,7 @@ from stanmagic.analysis.printing import named, number
 from stanmagic.analysis.priors import shaped_by, with_sums_unfolded
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.samples import Samples
+from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Expression, Location, Statement, walk
 from stanmagic.stats.convergence import Floats
 from stanmagic.stats.tails import TAILS, Tails
@@ -146,7 +147,7 @@ def priors_to_check(samples: Samples) -> list[StatedPrior]:
         if (read := dependence.parameters_in(prior.law.arguments[at:])) and read <= noise
         if not dependence.parameters_in(prior.law.arguments[:at])
         # A positive one is a scale itself, such as a horseshoe's, whose shrinkage is meant.
-        if not any("positive" in a.attrs for a in _variables(samples, prior.subject))
+        if not any(role_of(a).is_positive for a in _variables(samples, prior.subject))
     ]
     if not scaled:
         return stated

@@ -1,6 +1,5 @@
 """Applies the cure for a troubled fit, and fits again. The posterior is never changed."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -8,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from stanmagic.checked_model import CheckedModel
+from stanmagic.command import PythonCall, PythonCode
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.cures import Cure, cure_for
 from stanmagic.diagnostics.verdicts import few
+from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, role_of, with_role
 from stanmagic.engine.settings import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
@@ -62,7 +63,7 @@ def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None
     if not applied:
         tell(_NO_HELP)
         return Mended(replace(fit), {}, _NO_HELP)
-    derived = [n for n, a in fit.samples.variables.items() if a.attrs.get("block") == "derived"]
+    derived = [n for n, a in fit.samples.variables.items() if role_of(a).block == USER_DERIVED]
     if lost_names := [name for name in derived if name not in best.samples.variables]:
         tell(f"{few(lost_names)} could not be computed for the new draws. Use derive() again.")
     return Mended(best, _options(applied), _account(applied))
@@ -104,17 +105,16 @@ def _account(cures: Sequence[Cure]) -> str:
 
 
 def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
-    model, facts = fit.model, dict(fit.samples.settings)
+    model, origin = fit.model, fit.run.origin
     usual: dict[str, Any] = {each.name: each.default for each in fields(Settings)}
     changes = {key: usual[key] if value is None else value for key, value in cure.options.items()}
     if "inits" in changes:
         changes["inits"] = [draw_as_inits(fit.samples, *place) for place in changes["inits"]]
     settings = replace(fit.settings, **changes)
-    given = json.loads(facts.get("given_options", "{}")) | cure.options
-    given.pop("inits", None)  # They are too long for a line of advice.
-    wording: dict[str, Any] = {k: facts[k] for k in ("prior_only", "rewritten") if k in facts}
-    wording |= {"mended": account}
-    wording["given_options"] = json.dumps({k: str(v) for k, v in given.items() if v is not None})
+    options = {**(origin.options or {}), **cure.options}
+    # Starting values are too long for a line of advice.
+    chosen = {key: str(v) for key, v in options.items() if v is not None and key != "inits"}
+    origin = replace(origin, options=chosen, mended=account)
     added: set[str] = set()
     if cure.rewrite:
         program = read_program(cure.rewrite.code, first_line=model.program.first_line)
@@ -124,23 +124,24 @@ def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
         added = {each.name for each in program.declarations}
         added -= {each.name for each in fit.model.program.declarations}
         if cure.is_for_a_funnel:
-            names = [wording.get("rewritten", ""), cure.rewrite.variable, *sorted(added)]
-            wording["rewritten"] = " ".join(names).strip()
+            rewritten = (*origin.rewritten, cure.rewrite.variable, *sorted(added))
+            origin = replace(origin, rewritten=rewritten)
         if isinstance(settings.inits, list):
             free = {each.name for each in program.declared("parameters")}
             starts = [
                 {n: value for n, value in each.items() if n in free} for each in settings.inits
             ]
             settings = replace(settings, inits=starts)
-    kept = {key: getattr(settings, key) for key, value in given.items() if value is not None}
-    line = ", ".join([f"{name}.data", *(f"{key}={value!r}" for key, value in kept.items())])
+    keywords = {key: getattr(settings, key) for key in chosen}
     if settings.inits is not None:
-        line += f", inits={name}.settings.inits"
-    wording["command"] = f"{name} = {name}.model.sample({line})"
-    cured = draw_again(fit, model, fit.data, settings, wording)
-    for helper in added:  # So that the summary has the rows that it had.
-        cured.tree["posterior"][helper].attrs["auxiliary"] = 1
-    return with_quantities_of(fit, cured)
+        keywords["inits"] = PythonCode(f"{name}.settings.inits")
+    call = PythonCall.from_source(f"{name}.model.sample({name}.data)", name)
+    origin = replace(origin, command=call.with_options(keywords))
+    cured = draw_again(fit, model, fit.data, settings, origin)
+    posterior = cured.tree["posterior"].to_dataset()
+    # So that the summary has the rows that it had.
+    helpers = {n: with_role(posterior[n], VariableRole(is_auxiliary=True)) for n in added}
+    return with_quantities_of(fit, cured.with_posterior(posterior.assign(helpers)))
 
 
 def _require_same_density(fit: FitRecord, model: CheckedModel) -> None:

@@ -13,7 +13,7 @@ from stanmagic.data import BoundData, bind
 from stanmagic.data.binder import name_list
 from stanmagic.data.sources.collection import read_sources
 from stanmagic.derived import stand_ins
-from stanmagic.derived.checking import CHECKED_IN_PRIOR
+from stanmagic.derived.checked_draws import CHECKED_IN_PRIOR
 from stanmagic.derived.prior_rows import priors_may_read_rows, require_priors_ignore_rows
 from stanmagic.derived.replay_runs import Replayer, parameter_columns, refusal
 from stanmagic.engine import run

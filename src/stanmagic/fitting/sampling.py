@@ -1,6 +1,5 @@
 """The way from a model and its sources to a Fit."""
 
-import json
 import math
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -18,26 +17,27 @@ from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.outcomes import observed
 from stanmagic.analysis.priors import using_values_of
 from stanmagic.checked_model import CheckedModel
+from stanmagic.command import read_command
 from stanmagic.data import BoundData, bind
 from stanmagic.derived import stand_ins
-from stanmagic.derived.quantities import Derivation
 from stanmagic.derived.replay_runs import PRIOR_SWITCH
-from stanmagic.derived.shaping import DERIVED
 from stanmagic.diagnostics.approximation import smoothed_weights
 from stanmagic.draws import labelling
 from stanmagic.draws.roles import Roles, find_roles
+from stanmagic.draws.run_info import Origin, RunInfo
+from stanmagic.draws.variable_role import VariableRole, role_of, with_role
 from stanmagic.engine import run
 from stanmagic.engine.draws import Arrays
 from stanmagic.engine.inits import plain_inits
+from stanmagic.engine.modes import Shape
 from stanmagic.engine.settings import SIMULATE, Settings, given_settings, make_settings
-from stanmagic.errors import SamplingError, StanError
+from stanmagic.errors import SamplingError
 from stanmagic.fit_record import FitRecord
-from stanmagic.fitting.experiments import run_experiments
+from stanmagic.fitting import fit_cache
+from stanmagic.fitting.experiments import with_experiments
 from stanmagic.fitting.prior_sampling import bind_without_outcomes, require_proper_prior, run_prior
 from stanmagic.options import BINDING, given_options
 from stanmagic.runtime import progress
-from stanmagic.storage import fit_file
-from stanmagic.toolchain import cache
 from stanmagic.toolchain.build import Build
 
 _LABELLED = (pd.Series, pd.DataFrame, xr.DataArray)
@@ -61,22 +61,21 @@ def sample(
     )
     if settings.inits is not None:
         settings = replace(settings, inits=_inits_by_label(model, data, given["inits"], settings))
-    wording = {
-        "command": options.get("command", ""),
-        "given_options": json.dumps({k: str(v) for k, v in given.items() if k != "inits"}),
-        **({"prior_only": 1} if prior_only else {}),
-    }
+    command = options.get("command")
+    origin = Origin(
+        command=read_command(command) if isinstance(command, str) else command,
+        options={name: str(value) for name, value in given.items() if name != "inits"},
+        prior_only=prior_only,
+    )
 
     def draw() -> FitRecord:
         with progress.silenced(bool(options.get("quiet"))):
-            return _draw(model, data, settings, roles, wording, start_build)
+            return _draw(model, data, settings, roles, origin, start_build)
 
     if options.get("cache"):
         # With no seed given, any earlier seed will do.
         asked = settings if "seed" in given else replace(settings, seed=-1)
-        key = fit_file.fingerprint(model, data, asked, roles) + " prior" * prior_only
-        key += " with experiments"  # An entry from before those would pass its checks untested.
-        fit = _cached(key, draw, model, data, wording)
+        fit = fit_cache.load_or_draw(draw, model, data, asked, roles, origin)
     else:
         fit = draw()
     return replace(fit, omit=options.get("omit") or ())
@@ -87,16 +86,14 @@ def _draw(
     data: BoundData,
     settings: Settings,
     roles: Roles,
-    wording: Mapping[str, Any],
+    origin: Origin,
     start_build: Callable[[], Build],
 ) -> FitRecord:
     _require_room(model, data, settings)
-    if "prior_only" in wording and not _has_own_switch(model, data):
-        return make_record(model, data, roles, wording, *run_prior(model, data, settings))
+    if origin.prior_only and not _has_own_switch(model, data):
+        return make_record(model, data, roles, origin, *run_prior(model, data, settings))
     executable = model.executable(start_build())
-    fit = draw_fit(model, executable, data, settings, roles, wording)
-    fit.tree["sample_stats"].attrs.update(run_experiments(fit, executable))
-    return replace(fit)  # Forgets the checks, which were made without the answers.
+    return with_experiments(draw_fit(model, executable, data, settings, roles, origin), executable)
 
 
 def draw_again(
@@ -104,26 +101,31 @@ def draw_again(
     model: CheckedModel,
     data: BoundData,
     settings: Settings,
-    wording: Mapping[str, Any],
+    origin: Origin,
 ) -> FitRecord:
     """A fit whose variables have the roles, the order and the marks that they have in `like`."""
 
     def own(group: str) -> dict[str, xr.DataArray]:
-        return {n: a for n, a in like.samples.group(group).items() if DERIVED not in a.attrs}
+        return {n: a for n, a in like.samples.group(group).items() if not role_of(a).is_derived}
 
     roles = Roles(
-        {name: each.attrs.get("observed") for name, each in own("posterior_predictive").items()},
+        {
+            name: role_of(each).imitates or None
+            for name, each in own("posterior_predictive").items()
+        },
         tuple(own("log_likelihood")),
         (*own("observed_data"), *find_roles(model.program).observed),
     )
     start_build = partial(model.start_build, settings.threads_per_chain > 1)
-    fit = _draw(model, data, settings, roles, wording, start_build)
+    fit = _draw(model, data, settings, roles, origin, start_build)
     posterior = fit.tree["posterior"].to_dataset()
     kept = {name: array for name, array in own("posterior").items() if name in posterior}
     for name, array in kept.items():
-        posterior[name].attrs |= {key: 1 for key in ("auxiliary", "primary") if key in array.attrs}
-    fit.tree["posterior"] = posterior[[*kept, *(name for name in posterior if name not in kept)]]
-    return replace(fit, omit=like.omit)
+        role = role_of(array)
+        marks = VariableRole(is_auxiliary=role.is_auxiliary, is_primary=role.is_primary)
+        posterior[name] = with_role(posterior[name], marks)
+    order = [*kept, *(name for name in posterior if name not in kept)]
+    return replace(fit.with_posterior(posterior[order]), omit=like.omit)
 
 
 def _bind_for_prior(
@@ -192,10 +194,10 @@ def draw_fit(
     data: BoundData,
     settings: Settings,
     roles: Roles,
-    wording: Mapping[str, Any],
+    origin: Origin,
 ) -> FitRecord:
     def assemble(arrays: Arrays, log: run.RunLog) -> FitRecord:
-        return make_record(model, data, roles, wording, arrays, log, settings)
+        return make_record(model, data, roles, origin, arrays, log, settings)
 
     try:
         return assemble(*run.run(executable, data.values, settings))
@@ -211,18 +213,19 @@ def make_record(
     model: CheckedModel,
     data: BoundData,
     roles: Roles,
-    wording: Mapping[str, Any],
+    origin: Origin,
     arrays: Arrays,
     log: run.RunLog,
     settings: Settings,
 ) -> FitRecord:
-    program, facts = model.program, {**wording, **_facts(settings, log)}
+    program, run_info = model.program, _describe_run(settings, log, origin)
     if not settings.has_chains and settings.method != "optimize":
-        arrays, facts["pareto_k"] = apply_importance_weights(arrays, settings)
+        arrays, pareto_k = apply_importance_weights(arrays, settings)
+        run_info = replace(run_info, pareto_k=pareto_k)
     absent = stand_ins.absent(program, data.values)
     meaningless = stand_ins.depending_on(program, absent) if absent else ()
-    tree = labelling.to_tree(arrays, program, data, roles, facts, left_out=meaningless)
-    return FitRecord(tree, model, data, settings, log)
+    tree = labelling.to_tree(arrays, program, data, roles, left_out=meaningless)
+    return FitRecord(tree, model, data, settings, log, run_info)
 
 
 def _require_room(model: CheckedModel, data: BoundData, settings: Settings) -> None:
@@ -231,23 +234,21 @@ def _require_room(model: CheckedModel, data: BoundData, settings: Settings) -> N
     run.require_room(columns, settings, Path(tempfile.gettempdir()))
 
 
-def _facts(settings: Settings, log: run.RunLog) -> dict[str, Any]:
-    """What the checks need to know. It goes in the DataTree, so that fit.idata can be checked."""
-    names = (
-        "method",
-        "iter_warmup",
-        "iter_sampling",
-        "thin",
-        "adapt_delta",
-        "max_treedepth",
-        "metric",
+def _describe_run(settings: Settings, log: run.RunLog, origin: Origin) -> RunInfo:
+    output_errors = [str(complaint) for complaint in log.complaints if complaint.stage == "output"]
+    return RunInfo(
+        method=settings.method,
+        iter_warmup=settings.iter_warmup,
+        iter_sampling=settings.iter_sampling,
+        thin=settings.thin,
+        adapt_delta=settings.adapt_delta,
+        max_treedepth=settings.max_treedepth,
+        metric=settings.metric,
+        output_error=next(iter(output_errors), None),
+        converged=None if settings.has_chains else log.converged,
+        density_shape=Shape(log.shape) if log.shape else None,
+        origin=origin,
     )
-    facts = {name: getattr(settings, name) for name in names}
-    if failures := [complaint for complaint in log.complaints if complaint.stage == "output"]:
-        facts["output_error"] = str(failures[0])
-    if log.shape:
-        facts["density_shape"] = log.shape
-    return facts if settings.has_chains else facts | {"converged": int(log.converged)}
 
 
 def apply_importance_weights(arrays: Arrays, settings: Settings) -> tuple[Arrays, float]:
@@ -261,31 +262,3 @@ def apply_importance_weights(arrays: Arrays, settings: Settings) -> tuple[Arrays
         )
         arrays = {name: np.ascontiguousarray(values[:, chosen]) for name, values in arrays.items()}
     return arrays, k
-
-
-def _cached(
-    key: str,
-    draw: Callable[[], FitRecord],
-    model: CheckedModel,
-    data: BoundData,
-    wording: Mapping[str, Any],
-) -> FitRecord:
-    name = cache.entry_name("fit", key, suffix=".nc")
-    if path := cache.lookup(name):
-        try:
-            earlier = fit_file.load(path)
-        except StanError:  # Damaged, so it is drawn again and replaced.
-            pass
-        else:
-            earlier.tree["sample_stats"].attrs.update(wording)
-            return replace(
-                earlier, model=model, data=data, from_cache=True, derivation=Derivation()
-            )
-    fit = draw()
-    try:
-        cache.create(name, lambda target: fit_file.write(fit, target))
-    except (StanError, OSError) as error:
-        note = f"This fit is not cached, and will be drawn again next time. {error}"
-        progress.announce(note)
-        return replace(fit, data=replace(data, notes=(*data.notes, note)))
-    return fit

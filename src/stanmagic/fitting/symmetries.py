@@ -7,8 +7,8 @@ from itertools import chain, islice, product
 import numpy as np
 
 from stanmagic.derived.replay_runs import parameter_columns
-from stanmagic.diagnostics.experiment_results import Symmetry
 from stanmagic.diagnostics.findings.multimodal import two_modes
+from stanmagic.draws.experiment_results import Symmetry
 from stanmagic.draws.labelling import stored_name
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord

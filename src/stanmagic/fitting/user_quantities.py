@@ -10,6 +10,7 @@ import xarray as xr
 
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import UnknownName
+from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, with_role
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord, UserFunctions
 
@@ -40,10 +41,9 @@ def with_quantities(fit: Record, functions: Mapping[str, Callable[[Any], Any]]) 
                 f"{did_you_mean(asked, known)}"
             ) from None
         array = _per_draw(name, result, posterior)
-        posterior[name] = array.drop_attrs(deep=False).assign_attrs(block="derived")
-    copy = tree.copy()
-    copy["posterior"] = posterior
-    return replace(fit, tree=copy, functions=UserFunctions({**fit.functions, **functions}))
+        posterior[name] = with_role(array.drop_attrs(deep=False), VariableRole(USER_DERIVED))
+    functions = UserFunctions({**fit.functions, **functions})
+    return replace(fit.with_posterior(posterior), functions=functions)
 
 
 def with_quantities_of(old: FitRecord, new: Record) -> Record:

@@ -22,11 +22,12 @@ from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.checked_model import CheckedModel
 from stanmagic.diagnostics import thresholds
-from stanmagic.diagnostics.experiment_results import Shift, WiderPriors
 from stanmagic.diagnostics.prior_check import far_out
 from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
+from stanmagic.draws.experiment_results import WidenedElement, WiderPriors
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
+from stanmagic.draws.variable_role import role_of
 from stanmagic.engine import density, run
 from stanmagic.engine.draws import Arrays
 from stanmagic.engine.settings import Settings
@@ -66,7 +67,7 @@ def try_wider_priors(fit: FitRecord, executable: run.Executable) -> WiderPriors 
     ]
     suspects = find_suspects(samples, beliefs(samples, priors)) if priors else []
     suspects = _with_those_far_out(samples, priors, suspects)
-    widener = Widener(Samples(fit.tree, fit.model.program, fit.data), executable)
+    widener = Widener(fit.samples, executable)
     if not suspects:
         return None
     names = tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
@@ -98,7 +99,7 @@ def _rebuilt(
     fixed = [suspect.prior for suspect in suspects if not widener.reaches(suspect.prior)]
     program = with_adjustable_priors(widener, fixed)
     model = CheckedModel.unchecked(program, fit.model.threads, derives=False)
-    samples = Samples(fit.tree, program, fit.data)
+    samples = Samples(fit.tree, program, fit.data, fit.run)
     widener = Widener(samples, model.executable())
     twins = {
         (prior.variable, prior.positions.tobytes()): prior for prior in priors_to_check(samples)
@@ -195,7 +196,7 @@ class _Trial:
     def _has_collapsed(self, start: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
         """Return whether the optimiser took a scale all but to zero."""
         variables = self.fit.samples.variables
-        positive = [name for name in start if "positive" in variables[name].attrs]
+        positive = [name for name in start if role_of(variables[name]).is_positive]
         return any((top[name] < _COLLAPSED * np.array(start[name])).any() for name in positive)
 
     def _settings(self, start: Mapping[str, Any], chains: int, **others: Any) -> Settings:
@@ -260,7 +261,7 @@ class _Trial:
         times = np.nan_to_num(_ROOM * needed).clip(_LEAST_WIDER, _ALL_BUT_FLAT)
         return np.where(suspect.elements, times, 1)
 
-    def _held(self, arrays: Arrays, strictness: float) -> tuple[Shift, ...]:
+    def _held(self, arrays: Arrays, strictness: float) -> tuple[WidenedElement, ...]:
         """Return the elements whose old posterior is far outside the new one, the worst first."""
         count = sum(int(suspect.elements.sum()) for suspect in self.suspects)
         limit = -special.ndtri(special.ndtr(-thresholds.PRIOR_HOLDS) / count)
@@ -281,8 +282,8 @@ class _Trial:
                 )
         return tuple(shift for _, shift in sorted(held, key=lambda pair: pair[0]))
 
-    def _moved(self, arrays: Arrays) -> tuple[Shift, ...]:
-        samples, moved = self.fit.samples, list[Shift]()
+    def _moved(self, arrays: Arrays) -> tuple[WidenedElement, ...]:
+        samples, moved = self.fit.samples, list[WidenedElement]()
         for name in (name for name in samples.posterior_names if name in arrays):
             positions = np.arange(samples.flat(name).shape[2])
             old, new = _columns(samples.flat(name), positions), _columns(arrays[name], positions)
@@ -309,10 +310,10 @@ def _distance(old: Floats, new: Floats, is_positive: Any) -> Floats:
     return np.asarray(np.nan_to_num(_QUARTILES_PER_SD * distance, posinf=0))
 
 
-def _shift(variable: str, position: Any, draws: Floats) -> Shift:
+def _shift(variable: str, position: Any, draws: Floats) -> WidenedElement:
     """`draws` are those of the longer chains, one after the other."""
     lower, middle, upper = np.quantile(draws, [0.25, 0.5, 0.75])
     table = convergence.describe(draws.reshape(_LONGER["chains"], -1, 1))
     mixes = table[0, convergence.COLUMNS.index("ess_bulk")] >= _FEWEST_EFFECTIVE
     sd = float(upper - lower) / _QUARTILES_PER_SD if mixes else 0.0
-    return Shift(variable, int(position), float(middle), sd)
+    return WidenedElement(variable, int(position), float(middle), sd)

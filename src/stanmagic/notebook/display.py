@@ -69,7 +69,7 @@ def mark_shown(result: object) -> None:
 
 def mark_returned(result: object, shown: bool) -> None:
     """A quiet magic's result stays quiet as the value of its cell, but not when asked by name."""
-    if shown or not call_site.magic_assignment():
+    if shown or not call_site.magic_targets():
         mark_shown(result)
 
 

@@ -13,6 +13,7 @@ from IPython.core import magic
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
 from stanmagic import call_site
+from stanmagic.command import MagicCall
 from stanmagic.errors import StanError
 from stanmagic.notebook import arguments, cell_progress, completion, display, paths
 from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
@@ -183,7 +184,7 @@ class StanMagics(magic.Magics):
             *sources,
             expressions=parsed.expressions,
             namespace=namespace,
-            command=" ".join([f"{call_site.magic_assignment()}%stan_sample", *typed]),
+            command=MagicCall(call_site.magic_targets(), "%stan_sample", tuple(typed)),
             **options,
         )
         self.present(fit, f"stan_sample {line}", quiet=bool(options.get("quiet")))

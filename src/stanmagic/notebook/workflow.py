@@ -8,6 +8,7 @@ from IPython.core import magic
 from IPython.display import display as show_object
 
 from stanmagic import call_site
+from stanmagic.command import MagicCall
 from stanmagic.errors import StanError
 from stanmagic.notebook import arguments, display, words
 from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
@@ -92,9 +93,8 @@ class WorkflowMagics(magic.Magics):
         options = self.core.with_defaults(parsed.options)
         given = arguments.priors(options.pop("prior", ()))
         options["priors"] = {**(options.get("priors") or {}), **given}
-        command = " ".join(
-            [f"{call_site.magic_assignment()}%stan_glm", formula, *parsed.kept_for_rerun]
-        )
+        typed = (formula, *parsed.kept_for_rerun)
+        command = MagicCall(call_site.magic_targets(), "%stan_glm", typed)
         display.prepare_for_report()
         fit = glm(words.unquoted(formula), command=command, **options)
         self.core.present(fit, f"stan_glm {line}", quiet=bool(options.get("quiet")))

@@ -11,6 +11,7 @@ from stanmagic.diagnostics.results import select_results
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import Names, Patterns, Samples, Selection
+from stanmagic.draws.variable_role import role_of
 from stanmagic.plots.marks import Floats
 from stanmagic.plots.plot import NothingToPlot
 from stanmagic.plots.smoothing import finite, ranks
@@ -82,9 +83,9 @@ def _elements(samples: Samples, selection: Selection) -> list[Element]:
     names, found = iter(selection.names), []
     for variable, positions in selection.positions.items():
         array, flat = samples.variable(variable), samples.flat(variable)
-        whole = array.dtype.kind != "f" or array.attrs.get("stan_type") == "int"
+        whole = array.dtype.kind != "f" or role_of(array).stan_type == "int"
         # Draws from elsewhere come with no declarations, so their values must tell.
-        may_be_scale = not whole and bool(array.attrs.get("positive", "block" not in array.attrs))
+        may_be_scale = not whole and (role_of(array).is_positive or not role_of(array).block)
         for at in positions:
             draws = flat[:, :, at].astype(float)
             draws[~np.isfinite(draws)] = np.nan
@@ -125,10 +126,9 @@ def elements_to_show(
 def _in_order_of_interest(samples: Samples, selection: Selection) -> pd.DataFrame:
     """Parameters before what is derived from them, and small variables, whole, before large."""
     sizes = [len(at) for at in selection.positions.values()]
-    marks = [samples.variable(name).attrs for name in selection.positions]
-    blocks = [None if "primary" in mark else mark.get("block") for mark in marks]
+    roles = [role_of(samples.variable(name)) for name in selection.positions]
     size, place = np.repeat(sizes, sizes), np.concatenate([np.arange(n) for n in sizes])
-    sampled = np.repeat([block in ("parameters", None) for block in blocks], sizes)
+    sampled = np.repeat([role.is_primary or role.may_be_parameter for role in roles], sizes)
     table = samples.summary(selection).assign(sampled=sampled)
     is_large = size > 4
     return table.iloc[np.lexsort((is_large, place, is_large & (place > 0), ~sampled))]

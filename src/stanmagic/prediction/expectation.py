@@ -15,9 +15,10 @@ from stanmagic.data.encoding import NewRows
 from stanmagic.data.labels import path_labels
 from stanmagic.data.readings import Computed
 from stanmagic.derived import shaping, stand_ins
+from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.replay_runs import Floats, Replayer, refusal
-from stanmagic.derived.survey import require_understood
+from stanmagic.derived.row_order import label_source, require_rows_in_place
 from stanmagic.engine import run
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
@@ -70,7 +71,7 @@ class Means:
 
     def ready(self, basis: Basis, new: NewRows) -> Replayer:
         """Raises unless each of the new rows has a mean that is its own."""
-        self.fit.samples.derived.require_rows_in_place(self.outcome)
+        require_rows_in_place(self.fit.samples.derived, self.outcome)
         # Categories are handed to Stan in the outcome's place, so that is not needed.
         key = (
             self.outcome.name,
@@ -161,7 +162,7 @@ def outcome_named(fit: FitRecord, var_name: str | None) -> Outcome:
 def means_of(fit: FitRecord, var_name: str | None) -> Means:
     derived, outcome = fit.samples.derived, outcome_named(fit, var_name)
     scale = derived.coverage(outcome).scale(outcome)
-    scale = scale if scale and scale.is_linear and not derived.moved(outcome) else None
+    scale = scale if scale and scale.is_linear and not derived.moved_rows(outcome) else None
     derived.require(outcome, Quantity.MEAN, is_transformed_back=scale is not None)
     if outcome.has_categories:
         program, name = fit.model.program, outcome.name
@@ -200,7 +201,7 @@ def expected(
     run.require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
     values = means.of(replayer)
     values = values.reshape(*fit.samples.shape, *values.shape[1:])
-    labelled, data = fit.samples.derived.labelling(outcome, new.data)
+    labelled, data = label_source(fit.samples.derived, outcome, new.data)
     if outcome.has_categories:
         parts = [shaping.labelled(each, labelled, data) for each in np.moveaxis(values, -1, 0)]
         draws = xr.concat(parts, pd.Index(means.categories(len(parts)), name="category")).transpose(

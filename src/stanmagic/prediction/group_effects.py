@@ -90,7 +90,7 @@ def _with_numbered_groups(program: Program, data: BoundData) -> BoundData:
 def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
     """For `data`, in which some sizes have grown. Each parameter that they size is filled in."""
     derived, program = fit.samples.derived, fit.model.program
-    derived.survey()
+    derived.density_check()
     fitted, declared = derived.replayer, program.declared("parameters")
     read = {name for each in declared for size in each.type.shape for name in size.names()}
     sizes = tuple(

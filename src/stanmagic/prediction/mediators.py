@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from stanmagic.analysis.factors import Outcome
 from stanmagic.data.encoding import NewRows
 from stanmagic.derived import stand_ins
-from stanmagic.derived.offers import Offer
+from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.quantities import Derived
 from stanmagic.derived.simulating import Simulator
 from stanmagic.prediction.new_rows import Basis, prepared
@@ -28,12 +28,12 @@ class Mediation:
         names = " and ".join(self.mediators)
         return f"The rows do not have {names}, so that was drawn first, and the rest from it."
 
-    def draws(self, offer: Offer) -> bool:
+    def draws(self, offer: DerivedVariable) -> bool:
         return offer.quantity is Quantity.REPLICATE and offer.outcome in self.outcomes
 
 
 def mediation_for(
-    derived: Derived, basis: Basis, new: NewRows, offers: Sequence[Offer]
+    derived: Derived, basis: Basis, new: NewRows, offers: Sequence[DerivedVariable]
 ) -> Mediation | None:
     """Return None unless some outcome needs one that is absent, and all can be drawn in turn."""
     outcomes = {each.outcome for each in offers if each.quantity is Quantity.REPLICATE}

@@ -16,15 +16,16 @@ from stanmagic.data.encoding import NewRows
 from stanmagic.data.labels import path_labels
 from stanmagic.data.readings import Label
 from stanmagic.derived import shaping, stand_ins
-from stanmagic.derived.offers import Offer
+from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.replay_runs import NotDerived
 from stanmagic.derived.row_labels import element_names
-from stanmagic.derived.shaping import DERIVED
+from stanmagic.derived.row_order import is_in_row_order, label_source, require_rows_in_place
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws import labelling
 from stanmagic.draws.intervals import summarise
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.samples import Names, Samples
+from stanmagic.draws.variable_role import role_of
 from stanmagic.engine import run
 from stanmagic.errors import DataError, StanError
 from stanmagic.fit_record import FitRecord
@@ -133,7 +134,7 @@ def _generate(fit: FitRecord, basis: Basis, new: NewRows, seed: int | None) -> P
     offers, refusals = ([], []) if _is_for_other_data(basis, new) else _derivable(fit)
     if _changed_inputs(basis, new):
         for offer in offers:
-            derived.require_rows_in_place(offer.outcome)
+            require_rows_in_place(derived, offer.outcome)
     keys = {(each.outcome.name, each.quantity) for each in offers}
     ready = prepared(basis, new, keys, with_own=True)
     plan, mediation = ready.plan, mediation_for(derived, basis, new, offers)
@@ -179,12 +180,12 @@ def _generate(fit: FitRecord, basis: Basis, new: NewRows, seed: int | None) -> P
 
 def _title(fit: FitRecord, name: str, draws: xr.DataArray) -> str:
     own = fit.samples.group("posterior_predictive").get(name, draws)
-    imitated = draws.attrs.get("observed") or own.attrs.get("observed")
+    imitated = role_of(draws).imitates or role_of(own).imitates
     return as_the_user_wrote_it(fit, imitated) if imitated else name
 
 
 def _about_replicates(
-    fit: FitRecord, titles: Mapping[str, str], offers: Sequence[Offer]
+    fit: FitRecord, titles: Mapping[str, str], offers: Sequence[DerivedVariable]
 ) -> Iterator[str]:
     """Yield a sentence for each replicate that is not simply a column of the data."""
     for name, title in titles.items():
@@ -204,13 +205,15 @@ def _left_out(
     fit: FitRecord,
     new: NewRows,
     own: set[str],
-    offers: Sequence[Offer],
+    offers: Sequence[DerivedVariable],
     refusals: Sequence[StanError],
 ) -> list[str]:
     """Return a sentence on each outcome that gets no prediction, though others do."""
     derived = fit.samples.derived
     had = {each.outcome.name for each in offers if each.quantity is Quantity.REPLICATE}
-    missing = [e.name for e in derived.offered(Quantity.REPLICATE) if e.outcome.name not in had]
+    missing = [
+        e.name for e in derived.variables_of(Quantity.REPLICATE) if e.outcome.name not in had
+    ]
     notes = [f"Left out: {few(missing)}. {refusals[0]}"] if missing and refusals else []
     declared = {each.name for each in fit.model.program.declared("generated quantities")}
     lacking = sorted((declared & fit.samples.group("posterior_predictive").keys()) - own)
@@ -224,24 +227,24 @@ def _left_out(
 
 def _categories(draws: xr.DataArray, data: BoundData) -> list[Label]:
     """What 1, 2, ... stand for in a replicate, if its outcome had labels."""
-    recipe = data.encoder.recipe(draws.attrs.get("observed", ""))
+    recipe = data.encoder.recipe(role_of(draws).imitates)
     is_coded = recipe and recipe.groups and draws.dtype.kind == "i"
     return path_labels(recipe.groups or ()) if recipe and is_coded else []
 
 
-def _derivable(fit: FitRecord) -> tuple[list[Offer], list[StanError]]:
+def _derivable(fit: FitRecord) -> tuple[list[DerivedVariable], list[StanError]]:
     """What can be derived, and why a replicate cannot."""
     derived, offers, refusals = fit.samples.derived, [], list[StanError]()
     try:
         if derived.factors.opaque and not fit.samples.group("posterior_predictive"):
-            derived.survey()
+            derived.density_check()
     except NotDerived as error:
         return [], [error] * (not fit.model.program.declared("generated quantities"))
-    for offer in (each for each in derived.offers.values() if not each.is_one_step):
+    for offer in (each for each in derived.variables.values() if not each.is_one_step):
         try:
             if offer.quantity is Quantity.REPLICATE:
                 derived.require(offer.outcome, offer.quantity, offer.is_transformed_back)
-            derived.survey()
+            derived.density_check()
             offers.append(offer)
         except NotDerived as error:
             refusals.append(error)
@@ -279,7 +282,7 @@ def _computed(
     ready: Prepared,
     mediation: Mediation | None,
     own: set[str],
-    offers: Sequence[Offer],
+    offers: Sequence[DerivedVariable],
     seed: int,
 ) -> tuple[xr.Dataset, BoundData, run.RunLog]:
     """Return the draws, and the data with the labels of any outcome that has its own."""
@@ -300,9 +303,9 @@ def _computed(
     arrays, data = {}, ready.data
     for offer in offers:
         replayed = simulated.get(offer.name) or runs[offer.quantity]
-        values = derived.on_offered_scale(replayed, offer, ready.data.values)
+        values = derived.to_variable_scale(replayed, offer, ready.data.values)
         values = values.reshape(*shape, *values.shape[1:])
-        outcome, data = derived.labelling(offer.outcome, data)
+        outcome, data = label_source(derived, offer.outcome, data)
         if offer.quantity is Quantity.REPLICATE:
             arrays[offer.name] = shaping.replicate(values, replace(offer, outcome=outcome), data)
         else:
@@ -315,11 +318,9 @@ def _computed(
         unwanted = {each.name for each in program.declarations} - own
         blocks = ("transformed parameters", "generated quantities")
         shaped["lp__"] = np.zeros(shape)
-        tree = labelling.to_tree(
-            shaped, program, ready.data, Roles({}, (), ()), {}, blocks, unwanted
-        )
+        tree = labelling.to_tree(shaped, program, ready.data, Roles({}, (), ()), blocks, unwanted)
         for name, array in tree["posterior"].to_dataset().items():
-            if not derived.is_own_in_row_order(str(name)):
+            if not is_in_row_order(derived, str(name)):
                 dim = f"{name}_dim_0"
                 labels = element_names(str(name), np.arange(array.shape[2]))
                 array = array.rename({array.dims[2]: dim})
@@ -331,8 +332,8 @@ def _computed(
 
 
 def _without_noise(
-    fit: FitRecord, own: set[str], offers: Sequence[Offer]
-) -> tuple[set[str], list[Offer], list[str]]:
+    fit: FitRecord, own: set[str], offers: Sequence[DerivedVariable]
+) -> tuple[set[str], list[DerivedVariable], list[str]]:
     """An optimised fit has one point, where a random quantity would be one draw and no estimate."""
     program, exact = (
         fit.model.program,
@@ -358,10 +359,10 @@ def _gaps(fit: FitRecord, predicted: xr.Dataset, complaints: Sequence[str]) -> l
         if not (share := float(array.isnull().mean()) if array.size else 0):
             continue
         notes.append(f"{name} is NaN in {share:.1%} of its values.")
-        if DERIVED in array.attrs and not complaints:
+        if role_of(array).is_derived and not complaints:
             notes.append("The model block gives those rows no distribution.")
         elif not fit.samples.is_prior and (
-            DERIVED in array.attrs or not fit[str(name)].isnull().any()
+            role_of(array).is_derived or not fit[str(name)].isnull().any()
         ):
             cause = f"Stan said: {complaints[0]}\n" if complaints else ""
             raise PredictionError(

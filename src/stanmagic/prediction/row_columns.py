@@ -15,6 +15,7 @@ from stanmagic.data.labels import natural_key, path_labels, to_label
 from stanmagic.data.readings import Columns
 from stanmagic.derived.replicates import Replicates
 from stanmagic.draws.samples import Samples
+from stanmagic.draws.variable_role import role_of
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.stats.convergence import Floats
 
@@ -31,7 +32,7 @@ def covariates(samples: Samples, found: Replicates) -> dict[str, "pd.Series[Any]
 def _covariates(samples: Samples, found: Replicates) -> Iterator[tuple[str, "pd.Series[Any]"]]:
     recipes = {each.name: each for each in samples.data.encoder.recipes} if samples.data else {}
     for name, array in (samples.group("constant_data") | samples.group("observed_data")).items():
-        if name == found.outcome or "derived" in array.attrs or array.dims[:1] != (found.size,):
+        if name == found.outcome or role_of(array).is_derived or array.dims[:1] != (found.size,):
             continue
         recipe = recipes.get(name)
         if array.ndim == 2:

@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
-from stanmagic.derived.quantities import Derivation
+from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.replay_runs import PRIOR_SWITCH
 from stanmagic.derived.replicates import replicate_names
 from stanmagic.diagnostics.approximation import K_FAILS, smoothed_weights
+from stanmagic.draws.run_info import Origin
 from stanmagic.draws.samples import Samples
 from stanmagic.engine import run
 from stanmagic.engine.settings import Settings
@@ -50,11 +50,7 @@ class Trial:
 
 class PriorTrials:
     def __init__(self, fit: FitRecord) -> None:
-        self._users_fit = fit
-
-    @cached_property
-    def fit(self) -> FitRecord:
-        return self._users_fit.private_copy()
+        self.fit = fit
 
     @property
     def untouched(self) -> Trial:
@@ -63,9 +59,9 @@ class PriorTrials:
     def stages(self, changes: Mapping[PriorNumber, float]) -> Iterator[Trial]:
         fit = self.fit
         model, data = with_numbers(fit, changes)
-        trial = Trial(fit, Samples(fit.tree, model.program, data), bool(changes))
+        trial = Trial(fit, Samples(fit.tree, model.program, data, fit.run), bool(changes))
         with suppress(StanError):  # Here, so that the other thread finds it done.
-            fit.samples.derived.survey()
+            fit.samples.derived.density_check()
         prior = self._start_prior(model, data)
         if changes:
             if fit.log.seconds > _SLOW:
@@ -88,7 +84,7 @@ class PriorTrials:
 
     def _refitted(self, trial: Trial, model: CheckedModel, data: BoundData) -> Trial:
         try:
-            refit = draw_again(self.fit, model, data, self.fit.settings, {})
+            refit = draw_again(self.fit, model, data, self.fit.settings, Origin())
         except StanError as error:
             return replace(trial, warning=f"With these priors there is no fit. {error}")
         troubles = [each for each in refit.checks.results if each.is_trouble]
@@ -152,12 +148,12 @@ class PriorTrials:
         count = int(np.clip(_MOST_NUMBERS // max(1, rows), 200, 1000))
         settings = Settings(fit.seed, chains=1, iter_warmup=400, iter_sampling=count)
         if data.encoder.formula:  # Its own switch needs no other build.
-            data, wording = for_the_prior(replace(data, values=data.values | {PRIOR_SWITCH: 1})), {}
+            data = for_the_prior(replace(data, values=data.values | {PRIOR_SWITCH: 1}))
         else:
             require_proper_prior(model.program, ())
-            wording = {"prior_only": 1}
-        drawn = draw_again(fit, model, data, settings, wording)
-        drawn = replace(drawn, derivation=Derivation(survey=derived.state.survey))
+        origin = Origin(prior_only=not data.encoder.formula)
+        drawn = draw_again(fit, model, data, settings, origin)
+        drawn = replace(drawn, derived_cache=DerivedCache(fit.derived_cache.check))
         for name in replicate_names(drawn.samples)[:1]:
             with suppress(StanError):  # The plot gives the reason.
                 drawn.samples.variable(name)

@@ -10,7 +10,6 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from stanmagic.diagnostics.experiment_results import wider_priors_of
 from stanmagic.diagnostics.prior_check import shown_name
 from stanmagic.diagnostics.results import select_results
 from stanmagic.diagnostics.verdicts import few
@@ -67,7 +66,7 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
 
 def _mark_held(table: pd.DataFrame, samples: Samples, variables: list[str]) -> None:
     """A prior that wins outright is so far from the data that a small change to it does nothing."""
-    trial = wider_priors_of(samples)
+    trial = samples.run.wider_priors
     held = [shift.variable for shift in trial.held if shift.variable in variables] if trial else []
     if not trial or not held:
         return

@@ -6,9 +6,9 @@ from functools import partial
 
 from stanmagic import plots
 from stanmagic.criticism.loo import loo
-from stanmagic.derived.quantities import derived_of
+from stanmagic.derived.density_check import require_understood
+from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.replicates import is_at_hand, outline, replicate_names
-from stanmagic.derived.survey import require_understood
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
 from stanmagic.plots.plot import Plot
@@ -38,7 +38,7 @@ def criticism_tabs(samples: Samples) -> list[Tab]:
         tabs.append(Tab("Predictive", why_not))
     names = list(samples.group("log_likelihood"))
     choice = _choice("var_name", "Log-likelihood", names)
-    if derived and (offers := derived.offered(Quantity.LOG_LIK)):
+    if derived and (offers := derived.variables_of(Quantity.LOG_LIK)):
         names = [each.name for each in offers]
         choices = {"all outcomes": None} | {name: name for name in names[:_MOST_CHOICES]}
         choice = [Option("var_name", "Log-likelihood", choices)] * (len(names) > 1)

@@ -91,7 +91,7 @@ def report(
 
 
 def _mend(fit: FitRecord, tell: Callable[[str], None]) -> tuple[list[str], str]:
-    mended = mend(fit.private_copy(), "mended", tell)
+    mended = mend(fit, "mended", tell)
     outcome = "It passes its checks." if mended.fit.checks.ok else "It still fails some checks."
     cells = new_cells.cells_for(fit, mended.fit.model, mended.options, "mended")
     return cells, f"{mended.account} {outcome}"

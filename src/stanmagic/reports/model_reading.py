@@ -31,7 +31,7 @@ def reading_html(derived: Derived) -> Markup:
         heading("What each statement is"),
         markup.table(["Line", "Statement", "Read as"], rows, 3),
     ]
-    if wanted := {(each.outcome.name, each.quantity) for each in derived.offers.values()}:
+    if wanted := {(each.outcome.name, each.quantity) for each in derived.variables.values()}:
         replay = readable_replay(factors, wanted)
         if had := wanted - replay.lacking.keys():
             parts += [

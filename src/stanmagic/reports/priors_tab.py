@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from stanmagic.diagnostics.rerun import fit_name
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
@@ -103,7 +102,7 @@ class _PriorsTab:
             parts.append(f"a little more or less prior would hardly move {calm}")
         scaled = few(table.attrs["priors"], 10) or "nothing"
         words = f"In your own fit, with its priors on {scaled}: {'; '.join(parts)}."
-        return f"{words} {fit_name(self._fit.samples) or 'fit'}.sensitivity() has the figures."
+        return f"{words} {self._fit.run.origin.fit_name or 'fit'}.sensitivity() has the figures."
 
     def _slider(self, number: PriorNumber) -> Slider:
         is_centred = number.subject in _AT_THE_MEANS and self._fit.data.encoder.formula

@@ -92,7 +92,7 @@ def about(fit: FitRecord) -> str:
 
 def notes(fit: FitRecord) -> list[str]:
     """What the reader must know even when every check passes."""
-    found = [*fit.data.notes, *filter(None, [fit.samples.settings.get("mended")])]
+    found = [*fit.data.notes, *filter(None, [fit.run.origin.mended])]
     if fit.settings.preset == "quick":
         full = option_as_typed(fit.samples, "preset", "full")
         found.append(f"This was only a quick fit. Run it with {full} before you report it.")

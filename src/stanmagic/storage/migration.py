@@ -14,9 +14,9 @@ from stanmagic.data.encoder import Encoder, Recipe
 from stanmagic.data.readings import Columns, Computed, Input, Reading, Unrepeatable
 from stanmagic.data.sources.python_expressions import STRING_OR_BACKTICKS
 from stanmagic.data.stan_arithmetic import plain_name
-from stanmagic.derived.offers import GROUPS, ONE_STEP
-from stanmagic.derived.quantities import FROM_OWN_PAST
-from stanmagic.derived.shaping import DERIVED
+from stanmagic.derived.derivable import GROUPS, ONE_STEP
+from stanmagic.derived.verification import DensityCheck
+from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Program
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -44,9 +44,9 @@ def with_one_step_names(tree: xr.DataTree, program: Program) -> xr.DataTree:
     group = GROUPS[Quantity.REPLICATE]
     held = tree[group].to_dataset() if group in tree.children else xr.Dataset()
     unmarked = {
-        str(name): array.attrs.get("observed")
+        str(name): role_of(array).imitates
         for name, array in held.items()
-        if DERIVED in array.attrs and FROM_OWN_PAST not in array.attrs
+        if role_of(array).is_derived and not role_of(array).is_from_own_past
         if not str(name).endswith(ONE_STEP)
     }
     series = series_of(factors_of(graph_of(program))) if unmarked else ()
@@ -54,6 +54,15 @@ def with_one_step_names(tree: xr.DataTree, program: Program) -> xr.DataTree:
     if renamed := {n: f"{of}_rep{ONE_STEP}" for n, of in unmarked.items() if of in imitated}:
         tree[group] = held.rename(renamed)
     return tree
+
+
+def without_stale_check(check: DensityCheck | None, program: Program) -> DensityCheck | None:
+    """Return None for a density check made by a release that read the program otherwise."""
+    if check is None:
+        return None
+    factors = factors_of(graph_of(program))
+    is_same = set(check.outcomes) == {outcome.name for outcome in factors.outcomes}
+    return check if is_same and not factors.opaque else None
 
 
 def _reading(old: Mapping[str, Any]) -> Reading:

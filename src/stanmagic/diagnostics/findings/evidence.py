@@ -13,6 +13,7 @@ from stanmagic.analysis.priors import without_prior
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.diagnostics.verdicts import Checks, Finding
 from stanmagic.draws.samples import Samples, Selection
+from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Declaration, Program
 from stanmagic.stats.convergence import Floats
 
@@ -82,9 +83,7 @@ def gather(samples: Samples, selection: Selection, checks: Checks) -> Evidence |
         return None
     table = samples.summary(selection)
     free = {
-        name
-        for name in selection.positions
-        if samples.variable(name).attrs.get("block", "parameters") == "parameters"
+        name for name in selection.positions if role_of(samples.variable(name)).may_be_parameter
     }
     variables = pd.Series(table.index.map(variable_of), table.index)
     table = table[variables.isin(free) & (table["q95"] > table["q5"])]

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.diagnostics.experiment_results import Symmetry, symmetry_of
+from stanmagic.command import PythonCode
 from stanmagic.diagnostics.findings.evidence import Evidence
-from stanmagic.diagnostics.rerun import Source, fit_name, rerun_line
+from stanmagic.diagnostics.rerun import rerun_line
 from stanmagic.diagnostics.verdicts import Checks, Finding, few
+from stanmagic.draws.experiment_results import Symmetry
 from stanmagic.draws.samples import Samples
 from stanmagic.stats import convergence
 from stanmagic.stats.convergence import Floats
@@ -31,7 +32,7 @@ def find(evidence: Evidence) -> Finding | None:
     places = ", ".join(f"{np.median(chain):.3g}" for chain in evidence.draws[worst][:8])
     message = f"There are separate modes in {few(split)}: by chain, {worst} is near {places}."
     advice, line = _NO_SYMMETRY, ""
-    if symmetry := symmetry_of(evidence.samples):
+    if symmetry := evidence.samples.run.symmetry:
         seen, advice, line = _breaking(evidence, symmetry)
         message += f" {seen}"
     return Finding(
@@ -108,9 +109,9 @@ def _breaking(evidence: Evidence, symmetry: Symmetry) -> tuple[str, str, str]:
 def _starting_in_one(samples: Samples, consequence: str) -> tuple[str, str]:
     """A bound on one of many values would leave the mirror image as a trap."""
     advice = f"Start every chain in one mode, by giving a draw of this fit as inits. {consequence}"
-    name = fit_name(samples)
+    name = samples.run.origin.fit_name
     if not name or samples.program is None:
         return advice, ""
     parameters = [declared.name for declared in samples.program.declared("parameters")]
     inits = f"{{n: {name}[n].values[0, -1] for n in {parameters}}}"
-    return advice, rerun_line(samples, {"inits": Source(inits)})
+    return advice, rerun_line(samples, {"inits": PythonCode(inits)})

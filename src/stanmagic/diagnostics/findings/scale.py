@@ -58,8 +58,8 @@ def _rewrite(evidence: Evidence, widths: dict[str, float]) -> Rewrite | None:
 
 
 def _learns_widths(evidence: Evidence) -> bool:
-    settings = evidence.samples.settings
-    return not settings.get("metric", "").startswith("unit") and settings.get("iter_warmup") != 0
+    run = evidence.samples.run
+    return not (run.metric or "").startswith("unit") and run.iter_warmup != 0
 
 
 def _width(evidence: Evidence, name: str, x: Floats) -> float:

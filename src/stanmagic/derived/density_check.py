@@ -1,7 +1,6 @@
 """Checks a replay against Stan's own log density, and finds which observations it covers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,37 +13,12 @@ from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.prior_rows import require_priors_ignore_rows
 from stanmagic.derived.replay_runs import Floats, NotDerived, Replayed, Replayer, by_hand, refusal
 from stanmagic.derived.totals import lowest_value
+from stanmagic.derived.verification import CENSORING, Coverage, DensityCheck
 from stanmagic.lang import walk
 from stanmagic.transforms.replay_outputs import Layer, Quantity
 
-CENSORING = {"": 0, "right": 1, "left": -1, "interval": 2}
 _FEWEST_POINTS = 3
 _SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_")
-
-
-@dataclass(frozen=True, eq=False)
-class Coverage:
-    """What the model block makes of one outcome. Each array has the outcome's shape."""
-
-    is_used: NDArray[np.bool_]
-    has_density: NDArray[np.bool_]  # Of several elements that share one, the first.
-    seen: Floats  # The value that has the density, or where it is censored.
-    censoring: NDArray[np.int64]  # As in CENSORING.
-    weights: Floats | None = None  # None if they are all 1.
-    operands: tuple[float, ...] | None = None  # Of its steps, if the values confirm those.
-    jacobian: Floats | None = None  # If the program adds it, so that log_lik is of the source.
-
-    def scale(self, outcome: Outcome) -> Scale | None:
-        return None if self.operands is None else Scale(outcome.steps, self.operands)
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    outcomes: Mapping[str, Coverage]
-    sum_failure: str = ""  # Why a user's own probabilities could not be added up to 1.
-    # For each log-likelihood of the program's own: see agreement.py.
-    agreements: Mapping[str, Any] = field(default_factory=dict)
-    first: int = 0  # See Replayer.
 
 
 def require_understood(factors: Factors) -> None:
@@ -57,7 +31,7 @@ def require_understood(factors: Factors) -> None:
         raise NotDerived("The model block gives no data a distribution.")
 
 
-def surveyed(replayer: Replayer, is_prior: bool = False) -> tuple[Survey, Replayed]:
+def check_density(replayer: Replayer, is_prior: bool = False) -> tuple[DensityCheck, Replayed]:
     """At the replayer's draws, which should be few. Raises unless the replay is the model block."""
     factors = replayer.factors
     require_understood(factors)
@@ -74,7 +48,7 @@ def surveyed(replayer: Replayer, is_prior: bool = False) -> tuple[Survey, Replay
     require_priors_ignore_rows(replayer.at(usable))
     layers = {name: each[usable] for name, each in replayed.outcomes.items()}
     first, failure = lowest_value(replayer.at(usable), layers, is_prior)
-    return Survey(coverage, failure, first=first), replayed
+    return DensityCheck(coverage, failure, first=first), replayed
 
 
 def _flat(array: Floats) -> Floats:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.derived.agreement import Agreement, agreement
+from stanmagic.derived.agreement import agreement
+from stanmagic.derived.density_check import check_density
 from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, parameter_columns
-from stanmagic.derived.survey import Survey, surveyed
+from stanmagic.derived.verification import Agreement, DensityCheck
 from stanmagic.draws import labelling
 from stanmagic.draws.samples import Samples
 from stanmagic.engine import run
@@ -22,9 +23,9 @@ CHECKED_DRAWS = 12
 CHECKED_IN_PRIOR = 40  # At many of a wide prior's draws the density overflows.
 
 
-def survey_of_fit(
+def check_fit(
     samples: Samples, replayer: Replayer, own_log_likelihoods: Sequence[str]
-) -> Survey:
+) -> DensityCheck:
     """Check the replay against Stan's density at a few of the fit's draws."""
     is_prior = samples.is_prior
     count = CHECKED_IN_PRIOR if is_prior else CHECKED_DRAWS
@@ -32,8 +33,8 @@ def survey_of_fit(
     few = replayer.at(draws)
     distinct = np.unique(np.column_stack(list(few.parameters.values())), axis=0)
     if len(distinct) < CHECKED_DRAWS // 3:
-        return surveyed(_nearby(samples, replayer), is_prior)[0]
-    survey, replayed = surveyed(few, is_prior)
+        return check_density(_nearby(samples, replayer), is_prior)[0]
+    survey, replayed = check_density(few, is_prior)
     agreements = {
         name: _agreement(samples, replayer, name, draws, survey, replayed)
         for name in (() if is_prior else own_log_likelihoods)
@@ -64,7 +65,7 @@ def _agreement(
     replayer: Replayer,
     name: str,
     draws: NDArray[Any],
-    survey: Survey,
+    survey: DensityCheck,
     replayed: Replayed,
 ) -> Agreement:
     derived, jacobians, outcomes = {}, {}, replayer.factors.outcomes

@@ -12,7 +12,7 @@ GROUPS = {Quantity.REPLICATE: "posterior_predictive", Quantity.LOG_LIK: "log_lik
 
 
 @dataclass(frozen=True, eq=False)
-class Offer:
+class DerivedVariable:
     name: str
     quantity: Quantity
     outcome: Outcome
@@ -24,11 +24,11 @@ class Offer:
         return self.imitates == self.outcome.source and self.quantity is not Quantity.LOG_LIK
 
 
-def offers_of(
+def derivable_variables(
     factors: Factors, taken: Collection[str], replicated: Collection[str], has_log_lik: bool
-) -> Mapping[str, Offer]:
+) -> Mapping[str, DerivedVariable]:
     """`replicated` are the data that the program has replicates of its own for."""
-    offers: dict[str, Offer] = {}
+    offers: dict[str, DerivedVariable] = {}
     for offer in _wanted(factors, replicated, has_log_lik):
         name, source = offer.name, offer.outcome.source
         if name in taken and offer.imitates != source and source:
@@ -39,16 +39,20 @@ def offers_of(
     return offers
 
 
-def _wanted(factors: Factors, replicated: Collection[str], has_log_lik: bool) -> Iterator[Offer]:
+def _wanted(
+    factors: Factors, replicated: Collection[str], has_log_lik: bool
+) -> Iterator[DerivedVariable]:
     for outcome in factors.outcomes:
         is_as_modelled = not outcome.likelihoods[0].steps and not outcome.is_only_counted
         names = [outcome.source, outcome.name if is_as_modelled else ""]
         if outcome.source not in replicated:
             imitated = [name for name in dict.fromkeys(names) if name]
             for name in imitated:
-                yield Offer(f"{name}_rep", Quantity.REPLICATE, outcome, name)
+                yield DerivedVariable(f"{name}_rep", Quantity.REPLICATE, outcome, name)
             for name in imitated if outcome in series_of(factors) else ():
-                yield Offer(f"{name}_rep{ONE_STEP}", Quantity.REPLICATE, outcome, name, True)
+                yield DerivedVariable(
+                    f"{name}_rep{ONE_STEP}", Quantity.REPLICATE, outcome, name, True
+                )
     for outcome in () if has_log_lik else factors.outcomes:
         name = "log_lik" + f"_{outcome.name}" * (len(factors.outcomes) > 1)
-        yield Offer(name, Quantity.LOG_LIK, outcome, outcome.name)
+        yield DerivedVariable(name, Quantity.LOG_LIK, outcome, outcome.name)

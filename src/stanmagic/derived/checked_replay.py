@@ -1,0 +1,105 @@
+"""A fit's replay of its model block, and the check that it adds up to Stan's own density."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import Factors, Outcome, factors_of
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import BoundData
+from stanmagic.derived import stand_ins
+from stanmagic.derived.checked_draws import check_fit
+from stanmagic.derived.density_check import require_understood
+from stanmagic.derived.derived_cache import DerivedCache
+from stanmagic.derived.replay_runs import NotDerived, Replayer, parameter_columns
+from stanmagic.derived.row_labels import MovedRows, moved_rows
+from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
+from stanmagic.draws.labelling import stored_name
+from stanmagic.draws.samples import Samples
+from stanmagic.draws.variable_role import role_of
+from stanmagic.engine.settings import Settings
+from stanmagic.errors import StanError
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedReplay:
+    """What the model block makes of a fit's data. The check runs when it is first needed."""
+
+    samples: Samples
+    model: CheckedModel
+    data: BoundData
+    settings: Settings
+    cache: DerivedCache
+
+    @property
+    def factors(self) -> Factors:
+        return factors_of(graph_of(self.model.program))
+
+    @property
+    def own_log_likelihoods(self) -> list[str]:
+        """The names of the log-likelihoods that the program itself computes."""
+        arrays = self.samples.group("log_likelihood")
+        return [name for name, array in arrays.items() if not role_of(array).is_derived]
+
+    @cached_property
+    def stan_data(self) -> Mapping[str, Any]:
+        """The data, with stand-ins for any outcome that a fit of the prior did without."""
+        return stand_ins.completed(self.model.program, self.data.values)
+
+    @cached_property
+    def unchecked_replayer(self) -> Replayer:
+        program, variables = self.model.program, self.samples.variables
+        arrays = {
+            parameter.name: variables[name].values
+            for parameter in program.declared("parameters")
+            if (name := stored_name(parameter.name)) in variables
+        }
+        columns = parameter_columns(program, arrays, self.stan_data)
+        return Replayer(self.model, self.stan_data, self.settings, columns)
+
+    @property
+    def replayer(self) -> Replayer:
+        """The replayer, with what the check found if it passes."""
+        with suppress(NotDerived):
+            return replace(self.unchecked_replayer, first=self.density_check().first)
+        return self.unchecked_replayer
+
+    def density_check(self) -> DensityCheck:
+        """Return the check's result. Raise NotDerived unless the replay is Stan's own density."""
+        cache = self.cache
+        if cache.check is None and not cache.refusal:
+            try:
+                require_understood(self.factors)
+                log_likelihoods = self.own_log_likelihoods
+                cache.check = check_fit(self.samples, self.unchecked_replayer, log_likelihoods)
+            except NotDerived as error:
+                cache.refusal = str(error)
+        if cache.check is None:
+            raise NotDerived(cache.refusal)
+        return cache.check
+
+    def coverage(self, outcome: Outcome) -> Coverage:
+        return self.density_check().outcomes[outcome.name]
+
+    def agreement(self, name: str) -> Agreement | None:
+        """Return how the program's own log-likelihood compares with its model block, if known."""
+        if self.cache.is_from_file and self.cache.check is None:
+            return None
+        with suppress(StanError):  # The program's own log_lik needs nothing of ours.
+            return self.density_check().agreements.get(name)
+        return None
+
+    def moved_rows(self, outcome: Outcome) -> MovedRows | None:
+        """Return the outcome's labels if the program has reordered its rows or picked some out."""
+        if outcome.name not in self._moved_rows:
+            data = replace(self.data, values=dict(self.stan_data))
+            graph, coverage = self.factors.graph, self.coverage(outcome)
+            self._moved_rows[outcome.name] = moved_rows(graph, outcome, coverage, data)
+        return self._moved_rows[outcome.name]
+
+    @cached_property
+    def _moved_rows(self) -> dict[str, MovedRows | None]:
+        return {}

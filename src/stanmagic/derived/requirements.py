@@ -1,0 +1,66 @@
+"""Refuses, with the reason and advice, a quantity that cannot be derived for an outcome."""
+
+from stanmagic.analysis.factors import Likelihood, Outcome
+from stanmagic.derived import stand_ins
+from stanmagic.derived.checked_replay import CheckedReplay
+from stanmagic.derived.replay_runs import NotDerived, refusal
+from stanmagic.derived.totals import is_added_up
+from stanmagic.transforms.replay_outputs import Quantity
+
+_WORDS = {Quantity.REPLICATE: "replicate", Quantity.MEAN: "mean"}
+
+
+def require_known_method(replay: CheckedReplay, outcome: Outcome, quantity: Quantity) -> None:
+    """Raise unless the replay can compute this quantity for the outcome's distribution."""
+    check, program, written = replay.density_check(), replay.model.program, replay.model.replay
+    if written and (lacking := written.lacking.get((outcome.name, quantity))):
+        reason = f"No {_WORDS[quantity]} of {outcome.name} is known for this distribution"
+        advice = _how_to_draw(replay, outcome, lacking) if quantity is Quantity.REPLICATE else ""
+        raise refusal(program, reason, lacking.statement.location, advice)
+    if check.sum_failure and quantity is not Quantity.LOG_LIK:
+        laws = [term.law for term in outcome.likelihoods if term.law and is_added_up(term)]
+        has_rng = all(replay.factors.graph.functions(f"{law.family}_rng") for law in laws)
+        if quantity is Quantity.MEAN or not has_rng:
+            raise NotDerived(check.sum_failure)
+
+
+def require_inverse(replay: CheckedReplay, outcome: Outcome, advice: str) -> None:
+    """Raise unless a transformed outcome can be taken back to the scale that it was measured on."""
+    if replay.coverage(outcome).operands is None or replay.moved_rows(outcome):
+        reason = f"The way back from {outcome.name} to {outcome.source} is not known"
+        location = outcome.likelihoods[0].statement.location
+        raise refusal(replay.model.program, reason, location, advice)
+
+
+def require_data(
+    replay: CheckedReplay, outcome: Outcome, quantity: Quantity, is_transformed_back: bool
+) -> None:
+    """Raise if the quantity needs an outcome that a fit of the prior was not given."""
+    program = replay.model.program
+    if not (absent := stand_ins.absent(program, replay.data.values)):
+        return
+    needed = stand_ins.data_needed(replay.factors, outcome, absent)
+    if is_transformed_back:
+        needed += stand_ins.scale_needs(replay.factors, outcome, absent)
+    if quantity is Quantity.LOG_LIK and outcome.source in absent:
+        needed.append(outcome.source)
+    if needed:
+        reason = f"That needs the values of {needed[0]}"
+        location = outcome.likelihoods[0].statement.location
+        raise refusal(program, reason, location, "Add them to the data.")
+
+
+def _how_to_draw(replay: CheckedReplay, outcome: Outcome, lacking: Likelihood) -> str:
+    """Return advice for an outcome whose distribution has no known draw."""
+    law, name = lacking.law, outcome.source or outcome.name
+    # A function that reduce_sum calls, or one of several values at once, is never drawn from.
+    is_summed = lacking.value and lacking.value.value.startswith("reduce_sum")
+    is_drawable = lacking.form == "law" or not (is_summed or lacking.joint_axes)
+    if law and law.is_own and is_drawable:
+        functions = replay.factors.graph.functions(f"{law.family}_rng")
+        if all(len(function.arguments) != len(law.arguments) for function in functions):
+            return (
+                f"Define {law.family}_rng, which draws the first argument of {law.density} "
+                "given the others."
+            )
+    return f"Write {name}_rep in generated quantities, and it will be used."

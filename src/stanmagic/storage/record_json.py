@@ -1,0 +1,212 @@
+"""Converts all of a fit but its draws to and from one JSON document, with arrays beside it."""
+
+import io
+import json
+import re
+from contextlib import suppress
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import Binding, BoundData, encoder, readings
+from stanmagic.derived.derived_cache import DerivedCache
+from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
+from stanmagic.draws.run_attributes import read_run_info
+from stanmagic.engine.console import Complaint
+from stanmagic.engine.run import RunLog
+from stanmagic.engine.settings import Settings
+from stanmagic.fit_record import FitRecord
+from stanmagic.lang import Location, Program, read_program
+from stanmagic.storage.migration import (
+    encoder_from_format_1,
+    with_one_step_names,
+    without_stale_check,
+)
+
+_ENCODER_PARTS: dict[str, type] = {
+    "encoder": encoder.Encoder,
+    "recipe": encoder.Recipe,
+    "formula": encoder.FormulaRecord,
+    "fitted column": encoder.FittedColumn,
+    "columns": readings.Columns,
+    "computed": readings.Computed,
+    "input": readings.Input,
+    "unrepeatable": readings.Unrepeatable,
+    "terms": readings.Terms,
+    "numbers": readings.Numbers,
+    "labels": readings.Labels,
+    "curves": readings.Curves,
+}
+
+
+def pack_record(fit: FitRecord) -> xr.Dataset:
+    """Return the file's `stanmagic` group."""
+    arrays: dict[str, Any] = {}
+    program, check = fit.model.program, fit.derived_cache.check
+    document = {
+        "program": {
+            "source": program.source,
+            "first_line": program.first_line,
+            "included": dict(program.included),
+        },
+        "threads": fit.model.threads,
+        "data": pack_data(fit.data, arrays),
+        "settings": asdict(fit.settings),
+        # The density's shape is kept in sample_stats, where any reader of this format allows it.
+        "log": {name: part for name, part in asdict(fit.log).items() if name != "shape"},
+        "omit": _packed_omit(fit.omit),
+        "survey": check and _packed_check(check, arrays),
+    }
+    arrays["record"] = np.frombuffer(json.dumps(document, default=_tagged).encode(), dtype=np.uint8)
+    return xr.Dataset({name: (f"{name}_index", values) for name, values in arrays.items()})
+
+
+def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
+    """Return the fit, in today's form, from the `stanmagic` group of a file in any format."""
+    document = json.loads(stored["record"].values.tobytes())
+    complaints = tuple(
+        Complaint(**each | {"location": each["location"] and Location(**each["location"])})
+        for each in document["log"]["complaints"]
+    )
+    saved = document["program"]
+    # With included=None, or with include_paths, an #include would be read from this disk.
+    included = dict(saved["included"] or {})
+    program = read_program(saved["source"], first_line=saved["first_line"], included=included)
+    check = without_stale_check(_unpacked_check(document.get("survey"), stored), program)
+    return FitRecord(
+        tree=with_one_step_names(draws, program),
+        model=CheckedModel.unchecked(program, document["threads"]),
+        data=_unpacked_data(document["data"], stored, program),
+        settings=Settings(**document["settings"]),
+        log=RunLog(**document["log"] | {"complaints": complaints}),
+        run=read_run_info(draws),
+        omit=tuple(
+            each if isinstance(each, str) else re.compile(*each) for each in document["omit"]
+        ),
+        derived_cache=DerivedCache(check, is_from_file=True),
+    )
+
+
+def _packed_check(check: DensityCheck, arrays: dict[str, Any]) -> dict[str, Any]:
+    outcomes = {
+        name: {part: _packed(value, arrays) for part, value in vars(coverage).items()}
+        for name, coverage in check.outcomes.items()
+    }
+    return vars(check) | {"outcomes": outcomes}
+
+
+def _unpacked_check(packed: dict[str, Any] | None, stored: xr.Dataset) -> DensityCheck | None:
+    if packed is None:
+        return None
+    outcomes = {
+        name: Coverage(**{part: _unpacked(value, stored) for part, value in coverage.items()})
+        for name, coverage in packed["outcomes"].items()
+    }
+    agreements = {
+        name: Agreement(kind, tuple(covered), example)
+        for name, (kind, covered, example) in packed["agreements"].items()
+    }
+    return DensityCheck(outcomes, packed["sum_failure"], agreements, packed["first"])
+
+
+def _packed_omit(omit: Any) -> list[Any]:
+    listed = [omit] if isinstance(omit, str | re.Pattern) else omit or ()
+    return [each if isinstance(each, str) else [each.pattern, each.flags] for each in listed]
+
+
+def pack_data(data: BoundData, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "values": {name: _packed(value, arrays) for name, value in data.values.items()},
+        "labels": data.labels,
+        "rows": data.rows,
+        "bindings": [asdict(binding) for binding in data.bindings],
+        "notes": data.notes,
+        "encoder": data.encoder,
+        "indexes": {size: _packed_index(index) for size, index in data.indexes.items()},
+    }
+
+
+def _unpacked_data(packed: dict[str, Any], stored: xr.Dataset, program: Program) -> BoundData:
+    values = {name: _unpacked(value, stored) for name, value in packed["values"].items()}
+    is_current = "encoder" in packed
+    return BoundData(
+        values=values,
+        labels=packed["labels"],
+        rows=packed["rows"],
+        bindings=tuple(
+            Binding(**row | {"shape": tuple(row["shape"])}) for row in packed["bindings"]
+        ),
+        notes=tuple(packed["notes"]),
+        encoder=_untagged(packed["encoder"])
+        if is_current
+        else encoder_from_format_1(packed, values, program),
+        indexes={
+            size: _unpacked_index(each) for size, each in packed.get("indexes", {}).items() if each
+        },
+    )
+
+
+def _packed_index(index: "pd.Index[Any]") -> list[Any] | None:
+    """None unless it comes back the same. The rows' names then stand for it."""
+    with suppress(ValueError, TypeError, NotImplementedError, OverflowError):
+        levels = {f"level_{at}": index.get_level_values(at) for at in range(index.nlevels)}
+        # pandas' JSON has no periods, and rounds floats.
+        as_text = {
+            name: str(each.dtype)
+            for name, each in levels.items()
+            if each.dtype.kind == "f" or isinstance(each.dtype, pd.PeriodDtype)
+        }
+        frame = pd.DataFrame(levels).astype(dict.fromkeys(as_text, str))
+        text = frame.to_json(orient="table", index=False, date_unit="ns")
+        packed = [text, [None if name is None else str(name) for name in index.names], as_text]
+        return packed if _unpacked_index(packed).equals(index) else None
+    return None
+
+
+def _unpacked_index(packed: list[Any]) -> "pd.Index[Any]":
+    text, names, as_text = packed
+    levels = pd.read_json(io.StringIO(text), orient="table").astype(as_text)
+    return levels.set_index(list(levels)).index.set_names(names)
+
+
+def _tagged(part: Any) -> dict[str, Any]:
+    """One part of an encoder, for JSON."""
+    (tag,) = (tag for tag, kind in _ENCODER_PARTS.items() if type(part) is kind)
+    return {"is": tag, **{each.name: getattr(part, each.name) for each in fields(part)}}
+
+
+def _untagged(value: Any) -> Any:
+    if isinstance(value, dict):
+        parts = {name: _untagged(part) for name, part in value.items() if name != "is"}
+        return _ENCODER_PARTS[value["is"]](**parts)
+    return tuple(map(_untagged, value)) if isinstance(value, list) else value
+
+
+def _packed(value: Any, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        name = f"data_{len(arrays)}"
+        flat = np.ascontiguousarray(value).ravel()
+        arrays[name] = flat.view({"c": np.float64, "b": np.uint8}.get(flat.dtype.kind, flat.dtype))
+        return {"array": name, "shape": value.shape, "dtype": value.dtype.name}
+    if isinstance(value, tuple):
+        return {"tuple": [_packed(member, arrays) for member in value]}
+    if isinstance(value, complex):
+        return {"complex": [value.real, value.imag]}
+    return [_packed(item, arrays) for item in value] if isinstance(value, list) else value
+
+
+def _unpacked(value: Any, stored: xr.Dataset) -> Any:
+    match value:
+        case {"array": name, "shape": shape, "dtype": dtype}:
+            return stored[name].values.view(dtype).reshape(shape)
+        case {"tuple": members}:
+            return tuple(_unpacked(member, stored) for member in members)
+        case {"complex": parts}:
+            return complex(*parts)
+        case list():
+            return [_unpacked(item, stored) for item in value]
+    return value
