@@ -18,7 +18,7 @@ from corpus.posted import POSTED, Case
 from corpus.sick import SICK
 
 import stanmagic
-from stanmagic.engine import draws
+from stanmagic.engine import stan_csv
 from stanmagic.stats import convergence
 
 CURABLE = ("funnel", "collinear", "scale", "stuck")
@@ -69,7 +69,7 @@ def with_given_widths(model: stanmagic.Model, data: dict, fit: stanmagic.Fit) ->
             stanio.write_stan_json(f"{folder}/{name}.json", values)
         command = [model.build(), *UNADAPTED.split()]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        arrays = draws.read([Path(folder, "output.csv")])
+        arrays = stan_csv.read([Path(folder, "output.csv")])
     table = np.dstack([arrays[each.name].reshape(4, 5000, -1) for each in declared])
     names = fit.summary([each.name for each in declared]).index
     return pd.DataFrame(convergence.describe(table), names, convergence.COLUMNS)

@@ -26,7 +26,7 @@ def simulate(n):
     return dict(N=n, J=85, g=g, x=x, y=rng.normal(size=86)[g] + x + rng.normal(size=n))"""
 # For both, the chains end with their last write to a CSV file.
 OUR_SETUP = """%load_ext stanmagic
-from stanmagic.engine.draws import Reader
+from stanmagic.engine.stan_csv import Reader
 def timed_finish(reader, finish=Reader.finish):
     global ended
     ended = max(map(os.path.getmtime, reader._paths))

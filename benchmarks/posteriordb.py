@@ -10,7 +10,6 @@ posterior, and `warn` where it only lies far out in its prior.
 
 import json
 import sys
-import threading
 import zipfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -23,8 +22,8 @@ import stanmagic
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.derived.density_check import require_understood
-from stanmagic.engine import run
 from stanmagic.runtime import processes
+from stanmagic.runtime.cancellation import Cancelled, CancelToken
 from stanmagic.transforms.replay_outputs import Quantity
 
 SHORT = {"chains": 1, "iter_warmup": 40, "iter_sampling": 100, "max_treedepth": 3, "seed": 1}
@@ -91,18 +90,13 @@ def verdict(root: Path, path: Path) -> tuple[str, str]:
 
 
 def prior_alarm(root: Path, path: Path) -> tuple[str, str]:
-    late = threading.Event()
     model, data = stanmagic.Model.from_file(path), smallest_data(root, path.stem)
     model.build()
-    timer = threading.Timer(PATIENCE, late.set)
-    timer.start()
     try:
-        with run.until(late):
+        with CancelToken(timeout=PATIENCE).applied():
             fit = model.sample(data or {}, quiet=True, **LONGER)
-    except (processes.Cancelled, stanmagic.StanError):
+    except (Cancelled, stanmagic.StanError):
         return "not sampled", ""
-    finally:
-        timer.cancel()
     check, trial = fit.checks["prior"], fit.run.wider_priors
     if trial and trial.failure and not check.is_trouble:
         return "not tried wider", check.message

@@ -22,13 +22,13 @@ SCHOOLS = {"y": [28, 8, -3, 7, -1, 1, 18, 12], "sigma": [15, 10, 16, 11, 9, 11, 
 RUNS = 6
 SETUP = f"""%load_ext stanmagic
 from pathlib import Path
-from stanmagic.engine import draws
+from stanmagic.engine import stan_csv
 
-def finish(reader, finish=draws.Reader.finish):
+def finish(reader, finish=stan_csv.Reader.finish):
     Path("ended").write_text(str(max(path.stat().st_mtime for path in reader._paths)))
     return finish(reader)
 
-draws.Reader.finish, data = finish, {SCHOOLS}"""
+stan_csv.Reader.finish, data = finish, {SCHOOLS}"""
 WATCH = """() => {
     window.seen = [];
     const known = new WeakSet();

@@ -12,6 +12,7 @@ from stanmagic.diagnostics.results import select_results
 from stanmagic.draws.labelling import known_shape, leaves, to_tree
 from stanmagic.draws.roles import find_roles
 from stanmagic.draws.samples import Samples
+from stanmagic.engine import RunResult
 from stanmagic.lang import read_program
 
 SAVED = Path(__file__).parent / "saved"
@@ -40,7 +41,7 @@ def made_up(bounds="<lower=1, upper=J>", labels=None, **fixed):
     for name, change in fixed.items():
         arrays[name] = change(arrays[name])
     data = BoundData(VALUES, labels or {})
-    return Samples(to_tree(arrays, program, data, find_roles(program)), program, data)
+    return Samples(to_tree(RunResult(arrays), program, data, find_roles(program)), program, data)
 
 
 def variables(names):

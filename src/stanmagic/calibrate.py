@@ -21,8 +21,7 @@ from stanmagic.calibration.trial_results import (
 )
 from stanmagic.checked_model import Names
 from stanmagic.draws.samples import Patterns
-from stanmagic.engine.many.job import Wording, WorkerDied
-from stanmagic.engine.many.task_loop import Placement, run_tasks
+from stanmagic.engine import Placement, Wording, WorkerDied, run_tasks
 from stanmagic.errors import SamplingError, StanError
 from stanmagic.model import Model
 from stanmagic.presentation import Displayed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Self
 from stanmagic import options
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.priors import without_prior
 from stanmagic.errors import CompileError
 from stanmagic.lang import BuildText, Change, Program, read_program
 from stanmagic.runtime import preload, progress
-from stanmagic.toolchain import build, stanc
+from stanmagic.toolchain import build, finding, stanc
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilerRefused
 from stanmagic.transforms.replay import Replay, hidden_replay
@@ -24,7 +25,7 @@ from stanmagic.transforms.rewrites import implied_bounds
 
 if TYPE_CHECKING:
     from stanmagic.data import BoundData
-    from stanmagic.engine.run import Executable
+    from stanmagic.engine import Compiled
 
 FilePath = str | PathLike[str]
 Names = str | Sequence[str] | None
@@ -166,10 +167,10 @@ class CheckedModel:
 
     def build(self) -> Path:
         """Build now, and return the executable."""
-        return self.executable().path
+        return self.compiled().path
 
-    def executable(self, building: Build | None = None) -> Executable:
-        """What the engine runs, once it is built."""
+    def compiled(self, building: Build | None = None) -> Compiled:
+        """Wait for the build, or for the one that is given, and return what the engine runs."""
         building = building or self.start_build()
         try:
             path = building.wait(preload.one)
@@ -179,9 +180,10 @@ class CheckedModel:
             self._derives = False  # What we added must never cost the user their fit.
             self._forget_build()
             path = self.start_build(building.threads).wait(preload.one)
-        from stanmagic.engine.run import Executable
+        from stanmagic.engine import Compiled
 
-        return Executable(path, self.build_text, self.program)
+        env, program = finding.require().env, self.program
+        return Compiled(path, env, self.build_text, program, partial(_without_prior, program))
 
     def bind(
         self,
@@ -216,6 +218,10 @@ class CheckedModel:
             return ", ".join(found.name for found in self.program.declared(block)) or "none"
 
         return f"Stan model. Data: {names('data')}. Parameters: {names('parameters')}."
+
+
+def _without_prior(program: Program) -> list[str]:
+    return without_prior(graph_of(program))
 
 
 def _replay_of(program: Program) -> Replay | None:

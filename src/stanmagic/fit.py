@@ -79,7 +79,7 @@ class Fit(FitRecord, Displayed):
         if not refit:
             return loo(self.samples, var_name, self.checks)
         from stanmagic.criticism.crossvalidation import loo_with_refits
-        from stanmagic.engine.many.task_loop import Placement
+        from stanmagic.engine import Placement
 
         return loo_with_refits(self, var_name, seed, Placement(workers, executor), quiet)
 
@@ -101,7 +101,7 @@ class Fit(FitRecord, Displayed):
         other folds, and `quiet` hides the progress.
         """
         from stanmagic.criticism.crossvalidation import kfold
-        from stanmagic.engine.many.task_loop import Placement
+        from stanmagic.engine import Placement
 
         return kfold(self, k, by, var_name, seed, Placement(workers, executor), quiet)
 

@@ -25,8 +25,7 @@ from stanmagic.draws.intervals import summarise
 from stanmagic.draws.labelling import COMPLEX_DIM, stored_name
 from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Names, Patterns, Samples
-from stanmagic.engine.run import RunLog
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import RunLog, Settings
 
 
 class UserFunctions(dict[str, Callable[[Any], Any]]):

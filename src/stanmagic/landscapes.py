@@ -1,7 +1,7 @@
 """The two-dimensional densities that the playground's samplers move over."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,7 @@ from scipy import ndimage
 
 from stanmagic.checked_model import CheckedModel
 from stanmagic.draws.labelling import known_shape, leaves
-from stanmagic.engine import density
-from stanmagic.engine.settings import make_settings
+from stanmagic.engine import Coordinate, make_settings
 from stanmagic.errors import SamplingError, StanError
 from stanmagic.stats.convergence import Floats
 
@@ -73,21 +72,22 @@ def of_model(model: CheckedModel, values: Mapping[str, Any], seed: int) -> Lands
     # A constrained type, such as a simplex of 3, has more elements than directions.
     if not free or count > 9:
         raise _not_two(count)
-    executable = model.executable()
+    compiled = model.compiled()
     settings = make_settings(
         {"seed": seed, "chains": 1, "iter_sampling": 4000, "adapt_delta": 0.95}
     )
-    found = density.unconstrained_draws(executable, values, settings)
-    if len(found) != 2:
-        raise _not_two(len(found))
-    draws = np.column_stack(list(found.values()))
+    chain = compiled.unconstrained_draws(values, settings)
+    if len(chain.coordinates) != 2:
+        raise _not_two(len(chain.coordinates))
+    draws = chain.points
     centre, (variances, axes) = draws.mean(axis=0), np.linalg.eigh(np.cov(draws.T))
     if not (np.isfinite(variances).all() and variances.min() > 0):
         raise StanError("This posterior has no shape to show. Sample it, and see its checks.")
     cell = _MARGIN * np.abs((draws - centre) @ axes).max(axis=0) / (_CELLS // 2)
     steps = np.indices((_CELLS, _CELLS)).reshape(2, -1).T - _CELLS // 2
+    grid = replace(chain, points=centre + steps * cell @ axes.T)
     try:
-        heights = density.log_density(executable, values, settings, centre + steps * cell @ axes.T)
+        heights = compiled.log_density(values, settings, grid)
     except SamplingError as error:
         raise StanError(
             f"The playground needs a density that is defined all around the posterior. {error}\n"
@@ -104,7 +104,7 @@ def of_model(model: CheckedModel, values: Mapping[str, Any], seed: int) -> Lands
 
     spread, (low, high) = draws.std(axis=0), np.quantile(draws, [0.001, 0.999], axis=0)
     narrowest = np.linalg.eigvalsh(np.corrcoef(draws.T)).min() ** 0.5
-    first, second = (_label(model, name) for name in found)
+    first, second = (_label(model, coordinate) for coordinate in chain.coordinates)
     return Landscape(
         name="model",
         title="your model",
@@ -131,11 +131,10 @@ def _not_two(count: int) -> StanError:
     )
 
 
-def _label(model: CheckedModel, column: str) -> str:
-    variable, _, index = column.partition(".")
-    name = f"{variable}[{index.replace('.', ',')}]" if index else variable
+def _label(model: CheckedModel, coordinate: Coordinate) -> str:
+    parameter, name = coordinate
     declared = {each.name: each.type for each in model.program.declared("parameters")}
-    kind = declared[variable.partition(":")[0]]
+    kind = declared[parameter]
     is_plain = kind.base in ("real", "vector", "row_vector", "matrix")
     if is_plain and not (kind.upper or kind.offset or kind.multiplier):
         if kind.lower is None:

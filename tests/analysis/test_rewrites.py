@@ -11,7 +11,7 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.printing import named
-from stanmagic.derived.replay_runs import Replayer, parameter_columns
+from stanmagic.derived.replay_runs import Replayer, parameter_draws
 from stanmagic.lang import read_program
 from stanmagic.toolchain import stanc
 from stanmagic.transforms.rewrites import affine, implied_bounds
@@ -224,7 +224,7 @@ def test_the_log_density_changes_by_just_the_jacobian(model):
     drawn = {name: fit[name].values for name in fit}
 
     def density(of):
-        return Replayer(of, {}, fit.settings, parameter_columns(of.program, drawn)).log_density()
+        return Replayer(of, {}, fit.settings, parameter_draws(of.program, drawn)).log_density()
 
     s, spreads, factor = (drawn[name][0] for name in ("s", "spreads", "L"))
     jacobian = (

@@ -46,11 +46,11 @@ def stopping(rng):
 def test_stop_says_how_to_resume(notebook, model, monkeypatch):
     run, tried = TrialJob.run, []
 
-    def stop_once(job, number, abandoned):
+    def stop_once(job, number):
         tried.append(number)
         if tried == [0, 1, 2]:
             raise KeyboardInterrupt
-        return run(job, number, abandoned)
+        return run(job, number)
 
     monkeypatch.setattr(TrialJob, "run", stop_once)
     line = f"r = %stan_sbc m generate --workers 1 --n-sims 4 --checkpoint study.jsonl {SHORT}"
@@ -80,9 +80,9 @@ def test_progress_gives_the_time_left(calibrate, monkeypatch):
         def update(self, tasks):
             shown.extend(task.detail for task in tasks if task.label == "Calibrating")
 
-    monkeypatch.setattr(progress, "new_display", Recorder)
     monkeypatch.setattr("stanmagic.engine.many.task_loop._REDRAW", 0)
-    calibrate()
+    with progress.shown_on(Recorder):
+        calibrate()
     assert shown[:2] == [f"{done} / 4 trials · timing the first" for done in (0, 1)]
     assert shown[2].startswith("2 / 4") and "s left" in shown[2]
 

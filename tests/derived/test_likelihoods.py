@@ -261,7 +261,7 @@ def test_the_log_prior(fit, p):
 
 def test_all_of_it_is_saved_and_needs_no_stan_afterwards(fit, tmp_path, monkeypatch):
     path = fit.save(tmp_path / "fit.nc")
-    monkeypatch.setattr("stanmagic.engine.run.workspace", None)
+    monkeypatch.setattr("stanmagic.engine.compiled.open_workspace", None)
     loaded = stanmagic.load(path)
     assert loaded.idata.identical(fit.idata)
     assert {"log_prior", "posterior_predictive", "log_likelihood"} <= set(loaded.idata.children)

@@ -88,9 +88,9 @@ def test_where_no_draw_imitates_the_prior_nuts_samples_it():
     from stanmagic.fitting.prior_sampling import prior_draws
 
     model = stanmagic.Model(LINE.replace("b ~ normal(0, 1);", "a + b ~ normal(0, 1);"))
-    sampler, arrays, _ = prior_draws(model, {"N": 2, "x": [0, 1], "y": [90, 90]}, Settings(1))
+    sampler, result = prior_draws(model, {"N": 2, "x": [0, 1], "y": [90, 90]}, Settings(1))
     assert not sampler.is_forward
-    assert (arrays["b"].mean(), arrays["b"].std()) == approx((-1, 5**0.5), abs=0.25)
+    assert (result.draws["b"].mean(), result.draws["b"].std()) == approx((-1, 5**0.5), abs=0.25)
 
 
 def test_the_magics(notebook):

@@ -9,7 +9,7 @@ import stanmagic
 from stanmagic import StanError
 from stanmagic.analysis import graph_of
 from stanmagic.derived.density_check import density_uses_solver
-from stanmagic.engine import run
+from stanmagic.engine import Compiled
 from stanmagic.lang import read_program
 from stanmagic.storage import fit_file
 from stanmagic.toolchain import build
@@ -100,13 +100,13 @@ def test_deriving_changes_no_draw_and_its_failure_costs_no_fit(monkeypatch):
 
 
 def test_nothing_is_derived_until_it_is_asked_for(monkeypatch):
-    asked, generate = [], run.generate
+    asked, generate = [], Compiled.generate
 
-    def counting(executable, values, settings, fitted, *rest):
+    def counting(compiled, values, settings, fitted, *rest):
         asked.append(len(fitted["mu"]))
-        return generate(executable, values, settings, fitted, *rest)
+        return generate(compiled, values, settings, fitted, *rest)
 
-    monkeypatch.setattr(run, "generate", counting)
+    monkeypatch.setattr(Compiled, "generate", counting)
     fit = stanmagic.Model(PLAIN).sample(Y, seed=1)
     report = fit.report()
     assert {"Predictive", "LOO"} <= {tab["title"] for tab in report.content()["tabs"]} and not asked

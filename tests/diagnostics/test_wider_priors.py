@@ -10,7 +10,6 @@ from pytest import approx
 from scipy import optimize, special
 
 import stanmagic
-from stanmagic.engine import run
 from stanmagic.plots.prior_plots import prior_plot
 from stanmagic.priors.prior_trials import PriorTrials
 
@@ -55,7 +54,7 @@ def test_a_prior_that_wins_outright_is_named_with_where_the_data_are(held):
 
 def test_a_loaded_fit_has_the_same_checks_and_runs_nothing(held, tmp_path, monkeypatch):
     path = held.save(tmp_path / "fit.nc")
-    monkeypatch.delattr(run, "workspace")
+    monkeypatch.delattr("stanmagic.engine.compiled.open_workspace")
     assert stanmagic.load(path).checks["prior"] == held.checks["prior"]
 
 

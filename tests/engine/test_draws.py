@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stanmagic import SamplingError
-from stanmagic.engine import draws
+from stanmagic.engine import stan_csv
 from stanmagic.engine.data_file import stan_json
 
 HEADER = "# settings\nlp__,divergent__,m.1.1,m.2.1,m.1.2,m.2.2\n# Adaptation terminated\n"
@@ -27,9 +27,9 @@ def tables():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_files_that_grow_by_any_pieces_give_the_same_arrays(tmp_path, tables, seed, monkeypatch):
-    monkeypatch.setattr(draws, "_BLOCK_BYTES", 300)
+    monkeypatch.setattr(stan_csv, "_BLOCK_BYTES", 300)
     rng, paths = np.random.default_rng(seed), [tmp_path / "1.csv", tmp_path / "2.csv"]
-    reader, left = draws.Reader(paths, 50), list(map(file_text, tables))
+    reader, left = stan_csv.Reader(paths, 50), list(map(file_text, tables))
     while any(left):
         reader.advance()
         chain, count = rng.integers(2), rng.integers(1, 200)
@@ -47,7 +47,7 @@ def test_a_file_cut_short_is_refused_and_a_whole_one_beside_it_is_kept(tmp_path,
     paths = [tmp_path / "1.csv", tmp_path / "2.csv"]
     paths[0].write_bytes(file_text(tables[0])[:-30])  # Ends within its last number.
     paths[1].write_bytes(file_text(tables[1]))
-    reader = draws.Reader(paths, 50)
+    reader = stan_csv.Reader(paths, 50)
     with pytest.raises(SamplingError, match="49 draws in place of 50"):
         reader.finish()
     np.testing.assert_array_equal(reader.finish(1)["lp__"], tables[1:, :, 0])

@@ -23,7 +23,7 @@ class Job:
     def prepare(self):
         self.times_prepared += 1
 
-    def run(self, number, abandoned):
+    def run(self, number):
         assert self.times_prepared == 1
         return self.task(number)
 
@@ -89,7 +89,7 @@ def test_stop_ends_the_workers():
     assert not psutil.pid_exists(pids[0])
 
 
-def test_progress_counts_earlier_tasks_and_failures(monkeypatch):
+def test_progress_counts_earlier_tasks_and_failures():
     lines = []
 
     class Display:
@@ -98,9 +98,9 @@ def test_progress_counts_earlier_tasks_and_failures(monkeypatch):
         def close(self):
             pass
 
-    monkeypatch.setattr(progress, "new_display", Display)
-    results_of(bool, [0], Placement(workers=1), quiet=True)
-    assert lines == []
-    results_of(bool, [0, 1], Placement(workers=1), n_earlier=3, is_failure=lambda ok: not ok)
+    with progress.shown_on(Display):
+        results_of(bool, [0], Placement(workers=1), quiet=True)
+        assert lines == []
+        results_of(bool, [0, 1], Placement(workers=1), n_earlier=3, is_failure=lambda ok: not ok)
     assert (lines[0].label, lines[0].detail) == ("Refitting", "3 / 5 folds · timing the first")
     assert lines[1].detail.startswith("4 / 5 folds · 1 failed")

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import stanmagic
-from stanmagic.engine.chain import Chain
-from stanmagic.engine.console import Console
+from stanmagic.engine.executable import Executable
+from stanmagic.engine.stan_process import StanProcess
 from stanmagic.lang import read_program
 from stanmagic.runtime import platforms, processes
 from stanmagic.runtime.platforms import Setup
@@ -235,9 +235,9 @@ def test_a_processor_with_no_cmdstan_is_told_so(act, tmp_path, monkeypatch, plat
 )
 def test_a_crash_gets_the_same_advice_on_every_system(tmp_path, exit_code, words):
     program = read_program("")
-    chain = Chain(1, tmp_path, Console(program.plain))
+    chain = StanProcess(Executable(tmp_path, {}, program.plain, program), [], tmp_path)
     chain.exit_code = exit_code
-    assert [word for word in words if word not in chain.failure(program)] == []
+    assert [word for word in words if word not in chain.failure()] == []
 
 
 def test_a_compiler_short_of_memory_or_disk_on_windows_is_not_blamed():

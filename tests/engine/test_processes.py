@@ -12,7 +12,7 @@ from stanmagic.runtime import processes
 SLEEPER = [sys.executable, "-c", "import time; time.sleep(60)"]
 KILLED_AS_THE_CHILD_STARTS = f"""
 import os, subprocess
-from stanmagic.engine import processes
+from stanmagic.runtime import processes
 
 class Fatal(subprocess.Popen):
     def __init__(self, *arguments, **options):

@@ -121,13 +121,13 @@ class Recorder:
         self.closed = True
 
 
-def test_progress_follows_each_chain(model, schools, monkeypatch):
+def test_progress_follows_each_chain(model, schools):
     model("groups_centred").build()
     while preload.one():  # An import would take the place of some updates.
         pass
     recorder = Recorder()
-    monkeypatch.setattr(progress, "new_display", lambda: recorder)
-    fit = model("groups_centred").sample(schools, seed=1, iter_sampling=20_000, chains=2)
+    with progress.shown_on(lambda: recorder):
+        fit = model("groups_centred").sample(schools, seed=1, iter_sampling=20_000, chains=2)
     assert [task.label for task in recorder.updates[-1]] == ["Chain 1", "Chain 2"]
     details = [tasks[0].detail for tasks in recorder.updates]
     assert any("sampling" in detail and "left" in detail for detail in details)
@@ -145,7 +145,7 @@ def test_fits_in_the_users_threads_agree_and_import_nothing_ahead(model, calm, m
     assert all(fit["mu"].equals(alone["mu"]) for fit in fits) and preload.is_pending()
 
 
-def test_a_broken_display_cannot_break_a_fit(model, calm, monkeypatch):
+def test_a_broken_display_cannot_break_a_fit(model, calm):
     calls = []
 
     class Broken:
@@ -155,8 +155,8 @@ def test_a_broken_display_cannot_break_a_fit(model, calm, monkeypatch):
 
         close = update
 
-    monkeypatch.setattr(progress, "new_display", Broken)
-    assert model("troubles").sample(calm | {"delay": 3000}, seed=1)["mu"].size == 4000
+    with progress.shown_on(Broken):
+        assert model("troubles").sample(calm | {"delay": 3000}, seed=1)["mu"].size == 4000
     assert calls
 
 

@@ -1,39 +1,39 @@
 """Runs meet a variable that cmdstanpy left set, a full disk, and Stop."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from stanmagic.criticism.refitting import RefitJob
-from stanmagic.engine import commands, run
-from stanmagic.engine.chain import Chain
-from stanmagic.engine.console import Console
+from stanmagic.engine import commands
 from stanmagic.engine.many import pace
 from stanmagic.engine.many.job import Wording
 from stanmagic.engine.settings import Settings
+from stanmagic.engine.workspace import open_workspace
 from stanmagic.runtime import progress
-from stanmagic.toolchain import finding
 
 
 @pytest.mark.parametrize("value", ["4", "nonsense"])
 def test_stan_num_threads_is_not_passed_on(healthy_fit, value):
-    executable, settings = healthy_fit.model.executable(), Settings(1, iter_sampling=10)
-    with run.workspace(executable, healthy_fit.data.values, settings) as folder:
-        chain = Chain(1, folder / commands.draws_file(1), Console(executable.text))
-        command = [str(executable.path), "num_threads=1", *commands.arguments(settings, 1)]
-        chain.run(command, {**finding.require().env, "STAN_NUM_THREADS": value})
+    compiled, settings = healthy_fit.model.compiled(), Settings(1, iter_sampling=10)
+    compiled = replace(compiled, env={**compiled.env, "STAN_NUM_THREADS": value})
+    with open_workspace(compiled, healthy_fit.data.values, settings) as workspace:
+        arguments = ["num_threads=1", *commands.sample(settings, 1, updates=1)]
+        chain = workspace.process(commands.draws_file(1), arguments)
+        chain.run()
     assert chain.exit_code == 0
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="It stands for a full disk.")
 def test_a_full_temporary_disk_is_named(healthy_fit):
-    executable, settings = healthy_fit.model.executable(), Settings(1)
-    with run.workspace(executable, healthy_fit.data.values, settings) as folder:
-        chain = Chain(1, folder / commands.draws_file(1), Console(executable.text))
+    compiled, settings = healthy_fit.model.compiled(), Settings(1)
+    with open_workspace(compiled, healthy_fit.data.values, settings) as workspace:
+        chain = workspace.process(commands.draws_file(1), commands.sample(settings, 1, updates=1))
         chain.output.symlink_to("/dev/full")
-        chain.run([str(executable.path), *commands.arguments(settings, 1)], finding.require().env)
-    message = chain.failure(executable.program)
+        chain.run()
+    message = chain.failure()
     assert chain.exit_code and "is probably full" in message and "basic_ios" not in message
 
 
@@ -67,9 +67,9 @@ def test_the_time_left_does_not_count_start_up(monkeypatch, capsys):
 
 
 def test_an_estimate_goes_into_a_log_but_not_onto_a_page(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "new_display", progress.TerminalDisplay)
-    after([30, 60], 22, 1, monkeypatch)
+    with progress.shown_on(progress.TerminalDisplay):
+        after([30, 60], 22, 1, monkeypatch)
     assert "the other 20 trials will take 10 min" in capsys.readouterr().out
-    monkeypatch.setattr(progress, "new_display", object)
-    after([30, 60], 22, 1, monkeypatch)
+    with progress.shown_on(object):
+        after([30, 60], 22, 1, monkeypatch)
     assert capsys.readouterr().out == ""

@@ -12,7 +12,7 @@ import pytest
 
 from stanmagic import Model
 from stanmagic.notebook.ahead_worker import OneAtATime
-from stanmagic.runtime import processes
+from stanmagic.runtime import cancellation, processes
 from stanmagic.toolchain import build, cache, compiler, locks
 
 FIRST = "data { real y; } parameters { real a; } model { a ~ normal(0, 5); y ~ normal(a, 1); }"
@@ -26,14 +26,13 @@ class Compilers:
         self.may_end, self.targets, self.exit_code = threading.Event(), [], 0
         self._complete = processes.complete
 
-    def complete(self, command, cwd, env=None, cancel=None):
+    def complete(self, command, cwd, env=None):
         target = Path(command[-1])
         if command[-2:-1] != ["-o"] or target.stem == "probe":
-            return self._complete(command, cwd, env, cancel)
+            return self._complete(command, cwd, env)
         self.targets.append(target)
         while not self.may_end.wait(0.01):
-            if cancel.is_set():
-                raise processes.Cancelled
+            cancellation.check()
         target.touch()
         return self.exit_code, "model.hpp:1:1: error: the precompiled header is stale"
 
@@ -92,7 +91,7 @@ def test_only_an_edit_that_needs_another_build_supersedes_it(ahead, under_way, c
         ahead.consider(code)
         assert ahead.build is under_way and under_way.is_active
     ahead.consider(SECOND)
-    assert isinstance(under_way.result.exception(timeout=0), processes.Cancelled)
+    assert isinstance(under_way.result.exception(timeout=0), cancellation.Cancelled)
     compilers.may_end.set()
     assert ahead.build.result.result() == Model(SECOND).build()
     assert not cache.lookup(under_way.name)
@@ -122,7 +121,7 @@ def test_a_kernel_gains_its_work_even_if_editing_goes_on(
 def test_a_kernel_ends_a_starved_one_and_builds_for_itself(under_way, compilers, monkeypatch):
     monkeypatch.setattr(locks, "_PATIENCE", 0.3)
     real = Model(FIRST).start_build()
-    assert isinstance(under_way.result.exception(timeout=120), processes.Cancelled)
+    assert isinstance(under_way.result.exception(timeout=120), cancellation.Cancelled)
     compilers.may_end.set()
     assert real.wait().name == under_way.name and compilers.builds == 2
 
@@ -131,14 +130,14 @@ def test_stop_ends_one_that_the_kernel_waits_for(patient, under_way, wait_for):
     real = Model(FIRST).start_build()
     wait_for(lambda: "begun as you typed" in real.task().detail)
     build.stop_all()
-    assert isinstance(under_way.result.exception(timeout=120), processes.Cancelled)
+    assert isinstance(under_way.result.exception(timeout=120), cancellation.Cancelled)
 
 
 def test_it_leaves_alone_what_a_kernel_is_building(ahead, compilers, wait_for):
     Model(FIRST).start_build()
     wait_for(lambda: compilers.targets)
     ahead.consider(FIRST)
-    assert isinstance(ahead.build.result.exception(timeout=120), processes.Cancelled)
+    assert isinstance(ahead.build.result.exception(timeout=120), cancellation.Cancelled)
     assert compilers.builds == 1
 
 

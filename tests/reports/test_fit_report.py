@@ -13,7 +13,7 @@ from IPython.utils.capture import capture_output
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.engine.console import Complaint
+from stanmagic.engine import Complaint
 from stanmagic.notebook.outputs import LIVE_MIME, WIDGET_MIME
 from stanmagic.reports.live import BokehLibrary, Channel, ReportWidget
 from stanmagic.reports.report import Report, Tab, View

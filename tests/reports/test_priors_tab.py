@@ -14,12 +14,11 @@ from stanmagic import StanError
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
-from stanmagic.engine import run
 from stanmagic.priors import prior_trials
 from stanmagic.priors.prior_numbers import prior_numbers, with_numbers
 from stanmagic.regression import model_without_data
 from stanmagic.reports.background import Background
-from stanmagic.runtime.processes import Cancelled
+from stanmagic.runtime import cancellation
 
 MEAN = """data { int N; vector[N] y; } parameters { real mu; }
 model { mu ~ normal(0, 10); y ~ normal(mu, 1); }"""
@@ -88,14 +87,14 @@ def test_a_newer_request_cancels_the_run_before_it(fit, children_with, wait_for)
     def endless():
         try:
             fit.model.sample({"y": Y}, chains=1, iter_warmup=10**9)
-        except Cancelled:
+        except cancellation.Cancelled:
             ended.append(True)
 
     worker.start(endless)
     wait_for(lambda: children_with("num_warmup=1000000000"))
     worker.start(done.set)
     assert done.wait(30) and ended and not children_with("num_warmup=1000000000")
-    run.stop_if_unwanted()  # This thread's runs are not affected.
+    cancellation.check()  # This thread's runs are not affected.
 
 
 def test_every_number_can_move_with_no_new_build():

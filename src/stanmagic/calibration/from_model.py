@@ -14,10 +14,9 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.derived import stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
 from stanmagic.derived.density_check import check_density, require_understood
-from stanmagic.derived.replay_runs import Replayer, parameter_columns, refusal
+from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal
 from stanmagic.derived.verification import Coverage
-from stanmagic.engine.draws import Arrays
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Arrays, Settings
 from stanmagic.errors import StanError
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -60,12 +59,12 @@ class FromModel:
     def draw(self, seed: int, execute: Execute) -> Values:
         arrays = self._parameters(seed, execute)
         values = dict(self.values)
-        columns = parameter_columns(self.model.program, arrays, values)
+        parameters = parameter_draws(self.model.program, arrays, values)
         outcomes = {each.name: each for each in factors_of(graph_of(self.model.program)).outcomes}
         for at, (name, coverage) in enumerate(self.coverage.items(), 1):
             outcome, replayer = (
                 outcomes[name],
-                Replayer(self.model, values, Settings(seed), columns, self.first),
+                Replayer(self.model, values, Settings(seed), parameters, self.first),
             )
             own_seed = int(np.random.default_rng([seed, at]).integers(2**31))
             replayed = replayer.run(Quantity.REPLICATE, own_seed)
@@ -89,14 +88,14 @@ class FromModel:
         settings = Settings(
             seed, method, chains=1, iter_warmup=warmup, iter_sampling=length, adapt_delta=0.95
         )
-        arrays, complaints = execute(self.prior, self.values, settings)
-        if self.is_forward and complaints:
+        result = execute(self.prior, self.values, settings)
+        if self.is_forward and (complaints := result.log.complaints):
             raise StanError(f"The prior could not be drawn from: {complaints[0]}")
-        if arrays.get("divergent__", np.zeros(0)).any():
+        if result.stats.get("diverging", np.zeros(0)).any():
             raise StanError(
                 f"NUTS diverged on the prior, so its draws are no true values. {_WRITE_ONE}"
             )
-        return {name: array[:, -1:] for name, array in arrays.items()}
+        return {name: array[:, -1:] for name, array in result.draws.items()}
 
 
 def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
@@ -111,8 +110,8 @@ def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
     model.start_build()  # It runs beside the prior's.
     values = stand_ins.completed(program, given)
     settings = Settings(seed, chains=1, iter_warmup=500, iter_sampling=_TRIAL_DRAWS)
-    sampler, arrays, _ = prior_draws(model, values, settings)
-    replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
+    sampler, result = prior_draws(model, values, settings)
+    replayer = Replayer(model, values, settings, parameter_draws(program, result.draws, values))
     survey, _ = check_density(replayer, is_prior=True)
     if survey.sum_failure:
         raise StanError(survey.sum_failure)

@@ -13,12 +13,10 @@ from stanmagic.calibration.trial_results import raised
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.data.variables import assemble, flatten
-from stanmagic.engine.console import Complaint
-from stanmagic.engine.draws import Arrays
-from stanmagic.engine.settings import SIMULATE, Settings
+from stanmagic.engine import SIMULATE, Arrays, RunResult, Settings
 from stanmagic.errors import SamplingError, StanError
 
-Execute = Callable[[CheckedModel, Values, Settings], tuple[Arrays, tuple[Complaint, ...]]]
+Execute = Callable[[CheckedModel, Values, Settings], RunResult]
 _UNASSIGNED_INT = -(2**31)
 _one_at_a_time = threading.Lock()  # A Dask worker runs trials in threads.
 
@@ -54,12 +52,12 @@ def _shared_state_seeded(seed: int) -> Iterator[None]:
 def from_program(generator: CheckedModel, data: Values, seed: int, execute: Execute) -> Values:
     settings = Settings(seed, SIMULATE, chains=1, iter_warmup=0, iter_sampling=1)
     try:
-        arrays, complaints = execute(generator, data, settings)
+        result = execute(generator, data, settings)
     except SamplingError as error:
         raise StanError(f"The generator failed. {error}") from None
-    if complaints:
+    if complaints := result.log.complaints:
         raise StanError(f"The generator failed: {complaints[0]}")
-    return as_values(generator, arrays, data)
+    return as_values(generator, result.draws, data)
 
 
 def as_values(

@@ -17,7 +17,7 @@ import numpy as np
 from stanmagic.calibration.from_model import FromModel
 from stanmagic.calibration.study import Study
 from stanmagic.checked_model import CheckedModel
-from stanmagic.engine.many.shipping import is_users
+from stanmagic.engine import is_users_module
 from stanmagic.errors import StanError
 from stanmagic.lang.tokens import scan
 
@@ -103,7 +103,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
         with suppress(ValueError):  # Not yet assigned.
             closed.append(cell.cell_contents)
     # A decorator copies __module__ to its wrapper, but the wrapper's globals stay its own.
-    if not is_users(function.__globals__.get("__name__")):
+    if not is_users_module(function.__globals__.get("__name__")):
         return [function.__module__, function.__qualname__, closed]
     codes = list(_with_nested(function.__code__))
     read = {
@@ -116,7 +116,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
     from_modules = [
         {name: vars(module)[name] for name in used if name in vars(module)}
         for module in [*read.values(), *closed]
-        if isinstance(module, ModuleType) and is_users(module.__name__)
+        if isinstance(module, ModuleType) and is_users_module(module.__name__)
     ]
     defaults = function.__defaults__, function.__kwdefaults__
     return [function.__code__, defaults, closed, read, from_modules]
@@ -130,7 +130,7 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _class_parts(kind: type) -> list[Any]:
-    if not is_users(kind.__module__):
+    if not is_users_module(kind.__module__):
         return [kind.__module__, kind.__qualname__]
     own = {
         name: member

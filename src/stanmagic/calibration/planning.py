@@ -18,7 +18,7 @@ from stanmagic.data.sources.collection import read_sources
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.roles import find_roles
 from stanmagic.draws.samples import compiled
-from stanmagic.engine.settings import METHODS, SIMULATE, Settings, given_settings
+from stanmagic.engine import METHODS, SIMULATE, Settings, given_settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.fitting.prior_sampling import bind_without_outcomes
 from stanmagic.fitting.sampling import settings_for

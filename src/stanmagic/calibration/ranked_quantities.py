@@ -13,8 +13,7 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.data.readings import Label
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variables import Variable, flatten, split
-from stanmagic.engine.commands import DIGITS
-from stanmagic.engine.draws import Arrays
+from stanmagic.engine import DIGITS, Arrays
 from stanmagic.errors import StanError, did_you_mean
 
 

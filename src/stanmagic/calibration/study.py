@@ -10,7 +10,7 @@ import numpy as np
 
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data.readings import Label
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Settings
 from stanmagic.lang import Declaration
 
 if TYPE_CHECKING:

@@ -1,8 +1,6 @@
 """One trial: simulate, fit, and reduce the draws to ranks and diagnostics."""
 
-import math
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,15 +13,11 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.data import bind
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.verdicts import BITS, few
-from stanmagic.engine import run
-from stanmagic.engine.console import Complaint
-from stanmagic.engine.draws import Arrays
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Arrays, Compiled, RunResult, Settings
 from stanmagic.errors import DataError, StanError
-from stanmagic.runtime.processes import Cancelled
+from stanmagic.runtime import cancellation
 from stanmagic.stats import convergence, ranks
 from stanmagic.stats.convergence import Floats
-from stanmagic.toolchain import finding
 
 _DESCRIBED = [
     convergence.COLUMNS.index(name) for name in ("mean", "sd", "r_hat", "ess_bulk", "ess_tail")
@@ -38,66 +32,61 @@ class TrialJob:
         self._variables = ranked_quantities.variables(study.model)
         self._free = {variable.name for variable in study.model.program.declared("parameters")}
         self._is_markov = study.settings.has_chains
-        self._executables: dict[CheckedModel, run.Executable] = {}
+        self._compiled: dict[CheckedModel, Compiled] = {}
 
     def prepare(self) -> None:
         study = self.study
-        self._env = finding.require().env
         builds = {study.model: study.model.start_build(study.settings.threads_per_chain > 1)}
         if isinstance(study.generator, CheckedModel):
             builds[study.generator] = study.generator.start_build()
         if isinstance(study.generator, FromModel):
             builds[study.generator.prior] = study.generator.prior.start_build()
-        self._executables = {model: model.executable(build) for model, build in builds.items()}
+        self._compiled = {model: model.compiled(build) for model, build in builds.items()}
 
-    def run(self, trial: int, abandoned: Callable[[], bool]) -> Outcome:
+    def run(self, trial: int) -> Outcome:
         limit = self.study.timeout
-        deadline = time.monotonic() + (limit or math.inf)
-
-        def unwanted() -> bool:
-            return time.monotonic() > deadline or abandoned()
-
-        def execute(
-            model: CheckedModel, data: Values, settings: Settings
-        ) -> tuple[Arrays, tuple[Complaint, ...]]:
-            return run.run_in_turn(self._executables[model], data, settings, self._env, unwanted)
-
         try:
-            with np.errstate(all="ignore"):
-                return self._attempt(trial, execute)
-        except Cancelled:
+            with cancellation.child_token(limit).applied(), np.errstate(all="ignore"):
+                return self._attempt(trial)
+        except cancellation.Cancelled:
             return Failure(trial, f"It was stopped at the timeout of {limit or 0:g} s.", limit)
         except StanError as error:
             return Failure(trial, str(error))
 
-    def _attempt(self, trial: int, execute: generating.Execute) -> Ranked:
+    def _execute(self, model: CheckedModel, data: Values, settings: Settings) -> RunResult:
+        return self._compiled[model].start(data, settings, one_of_many=True).wait()
+
+    def _attempt(self, trial: int) -> Ranked:
         study, seed = self.study, self.study.settings.seed
-        yielded = self._generate(trial, execute)
+        yielded = self._generate(trial)
         data, truth = self._data(yielded), ranked_quantities.true_values(study.model, yielded)
         settings = replace(study.settings, seed=Stream.SAMPLER.seed(seed, trial))
         started = time.monotonic()
-        arrays, _ = execute(study.model, data, settings)
+        result = self._execute(study.model, data, settings)
         seconds = time.monotonic() - started
         if settings.method == "pathfinder":
             # Imported here, so that other methods are spared xarray.
             from stanmagic.fitting.sampling import apply_importance_weights
 
-            arrays, _ = apply_importance_weights(arrays, settings)
+            result, _ = apply_importance_weights(result, settings)
+        arrays = dict(result.draws)
         truth = {
             n: v[None, None] for n, v in ranked_quantities.shaped_like_draws(truth, arrays).items()
         }
         truth |= ranked_quantities.derive(study.quantities, self._variables, truth, data)
         arrays |= ranked_quantities.derive(study.quantities, self._variables, arrays, data)
-        return self._summary(trial, truth, arrays, seconds)
+        return self._summary(trial, truth, replace(result, draws=arrays), seconds)
 
-    def _generate(self, trial: int, execute: generating.Execute) -> Values:
+    def _generate(self, trial: int) -> Values:
         generator, seed = self.study.generator, self.study.settings.seed
         if isinstance(generator, FromModel):
-            return generator.draw(Stream.GENERATOR.seed(seed, trial), execute)
+            return generator.draw(Stream.GENERATOR.seed(seed, trial), self._execute)
         if not isinstance(generator, CheckedModel):
             return generating.from_function(generator, seed, trial)
         own_seed = Stream.GENERATOR.seed(seed, trial)
-        return generating.from_program(generator, self.study.generator_data, own_seed, execute)
+        return generating.from_program(
+            generator, self.study.generator_data, own_seed, self._execute
+        )
 
     def _data(self, yielded: Values) -> Values:
         declared = self.study.model.program.declared("data")
@@ -112,7 +101,8 @@ class TrialJob:
         except DataError as error:
             raise StanError(f"The generator's data do not fit the model. {error}") from None
 
-    def _summary(self, trial: int, truth: Arrays, arrays: Arrays, seconds: float) -> Ranked:
+    def _summary(self, trial: int, truth: Arrays, result: RunResult, seconds: float) -> Ranked:
+        arrays = result.draws
         names, true = self._elements(truth)
         if not names:
             raise StanError("There is nothing to rank: every true value is empty or omitted.")
@@ -134,7 +124,7 @@ class TrialJob:
         described = everything[: len(names)]
         described[constant, 0], described[constant, 1] = true[constant], 0
         figures = np.column_stack([true, rank, described])
-        counts = self._sampler_counts(arrays)
+        counts = self._sampler_counts(result.stats)
         troubles = {**self._mixing(free, everything), **counts}
         code = sum(BITS[name] for name, amount in troubles.items() if amount)
         divergences, treedepth, ebfmi = counts.values()
@@ -166,14 +156,14 @@ class TrialJob:
             "ess": bool((described[:, 3:] < needed).any()),
         }
 
-    def _sampler_counts(self, arrays: Arrays) -> dict[str, int]:
+    def _sampler_counts(self, stats: Arrays) -> dict[str, int]:
         none = np.zeros((0, 0))
-        energy = arrays.get("energy__", none)
+        energy = stats.get("energy", none)
         enough = energy.shape[1] >= convergence.MIN_DRAWS
         deepest = self.study.settings.max_treedepth
         return {
-            "divergences": int(arrays.get("divergent__", none).sum()),
-            "treedepth": int((arrays.get("treedepth__", none) >= deepest).sum()),
+            "divergences": int(stats.get("diverging", none).sum()),
+            "treedepth": int((stats.get("tree_depth", none) >= deepest).sum()),
             "ebfmi": int((convergence.ebfmi(energy) < thresholds.EBFMI).sum()) if enough else 0,
         }
 

@@ -29,9 +29,7 @@ from stanmagic.derived.replay_runs import Floats
 from stanmagic.derived.replicates import Replicates
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.roles import find_roles
-from stanmagic.engine.many.job import Wording, WorkerDied
-from stanmagic.engine.many.task_loop import Placement, run_tasks
-from stanmagic.engine.settings import make_settings
+from stanmagic.engine import Placement, Wording, WorkerDied, make_settings, run_tasks
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction import row_columns

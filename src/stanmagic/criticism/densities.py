@@ -23,7 +23,7 @@ from stanmagic.derived.replay_runs import refusal
 from stanmagic.derived.row_labels import element_names
 from stanmagic.derived.row_order import label_source
 from stanmagic.draws.samples import MARKOV_METHODS, Samples, axis_labels
-from stanmagic.engine.settings import METHODS
+from stanmagic.engine import METHODS
 from stanmagic.errors import StanError
 from stanmagic.prediction.new_rows import Prepared, basis_of, prepared
 from stanmagic.runtime import progress

@@ -13,7 +13,7 @@ from stanmagic.analysis import flow
 from stanmagic.data.readings import Computed
 from stanmagic.derived.replay_runs import Floats
 from stanmagic.effects.predictors import data_read_by
-from stanmagic.engine import run
+from stanmagic.engine import require_memory
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.expectation import Means, means_of
@@ -50,7 +50,7 @@ def r_squared(fit: FitRecord, var_name: str | None = None) -> xr.DataArray:
     weights = np.ones(len(seen)) if coverage.weights is None else coverage.weights[used]
     _require_shared_parameters(means, max(len(seen), weights.sum()))
     _require_no_offset(means)
-    run.require_memory(4 * derived.replayer.n_draws * len(used), "R²")
+    require_memory(4 * derived.replayer.n_draws * len(used), "R²")
     fitted = means.of(derived.replayer)[:, used]
     explained, left = variance(fitted, weights), variance(seen - fitted, weights)
     r2 = explained / (explained + left)

@@ -1,6 +1,6 @@
 """Fits the model again without some rows, and scores how it predicts them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,17 +13,15 @@ from stanmagic.derived.replay_runs import Floats, Replayed, Replayer, refusal
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.run_info import Origin
 from stanmagic.draws.samples import Patterns
-from stanmagic.engine import run
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.sampling import make_record
 from stanmagic.prediction.group_effects import require_same_for_fitted_rows, with_new_members
 from stanmagic.prediction.new_rows import Basis, basis_of, prepared
 from stanmagic.runtime import progress
-from stanmagic.runtime.processes import Cancelled
+from stanmagic.runtime.cancellation import Cancelled
 from stanmagic.stats.averages import log_mean_exp
-from stanmagic.toolchain import finding
 from stanmagic.transforms.replay_outputs import Layer, Quantity
 
 
@@ -52,18 +50,18 @@ class RefitJob:
     has_cores: bool  # To run its chains at once.
 
     def prepare(self) -> None:
-        self._executable = self.model.executable(
+        self._compiled = self.model.compiled(
             self.model.start_build(self.settings.threads_per_chain > 1)
         )
 
-    def run(self, number: int, abandoned: Callable[[], bool], /) -> Scored:
+    def run(self, number: int, /) -> Scored:
         held = self.folds[number]
         kept = np.setdiff1d(np.arange(self.data.values[self.size]), held)
         rng = np.random.default_rng([self.settings.seed, number])
         seed, later_seed = rng.integers(2**31, size=2).tolist()
         try:
             with progress.silenced():
-                fit = self._fit(kept, seed, abandoned)
+                fit = self._fit(kept, seed)
                 elpd = self._scored(fit, kept, held, later_seed)
         except (StanError, Cancelled) as error:
             return Scored({}, error=str(error) or "It was stopped.")
@@ -71,23 +69,14 @@ class RefitJob:
             elpd, tuple(each.title for each in fit.checks.results if each.status == "fail")
         )
 
-    def _fit(self, kept: Places, seed: int, abandoned: Callable[[], bool]) -> FitRecord:
+    def _fit(self, kept: Places, seed: int) -> FitRecord:
         program, settings = self.model.program, replace(self.settings, seed=seed)
         data = variations.subset(program, self.data, self.size, kept)
         if self.size in fixed_sizes(program, self.data):
             settings = replace(settings, inits=None)  # They would be of the wrong size.
-        if self.has_cores:
-            arrays, log = run.run(self._executable, data.values, settings)
-        else:
-            env = finding.require().env
-            arrays, complaints = run.run_in_turn(
-                self._executable, data.values, settings, env, abandoned
-            )
-            log = run.RunLog(complaints=complaints)
-        return replace(
-            make_record(self.model, data, self.roles, Origin(), arrays, log, settings),
-            omit=self.omit,
-        )
+        result = self._compiled.start(data.values, settings, one_of_many=not self.has_cores).wait()
+        fit = make_record(self.model, data, self.roles, Origin(), result, settings)
+        return replace(fit, omit=self.omit)
 
     def _scored(
         self, fit: FitRecord, kept: Places, held: Places, seed: int

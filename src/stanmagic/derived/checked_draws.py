@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from stanmagic.derived.agreement import agreement
 from stanmagic.derived.density_check import check_density
-from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, parameter_columns
+from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, parameter_draws
 from stanmagic.derived.verification import Agreement, DensityCheck
 from stanmagic.draws import labelling
 from stanmagic.draws.samples import Samples
-from stanmagic.engine import run
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.runtime import progress
 
@@ -31,7 +30,7 @@ def check_fit(
     count = CHECKED_IN_PRIOR if is_prior else CHECKED_DRAWS
     draws = np.unique(np.linspace(0, replayer.n_draws - 1, count).astype(int))
     few = replayer.at(draws)
-    distinct = np.unique(np.column_stack(list(few.parameters.values())), axis=0)
+    distinct = np.unique(few.elements, axis=0)
     if len(distinct) < CHECKED_DRAWS // 3:
         return check_density(_nearby(samples, replayer), is_prior)[0]
     survey, replayed = check_density(few, is_prior)
@@ -53,10 +52,10 @@ def _nearby(samples: Samples, replayer: Replayer) -> Replayer:
     for inits in ([start], None):  # An optimum may lie on a boundary.
         with suppress(StanError), progress.silenced():
             settings = replace(short, inits=inits)
-            arrays, _ = run.run(replayer.model.executable(), replayer.values, settings)
-            columns = parameter_columns(program, arrays, replayer.values)
-            if any(len(np.unique(each)) >= CHECKED_DRAWS // 3 for each in columns.values()):
-                return replace(replayer, parameters=columns)
+            draws = replayer.model.compiled().start(replayer.values, settings).wait().draws
+            nearby = replace(replayer, parameters=parameter_draws(program, draws, replayer.values))
+            if any(len(np.unique(element)) >= CHECKED_DRAWS // 3 for element in nearby.elements.T):
+                return nearby
     raise NotDerived("The draws do not vary, so nothing can be checked against Stan's density.")
 
 

@@ -14,13 +14,13 @@ from stanmagic.derived import stand_ins
 from stanmagic.derived.checked_draws import check_fit
 from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.derived_cache import DerivedCache
-from stanmagic.derived.replay_runs import NotDerived, Replayer, parameter_columns
+from stanmagic.derived.replay_runs import NotDerived, Replayer, parameter_draws
 from stanmagic.derived.row_labels import MovedRows, moved_rows
 from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
 from stanmagic.draws.labelling import stored_name
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 
 
@@ -57,7 +57,7 @@ class CheckedReplay:
             for parameter in program.declared("parameters")
             if (name := stored_name(parameter.name)) in variables
         }
-        columns = parameter_columns(program, arrays, self.stan_data)
+        columns = parameter_draws(program, arrays, self.stan_data)
         return Replayer(self.model, self.stan_data, self.settings, columns)
 
     @property

@@ -19,7 +19,7 @@ from stanmagic.analysis.outcomes import indexed_sizes, observed
 from stanmagic.data import BoundData, variations
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.replay_runs import Floats, NotDerived, Replayer, refusal
-from stanmagic.engine.draws import Arrays
+from stanmagic.engine import Arrays
 from stanmagic.errors import DataError, SamplingError
 from stanmagic.lang import Expression
 from stanmagic.transforms.replay_outputs import Quantity, prior_slot
@@ -73,7 +73,7 @@ def _may_repeat(replayer: Replayer, dependence: Dependence, prior: Prior, size: 
     if size in dependence.inputs(each.name for each in replayer.factors.outcomes):
         return True
     about = dependence.parameters_in([prior.subject or prior.value])
-    elements = sum(column.partition(".")[0] in about for column in replayer.parameters)
+    elements = sum(draws[0].size for name, draws in replayer.parameters.items() if name in about)
     return bool(replayer.values[size] > elements)
 
 

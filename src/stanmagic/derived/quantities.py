@@ -22,7 +22,7 @@ from stanmagic.derived.row_order import label_source
 from stanmagic.derived.simulating import Simulator, simulator_for
 from stanmagic.draws.labelling import stored_name
 from stanmagic.draws.variable_role import VariableRole, role_of, with_role
-from stanmagic.engine import run
+from stanmagic.engine import require_memory
 from stanmagic.errors import StanError
 from stanmagic.runtime import progress
 from stanmagic.transforms.replay_outputs import LEVEL, Quantity
@@ -107,7 +107,7 @@ class Derived(CheckedReplay):
         coverage = self.coverage(outcome)
         replayer = self.replayer if draws is None else self.replayer.at(draws)
         elements = sum(other.seen.size for other in self.density_check().outcomes.values())
-        run.require_memory(replayer.n_draws * elements, variable.name)
+        require_memory(replayer.n_draws * elements, variable.name)
         replayed = self.replay(variable, replayer, self._seed)
         values = self.to_variable_scale(replayed, variable, self.stan_data)
         needed = coverage.is_used if is_replicate else coverage.has_density

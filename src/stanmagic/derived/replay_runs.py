@@ -14,11 +14,7 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.derived.valid_draws import within_constraints
 from stanmagic.draws.roles import find_roles
-from stanmagic.engine import density, run
-from stanmagic.engine.console import Complaint
-from stanmagic.engine.draws import Arrays
-from stanmagic.engine.run import Executable, RunLog
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Arrays, Compiled, Complaint, RunLog, Settings
 from stanmagic.errors import SamplingError, StanError
 from stanmagic.lang import Location, Program
 from stanmagic.runtime import progress
@@ -68,7 +64,7 @@ class Replayed:
 
 @dataclass(frozen=True, eq=False)
 class Replayer:
-    """`parameters` are CmdStan's columns, each with a value for every draw."""
+    """The replay of a model at some draws. Each of `parameters` is as (draw, ...)."""
 
     model: CheckedModel
     values: Mapping[str, Any]
@@ -84,25 +80,25 @@ class Replayer:
     def n_draws(self) -> int:
         return len(next(iter(self.parameters.values())))
 
+    @property
+    def elements(self) -> Floats:
+        """The values of all the parameters, as (draw, element)."""
+        return np.column_stack([a.reshape(self.n_draws, -1) for a in self.parameters.values()])
+
     def at(self, draws: NDArray[Any] | slice) -> "Replayer":
         return replace(self, parameters={n: each[draws] for n, each in self.parameters.items()})
 
     def run(self, quantity: Quantity | None, seed: int = 0, block: int = 1) -> Replayed:
         """With no `quantity`, only the program's own. Means are summed by `block` of rows."""
-        executable, replay = self._executable(), self.model.replay
+        compiled, replay = self._compiled(), self.model.replay
         if quantity is not None and replay is None:
             raise NotDerived("Nothing could be derived, as Stan did not accept what we wrote.")
         if replay and quantity:
-            hidden = {
-                **executable.text.hidden_data,
-                replay.switch: quantity.value,
-                replay.block: block,
-                replay.first: self.first,
-            }
-            executable = replace(executable, text=replace(executable.text, hidden_data=hidden))
+            hidden = {replay.switch: quantity.value, replay.block: block, replay.first: self.first}
+            compiled = compiled.with_hidden_data(hidden)
         values = self._with_likelihood if quantity else self.values
         with progress.silenced():
-            arrays, log = self._generate(executable, values, seed)
+            arrays, log = self._generate(compiled, values, seed)
         if replay is None or quantity is None:
             return Replayed({}, {}, arrays, log)
         outcomes = {
@@ -122,12 +118,13 @@ class Replayer:
 
     def log_density(self) -> Floats:
         """Stan's own, with no Jacobian and up to a constant. NaN where Stan rejects the draw."""
-        executable = self._executable()
+        compiled = self._compiled()
 
         def of(replayer: Replayer) -> Floats:
-            columns, values = replayer.parameters, self._with_likelihood
             try:
-                return density.at_draws(executable, values, self._settings, columns)
+                return compiled.log_density(
+                    self._with_likelihood, self._settings, replayer.parameters
+                )
             except SamplingError:
                 if replayer.n_draws == 1:
                     return np.array([np.nan])
@@ -136,8 +133,8 @@ class Replayer:
         with progress.silenced():
             return of(self)
 
-    def _executable(self) -> Executable:
-        return self.model.executable(self.model.start_build(self.settings.threads_per_chain > 1))
+    def _compiled(self) -> Compiled:
+        return self.model.compiled(self.model.start_build(self.settings.threads_per_chain > 1))
 
     @property
     def _settings(self) -> Settings:
@@ -149,15 +146,13 @@ class Replayer:
         return {**self.values, PRIOR_SWITCH: 0} if is_off else self.values
 
     def _generate(
-        self, executable: Executable, values: Mapping[str, Any], seed: int
+        self, compiled: Compiled, values: Mapping[str, Any], seed: int
     ) -> tuple[Arrays, RunLog]:
         if not flow.drawn(graph_of(self.model.program).steps("transformed data")):
-            return run.generate(
-                executable, values, replace(self._settings, seed=seed), self.parameters
-            )
+            return compiled.generate(values, replace(self._settings, seed=seed), self.parameters)
         # Transformed data need the fit's own seed to come out the same, so the draws are shuffled.
         order = np.random.default_rng(seed).permutation(self.n_draws)
-        arrays, log = run.generate(executable, values, self._settings, self.at(order).parameters, 1)
+        arrays, log = compiled.generate(values, self._settings, self.at(order).parameters, 1)
         return {name: array[np.argsort(order)] for name, array in arrays.items()}, log
 
     def _by_row(self, copied: Floats) -> Arrays:
@@ -173,14 +168,14 @@ class Replayer:
         return np.empty((self.n_draws, 4, *[0] * len(outcome.shape)))
 
 
-def parameter_columns(
+def parameter_draws(
     program: Program, arrays: Mapping[str, NDArray[Any]], data: Mapping[str, Any] | None = None
 ) -> Arrays:
-    """From (chain, draw, ...) to CmdStan's columns, in its order: first index fastest.
+    """Return the parameters among `arrays` as (draw, ...), fit to be handed back to Stan.
 
     `data` are needed for bounds that are computed from them.
     """
-    columns = {}
+    draws = {}
     for declared in program.declared("parameters"):
         if declared.type.scalar != "real":
             reason = (
@@ -189,10 +184,8 @@ def parameter_columns(
             raise refusal(program, reason, declared.location)
         values = arrays.get(declared.name, np.empty((0, 0, 0)))
         values = within_constraints(declared.type, values, data or {})
-        for backwards in np.ndindex(values.shape[:1:-1]):
-            index = backwards[::-1]
-            name = ".".join([declared.name, *(str(at + 1) for at in index)])
-            columns[name] = values[(..., *index)].ravel()
-    if not columns:
+        if values.size:
+            draws[declared.name] = values.reshape(-1, *values.shape[2:])
+    if not draws:
         raise NotDerived("The program has no parameters.")
-    return columns
+    return draws

@@ -17,7 +17,7 @@ from stanmagic.derived.row_order import is_in_row_order, require_rows_in_place
 from stanmagic.draws.labelling import stored_name
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine.settings import SIMULATE
+from stanmagic.engine import SIMULATE
 from stanmagic.errors import StanError
 from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.replay_outputs import Quantity

@@ -7,7 +7,7 @@ import numpy as np
 
 from stanmagic.analysis.factors import Likelihood
 from stanmagic.derived.replay_runs import Replayer, by_hand, refusal
-from stanmagic.engine.draws import Arrays
+from stanmagic.engine import Arrays
 from stanmagic.errors import SamplingError
 from stanmagic.lang import Location
 from stanmagic.transforms.replay_likelihood import NOT_A_DISTRIBUTION

@@ -14,8 +14,7 @@ from stanmagic.analysis.priors import without_prior
 from stanmagic.diagnostics.rerun import with_rerun_advice
 from stanmagic.diagnostics.verdicts import Check, Status, few
 from stanmagic.draws.samples import Samples, Selection
-from stanmagic.engine.modes import Shape
-from stanmagic.engine.settings import SIMULATE
+from stanmagic.engine import SIMULATE, DensityShape
 from stanmagic.stats.convergence import Floats
 
 K_WARNS, K_FAILS = 0.5, 0.7
@@ -75,7 +74,7 @@ def _use_nuts(samples: Samples, check: Check, advice: str) -> Check:
 
 def _convergence(samples: Samples) -> Check:
     shape = samples.run.density_shape
-    if shape == Shape.SEVERAL_MODES:
+    if shape == DensityShape.SEVERAL_MODES:
         message = "Searches from different starts ended at separate modes of like height or mass."
         advice = "This method describes one mode. Sample with NUTS, whose checks compare them."
         return _use_nuts(samples, Check("convergence", "fail", message), advice)
@@ -86,7 +85,7 @@ def _convergence(samples: Samples) -> Check:
     if samples.method == "advi":
         check = Check("convergence", "fail", "ADVI stopped without converging.")
         return _use_nuts(samples, check, "Sample with NUTS.")
-    if shape not in (Shape.FLAT, Shape.PLATEAU):
+    if shape not in (DensityShape.FLAT, DensityShape.PLATEAU):
         message = "This is no smooth mode: the density here still rises, or has a kink."
         return _use_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
     message = "This is no single mode: the density does not fall in every direction from here."

@@ -17,7 +17,7 @@ from stanmagic.diagnostics.verdicts import Check, Checks, Status, few
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import MARKOV_METHODS, Patterns, Samples
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine.settings import METHODS, SIMULATE
+from stanmagic.engine import METHODS, SIMULATE
 from stanmagic.stats import convergence
 
 _NAMED = 5  # Elements that a message names.

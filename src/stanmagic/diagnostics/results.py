@@ -7,7 +7,7 @@ import numpy as np
 from stanmagic.analysis import flow, graph_of
 from stanmagic.diagnostics.constants import stillness
 from stanmagic.draws.samples import Names, Patterns, Samples, Selection
-from stanmagic.engine.settings import SIMULATE
+from stanmagic.engine import SIMULATE
 from stanmagic.lang import Program
 
 

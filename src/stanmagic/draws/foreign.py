@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from stanmagic.draws import roles
 from stanmagic.draws.run_attributes import read_run_info
 from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Samples
-from stanmagic.engine import draws
+from stanmagic.engine import read_cmdstanpy_fit
 from stanmagic.errors import StanError
 
 
@@ -42,16 +41,13 @@ def _from_tree(tree: xr.DataTree) -> Samples:
 
 
 def _from_cmdstanpy(fit: Any) -> Samples:
-    table = np.swapaxes(fit.draws(), 0, 1)
-    names = [name.replace("[", ".").replace(",", ".").rstrip("]") for name in fit.column_names]
-    places = draws.layout([name.replace("]", "") for name in names])
-    groups: dict[str, dict[str, Any]] = {"posterior": {}, "sample_stats": {}}
-    for name, at in places.items():
-        dims = ("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(at.ndim)))
-        group = "sample_stats" if name.endswith("__") else roles.group_by_name(name)
-        groups.setdefault(group, {})[roles.STAT_NAMES.get(name, name)] = (dims, table[:, :, at])
-    tree = xr.DataTree.from_dict({group: xr.Dataset(found) for group, found in groups.items()})
-    config = fit.config.method_config
-    if config.algorithm == "fixed_param":
-        return Samples(tree, run=RunInfo(method="simulate"))
-    return Samples(tree, run=RunInfo(max_treedepth=config.max_depth))
+    result, settings = read_cmdstanpy_fit(fit)
+    groups: dict[str, dict[str, Any]] = {
+        "posterior": {},
+        "sample_stats": {name: (("chain", "draw"), array) for name, array in result.stats.items()},
+    }
+    for name, array in result.draws.items():
+        dims = ("chain", "draw", *(f"{name}_dim_{axis}" for axis in range(array.ndim - 2)))
+        groups.setdefault(roles.group_by_name(name), {})[name] = (dims, array)
+    tree = xr.DataTree.from_dict({group: xr.Dataset(arrays) for group, arrays in groups.items()})
+    return Samples(tree, run=RunInfo(**settings))

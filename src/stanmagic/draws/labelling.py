@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from stanmagic.data import BoundData
 from stanmagic.data.stan_arithmetic import evaluate
-from stanmagic.draws.roles import STAT_NAMES, Roles
+from stanmagic.draws.roles import Roles
 from stanmagic.draws.variable_role import VariableRole, with_role
-from stanmagic.engine.draws import Arrays
+from stanmagic.engine import Arrays, RunResult
 from stanmagic.lang import Expression, Program, StanType
 
 COMPLEX_DIM = "complex"  # A word of Stan's, so no variable or size can have this name.
@@ -55,7 +55,7 @@ def stored_name(name: str) -> str:
 
 
 def to_tree(
-    arrays: Arrays,
+    result: RunResult,
     program: Program,
     data: BoundData,
     roles: Roles,
@@ -64,19 +64,17 @@ def to_tree(
 ) -> xr.DataTree:
     """Return the draws of these blocks' variables, and the data, in ArviZ's groups."""
     groups: dict[str, dict[str, xr.DataArray]] = {"posterior": {}}
-    chains, draws = next(iter(arrays.values())).shape[:2]
+    chains, draws = result.shape
     counters = {"chain": np.arange(chains), "draw": np.arange(draws)}
     for leaf in leaves(program, *blocks):
         if leaf.name.partition(".")[0] in left_out:
             continue
-        array = _drawn(leaf, arrays, data, (chains, draws)).assign_coords(counters)
+        array = _drawn(leaf, result.draws, data, (chains, draws)).assign_coords(counters)
         if observed := roles.replicates.get(leaf.name):
             array = with_role(array, VariableRole(imitates=stored_name(observed)))
         groups.setdefault(roles.group(leaf.name), {})[stored_name(leaf.name)] = array
     groups["sample_stats"] = {
-        STAT_NAMES.get(name, name.removesuffix("__")): xr.DataArray(_stat(name, values), counters)
-        for name, values in arrays.items()
-        if name.endswith("__")
+        name: xr.DataArray(values, counters) for name, values in result.stats.items()
     }
     for leaf in leaves(program, "data"):
         if leaf.name in data.values and (leaf.sizes or leaf.name in roles.observed):
@@ -110,12 +108,6 @@ def _as_integers(values: NDArray[np.float64]) -> NDArray[Any]:
     for index in range(len(values)):
         integers[index] = values[index].astype(np.int64)
     return integers
-
-
-def _stat(name: str, values: NDArray[np.float64]) -> NDArray[Any]:
-    if name == "divergent__":
-        return values.astype(bool)
-    return values.astype(np.int64) if name in ("treedepth__", "n_leapfrog__", "path__") else values
 
 
 def _coordinates(labels: Sequence[str | int]) -> NDArray[Any]:

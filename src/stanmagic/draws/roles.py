@@ -8,20 +8,6 @@ from stanmagic.analysis import flow, graph_of, outcomes
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.lang import Program
 
-# CmdStan's columns, under ArviZ's names where it has one.
-STAT_NAMES = {
-    "lp__": "lp",
-    "accept_stat__": "acceptance_rate",
-    "stepsize__": "step_size",
-    "treedepth__": "tree_depth",
-    "n_leapfrog__": "n_steps",
-    "divergent__": "diverging",
-    "energy__": "energy",
-    "log_p__": "lp",
-    "log_g__": "lp_approx",
-    "log_q__": "lp_approx",
-    "lp_approx__": "lp_approx",
-}
 _REPLICATE = re.compile(r"(.+?)(_rep|_ppc|_pred|_hat|rep)")
 _SURELY_REPLICATE = re.compile(r".+_(rep|ppc)|yrep")
 _LOG_LIKELIHOOD = re.compile(r"log_?lik")

@@ -15,7 +15,7 @@ import xarray as xr
 from stanmagic.command import read_command
 from stanmagic.draws.experiment_results import Symmetry, WidenedElement, WiderPriors
 from stanmagic.draws.run_info import Origin, RunInfo
-from stanmagic.engine.modes import Shape
+from stanmagic.engine import DensityShape
 
 _STATS = "sample_stats"
 # The fields of RunInfo that are stored as they are, each with its type.
@@ -50,7 +50,7 @@ def read_run_info(tree: xr.DataTree) -> RunInfo:
     known: dict[str, Any] = {}
     readers = _PLAIN_FIELDS | {
         "converged": bool,
-        "density_shape": Shape,
+        "density_shape": DensityShape,
         "symmetry": _read_symmetry,
         "wider_priors": _read_wider_priors,
     }

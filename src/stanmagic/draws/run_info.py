@@ -6,7 +6,7 @@ from typing import Any
 
 from stanmagic.command import Command, MagicCall, PythonCall
 from stanmagic.draws.experiment_results import Symmetry, WiderPriors
-from stanmagic.engine.modes import Shape
+from stanmagic.engine import DensityShape
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class RunInfo:
     metric: str | None = None
     output_error: str | None = None  # Stan's first complaint about a generated quantity.
     converged: bool | None = None  # Only for a method with no chains.
-    density_shape: Shape | None = None  # Around the point where the optimiser stopped.
+    density_shape: DensityShape | None = None  # Around the point where the optimiser stopped.
     pareto_k: float | None = None  # Only for an approximation.
     symmetry: Symmetry | None = None  # One that Stan's density confirmed.
     wider_priors: WiderPriors | None = None  # None if no prior was tried wider.

@@ -18,7 +18,7 @@ from stanmagic.data import BoundData
 from stanmagic.draws.order import top_level_first
 from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine.settings import SIMULATE
+from stanmagic.engine import SIMULATE
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.lang import Program
 from stanmagic.stats import convergence

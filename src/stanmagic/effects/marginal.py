@@ -19,7 +19,7 @@ from stanmagic.effects.held_fixed import HeldFixed
 from stanmagic.effects.predictors import AS_THEY_ARE, Predictors
 from stanmagic.effects.scenarios import ScenarioRunner
 from stanmagic.effects.weighted_rows import Places
-from stanmagic.engine.settings import make_settings
+from stanmagic.engine import make_settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction import row_columns

@@ -1,21 +1,23 @@
-"""CmdStan's command lines. cmdstanpy writes the part for each method."""
+"""CmdStan's command lines. Each function returns the arguments for one kind of process.
+
+cmdstanpy writes the part for each method that it offers. Every file is named relative to the
+run's folder, so that it does not matter what characters the folder's path holds.
+"""
 
 from dataclasses import replace
 from typing import Any
 
 from cmdstanpy import cmdstan_args
 
+from stanmagic.engine.run_result import DIGITS
 from stanmagic.engine.settings import SIMULATE, Settings
 
-DATA_FILE = "data.json"
-NEWTON_FILE, CURVATURE_FILE = "newton.csv", "curvature.json"
-PROBE_FILE = "probe.csv"
-PATHS = 4
-# CmdStan's default of 8 would round a large count, or a parameter the size of a timestamp.
-DIGITS = 12
+DATA_FILE, POINTS_FILE = "data.json", "points.json"
+NEWTON_FILE, CURVATURE_FILE, PROBE_FILE = "newton.csv", "curvature.json", "probe.csv"
+_PATHS = 4  # Of Pathfinder.
 _ALL_DIGITS = 17  # For a point that is read back, which may be all but on a bound.
 _NEWTON_STEPS = 200
-# Stan's first step is a thousandth of the gradient, which leaps far past the peak when the data are
+# Stan's first step is a thousandth of the gradient, which leaps far past the mode when the data are
 # large. Its relative tolerances can then stop it a standard error short.
 _CAREFUL: dict[str, Any] = {
     "algorithm": "lbfgs",
@@ -37,87 +39,122 @@ def inits_file(chain: int) -> str:
     return f"inits-{chain}.json"
 
 
-def arguments(settings: Settings, chain: int, updates: int = 200) -> list[str]:
-    """`updates` is how many times the chain says how far it is."""
-    return _shared(settings, chain, draws_file(chain), updates) + _method(settings)
+def sample(settings: Settings, chain: int, updates: int, diagnostic_file: str = "") -> list[str]:
+    """Run one chain, which says `updates` times how far it has come."""
+    simulates, adapts = settings.method == SIMULATE, settings.iter_warmup > 0
+    method = cmdstan_args.SamplerArgs(
+        iter_warmup=0 if simulates else settings.iter_warmup,
+        iter_sampling=settings.iter_sampling,
+        thin=settings.thin,
+        fixed_param=simulates,
+        max_treedepth=settings.max_treedepth if settings.method == "nuts" else None,
+        metric_type=settings.metric.removesuffix("_e") + "_e",
+        step_size=settings.step_size,
+        adapt_engaged=adapts,
+        adapt_delta=settings.adapt_delta if adapts else None,
+    ).compose(0, [])
+    if settings.method == "hmc":  # cmdstanpy does not offer this engine.
+        at = method.index("algorithm=hmc") + 1
+        method[at:at] = ["engine=static", f"int_time={settings.int_time}", "stepsize_jitter=0.2"]
+    diagnostics = [f"diagnostic_file={diagnostic_file}"] if diagnostic_file else []
+    return [*_common(settings, chain, draws_file(chain), updates), *diagnostics, *method]
 
 
-def mode_arguments(settings: Settings, search: int) -> list[str]:
-    """The first search has Stan's own settings."""
+def advi(settings: Settings) -> list[str]:
+    method = cmdstan_args.VariationalArgs(
+        algorithm=settings.algorithm, iter=settings.iter, output_samples=settings.draws
+    )
+    return method.compose(0, _common(settings, 1, draws_file(1)))
+
+
+def pathfinder(settings: Settings) -> list[str]:
+    """Run Pathfinder without its resampling: the Pareto k needs the draws from before that."""
+    method = cmdstan_args.PathfinderArgs(
+        num_paths=_PATHS,
+        num_draws=-(-settings.draws // _PATHS),
+        num_psis_draws=1,
+        max_lbfgs_iters=settings.iter,
+        psis_resample=False,
+    )
+    return method.compose(0, _common(settings, 1, draws_file(1)))
+
+
+def laplace(settings: Settings, mode_file: str) -> list[str]:
+    method = cmdstan_args.LaplaceArgs(mode_file, settings.draws)
+    return method.compose(0, _common(settings, 1, draws_file(1)))
+
+
+def optimise(settings: Settings, search: int) -> list[str]:
+    """Search for the mode. The first search has Stan's own settings, and the rest more care."""
     care = _CAREFUL if search > 1 else {}
-    method = cmdstan_args.OptimizeArgs(iter=settings.iter, jacobian=_is_adjusted(settings), **care)
-    return method.compose(0, _shared(settings, search, mode_file(search), digits=_ALL_DIGITS))
+    method = cmdstan_args.OptimizeArgs(iter=settings.iter, jacobian=_has_jacobian(settings), **care)
+    return method.compose(0, _common(settings, search, mode_file(search), digits=_ALL_DIGITS))
 
 
-def climb_arguments(settings: Settings, output: str, steps: int, saves_steps: bool) -> list[str]:
-    """Stan's tolerances are in the data's units, so they are off, and the steps are counted."""
-    tolerances = [f"tol_{name}=1e-300" for name in ("obj", "rel_obj", "grad", "rel_grad", "param")]
-    method = [
+def newton(settings: Settings) -> list[str]:
+    steps = min(settings.iter or _NEWTON_STEPS, _NEWTON_STEPS)
+    method = cmdstan_args.OptimizeArgs("newton", iter=steps, jacobian=_has_jacobian(settings))
+    return method.compose(0, _common(settings, 1, NEWTON_FILE, digits=_ALL_DIGITS))
+
+
+def climb(settings: Settings, output: str, steps: int, saves_steps: bool) -> list[str]:
+    """Take so many steps of L-BFGS. Stan's tolerances are in the data's units, so they are off."""
+    return [
+        *_common(settings, 1, output),
         "optimize",
         f"jacobian={settings.jacobian:d}",
         f"save_iterations={saves_steps:d}",
         f"iter={steps}",
-    ]
-    return [
-        *_shared(settings, 1, output),
-        *method,
         "algorithm=lbfgs",
         "history_size=30",
-        *tolerances,
+        *(f"tol_{name}=1e-300" for name in ("obj", "rel_obj", "grad", "rel_grad", "param")),
     ]
 
 
-def newton_arguments(settings: Settings) -> list[str]:
-    steps = min(settings.iter or _NEWTON_STEPS, _NEWTON_STEPS)
-    method = cmdstan_args.OptimizeArgs("newton", iter=steps, jacobian=_is_adjusted(settings))
-    return method.compose(0, _shared(settings, 1, NEWTON_FILE, digits=_ALL_DIGITS))
+def curvature(settings: Settings, mode_file: str) -> list[str]:
+    """Write the gradient and the Hessian at a point, as the Laplace method does before it draws."""
+    common = _common(settings, 1, PROBE_FILE, digits=_ALL_DIGITS)
+    method = cmdstan_args.LaplaceArgs(mode_file, 1, _has_jacobian(settings))
+    return method.compose(0, [*common, f"diagnostic_file={CURVATURE_FILE}"])
 
 
-def curvature_arguments(settings: Settings, mode: str) -> list[str]:
-    """Before it draws, the Laplace method writes the gradient and the Hessian."""
-    words = _shared(settings, 1, PROBE_FILE, digits=_ALL_DIGITS)
-    method = cmdstan_args.LaplaceArgs(mode, 1, _is_adjusted(settings))
-    return method.compose(0, [*words, f"diagnostic_file={CURVATURE_FILE}"])
-
-
-def staying_arguments(settings: Settings, start: str, output: str, position: str) -> list[str]:
-    """Only the sampler writes a point's unconstrained coordinates, so it takes one tiny step."""
-    words = _shared(replace(settings, inits=None), 1, output, digits=_ALL_DIGITS)
+def unconstrain(settings: Settings, start: str, output: str, diagnostic_file: str) -> list[str]:
+    """Write a point's unconstrained coordinates. Only the sampler can, so it takes a tiny step."""
+    common = _common(replace(settings, inits=None), 1, output, digits=_ALL_DIGITS)
     sampler = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=hmc stepsize=1e-300"
-    engine = ["engine=nuts", "max_depth=1"]
-    return [f"init={start}", *words, f"diagnostic_file={position}", *sampler.split(), *engine]
+    method = [*sampler.split(), "engine=nuts", "max_depth=1"]
+    return [f"init={start}", *common, f"diagnostic_file={diagnostic_file}", *method]
 
 
-def height_arguments(settings: Settings, points: str) -> list[str]:
-    """The log density is the one that the optimiser climbs."""
-    words = _shared(settings, 1, PROBE_FILE, digits=_ALL_DIGITS)
-    jacobian = f"jacobian={_is_adjusted(settings):d}"
-    return [*words, "log_prob", f"unconstrained_params={points}", jacobian]
+def objective(settings: Settings) -> list[str]:
+    """Write the log density that the optimiser climbs, and its gradient, at each point."""
+    common = _common(settings, 1, PROBE_FILE, digits=_ALL_DIGITS)
+    jacobian = f"jacobian={_has_jacobian(settings):d}"
+    return [*common, "log_prob", f"unconstrained_params={POINTS_FILE}", jacobian]
 
 
-def _is_adjusted(settings: Settings) -> bool:
+def density_at_points(settings: Settings) -> list[str]:
+    """Write the log density at each point. cmdstanpy's own call takes one point at a time."""
+    return [*_common(settings, 1, draws_file(1)), "log_prob", f"unconstrained_params={POINTS_FILE}"]
+
+
+def density_at_draws(settings: Settings, draws_in: str) -> list[str]:
+    method = ["log_prob", f"constrained_params={draws_in}", "jacobian=0"]
+    return [*_common(settings, 1, draws_file(1)), *method]
+
+
+def generate(settings: Settings, draws_in: str, output: str) -> list[str]:
+    return cmdstan_args.GenerateQuantitiesArgs([draws_in]).compose(0, _common(settings, 1, output))
+
+
+def _has_jacobian(settings: Settings) -> bool:
     return settings.jacobian or settings.method != "optimize"
 
 
-def laplace_arguments(settings: Settings, mode: str) -> list[str]:
-    method = cmdstan_args.LaplaceArgs(mode, settings.draws)
-    return method.compose(0, _shared(settings, 1, draws_file(1)))
-
-
-def prediction_arguments(settings: Settings, fitted: str, part: int) -> list[str]:
-    quantities = cmdstan_args.GenerateQuantitiesArgs([fitted])
-    return quantities.compose(0, _shared(settings, 1, draws_file(part)))
-
-
-def density_arguments(settings: Settings, *options: str) -> list[str]:
-    """cmdstanpy's own call takes one point at a time."""
-    return [*_shared(settings, 1, draws_file(1)), "log_prob", *options]
-
-
-def _shared(
+def _common(
     settings: Settings, chain: int, output: str, updates: int = 1, digits: int = DIGITS
 ) -> list[str]:
-    # Every file is named relative to the run's folder, whatever characters its path holds.
+    """Return the arguments that every method takes. More options of `output` may follow them."""
     words = [f"id={chain}", "random", f"seed={settings.seed}", "data", f"file={DATA_FILE}"]
     if settings.inits is not None:
         words.append(
@@ -125,46 +162,6 @@ def _shared(
         )
     if settings.threads_per_chain > 1:
         words.append(f"num_threads={settings.threads_per_chain}")
-    refresh = max(1, (settings.iter_warmup + settings.iter_sampling) // updates)
-    every = refresh if settings.has_chains else 100
-    return [*words, "output", f"file={output}", f"refresh={every}", f"sig_figs={digits}"]
-
-
-def _method(settings: Settings) -> list[str]:
-    if settings.has_chains:
-        return _sampler(settings)
-    if settings.method == "advi":
-        return cmdstan_args.VariationalArgs(
-            algorithm=settings.algorithm, iter=settings.iter, output_samples=settings.draws
-        ).compose(0, [])
-    # We resample ourselves: the Pareto k of the weights needs the draws before that step.
-    return cmdstan_args.PathfinderArgs(
-        num_paths=PATHS,
-        num_draws=-(-settings.draws // PATHS),
-        num_psis_draws=1,
-        max_lbfgs_iters=settings.iter,
-        psis_resample=False,
-    ).compose(0, [])
-
-
-def _sampler(settings: Settings) -> list[str]:
-    simulate, adapt = settings.method == SIMULATE, settings.iter_warmup > 0
-    words = cmdstan_args.SamplerArgs(
-        iter_warmup=0 if simulate else settings.iter_warmup,
-        iter_sampling=settings.iter_sampling,
-        thin=settings.thin,
-        fixed_param=simulate,
-        max_treedepth=settings.max_treedepth if settings.method == "nuts" else None,
-        metric_type=settings.metric.removesuffix("_e") + "_e",
-        step_size=settings.step_size,
-        adapt_engaged=adapt,
-        adapt_delta=settings.adapt_delta if adapt else None,
-    ).compose(0, [])
-    if settings.method == "hmc":  # cmdstanpy does not offer this engine.
-        after = words.index("algorithm=hmc") + 1
-        words[after:after] = [
-            "engine=static",
-            f"int_time={settings.int_time}",
-            "stepsize_jitter=0.2",
-        ]
-    return words
+    iterations = settings.iter_warmup + settings.iter_sampling
+    refresh = max(1, iterations // updates) if settings.has_chains else 100
+    return [*words, "output", f"file={output}", f"refresh={refresh}", f"sig_figs={digits}"]

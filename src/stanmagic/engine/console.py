@@ -3,20 +3,19 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import IO
 
-from stanmagic.lang import BuildText, Location
-from stanmagic.toolchain.stanc import SOURCE_NAME
+from stanmagic.engine.run_result import Complaint
+from stanmagic.lang import BuildText
 
 MAX_PRINTED = 20_000  # Characters kept from each chain.
 _MAX_LINE = 2_000
 _MAX_KINDS = 50
 
 _ITERATION = re.compile(r"Iteration: +(\d+) / (\d+) \[.*\] +\((\w+)\)")
-_PLACE = re.compile(rf" ?\(in '{re.escape(SOURCE_NAME)}', line (\d+)[^)]*\)")
+_PLACE = re.compile(r" ?\(in '\w+\.stan', line (\d+)[^)]*\)")
 _PATH = re.compile(r"^Path \[\d+\] ?: ?")  # Pathfinder says which of its paths is speaking.
-_NUMBER = re.compile(r"-?(\d[\d.e+-]*|inf|nan)")
 _ROUTINE = re.compile(
     r"Gradient evaluation took|1000 transitions using|Adjust your expectations|Elapsed Time:"
     r"|[\d.e+-]+ seconds \((Sampling|Total|Generated Quantities)\)|If this warning occurs"
@@ -27,23 +26,6 @@ _ANNOUNCES_REJECTION = ("Informational Message:", "Rejecting initial value:")
 _BAD_START = ("Log probability evaluates to log(0)", "Gradient evaluated at the initial value")
 
 
-@dataclass(frozen=True)
-class Complaint:
-    """Something that Stan objected to, and how often."""
-
-    stage: str  # "start", "warmup", "sampling", or "output" for generated quantities.
-    reason: str
-    location: Location | None
-    count: int = 1
-
-    def __str__(self) -> str:
-        return f"{self.reason} ({self.location})" if self.location else self.reason
-
-    @property
-    def kind(self) -> tuple[object, ...]:
-        return self.stage, self.location, _NUMBER.sub("", self.reason)
-
-
 class Console:
     """The state of one CmdStan process, as far as its output tells."""
 
@@ -52,8 +34,8 @@ class Console:
         self._past_settings = False
         self._rejecting = False
         self._printed: list[str] = []
-        self._room = MAX_PRINTED
-        self._dropped = 0
+        self._characters_left = MAX_PRINTED
+        self._lines_dropped = 0
         self.complaints: dict[tuple[object, ...], Complaint] = {}
         self.last_lines: deque[str] = deque(maxlen=6)
         self.phase = "start"
@@ -64,18 +46,19 @@ class Console:
         self.converged = False
 
     def read(self, stream: IO[str]) -> None:
+        """Read the process's output until it ends."""
         while line := stream.readline(_MAX_LINE):
-            self._take(line.rstrip("\n"))
+            self._read_line(line.rstrip("\n"))
 
-    def _take(self, line: str) -> None:
+    def _read_line(self, line: str) -> None:
         words = _PATH.sub("", line.strip())
         if not words:
             self._past_settings = True  # CmdStan begins by repeating its settings.
             return
         self.fatal = None
-        if found := _ITERATION.match(words):
-            self.iteration, self.iterations = int(found[1]), int(found[2])
-            self.phase = found[3].lower()
+        if match := _ITERATION.match(words):
+            self.iteration, self.iterations = int(match[1]), int(match[2])
+            self.phase = match[3].lower()
             return
         if not _ROUTINE.match(words):
             self.last_lines.append(words)
@@ -86,7 +69,7 @@ class Console:
         elif words.startswith(("Exception: ", *_BAD_START)):
             self._complain(words)
         elif self._past_settings and not _ROUTINE.match(words):
-            self._keep(line)
+            self._record_printed(line)
 
     def _complain(self, words: str) -> None:
         place = _PLACE.search(words)
@@ -99,40 +82,44 @@ class Console:
         elif len(self.complaints) < _MAX_KINDS:
             self.complaints[complaint.kind] = complaint
 
-    def _keep(self, line: str) -> None:
-        if self._room > 0:
-            self._printed.append(self.tidy(line) if SOURCE_NAME in line else line)
-            self._room -= len(line) + 1
+    def _record_printed(self, line: str) -> None:
+        if self._characters_left > 0:
+            self._printed.append(self.tidy(line) if _PLACE.search(line) else line)
+            self._characters_left -= len(line) + 1
         else:
-            self._dropped += 1
+            self._lines_dropped += 1
 
     def tidy(self, message: str) -> str:
-        """Stan's words, without the names and places of a text that the user never saw."""
+        """Return Stan's words without the names and places of a text that the user never saw."""
         message = _PLACE.sub("", message).replace("Exception: ", "")
         return self._text.restore(re.sub(r"model_model_namespace::\w+: ", "", message))
 
     @property
     def is_stuck(self) -> bool:
-        """Of a search for a peak."""
+        """Whether the optimiser stopped making progress."""
         return any("Line search failed" in line for line in self.last_lines)
 
     @property
     def printed(self) -> list[str]:
-        more = [f"... and {self._dropped:,} more lines, not kept"] if self._dropped else []
+        """The lines that the program itself printed, up to the limit."""
+        more = (
+            [f"... and {self._lines_dropped:,} more lines, not kept"] if self._lines_dropped else []
+        )
         return self._printed + more
 
 
 def merged_complaints(consoles: Iterable[Console]) -> tuple[Complaint, ...]:
-    """Each kind once, with its count over all chains, the most frequent first."""
+    """Return each kind once, with its count over all chains, the most frequent first."""
     kinds: dict[tuple[object, ...], Complaint] = {}
     for console in consoles:
-        for kind, found in console.complaints.items():
-            first = kinds.get(kind, replace(found, count=0))
-            kinds[kind] = replace(first, count=first.count + found.count)
+        for kind, complaint in console.complaints.items():
+            first = kinds.get(kind, replace(complaint, count=0))
+            kinds[kind] = replace(first, count=first.count + complaint.count)
     return tuple(sorted(kinds.values(), key=lambda complaint: -complaint.count))
 
 
 def printed_text(consoles: Sequence[Console]) -> str:
+    """Return what the program printed. If there are several chains, each line names its own."""
     return "\n".join(
         f"Chain {number}: {line}" if len(consoles) > 1 else line
         for number, console in enumerate(consoles, 1)

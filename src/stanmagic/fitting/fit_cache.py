@@ -12,7 +12,7 @@ from stanmagic.data import BoundData
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.run_info import Origin
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.runtime import progress

@@ -12,7 +12,7 @@ from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.cures import Cure, cure_for
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, role_of, with_role
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.sampling import draw_again
@@ -155,9 +155,7 @@ def _require_same_density(fit: FitRecord, model: CheckedModel) -> None:
         return
     old = fit.samples.derived.unchecked_replayer
     old = old.at(np.linspace(0, old.n_draws - 1, _DRAWS_COMPARED).astype(int))
-    order = sorted(old.parameters, key=lambda column: names(model).index(column.split(".")[0]))
-    new = replace(old, model=model, parameters={each: old.parameters[each] for each in order})
-    before, after = old.log_density(), new.log_density()
+    before, after = old.log_density(), replace(old, model=model).log_density()
     if not np.allclose(after, before, rtol=1e-6, atol=1e-6, equal_nan=True):
         raise StanError(
             "The mended program did not give the same log density, so it was not used.\n"

@@ -15,10 +15,8 @@ from stanmagic.data.sources.collection import read_sources
 from stanmagic.derived import stand_ins
 from stanmagic.derived.checked_draws import CHECKED_IN_PRIOR
 from stanmagic.derived.prior_rows import priors_may_read_rows, require_priors_ignore_rows
-from stanmagic.derived.replay_runs import Replayer, parameter_columns, refusal
-from stanmagic.engine import run
-from stanmagic.engine.draws import Arrays
-from stanmagic.engine.settings import SIMULATE, Settings
+from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal
+from stanmagic.engine import SIMULATE, RunResult, Settings
 from stanmagic.errors import StanError
 from stanmagic.lang import Program
 from stanmagic.toolchain import stanc
@@ -94,38 +92,40 @@ class PriorSampler:
 
 def prior_draws(
     model: CheckedModel, values: Mapping[str, Any], settings: Settings
-) -> tuple[PriorSampler, Arrays, run.RunLog]:
+) -> tuple[PriorSampler, RunResult]:
     factors = factors_of(graph_of(model.program))
     forward = programs.forward(factors) if settings.method == "nuts" else None
     if forward and stanc.accepts(forward.plain.text):
         sampler = PriorSampler(CheckedModel.unchecked(forward), is_forward=True)
-        arrays, log = run.run(sampler.model.executable(), values, sampler.settings(settings))
-        for complaint in log.complaints:
+        result = sampler.model.compiled().start(values, sampler.settings(settings)).wait()
+        for complaint in result.log.complaints:
             if complaint.reason.startswith(NO_PRIOR):
                 reason = complaint.reason.rstrip(".")
                 raise refusal(model.program, reason, complaint.location, _GIVE_A_PRIOR)
-        if not log.complaints:
-            return sampler, {n: a for n, a in arrays.items() if not n.endswith("__")}, log
+        if not result.log.complaints:
+            return sampler, replace(result, stats={})
     by_nuts = CheckedModel.unchecked(programs.without_likelihood(factors), derives=False)
     sampler = PriorSampler(by_nuts, is_forward=False)
-    return sampler, *run.run(by_nuts.executable(), values, sampler.settings(settings))
+    return sampler, by_nuts.compiled().start(values, sampler.settings(settings)).wait()
 
 
 def run_prior(
     model: CheckedModel, data: BoundData, settings: Settings
-) -> tuple[Arrays, run.RunLog, Settings]:
+) -> tuple[RunResult, Settings]:
     """With the program's own generated quantities, and the settings that were really used."""
     program = model.program
     values = stand_ins.completed(program, data.values)
-    sampler, arrays, log = prior_draws(model, values, settings)
+    sampler, result = prior_draws(model, values, settings)
+    arrays, log = result.draws, result.log
     settings = sampler.settings(settings)
     if priors_may_read_rows(factors_of(graph_of(program))):
-        replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
+        replayer = Replayer(model, values, settings, parameter_draws(program, arrays, values))
         require_priors_ignore_rows(replayer.at(slice(CHECKED_IN_PRIOR)))
     if program.declared("generated quantities"):
-        replayer = Replayer(model, values, settings, parameter_columns(program, arrays, values))
+        replayer = Replayer(model, values, settings, parameter_draws(program, arrays, values))
         replayed = replayer.run(None, int(np.random.default_rng(settings.seed).integers(2**31)))
-        runs = next(iter(arrays.values())).shape[:2]
-        arrays |= {name: a.reshape(*runs, *a.shape[1:]) for name, a in replayed.own.items()}
+        arrays = arrays | {
+            n: a.reshape(*result.shape, *a.shape[1:]) for n, a in replayed.own.items()
+        }
         log = replace(log, complaints=(*log.complaints, *replayed.log.complaints))
-    return arrays, log, settings
+    return RunResult(arrays, result.stats, log), settings

@@ -1,11 +1,9 @@
 """The way from a model and its sources to a Fit."""
 
 import math
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,11 +24,17 @@ from stanmagic.draws import labelling
 from stanmagic.draws.roles import Roles, find_roles
 from stanmagic.draws.run_info import Origin, RunInfo
 from stanmagic.draws.variable_role import VariableRole, role_of, with_role
-from stanmagic.engine import run
-from stanmagic.engine.draws import Arrays
-from stanmagic.engine.inits import plain_inits
-from stanmagic.engine.modes import Shape
-from stanmagic.engine.settings import SIMULATE, Settings, given_settings, make_settings
+from stanmagic.engine import (
+    SIMULATE,
+    Compiled,
+    RunLog,
+    RunResult,
+    Settings,
+    given_settings,
+    make_settings,
+    plain_inits,
+    require_room,
+)
 from stanmagic.errors import SamplingError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting import fit_cache
@@ -92,8 +96,8 @@ def _draw(
     _require_room(model, data, settings)
     if origin.prior_only and not _has_own_switch(model, data):
         return make_record(model, data, roles, origin, *run_prior(model, data, settings))
-    executable = model.executable(start_build())
-    return with_experiments(draw_fit(model, executable, data, settings, roles, origin), executable)
+    compiled = model.compiled(start_build())
+    return with_experiments(draw_fit(model, compiled, data, settings, roles, origin), compiled)
 
 
 def draw_again(
@@ -190,21 +194,21 @@ def _inits_by_label(model: CheckedModel, data: BoundData, given: Any, settings: 
 
 def draw_fit(
     model: CheckedModel,
-    executable: run.Executable,
+    compiled: Compiled,
     data: BoundData,
     settings: Settings,
     roles: Roles,
     origin: Origin,
 ) -> FitRecord:
-    def assemble(arrays: Arrays, log: run.RunLog) -> FitRecord:
-        return make_record(model, data, roles, origin, arrays, log, settings)
+    def assemble(result: RunResult) -> FitRecord:
+        return make_record(model, data, roles, origin, result, settings)
 
     try:
-        return assemble(*run.run(executable, data.values, settings))
+        return assemble(compiled.start(data.values, settings).wait())
     except SamplingError as error:
         error.finished = {
-            number: assemble(arrays, run.RunLog()).to_dataframe().assign(chain__=number - 1)
-            for number, arrays in error.finished.items()
+            number: assemble(result).to_dataframe().assign(chain__=number - 1)
+            for number, result in error.finished.items()
         }
         raise
 
@@ -214,27 +218,26 @@ def make_record(
     data: BoundData,
     roles: Roles,
     origin: Origin,
-    arrays: Arrays,
-    log: run.RunLog,
+    result: RunResult,
     settings: Settings,
 ) -> FitRecord:
-    program, run_info = model.program, _describe_run(settings, log, origin)
+    program, run_info = model.program, _describe_run(settings, result.log, origin)
     if not settings.has_chains and settings.method != "optimize":
-        arrays, pareto_k = apply_importance_weights(arrays, settings)
+        result, pareto_k = apply_importance_weights(result, settings)
         run_info = replace(run_info, pareto_k=pareto_k)
     absent = stand_ins.absent(program, data.values)
     meaningless = stand_ins.depending_on(program, absent) if absent else ()
-    tree = labelling.to_tree(arrays, program, data, roles, left_out=meaningless)
-    return FitRecord(tree, model, data, settings, log, run_info)
+    tree = labelling.to_tree(result, program, data, roles, left_out=meaningless)
+    return FitRecord(tree, model, data, settings, result.log, run_info)
 
 
 def _require_room(model: CheckedModel, data: BoundData, settings: Settings) -> None:
     saved = labelling.leaves(model.program, *labelling.SAVED_BLOCKS)
     columns = sum(math.prod(labelling.known_shape(leaf, data.values)) for leaf in saved)
-    run.require_room(columns, settings, Path(tempfile.gettempdir()))
+    require_room(columns, settings)
 
 
-def _describe_run(settings: Settings, log: run.RunLog, origin: Origin) -> RunInfo:
+def _describe_run(settings: Settings, log: RunLog, origin: Origin) -> RunInfo:
     output_errors = [str(complaint) for complaint in log.complaints if complaint.stage == "output"]
     return RunInfo(
         method=settings.method,
@@ -246,19 +249,19 @@ def _describe_run(settings: Settings, log: run.RunLog, origin: Origin) -> RunInf
         metric=settings.metric,
         output_error=next(iter(output_errors), None),
         converged=None if settings.has_chains else log.converged,
-        density_shape=Shape(log.shape) if log.shape else None,
+        density_shape=log.shape,
         origin=origin,
     )
 
 
-def apply_importance_weights(arrays: Arrays, settings: Settings) -> tuple[Arrays, float]:
+def apply_importance_weights(result: RunResult, settings: Settings) -> tuple[RunResult, float]:
     """The Pareto k of an approximation. Pathfinder's draws are resampled, as CmdStan would."""
-    exact = arrays["log_p__" if "log_p__" in arrays else "lp__"]
-    rough = next(arrays[name] for name in ("log_g__", "log_q__", "lp_approx__") if name in arrays)
-    weights, k = smoothed_weights((exact - rough).ravel())
-    if settings.method == "pathfinder":
-        chosen = np.random.default_rng(settings.seed).choice(
-            len(weights), settings.draws, p=weights
-        )
-        arrays = {name: np.ascontiguousarray(values[:, chosen]) for name, values in arrays.items()}
-    return arrays, k
+    weights, k = smoothed_weights((result.stats["lp"] - result.stats["lp_approx"]).ravel())
+    if settings.method != "pathfinder":
+        return result, k
+    chosen = np.random.default_rng(settings.seed).choice(len(weights), settings.draws, p=weights)
+    draws, stats = (
+        {name: np.ascontiguousarray(values[:, chosen]) for name, values in arrays.items()}
+        for arrays in (result.draws, result.stats)
+    )
+    return RunResult(draws, stats, result.log), k

@@ -6,7 +6,7 @@ from itertools import chain, islice, product
 
 import numpy as np
 
-from stanmagic.derived.replay_runs import parameter_columns
+from stanmagic.derived.replay_runs import parameter_draws
 from stanmagic.diagnostics.findings.multimodal import two_modes
 from stanmagic.draws.experiment_results import Symmetry
 from stanmagic.draws.labelling import stored_name
@@ -59,8 +59,8 @@ def _log_density(fit: FitRecord, draws: Draws) -> Floats:
     count = len(next(iter(draws.values())))
     chosen = np.linspace(0, count - 1, _DRAWS_COMPARED).astype(int)
     arrays = {name: x[None, chosen] for name, x in draws.items()}
-    columns = parameter_columns(fit.model.program, arrays, fit.data.values)
-    return replace(fit.samples.derived.unchecked_replayer, parameters=columns).log_density()
+    parameters = parameter_draws(fit.model.program, arrays, fit.data.values)
+    return replace(fit.samples.derived.unchecked_replayer, parameters=parameters).log_density()
 
 
 def _gaps(first: Floats, second: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from stanmagic.analysis.distributions import distribution
 from stanmagic.analysis.factors import factors_of
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import POWER_OF_SCALE, StatedPrior, values_by_element
-from stanmagic.engine.run import Executable
+from stanmagic.engine import Compiled
 from stanmagic.lang import Expression, Location, Program, read_program
 from stanmagic.lang.edits import Edits
 from stanmagic.stats.convergence import Floats
@@ -66,17 +66,17 @@ def _places(prior: StatedPrior) -> list[int]:
 class Widener:
     """Finds, in each argument, a number or a datum that the argument is proportional to."""
 
-    samples: Samples  # With the program that `executable` was built from.
-    executable: Executable
+    samples: Samples  # With the program that `compiled` was built from.
+    compiled: Compiled
 
     def reaches(self, prior: StatedPrior) -> bool:
         """Return whether this build can widen the prior."""
         return prior.family != "std_normal" and all(self.factor(prior, at) for at in _places(prior))
 
-    def widened(self, times: Mapping[StatedPrior, Floats]) -> tuple[Executable, dict[str, Any]]:
-        """Return the executable and the data. Elements that share a number widen together."""
+    def widened(self, times: Mapping[StatedPrior, Floats]) -> tuple[Compiled, dict[str, Any]]:
+        """Return the build and the data. Elements that share a number widen together."""
         assert self.samples.data is not None
-        text, data = self.executable.text, self.samples.data.values
+        text, data = self.compiled.text, self.samples.data.values
         hidden, values = dict(text.hidden_data), dict(data)
         for prior, each in times.items():
             chosen = each > 1
@@ -96,7 +96,7 @@ class Widener:
                 at = read.astype(int)[order]
                 new.flat[at] = old.flat[at] * by[order]
                 values[name] = new if new.ndim else new.item()
-        return replace(self.executable, text=replace(text, hidden_data=hidden)), values
+        return self.compiled.with_hidden_data(hidden), values
 
     def factor(self, prior: StatedPrior, place: int) -> Expression | None:
         """Return the part of an argument to change, or None if it has none."""
@@ -108,7 +108,7 @@ class Widener:
         return next(factors, None)
 
     def _factors(self, node: Expression) -> Iterator[Expression]:
-        graph = graph_of(self.executable.program)
+        graph = graph_of(self.compiled.program)
         name = _variable(node)
         if literal(node) is not None:
             yield from [node] if self._hidden(node) else []
@@ -124,7 +124,7 @@ class Widener:
 
     def _hidden(self, node: Expression) -> list[str]:
         """Return the hidden data that stand for a number in the program."""
-        text = self.executable.text
+        text = self.compiled.text
         lines = enumerate(text.text.splitlines(), 1)
         value, places = literal(node), {part.location for part in node.walk()}
         return [
@@ -134,7 +134,7 @@ class Widener:
         ]
 
     def _is_only_in_priors(self, name: str) -> bool:
-        program = self.executable.program
+        program = self.compiled.program
         laws = [prior.law for prior in factors_of(graph_of(program)).priors if prior.law]
         nodes = (node for law in laws for argument in law.arguments for node in argument.walk())
         uses: Counter[Location | None] = Counter(n.location for n in nodes if n.value == name)
@@ -149,7 +149,7 @@ def _variable(node: Expression) -> str:
 
 def with_adjustable_priors(widener: Widener, priors: Sequence[StatedPrior]) -> Program:
     """Return the same model with a number in each of these priors. It needs a build of its own."""
-    program = widener.executable.program
+    program = widener.compiled.program
     edits = Edits(program.tokens)
     for prior in priors:
         law, source = prior.source.law, prior.source

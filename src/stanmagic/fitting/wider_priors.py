@@ -28,9 +28,7 @@ from stanmagic.draws.experiment_results import WidenedElement, WiderPriors
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine import density, run
-from stanmagic.engine.draws import Arrays
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Arrays, Climb, Compiled, Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.starts import draw_as_inits
@@ -57,7 +55,7 @@ _LONGER: dict[str, Any] = {"chains": 2, "iter_warmup": 500, "iter_sampling": 400
 _QUARTILES_PER_SD = 1.349
 
 
-def try_wider_priors(fit: FitRecord, executable: run.Executable) -> WiderPriors | None:
+def try_wider_priors(fit: FitRecord, compiled: Compiled) -> WiderPriors | None:
     """Return what wider priors do, or None if the draws leave no prior in doubt."""
     samples, factors = fit.samples, factors_of(graph_of(fit.model.program))
     if not (factors.outcomes or factors.opaque):  # There are only priors.
@@ -67,7 +65,7 @@ def try_wider_priors(fit: FitRecord, executable: run.Executable) -> WiderPriors 
     ]
     suspects = find_suspects(samples, beliefs(samples, priors)) if priors else []
     suspects = _with_those_far_out(samples, priors, suspects)
-    widener = Widener(fit.samples, executable)
+    widener = Widener(fit.samples, compiled)
     if not suspects:
         return None
     names = tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
@@ -100,7 +98,7 @@ def _rebuilt(
     program = with_adjustable_priors(widener, fixed)
     model = CheckedModel.unchecked(program, fit.model.threads, derives=False)
     samples = Samples(fit.tree, program, fit.data, fit.run)
-    widener = Widener(samples, model.executable())
+    widener = Widener(samples, model.compiled())
     twins = {
         (prior.variable, prior.positions.tobytes()): prior for prior in priors_to_check(samples)
     }
@@ -129,18 +127,19 @@ class _Trial:
             return trial._judged(names, start, climb)
         return self._judged(names, start, climb)
 
-    def _climb(self, start: Mapping[str, Any]) -> density.Climb:
+    def _climb(self, start: Mapping[str, Any]) -> Climb:
         flat = {s.prior: np.where(s.elements, _ALL_BUT_FLAT, 1) for s in self.suspects}
         # The Jacobian keeps a group's sd off zero. But under a flat prior it also draws any
         # positive parameter towards infinity, whatever the data say.
         settings = self._settings(start, 1, method="optimize", jacobian=self._has_levels)
-        return density.climb(*self.widener.widened(flat), settings, self._suits_newton(start))
+        compiled, values = self.widener.widened(flat)
+        return compiled.climb(values, settings, self._suits_newton(start))
 
     def _suits_newton(self, start: Mapping[str, Any]) -> bool:
         most = _MOST_FOR_NEWTON_IF_EXTREME if self._has_extreme_units() else _MOST_FOR_NEWTON
         return sum(map(np.size, start.values())) <= most
 
-    def _needs_singling_out(self, climb: density.Climb) -> bool:
+    def _needs_singling_out(self, climb: Climb) -> bool:
         """Return whether the optimiser may have ended on a plateau, as a curve's rate can."""
         if self._has_levels or not 1 < len(self.suspects) <= _MOST_SINGLED_OUT:
             return False
@@ -151,21 +150,17 @@ class _Trial:
         there = np.ravel(top[prior.variable])[prior.positions]
         return bool((np.abs(there - prior.centre) > _ROOM * prior.width)[suspect.elements].any())
 
-    def _singled_out(
-        self, start: Mapping[str, Any], together: density.Climb
-    ) -> tuple["_Trial", density.Climb]:
+    def _singled_out(self, start: Mapping[str, Any], together: Climb) -> tuple["_Trial", Climb]:
         """Free one prior at a time, and then the others only if that gains more."""
         singles = [replace(self, suspects=[suspect]) for suspect in self.suspects]
         trial, alone = max(((t, t._climb(start)) for t in singles), key=lambda pair: pair[1].gain)
         with suppress(StanError):  # Stan cannot start from a top that lies on a bound.
             further = self._climb({name: alone.top[name].tolist() for name in start})
             if alone.gain + further.gain > together.gain - _LEAST_GAIN:
-                together = density.Climb(further.top, alone.gain + further.gain)
+                together = Climb(further.top, alone.gain + further.gain)
         return (self, together) if together.gain > alone.gain + _LEAST_GAIN else (trial, alone)
 
-    def _judged(
-        self, names: tuple[str, ...], start: dict[str, Any], climb: density.Climb
-    ) -> WiderPriors:
+    def _judged(self, names: tuple[str, ...], start: dict[str, Any], climb: Climb) -> WiderPriors:
         top, gain, size = climb.top, climb.gain, sum(map(np.size, start.values()))
         scales = [suspect for suspect in self.suspects if self._may_be_a_groups_sd(suspect.prior)]
         others = [suspect for suspect in self.suspects if suspect not in scales]
@@ -178,14 +173,15 @@ class _Trial:
             top = {
                 name: values.values[0, -1] for name, values in self.fit.samples.variables.items()
             }
-        widened = self.widener.widened({s.prior: self._times(s, top) for s in self.suspects})
+        times = {suspect.prior: self._times(suspect, top) for suspect in self.suspects}
+        compiled, values = self.widener.widened(times)
         # In a hierarchy the top is far from the posterior, but for the locations that were freed.
         freed = {suspect.prior.variable for suspect in others} if self._has_levels else set(start)
         start |= {name: top[name].tolist() for name in freed & start.keys() & top.keys()}
-        short, _ = run.run(*widened, self._chains(start, _SHORT))
+        short = compiled.start(values, self._chains(start, _SHORT)).wait().draws
         if not self._held(short, _WORTH_CONFIRMING):
             return WiderPriors(names)
-        longer, _ = run.run(*widened, self._chains(start, _LONGER))
+        longer = compiled.start(values, self._chains(start, _LONGER)).wait().draws
         held = self._held(longer, 1)
         # Chains that do not mix are too narrow, so they count only if the optimiser left no doubt.
         is_certain = not (self._has_levels or is_spike) and gain > _CERTAIN_GAIN + size

@@ -45,7 +45,9 @@ class CellDisplay:
 
 
 def use_in_notebooks() -> None:
-    progress.new_display = lambda: CellDisplay() if is_watched() else progress.TerminalDisplay()
+    progress.set_default_display(
+        lambda: CellDisplay() if is_watched() else progress.TerminalDisplay()
+    )
 
 
 def follow_in_background(build: "Build") -> None:

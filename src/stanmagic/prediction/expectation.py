@@ -19,7 +19,7 @@ from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.replay_runs import Floats, Replayer, refusal
 from stanmagic.derived.row_order import label_source, require_rows_in_place
-from stanmagic.engine import run
+from stanmagic.engine import require_memory
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.group_effects import basis_for
@@ -198,7 +198,7 @@ def expected(
     )
     new = encoded(fit, basis, sources, columns, read_outcomes=is_read)
     replayer = means.ready(basis, new) if sources else basis.replayer
-    run.require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
+    require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
     values = means.of(replayer)
     values = values.reshape(*fit.samples.shape, *values.shape[1:])
     labelled, data = label_source(fit.samples.derived, outcome, new.data)

@@ -15,7 +15,7 @@ from stanmagic.data import BoundData
 from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.stan_arithmetic import evaluate, plain_name
 from stanmagic.data.variations import with_new_groups
-from stanmagic.derived.replay_runs import Replayer, parameter_columns, refusal
+from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.labelling import stored_name
 from stanmagic.errors import StanError
@@ -105,10 +105,9 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
         for d in declared
     }
     values = data.values | {name: fitted.values[size] for size, name in plan.counts.items()}
-    columns = parameter_columns(plan.program, padded)
-    replayed = Replayer(model, values, replace(fitted.settings, threads_per_chain=1), columns).run(
-        None, seed
-    )
+    settings = replace(fitted.settings, threads_per_chain=1)
+    replayer = Replayer(model, values, settings, parameter_draws(plan.program, padded))
+    replayed = replayer.run(None, seed)
     if complaint := replayed.complaint:
         raise refusal(
             program,
@@ -117,7 +116,7 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
         )
     arrays |= {name: replayed.own[name][None] for name in plan.given_as if name in replayed.own}
     return replace(
-        fitted, values=data.values, parameters=parameter_columns(program, arrays, data.values)
+        fitted, values=data.values, parameters=parameter_draws(program, arrays, data.values)
     )
 
 
@@ -162,8 +161,8 @@ def _without_group_effects(fit: FitRecord, basis: Basis) -> Basis:
         d.name for d in program.declared("parameters") if sizes & {s.value for s in d.type.shape}
     }
     parameters = {
-        name: np.zeros_like(column) if name.partition(".")[0] in effects else column
-        for name, column in basis.replayer.parameters.items()
+        name: np.zeros_like(draws) if name in effects else draws
+        for name, draws in basis.replayer.parameters.items()
     }
     unused = [name for size in sizes for name in (f"{size[2:]}_id", f"Z_{size[2:]}")]
     kept = tuple(name for name in unused if name in fit.data.values)

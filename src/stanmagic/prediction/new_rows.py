@@ -15,7 +15,7 @@ from stanmagic.derived import stand_ins
 from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replay_runs import Replayer
 from stanmagic.draws.roles import find_roles
-from stanmagic.engine.settings import make_settings
+from stanmagic.engine import make_settings
 from stanmagic.errors import DataError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.predictable import Key, Predictable, predictable
@@ -84,6 +84,8 @@ def seed_for(fit: FitRecord, purpose: str, data: BoundData, seed: int | None) ->
         return int.from_bytes(hashlib.sha256(words.encode()).digest()[:4]) >> 1
     fit.calls[purpose] += 1
     digest = hashlib.sha256(f"{fit.seed} {purpose} {fit.calls[purpose]}".encode())
-    for values in [*fit.samples.derived.replayer.parameters.values(), *data.values.values()]:
+    for draws in fit.samples.derived.replayer.parameters.values():
+        digest.update(draws.tobytes("F"))
+    for values in data.values.values():
         digest.update(values.tobytes() if isinstance(values, np.ndarray) else str(values).encode())
     return int.from_bytes(digest.digest()[:4]) >> 1

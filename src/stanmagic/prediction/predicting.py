@@ -26,7 +26,7 @@ from stanmagic.draws.intervals import summarise
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.samples import Names, Samples
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine import run
+from stanmagic.engine import RunLog, RunResult
 from stanmagic.errors import DataError, StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import Program
@@ -284,7 +284,7 @@ def _computed(
     own: set[str],
     offers: Sequence[DerivedVariable],
     seed: int,
-) -> tuple[xr.Dataset, BoundData, run.RunLog]:
+) -> tuple[xr.Dataset, BoundData, RunLog]:
     """Return the draws, and the data with the labels of any outcome that has its own."""
     program, derived, shape = fit.model.program, fit.samples.derived, fit.samples.shape
     copied = own & {each.name for each in program.declared("transformed parameters")}
@@ -317,8 +317,10 @@ def _computed(
         shaped = {name: a.reshape(*shape, *a.shape[1:]) for name, a in written.items()}
         unwanted = {each.name for each in program.declarations} - own
         blocks = ("transformed parameters", "generated quantities")
-        shaped["lp__"] = np.zeros(shape)
-        tree = labelling.to_tree(shaped, program, ready.data, Roles({}, (), ()), blocks, unwanted)
+        result = RunResult(
+            shaped, {"lp": np.zeros(shape)}
+        )  # It has a shape even with no variables.
+        tree = labelling.to_tree(result, program, ready.data, Roles({}, (), ()), blocks, unwanted)
         for name, array in tree["posterior"].to_dataset().items():
             if not is_in_row_order(derived, str(name)):
                 dim = f"{name}_dim_0"

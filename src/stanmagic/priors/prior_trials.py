@@ -1,11 +1,10 @@
 """Tries other numbers in a fit's priors. The fit itself is left as it is."""
 
-import contextvars
-import threading
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
@@ -18,14 +17,14 @@ from stanmagic.derived.replicates import replicate_names
 from stanmagic.diagnostics.approximation import K_FAILS, smoothed_weights
 from stanmagic.draws.run_info import Origin
 from stanmagic.draws.samples import Samples
-from stanmagic.engine import run
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.prior_sampling import require_proper_prior
 from stanmagic.fitting.sampling import draw_again
 from stanmagic.formula.centring import for_the_prior
 from stanmagic.priors.prior_numbers import PriorNumber, with_numbers
+from stanmagic.runtime import cancellation, threads
 
 _SLOW = 1.0  # Seconds of sampling, past which a preview is worth its own cost.
 _PATIENCE = 0.3  # Seconds that a finished posterior waits for the prior's draws.
@@ -62,7 +61,7 @@ class PriorTrials:
         trial = Trial(fit, Samples(fit.tree, model.program, data, fit.run), bool(changes))
         with suppress(StanError):  # Here, so that the other thread finds it done.
             fit.samples.derived.density_check()
-        prior = self._start_prior(model, data)
+        prior = threads.start(partial(self._prior, model, data), "stan prior")
         if changes:
             if fit.log.seconds > _SLOW:
                 yield self._previewed(trial, model, data, changes)
@@ -70,7 +69,7 @@ class PriorTrials:
         if wait([prior], _PATIENCE).not_done:
             yield replace(trial, waiting="Drawing from the prior. The first time needs a build.")
             while wait([prior], _PATIENCE).not_done:
-                run.stop_if_unwanted()
+                cancellation.check()
         try:
             drawn = prior.result()
         except StanError as error:
@@ -128,19 +127,6 @@ class PriorTrials:
         )
         posterior = self.fit.tree["posterior"].to_dataset().isel(chain=chain, draw=draw)
         return Samples(xr.DataTree.from_dict({"posterior": posterior}))
-
-    def _start_prior(self, model: CheckedModel, data: BoundData) -> Future[FitRecord]:
-        future: Future[FitRecord] = Future()
-
-        def work() -> None:
-            try:
-                future.set_result(self._prior(model, data))
-            except BaseException as error:  # Whoever waits for it decides what that means.
-                future.set_exception(error)
-
-        context = contextvars.copy_context()
-        threading.Thread(target=context.run, args=[work], name="stan prior", daemon=True).start()
-        return future
 
     def _prior(self, model: CheckedModel, data: BoundData) -> FitRecord:
         fit, derived = self.fit, self.fit.samples.derived

@@ -4,9 +4,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from stanmagic.engine import run
-from stanmagic.runtime import progress
-from stanmagic.runtime.processes import Cancelled
+from stanmagic.runtime import cancellation, progress
+from stanmagic.runtime.cancellation import Cancelled, CancelToken
 
 
 class Background:
@@ -14,23 +13,22 @@ class Background:
 
     def __init__(self) -> None:
         self._thread: threading.Thread | None = None
-        self._superseded = threading.Event()
+        self._token = CancelToken()
 
     def start(self, job: Callable[[], None]) -> None:
         self.cancel()
-        earlier, superseded = self._thread, threading.Event()
+        earlier, token = self._thread, CancelToken()
 
         def work() -> None:
             if earlier:
                 earlier.join()
-            progress.set_aside()
-            with suppress(Cancelled), run.until(superseded):
-                run.stop_if_unwanted()
+            with suppress(Cancelled), token.applied(), progress.unattended():
+                cancellation.check()
                 job()
 
-        self._superseded = superseded
+        self._token = token
         self._thread = threading.Thread(target=work, name="stan report", daemon=True)
         self._thread.start()
 
     def cancel(self) -> None:
-        self._superseded.set()
+        self._token.cancel()

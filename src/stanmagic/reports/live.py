@@ -11,13 +11,12 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from stanmagic.engine import run
 from stanmagic.plots.document import Json, bokeh_version
 from stanmagic.reports import page
 from stanmagic.reports.background import Background
 from stanmagic.reports.report import Report
 from stanmagic.reports.saved import Still
-from stanmagic.runtime.processes import Cancelled
+from stanmagic.runtime import cancellation
 
 Keep = Callable[[Still | None], None]  # Puts a picture in the saved notebook, or takes it out.
 
@@ -64,12 +63,12 @@ class Channel(ipywidgets.Widget):  # type: ignore[misc]
 
     def _serve(self, request: Json) -> None:
         def send(answer: Json) -> None:
-            run.stop_if_unwanted()
+            cancellation.check()
             self.send({}, [_packed_json(answer)])
 
         try:
             self._report.serve(request, send, self._keep)
-        except Cancelled:
+        except cancellation.Cancelled:
             raise
         except Exception as error:  # With no answer, the page would wait on.
             send({"request": request, "why": f"This failed: {error!r}"})

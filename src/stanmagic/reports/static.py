@@ -8,8 +8,7 @@ from stanmagic.data.wording import counted
 from stanmagic.diagnostics.rerun import option_as_typed
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.diagnostics.verdicts import Checks
-from stanmagic.engine.console import Complaint
-from stanmagic.engine.settings import METHODS, SIMULATE
+from stanmagic.engine import METHODS, SIMULATE, Complaint
 from stanmagic.fit_record import FitRecord
 from stanmagic.reports import markup
 from stanmagic.reports.checklist import checklist

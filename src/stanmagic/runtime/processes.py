@@ -13,14 +13,10 @@ from pathlib import Path
 
 import psutil
 
-from stanmagic.runtime import guardian, platforms
+from stanmagic.runtime import cancellation, guardian, platforms
 
 _guardians: dict[int, subprocess.Popen[bytes]] = {}  # By our own pid: a fork needs its own.
 _lock = threading.Lock()
-
-
-class Cancelled(Exception):
-    """The work was called off before it ended."""
 
 
 def _guardian() -> subprocess.Popen[bytes]:
@@ -100,18 +96,15 @@ def _kill_tree(process: psutil.Process) -> None:
 
 
 def complete(
-    command: Sequence[str | Path],
-    cwd: Path,
-    env: Mapping[str, str] | None = None,
-    cancel: threading.Event | None = None,
+    command: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = None
 ) -> tuple[int, str]:
-    """Run a process to its end, or until `cancel` is set. Returns its exit code and output."""
+    """Run a process to its end, unless cancelled, and return its exit code and output."""
     with child(command, cwd, env) as process:
-        while not (cancel and cancel.is_set()):
+        while True:
+            cancellation.check()
             with suppress(subprocess.TimeoutExpired):
                 output, _ = process.communicate(timeout=0.1)
                 return process.returncode, output
-    raise Cancelled
 
 
 @contextmanager
@@ -127,8 +120,8 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
             _tell_guardian(False, str(folder))
 
 
-def full_disk(folder: Path) -> str:
-    """Say what to do when a file could not be written in the temporary `folder`."""
+def full_disk_advice(folder: Path) -> str:
+    """Return what to do when a file could not be written in the temporary `folder`."""
     return (
         f"The disk that holds {folder} is probably full. Free some space, or set the environment "
         "variable TMPDIR to a folder on another disk and restart the kernel."

@@ -1,10 +1,14 @@
-"""What the engine is doing, for whoever shows it. Showing it can never break the work."""
+"""Shows how far some work has come. A display that fails can never break the work.
+
+Where progress goes, and whether it is shown at all, belongs to the context. So one thread's choice
+does not affect another's, and each call of `showing` has a display of its own.
+"""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 
@@ -18,13 +22,15 @@ class Task:
 
 
 class Display(Protocol):
+    """A place where lines of progress are shown, until it is closed."""
+
     def update(self, tasks: Sequence[Task]) -> None: ...
 
     def close(self) -> None: ...
 
 
 class TerminalDisplay:
-    """One line that rewrites itself. In a log, only the start of a long one-off step is told."""
+    """One line on a terminal that rewrites itself. It writes nothing into a log."""
 
     def __init__(self) -> None:
         self._width = 0
@@ -46,39 +52,66 @@ def _brief(task: Task, with_detail: bool) -> str:
     return f"{task.label}{percent} {task.detail if with_detail else ''}".rstrip()
 
 
-# A notebook puts its own display here.
-new_display: Callable[[], Display] = TerminalDisplay
-_silent = ContextVar("silent", default=False)
-_is_aside = ContextVar("is_aside", default=False)
+@dataclass(frozen=True)
+class _Audience:
+    """What one context shows, and where."""
+
+    new_display: Callable[[], Display] | None = None  # None stands for the default.
+    sees_progress: bool = True
+    sees_announcements: bool = True
 
 
-def set_aside() -> None:
-    """For a thread that belongs to no cell, and so has nowhere to show anything."""
-    _silent.set(True)
-    _is_aside.set(True)
+_EVERYTHING = _Audience()
+_audience = ContextVar("audience", default=_EVERYTHING)
+_default_display: Callable[[], Display] = TerminalDisplay
+
+
+def set_default_display(new_display: Callable[[], Display]) -> None:
+    """Choose the kind of display for every context that names none. A kernel does this once."""
+    global _default_display
+    _default_display = new_display
+
+
+def shown_on(new_display: Callable[[], Display]) -> AbstractContextManager[None]:
+    """Send this context's progress to displays that `new_display` makes."""
+    return _addressed_to(replace(_audience.get(), new_display=new_display))
+
+
+def silenced(silent: bool = True) -> AbstractContextManager[None]:
+    """Show no progress in this context, if `silent`. Announcements are still made."""
+    audience = _audience.get()
+    return _addressed_to(replace(audience, sees_progress=False) if silent else audience)
+
+
+def unattended() -> AbstractContextManager[None]:
+    """Show and announce nothing, as a thread must that belongs to no cell."""
+    return _addressed_to(_Audience(sees_progress=False, sees_announcements=False))
 
 
 @contextmanager
-def silenced(silent: bool = True) -> Iterator[None]:
-    token = _silent.set(silent or _silent.get())
+def _addressed_to(audience: _Audience) -> Iterator[None]:
+    earlier = _audience.set(audience)
     try:
         yield
     finally:
-        _silent.reset(token)
+        _audience.reset(earlier)
+
+
+def _display_maker() -> Callable[[], Display]:
+    return _audience.get().new_display or _default_display
 
 
 @contextmanager
 def showing() -> Iterator[Callable[[Callable[[], Sequence[Task]]], None]]:
-    """Yield a function that shows the tasks its argument returns. They vanish on leaving."""
+    """Yield a function that shows the tasks that its argument returns. They vanish on leaving."""
     display: Display | None = None
 
-    def show(tasks: Callable[[], Sequence[Task]]) -> None:
+    def show(get_tasks: Callable[[], Sequence[Task]]) -> None:
         nonlocal display
-        if _silent.get():
-            return
         with suppress(Exception):
-            display = display or new_display()
-            display.update(tasks())
+            if _audience.get().sees_progress and (tasks := get_tasks()):
+                display = display or _display_maker()()
+                display.update(tasks)
 
     try:
         yield show
@@ -90,21 +123,23 @@ def showing() -> Iterator[Callable[[Callable[[], Sequence[Task]]], None]]:
 
 def announce(text: str) -> None:
     """Tell the user something that should stay in view."""
-    if not _is_aside.get():
+    if _audience.get().sees_announcements:
         print(text, flush=True)
 
 
 def log(text: str) -> None:
-    """Tell of progress where no line of it is shown. Anywhere else, it would stay on the page."""
-    if new_display is TerminalDisplay and not sys.stderr.isatty():
+    """Print `text` only into a log, where no progress is shown. On a page it would stay in view."""
+    if _display_maker() is TerminalDisplay and not sys.stderr.isatty():
         announce(text)
 
 
 def duration(seconds: float) -> str:
+    """Return a length of time in words, such as "2.5 s" or "10 min"."""
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def size(n_bytes: float) -> str:
+    """Return a number of bytes in words, such as "40 MB" or "2.5 GB"."""
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"

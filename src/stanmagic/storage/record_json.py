@@ -16,9 +16,7 @@ from stanmagic.data import Binding, BoundData, encoder, readings
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
 from stanmagic.draws.run_attributes import read_run_info
-from stanmagic.engine.console import Complaint
-from stanmagic.engine.run import RunLog
-from stanmagic.engine.settings import Settings
+from stanmagic.engine import Complaint, RunLog, Settings
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import Location, Program, read_program
 from stanmagic.storage.migration import (

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import Path
 
-from stanmagic.runtime import progress
-from stanmagic.runtime.processes import Cancelled
+from stanmagic.runtime import cancellation, progress, stopping
+from stanmagic.runtime.cancellation import Cancelled
+from stanmagic.runtime.threads import start as start_thread
 from stanmagic.toolchain import cache
 from stanmagic.toolchain.compiler import Compilation
 
@@ -22,17 +23,11 @@ class Build:
         self.name, self.threads = compilation.name, compilation.threads
         self._compilation = compilation
         self._started = time.monotonic()
-        self.result: Future[Path] = Future()
-        if found := cache.lookup(compilation.name):
-            self.result.set_result(found)
+        if path := cache.lookup(compilation.name):
+            self.result: Future[Path] = Future()
+            self.result.set_result(path)
         else:
-            threading.Thread(target=self._run, name="stan build", daemon=True).start()
-
-    def _run(self) -> None:
-        try:
-            self.result.set_result(self._compilation.run())
-        except Exception as error:
-            self.result.set_exception(error)
+            self.result = start_thread(compilation.run, "stan build")
 
     @property
     def failure(self) -> BaseException | None:
@@ -42,22 +37,21 @@ class Build:
 
     @property
     def is_active(self) -> bool:
-        return not self.result.done() and not self._compilation.model_unwanted.is_set()
+        return not self.result.done() and not self._compilation.is_cancelled
 
     def task(self) -> progress.Task:
         seconds = time.monotonic() - self._started
         return progress.Task("Building", f"{self._compilation.stage}, {seconds:.0f} s")
 
     def cancel(self, header_too: bool = False) -> None:
-        self._compilation.model_unwanted.set()
-        if header_too:
-            self._compilation.all_unwanted.set()
+        self._compilation.cancel(header_too)
 
     def wait(self, meanwhile: Callable[[], bool] = lambda: False) -> Path:
         """The executable. `meanwhile` says if it has more to do. Stop ends every build."""
         try:
             with progress.showing() as show:
                 while not self.result.done():
+                    cancellation.check()
                     show(lambda: [self.task()])
                     wait([self.result], timeout=0 if meanwhile() else 0.5)
         except KeyboardInterrupt:
@@ -83,3 +77,6 @@ def stop_all() -> None:
     for build in builds:
         build.cancel(header_too=True)
     wait([build.result for build in builds], timeout=5)
+
+
+stopping.on_stop(stop_all)

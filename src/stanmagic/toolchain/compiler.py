@@ -10,7 +10,9 @@ from pathlib import Path
 import psutil
 
 from stanmagic.errors import CompileError, ToolchainError
-from stanmagic.runtime import platforms, processes, together
+from stanmagic.runtime import cancellation, platforms, processes
+from stanmagic.runtime.cancellation import Cancelled, CancelToken
+from stanmagic.runtime.threads import run_together
 from stanmagic.toolchain import cache, compiler_errors, finding, lean, locks, stanc
 from stanmagic.toolchain.compiler_errors import Refusal
 from stanmagic.toolchain.header import Header
@@ -52,12 +54,22 @@ class Compilation:
         self.name = cache.entry_name("model", *made_from, suffix=platforms.current().exe)
         self._under_way: set[Path] = set()
         self.stage = "starting"
-        self.model_unwanted = threading.Event()
-        self.all_unwanted = threading.Event()  # The header too, which any next model will need.
+        # The header and CmdStan's object file serve later models too, so they can outlast this one.
+        self._shared_token = CancelToken()
+        self._model_token = CancelToken(self._shared_token)
+
+    def cancel(self, header_too: bool = False) -> None:
+        (self._shared_token if header_too else self._model_token).cancel()
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._model_token.is_cancelled
 
     def run(self) -> Path:
+        """Build the executable, unless it is cached, and return its path."""
         try:
-            return self._cached(self.name, self.model_unwanted, self._make_model)
+            with self._model_token.applied():
+                return self._cached(self.name, self._make_model)
         except Refusal as refusal:
             raise CompilerRefused(
                 "Stan accepted the program, but the C++ compiler failed:\n"
@@ -72,15 +84,15 @@ class Compilation:
                 "(`stanmagic clean` in a terminal frees ours). Otherwise run %stan_doctor."
             ) from None
 
-    def _cached(self, name: str, cancel: threading.Event, make: Callable[[Path], None]) -> Path:
+    def _cached(self, name: str, make: Callable[[Path], None]) -> Path:
         if found := cache.lookup(name):
             return found
-        with self._lock([name], cancel, "waiting for another build"):
-            locks.HeadStart(name).wait(self._waiting(cancel, "begun as you typed"))
+        with self._lock([name], "waiting for another build"):
+            locks.HeadStart(name).wait(self._waiting("begun as you typed"))
             return cache.lookup(name) or cache.create(name, make)
 
     def _translate(self, target: Path) -> None:
-        code, output = stanc.translate(self._text, target.parent, cancel=self.model_unwanted)
+        code, output = stanc.translate(self._text, target.parent)
         if code != 0:
             raise CompileError(output)
 
@@ -101,7 +113,9 @@ class Compilation:
         except Refusal as refusal:
             if not (is_old and self._header.is_blamed_by(refusal)):
                 raise
-            self._build(cache.create(self._header.name, self._make_header), target)
+            with self._shared_token.applied():
+                header = cache.create(self._header.name, self._make_header)
+            self._build(header, target)
 
     def _build(self, header: Path | None, target: Path) -> None:
         source = target.with_name("model.hpp")
@@ -112,7 +126,7 @@ class Compilation:
                 self._build_in_parts(model, flags, target)
                 return
         whole = target.with_name("whole-model.o")
-        self._compile(source.read_text(encoding=lean.ENCODING), flags, whole, self.model_unwanted)
+        self._compile(source.read_text(encoding=lean.ENCODING), flags, whole)
         self._link([whole, self._main()], target)
 
     def _build_in_parts(self, model: lean.LeanModel, flags: list[str], target: Path) -> None:
@@ -123,7 +137,7 @@ class Compilation:
             partial(self._compile, model.gradient_file(), flags, gradient),
             partial(self._compile, rest_file, [*flags, *_LIGHT], rest),
         ]
-        together.run(steps, self.model_unwanted)
+        run_together(steps)
         # Of a function that several files hold, the linker keeps the first: the best optimised.
         self._link([gradient, self._main(), rest], target)
 
@@ -131,14 +145,15 @@ class Compilation:
         if self._header.why_unused():
             return None
         try:
-            return self._cached(self._header.name, self.all_unwanted, self._make_header)
+            with self._shared_token.applied():
+                return self._cached(self._header.name, self._make_header)
         except ToolchainError:  # Memory or disk ran short, and the model alone needs less.
             return None
 
     def _make_header(self, target: Path) -> None:
         def make(primed: Path | None) -> None:
             command = [*self._recipe.compile, *self._header.flags_to_make(primed)]
-            self._run("preparing Stan's C++ library (once)", command, target, self.all_unwanted)
+            self._run("preparing Stan's C++ library (once)", command, target)
 
         primed = self._header.write_primed_source(target.parent)
         try:
@@ -148,57 +163,55 @@ class Compilation:
                 raise
             make(None)  # It may be only our additions that this compiler cannot read.
 
-    def _compile(self, cpp: str, flags: list[str], target: Path, cancel: threading.Event) -> None:
+    def _compile(self, cpp: str, flags: list[str], target: Path) -> None:
         source = target.with_suffix(".hpp")
         source.write_text(cpp + _INLINE_ISNAN, encoding=lean.ENCODING)
         command = [*self._recipe.compile, *flags, "-x", "c++", str(source)]
-        self._run("compiling to machine code", command, target, cancel)
+        self._run("compiling to machine code", command, target)
 
     def _link(self, objects: Sequence[Path], target: Path) -> None:
         command = [*self._recipe.link, *map(str, objects), *self._recipe.libraries]
-        self._run("linking", command, target, self.model_unwanted)
+        self._run("linking", command, target)
 
     def _main(self) -> Path:
         """CmdStan's own object file. The user's CmdStan may lack the one for threads."""
 
         def make(target: Path) -> None:
             command = [*self._recipe.compile, "src/cmdstan/main.cpp"]
-            self._run("preparing CmdStan for threads (once)", command, target, self.all_unwanted)
+            self._run("preparing CmdStan for threads (once)", command, target)
 
         shipped = self._tools.cmdstan / self._recipe.main
         if shipped.exists():
             return shipped
         name = cache.entry_name("main", self._identity, suffix=".o")
-        return self._cached(name, self.all_unwanted, make)
+        with self._shared_token.applied():
+            return self._cached(name, make)
 
-    def _run(self, stage: str, command: list[str], target: Path, cancel: threading.Event) -> None:
+    def _run(self, stage: str, command: list[str], target: Path) -> None:
         command = [*command, "-o", str(target)]
-        with self._slot(cancel):
+        with self._slot():
             self.stage = stage
             self._under_way.add(target)
             try:
                 folder, env = self._tools.cmdstan, self._tools.env
-                code, output = processes.complete(command, folder, env, cancel)
+                code, output = processes.complete(command, folder, env)
             finally:
                 self._under_way.remove(target)
         if code != 0:
             raise compiler_errors.failure(code, output)
 
-    def _slot(self, cancel: threading.Event) -> AbstractContextManager[object]:
+    def _slot(self) -> AbstractContextManager[object]:
         slots = [f"compiler-{n}" for n in range(builds_at_once())]
-        return self._lock(slots, cancel, "waiting for a free core")
+        return self._lock(slots, "waiting for a free core")
 
-    def _lock(
-        self, names: Sequence[str], cancel: threading.Event, stage: str
-    ) -> AbstractContextManager[None]:
-        return locks.any_locked(names, self._waiting(cancel, stage))
+    def _lock(self, names: Sequence[str], stage: str) -> AbstractContextManager[None]:
+        return locks.any_locked(names, self._waiting(stage))
 
-    def _waiting(self, cancel: threading.Event, stage: str) -> Callable[[], None]:
+    def _waiting(self, stage: str) -> Callable[[], None]:
         def while_waiting() -> None:
             if not self._under_way:  # While one part is compiled, the build is not waiting.
                 self.stage = stage
-            if cancel.is_set():
-                raise processes.Cancelled
+            cancellation.check()
 
         return while_waiting
 
@@ -217,7 +230,7 @@ class CompilationAhead(Compilation):
         # Memory has no priorities, so enough is left for a real build.
         compilers = (processes.free_memory() - MEMORY_PER_BUILD) // _MEMORY_WITH_HEADER
         if compilers < 1:
-            raise processes.Cancelled
+            raise Cancelled
         self._slots = threading.Semaphore(compilers)
         head_start, ended = locks.HeadStart(self.name), threading.Event()
         head_start.begin()  # First, so that a kernel either sees this or is seen.
@@ -225,8 +238,9 @@ class CompilationAhead(Compilation):
         reporter.start()
         try:
             if locks.is_held(self.name):
-                raise processes.Cancelled
-            return cache.lookup(self.name) or cache.create(self.name, self._make_model)
+                raise Cancelled
+            with self._model_token.applied():
+                return cache.lookup(self.name) or cache.create(self.name, self._make_model)
         finally:
             ended.set()
             reporter.join()
@@ -237,19 +251,19 @@ class CompilationAhead(Compilation):
         while not ended.wait(0.2):
             seconds |= processes.children_seconds()
             if not head_start.report(sum(seconds.values())):
-                self.model_unwanted.set()
+                self.cancel()
 
     def _make_model(self, target: Path) -> None:
         """If it fails, mending the header or giving it up is left to a real build."""
         self._translate(target)
-        self._build(self._cached(self._header.name, self.all_unwanted, self._make_header), target)
+        self._build(self._cached(self._header.name, self._make_header), target)
 
-    def _cached(self, name: str, cancel: threading.Event, make: Callable[[Path], None]) -> Path:
+    def _cached(self, name: str, make: Callable[[Path], None]) -> Path:
         if found := cache.lookup(name):
             return found
-        raise processes.Cancelled
+        raise Cancelled
 
-    def _slot(self, cancel: threading.Event) -> AbstractContextManager[object]:
+    def _slot(self) -> AbstractContextManager[object]:
         return self._slots
 
 

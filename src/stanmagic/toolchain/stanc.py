@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-import threading
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -26,15 +25,13 @@ class _Message(NamedTuple):
     reason: str | None = None
 
 
-def translate(
-    text: str, folder: Path, *options: str, cancel: threading.Event | None = None
-) -> tuple[int, str]:
+def translate(text: str, folder: Path, *options: str) -> tuple[int, str]:
     """Write `text` as C++ to model.hpp in `folder`. Returns stanc's exit code and output."""
     tools = finding.require()
     (folder / SOURCE_NAME).write_text(text, encoding="utf-8")
     # Never --O1: it can drop a `return;`, which silently changes the posterior.
     command = [str(tools.stanc), *options, SOURCE_NAME]
-    return processes.complete(command, folder, {**tools.env, "TERM": "dumb"}, cancel)
+    return processes.complete(command, folder, {**tools.env, "TERM": "dumb"})
 
 
 def accepts(text: str) -> bool:

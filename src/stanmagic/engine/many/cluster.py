@@ -12,8 +12,9 @@ from stanmagic.engine.many import shipping
 from stanmagic.engine.many.job import TICK, Endings, Job, R, Wording, WorkerDied
 from stanmagic.errors import StanError
 from stanmagic.runtime import progress
+from stanmagic.runtime.cancellation import CancelToken
 
-_abandoned: set[str] = set()  # On a worker: the runs that were stopped.
+_tokens: dict[str, CancelToken] = {}  # On a worker: by the id of the run.
 
 
 def require_client(executor: object) -> None:
@@ -55,7 +56,8 @@ def run_on_cluster(
         if waiting and client.status == "running":
             with suppress(OSError, TimeoutError):
                 client.cancel(list(waiting))
-                client.run(_abandon, run, on_error="ignore")  # Cancelling ends no running task.
+                # Dask's own cancelling ends no task that is running.
+                client.run(_cancel_on_worker, run, on_error="ignore")
 
 
 def _result(future: Any, wording: Wording) -> Any:
@@ -88,8 +90,14 @@ def _prepared_job(packed: bytes, _run: str) -> Job[Any]:
 def _run_task(packed: bytes, run: str, number: int) -> bytes:
     """Pickled by us, so that a result arrives just as it does from a local worker."""
     with progress.silenced():
-        return pickle.dumps(_prepared_job(packed, run).run(number, lambda: run in _abandoned))
+        job = _prepared_job(packed, run)
+        with _token(run).applied():
+            return pickle.dumps(job.run(number))
 
 
-def _abandon(run: str) -> None:
-    _abandoned.add(run)
+def _cancel_on_worker(run: str) -> None:
+    _token(run).cancel()
+
+
+def _token(run: str) -> CancelToken:
+    return _tokens.setdefault(run, CancelToken())

@@ -1,6 +1,6 @@
 """What there is to run, and what comes back."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias, TypeVar
 
@@ -18,8 +18,8 @@ class Job(Protocol[R_co]):
     def prepare(self) -> None:
         """Do what all tasks share, such as a build. Each process calls it before its first task."""
 
-    def run(self, number: int, abandoned: Callable[[], bool], /) -> R_co:
-        """Do one task. On Dask this is in a thread, which should end once `abandoned()` is true."""
+    def run(self, number: int, /) -> R_co:
+        """Do one task, and return its result. On Dask, it ends early only by being cancelled."""
 
 
 @dataclass(frozen=True)

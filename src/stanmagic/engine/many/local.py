@@ -36,13 +36,13 @@ def run_locally(job: Job[R], numbers: Sequence[int], workers: int, wording: Word
     job.prepare()  # Here first, so that a build shows its progress and the workers find it cached.
     yield None
     if packed is None:
-        yield from ((number, job.run(number, lambda: False)) for number in numbers)
+        yield from ((number, job.run(number)) for number in numbers)
         return
     with processes.scratch() as folder:
         try:
             (folder / worker.JOB_FILE).write_bytes(packed)
         except OSError as error:
-            advice = processes.full_disk(folder.parent)
+            advice = processes.full_disk_advice(folder.parent)
             raise StanError(f"The workers could not start: {error.strerror}. {advice}") from None
         yield from _Pool(folder, numbers).endings(min(workers, len(numbers)))
 

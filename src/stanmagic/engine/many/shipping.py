@@ -19,7 +19,7 @@ from stanmagic.errors import StanError
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-def is_users(module_name: str | None) -> bool:
+def is_users_module(module_name: str | None) -> bool:
     """Whether a module is the user's own, which may change, and not an installed library."""
     name = module_name or ""
     if name == "__main__" or name not in sys.modules:
@@ -74,7 +74,7 @@ def _own_modules_by_value() -> Iterator[None]:
         module
         for name, module in list(sys.modules.items())
         if type(module) is ModuleType and name == module.__name__
-        if name not in already and is_users(name)
+        if name not in already and is_users_module(name)
     ]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)

@@ -11,7 +11,7 @@ from stanmagic.engine.many import cluster, local
 from stanmagic.engine.many.job import Job, R, Wording, WorkerDied
 from stanmagic.engine.many.pace import Pace
 from stanmagic.errors import StanError
-from stanmagic.runtime import progress
+from stanmagic.runtime import cancellation, progress
 
 _REDRAW = 0.5  # Seconds.
 
@@ -63,6 +63,7 @@ def run_tasks(
         pace, shown = Pace(wording, len(numbers), n_earlier, workers, quiet), 0.0
         show(pace.lines)
         for ending in endings:
+            cancellation.check()
             if ending is not None:
                 number, result = ending
                 keep(number, result)

@@ -24,7 +24,7 @@ def main(folder: Path) -> None:
             if not is_prepared:
                 job.prepare()
                 is_prepared = True
-            answer = job.run(number, lambda: False), None  # To stop a task, we are killed.
+            answer = job.run(number), None  # To stop a task, this process is killed.
         except StanError as error:
             answer = None, error
         answer_file(folder, number).write_bytes(pickle.dumps(answer))

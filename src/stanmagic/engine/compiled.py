@@ -1,0 +1,73 @@
+"""The engine's interface: a built program, and all that can be done with it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from stanmagic.engine import climbing, evaluation, methods
+from stanmagic.engine.executable import Executable
+from stanmagic.engine.run import StanRun
+from stanmagic.engine.run_result import Arrays, Floats, RunLog, RunResult, Unconstrained
+from stanmagic.engine.settings import Settings
+from stanmagic.engine.workspace import Workspace, open_workspace
+
+T = TypeVar("T")
+Data = Mapping[str, Any]
+
+
+class Compiled(Executable):
+    """A built program. `CheckedModel.compiled()` makes one.
+
+    Each method takes the values of the data block, and settings that give at least the seed. If
+    Stan fails it raises a SamplingError, and if its context is cancelled it raises Cancelled.
+    """
+
+    def start(
+        self, data: Data, settings: Settings, one_of_many: bool = False
+    ) -> StanRun[RunResult]:
+        """Begin to sample, optimise or approximate, as `settings.method` says, and return the run.
+
+        If only some chains fail, the SamplingError holds the others' results in `finished`.
+
+        `one_of_many` is for runs that share the cores, as trials and folds do. The chains then run
+        in turn until one fails, no progress is shown, and no other modes are looked for.
+        """
+        return StanRun(methods.run_method, open_workspace(self, data, settings, one_of_many))
+
+    def generate(
+        self, data: Data, settings: Settings, parameters: Arrays, most_processes: int = 4
+    ) -> tuple[Arrays, RunLog]:
+        """Return the generated quantities for each draw of `parameters`. Both are as (draw, ...).
+
+        The draws are shared among processes. The first has the seed, and the rest their own.
+        """
+        work = partial(evaluation.generate, parameters=parameters, most_processes=most_processes)
+        return self._wait_for(work, data, settings)
+
+    def log_density(self, data: Data, settings: Settings, at: Arrays | Unconstrained) -> Floats:
+        """Return the log density at each draw or point, up to a constant.
+
+        At draws of the parameters, each as (draw, ...), it has no Jacobian. At unconstrained points
+        it has one.
+        """
+        return self._wait_for(partial(evaluation.log_density, at=at), data, settings)
+
+    def climb(self, data: Data, settings: Settings, with_newton: bool) -> climbing.Climb:
+        """Optimise from `settings.inits`, and return the end without testing that it is a mode.
+
+        Newton's method costs more than L-BFGS, but no units defeat it.
+        """
+        return self._wait_for(partial(climbing.climb, with_newton=with_newton), data, settings)
+
+    def unconstrained_draws(self, data: Data, settings: Settings) -> Unconstrained:
+        """Sample one chain, and return its draws in the space in which Stan moves."""
+        return self._wait_for(methods.sample_unconstrained, data, settings)
+
+    def with_hidden_data(self, values: Mapping[str, float]) -> Self:
+        """Return the same build with other values for some of the data that we added to it."""
+        hidden_data = {**self.text.hidden_data, **values}
+        return replace(self, text=replace(self.text, hidden_data=hidden_data))
+
+    def _wait_for(self, work: Callable[[Workspace], T], data: Data, settings: Settings) -> T:
+        return StanRun(work, open_workspace(self, data, settings)).wait()

@@ -1,0 +1,94 @@
+"""The records that the engine hands back. Nothing in them is peculiar to CmdStan."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stanmagic.lang import Location
+
+Floats = NDArray[np.float64]
+# By variable. A tuple's member is a variable of its own, such as `pair.1`, and a complex number has
+# a last axis of two. A variable with no elements is left out.
+Arrays = dict[str, Floats]
+# The significant digits of a draw. CmdStan's default of 8 would round a large count, or a parameter
+# the size of a timestamp.
+DIGITS = 12
+_NUMBER = re.compile(r"-?(\d[\d.e+-]*|inf|nan)")
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """Something that Stan objected to, and how often."""
+
+    stage: str  # "start", "warmup", "sampling", or "output" for generated quantities.
+    reason: str
+    location: Location | None
+    count: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.location})" if self.location else self.reason
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """A key shared by the complaints that differ only in their numbers."""
+        return self.stage, self.location, _NUMBER.sub("", self.reason)
+
+
+class DensityShape(StrEnum):
+    """What the density is like at the highest point that was found. Saved fits hold the values."""
+
+    MODE = auto()
+    SLOPE = auto()
+    FLAT = auto()  # Or curving upwards, in some direction.
+    PLATEAU = auto()  # It has all but levelled off, as under separation or on a curved ridge.
+    SEVERAL_MODES = auto()
+
+
+@dataclass(frozen=True)
+class RunLog:
+    """All that a run leaves besides its numbers."""
+
+    printed: str = ""  # By the program's print statements.
+    complaints: tuple[Complaint, ...] = ()
+    seconds: float = 0.0
+    converged: bool = False  # Whether ADVI or the optimiser did.
+    shape: DensityShape | None = None  # What a search for the mode found, if it found anything.
+
+
+@dataclass(frozen=True, eq=False)
+class RunResult:
+    """The draws of a run, with the sampler's statistics and the log.
+
+    `stats` go by ArviZ's names, each as (chain, draw). NUTS has `lp`, `acceptance_rate`,
+    `step_size`, `tree_depth`, `n_steps`, `diverging` and `energy`. An approximation has the
+    model's log density as `lp`, and its own as `lp_approx`.
+    """
+
+    draws: Arrays  # Each as (chain, draw, ...). A method without chains gives one.
+    stats: dict[str, NDArray[Any]] = field(default_factory=dict)
+    log: RunLog = RunLog()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        chains, draws = next(iter((self.stats or self.draws).values())).shape[:2]
+        return chains, draws
+
+
+class Coordinate(NamedTuple):
+    """One axis of the unconstrained space in which Stan samples."""
+
+    parameter: str  # Such as "b".
+    label: str  # Such as "b[1]".
+
+
+@dataclass(frozen=True, eq=False)
+class Unconstrained:
+    """Points in the unconstrained space in which Stan samples."""
+
+    coordinates: tuple[Coordinate, ...]
+    points: Floats  # As (point, coordinate).
