@@ -26,7 +26,7 @@ from stanmagic.errors import SamplingError, StanError
 from stanmagic.model import Model
 from stanmagic.presentation import Displayed
 from stanmagic.runtime import progress
-from stanmagic.runtime.stopping import Stopped
+from stanmagic.runtime.stopping import Stopped, stoppable
 
 if TYPE_CHECKING:
     from stanmagic.plots.calibration_plots import CalibrationPlots
@@ -132,7 +132,7 @@ def sbc(
     given = options.given_options(options.SBC, locals())
     options.require_valid(options.SBC, given | {"n_sims": n_sims})
     n_sims, placement = int(n_sims), Placement(workers, executor)
-    with checkpoints.opened(checkpoint) as store, progress.silenced(quiet):
+    with stoppable(), checkpoints.opened(checkpoint) as store, progress.silenced(quiet):
         stored = store.stored if store else None
         seed = stored.seed if stored and seed is None else seed
         study, notes = plan(model, generator, sources, quantities, given | {"seed": seed})

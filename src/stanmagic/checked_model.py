@@ -17,6 +17,7 @@ from stanmagic.analysis.priors import without_prior
 from stanmagic.errors import CompileError
 from stanmagic.lang import BuildText, Change, Program, read_program
 from stanmagic.runtime import preload, progress
+from stanmagic.runtime.stopping import stoppable
 from stanmagic.toolchain import build, finding, stanc
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilerRefused
@@ -167,7 +168,8 @@ class CheckedModel:
 
     def build(self) -> Path:
         """Build now, and return the executable."""
-        return self.compiled().path
+        with stoppable():
+            return self.compiled().path
 
     def compiled(self, building: Build | None = None) -> Compiled:
         """Wait for the build, or for the one that is given, and return what the engine runs."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from stanmagic import call_site, options
 from stanmagic.checked_model import CheckedModel, Names
 from stanmagic.command import Command
+from stanmagic.runtime.stopping import stoppable
 
 if TYPE_CHECKING:
     from stanmagic.draws.samples import Patterns
@@ -69,15 +70,16 @@ class Model(CheckedModel):
             fit = model.sample(df, levels=["school"], chains=4, adapt_delta=0.95, seed=1)
         """
         given = options.given_options(options.SAMPLE, locals())
-        model = self.current()
-        # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
-        threaded = model.program.uses_threads and threads_per_chain not in (None, 1)
-        building = None if cache else model.start_build(threaded)
-        from stanmagic.fit import Fit
-        from stanmagic.fitting.sampling import sample
+        with stoppable():
+            model = self.current()
+            # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
+            threaded = model.program.uses_threads and threads_per_chain not in (None, 1)
+            building = None if cache else model.start_build(threaded)
+            from stanmagic.fit import Fit
+            from stanmagic.fitting.sampling import sample
 
-        given["command"] = command or call_site.python_call()
-        record = sample(model, sources, given, lambda: building or model.start_build(threaded))
+            given["command"] = command or call_site.python_call()
+            record = sample(model, sources, given, lambda: building or model.start_build(threaded))
         return Fit.of(record, model)
 
     def _repr_html_(self) -> str:

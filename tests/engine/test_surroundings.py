@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pytest
 
+import stanmagic
+from stanmagic.calibration.trial import TrialJob
 from stanmagic.criticism.refitting import RefitJob
 from stanmagic.engine import commands
 from stanmagic.engine.many import pace
 from stanmagic.engine.many.job import Wording
 from stanmagic.engine.settings import Settings
 from stanmagic.engine.workspace import open_workspace
-from stanmagic.runtime import progress
+from stanmagic.runtime import preload, progress
 
 
 @pytest.mark.parametrize("value", ["4", "nonsense"])
@@ -44,6 +46,34 @@ def test_stop_during_kfold_says_one_line(healthy_fit, monkeypatch):
     monkeypatch.setattr(RefitJob, "run", press_stop)
     with pytest.raises(KeyboardInterrupt) as stopped:
         healthy_fit.kfold(3, workers=1)
+    assert stopped.value._render_traceback_() == ["Stopped. Nothing is left running."]
+
+
+def test_stop_during_sampling_says_one_line_and_ends_the_chains(
+    model, calm, children_with, monkeypatch
+):
+    def press_stop_once_stan_runs():
+        if children_with("num_warmup=1000000000"):
+            raise KeyboardInterrupt
+
+    model("troubles").build()
+    monkeypatch.setattr(preload, "one", press_stop_once_stan_runs)  # It is called while we wait.
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        model("troubles").sample(calm, iter_warmup=10**9)
+    assert stopped.value._render_traceback_() == ["Stopped. Nothing is left running."]
+    assert not children_with("num_warmup=1000000000")
+
+
+def test_stop_before_any_trial_has_ended_says_one_line(model, monkeypatch):
+    def press_stop(*_):
+        raise KeyboardInterrupt
+
+    def generate(rng):
+        return {"alpha": rng.normal(size=2), "sigma": 1.0, "y": rng.normal(size=4)}
+
+    monkeypatch.setattr(TrialJob, "run", press_stop)
+    with pytest.raises(KeyboardInterrupt) as stopped:
+        stanmagic.sbc(model("group_means"), generate, {"group": list("abab")}, n_sims=2, workers=1)
     assert stopped.value._render_traceback_() == ["Stopped. Nothing is left running."]
 
 
