@@ -8,7 +8,7 @@ from scipy import stats
 
 import stanmagic
 from stanmagic.analysis import graph_of
-from stanmagic.analysis.likelihood import observed_by
+from stanmagic.analysis.log_lik import observed_by
 from stanmagic.criticism.loo import loo
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.draws.samples import Samples

@@ -15,7 +15,7 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.priors import without_prior
 from stanmagic.errors import CompileError
-from stanmagic.lang import BuildText, Change, Program, read_program
+from stanmagic.lang import BlockName, BuildText, Change, Program, read_program
 from stanmagic.runtime import preload, progress
 from stanmagic.runtime.stopping import stoppable
 from stanmagic.toolchain import build, finding, stanc
@@ -216,7 +216,7 @@ class CheckedModel:
         )
 
     def __repr__(self) -> str:
-        def names(block: str) -> str:
+        def names(block: BlockName) -> str:
             return ", ".join(found.name for found in self.program.declared(block)) or "none"
 
         return f"Stan model. Data: {names('data')}. Parameters: {names('parameters')}."
@@ -228,7 +228,7 @@ def _without_prior(program: Program) -> list[str]:
 
 def _replay_of(program: Program) -> Replay | None:
     factors = factors_of(graph_of(program))
-    if factors.opaque or not factors.outcomes or not program.declared("parameters"):
+    if not factors.can_derive:
         return None
     try:
         return hidden_replay(factors)

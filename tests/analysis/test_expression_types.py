@@ -4,7 +4,6 @@ import re
 from itertools import product
 
 from stanmagic.analysis import graph_of
-from stanmagic.analysis.expression_types import type_of
 from stanmagic.lang import read_program, walk
 from stanmagic.toolchain import stanc
 
@@ -54,7 +53,7 @@ def test_types_are_those_of_stanc(tmp_path):
     code = f"{HEAD} generated quantities {{ {' '.join(f'print({e});' for e in expressions)} }}"
     graph = graph_of(read_program(code))
     printed = [s.expressions[0].parts[0] for s in walk(graph.statements("generated quantities"))]
-    types = [type_of(graph, each) for each in printed]
+    types = [graph.type_of(each) for each in printed]
     wrong = {
         text: (ours, theirs)
         for text, ours, theirs in zip(expressions, types, stancs_types(code, tmp_path), strict=True)

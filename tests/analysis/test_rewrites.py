@@ -10,9 +10,9 @@ import stanmagic
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
-from stanmagic.analysis.printing import named
 from stanmagic.derived.replay_runs import Replayer, parameter_draws
 from stanmagic.lang import read_program
+from stanmagic.lang.expressions import Name
 from stanmagic.toolchain import stanc
 from stanmagic.transforms.rewrites import affine, implied_bounds
 from stanmagic.transforms.rewrites.noncentred import noncentred
@@ -213,7 +213,7 @@ def test_the_log_density_changes_by_just_the_jacobian(model):
         )
     )
     apply(lambda read: affine.like_its_prior(read, last_prior(read, "cut")))
-    apply(lambda read: affine.centred(read, "plain_raw", named("m"), named("s")))
+    apply(lambda read: affine.centred(read, "plain_raw", Name("m"), Name("s")))
     apply(lambda read: affine.rescaled(read, "m", [0.5]))
     apply(
         lambda read: implied_bounds.with_bounds(

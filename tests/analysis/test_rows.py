@@ -9,10 +9,11 @@ import pytest
 import stanmagic
 from stanmagic import StanError
 from stanmagic.analysis import graph_of
-from stanmagic.analysis.symbols import as_typed
 from stanmagic.data.encoding import encode_rows
 from stanmagic.draws.roles import find_roles
 from stanmagic.lang import read_program, walk
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.statements import AddToTarget, Declare
 from stanmagic.prediction.predictable import predictable
 
 FRAME = pd.DataFrame({"x": [1.0, 2, 6], "y": [1.0, 2, 4], "g": list("aba"), "u": [1, 2, 1]})
@@ -37,8 +38,8 @@ def plan(before, generated, new=FRAME[:2]):
     old = checked.bind(FRAME, columns={"X": ["x", "u"]})
     rows = encode_rows(checked.program, old, [new], {}, ["y"])
     found = predictable(checked.program, old, rows.data, rows.stand_ins)
-    if found.pinned:
-        stanmagic.Model(found.pinned.code)  # stanc accepts it.
+    if found.training:
+        stanmagic.Model(found.training.code)  # stanc accepts it.
     return found
 
 
@@ -67,7 +68,7 @@ def plan(before, generated, new=FRAME[:2]):
 )
 def test_rows_that_keep_to_themselves_are_predicted_as_they_are(generated):
     found = plan("", generated)
-    assert "mu" in found.own and found.pinned is None
+    assert "mu" in found.own and found.training is None
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_rows_that_keep_to_themselves_are_predicted_as_they_are(generated):
     ],
 )
 def test_a_summary_of_the_data_is_taken_from_the_fitted_rows(before, used):
-    assert plan(before, f"vector[N] mu = b * ({used});").pinned is not None
+    assert plan(before, f"vector[N] mu = b * ({used});").training is not None
 
 
 @pytest.mark.parametrize(
@@ -123,13 +124,15 @@ def test_a_summary_of_replicates_is_kept_and_one_of_the_data_left_out():
     generated = """array[N] real y_rep = normal_rng(b * x, 1); real top = max(y_rep);
         real start = b * mean(x); real total = 0; for (n in 1:N) total += x[n];"""
     found = plan("", generated)
-    assert (found.own, found.pinned) == ({"y_rep", "top"}, None)
+    assert (found.own, found.training) == ({"y_rep", "top"}, None)
 
 
 def test_new_group_values_are_centred_on_the_fitted_ones():
     new = {"u": pd.Series({"a": 5, "b": 9})}
-    assert plan("", "vector[N] mu = (a + u)[g];", new).pinned is None
-    assert plan("vector[J] c = u - mean(u);", "vector[N] mu = (a + c)[g];", new).pinned is not None
+    assert plan("", "vector[N] mu = (a + u)[g];", new).training is None
+    assert (
+        plan("vector[J] c = u - mean(u);", "vector[N] mu = (a + c)[g];", new).training is not None
+    )
 
 
 def test_data_that_only_generated_quantities_read_may_be_used_in_any_way():
@@ -207,7 +210,9 @@ def test_a_name_means_the_declaration_that_is_in_scope(seed):
         return f"{{ {' '.join(lines)} }}"
 
     statements = list(walk(graph_of(read_program(f"model {block({}, 3)}")).statements("model")))
-    held = {each.value: each.expressions[0].value for each in statements if each.kind == "declare"}
-    for each in (each for each in statements if each.kind == "target"):
+    held = {
+        each.value: each.expressions[0].value for each in statements if isinstance(each, Declare)
+    }
+    for each in (each for each in statements if isinstance(each, AddToTarget)):
         name, number = each.expressions[0].parts
         assert held[name.value] == number.value and as_typed(name.value) == name.text

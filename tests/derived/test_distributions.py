@@ -6,8 +6,7 @@ from pytest import approx
 from scipy import integrate
 
 import stanmagic
-from stanmagic.analysis.distributions import TABLE
-from stanmagic.lang import library
+from stanmagic.lang.distributions import DISTRIBUTIONS, density_name
 
 pytestmark = pytest.mark.once
 INTEGERS = {"trials": 7, "first": 2, "last": 6, "picks": 4, "a": 5, "b": 6}
@@ -29,8 +28,8 @@ SUPPORTS = {
     "discrete_range": (2, 6),
     "yule_simon": (1, 300),
 }
-SINGLE = sorted(name for name, each in TABLE.items() if each.draw and not each.rank)
-VECTORS = sorted(name for name, each in TABLE.items() if each.draw and each.rank == 1)
+SINGLE = sorted(name for name, each in DISTRIBUTIONS.items() if each.draw and not each.rank)
+VECTORS = sorted(name for name, each in DISTRIBUTIONS.items() if each.draw and each.rank == 1)
 DRAWS, POINTS = 6000, 400
 
 
@@ -40,20 +39,22 @@ def arguments(name):
             return str(INTEGERS[word] if kind == "int" else REALS.get(word, 1.3))
         return CONTAINERS.get(word, CONTAINERS[kind])
 
-    return {word: value(kind, word) for kind, word in TABLE[name].parameters}
+    return {word: value(kind, word) for word, kind, _ in DISTRIBUTIONS[name].parameters}
 
 
 def density(name, value):
     given = ", ".join(arguments(name).values())
-    return f"{library.density_name(name)}({value}{' | ' * bool(given)}{given})"
+    return f"{density_name(name)}({value}{' | ' * bool(given)}{given})"
 
 
 @pytest.fixture(scope="module")
 def simulate():
     lines = []
     for at, name in enumerate(SINGLE, 1):
-        known, given = TABLE[name], arguments(name)
-        point = f"to_int(points[{at}, n])" if name in library.DISCRETE else f"points[{at}, n]"
+        known, given = DISTRIBUTIONS[name], arguments(name)
+        point = (
+            f"to_int(points[{at}, n])" if DISTRIBUTIONS[name].is_discrete else f"points[{at}, n]"
+        )
         lines += [
             f"drawn[{at}] = {known.draw.format(**given)};",
             f"rated[{at}] = poisson_rng({known.rate.format(**given)});" * bool(known.rate),
@@ -61,8 +62,8 @@ def simulate():
             f"for (n in 1:P) densities[{at}, n] = {density(name, point)};",
         ]
     for at, name in enumerate(VECTORS, 1):
-        known, given = TABLE[name], arguments(name) | {"total": "9"}
-        kind = "array[3] int" if name in library.DISCRETE else "vector[3]"
+        known, given = DISTRIBUTIONS[name], arguments(name) | {"total": "9"}
+        kind = "array[3] int" if DISTRIBUTIONS[name].is_discrete else "vector[3]"
         lines += [
             f"{{ {kind} y = {known.draw.format(**given)}; vectors[{at}] = to_vector(y);",
             f"vector_means[{at}] = {known.mean.format(**given)};",
@@ -88,7 +89,7 @@ def curves(simulate, draws):
     """For each distribution, points over its support, and its density there."""
     points = []
     for name, drawn in zip(SINGLE, draws["drawn"].values[0].T, strict=True):
-        if name in library.DISCRETE:
+        if DISTRIBUTIONS[name].is_discrete:
             low, high = next(
                 (s for start, s in SUPPORTS.items() if name.startswith(start)), (0, 300)
             )
@@ -106,17 +107,17 @@ def test_the_draw_and_the_mean_are_the_densitys(draws, curves, name):
     at = SINGLE.index(name)
     points, first = np.unique(curves[0][at], return_index=True)
     heights, mean = curves[1][at][first], draws["means"].values[0, 0, at]
-    if name in library.DISCRETE:
+    if DISTRIBUTIONS[name].is_discrete:
         below = np.cumsum(heights)
-        assert not TABLE[name].mean or mean == approx(points @ heights, rel=1e-4)
+        assert not DISTRIBUTIONS[name].mean or mean == approx(points @ heights, rel=1e-4)
     else:
         points, heights = points[2:-2], heights[2:-2]  # A far tail has too few points.
         start = (draws["drawn"].values[0, :, at] <= points[0]).mean()
         below = start + integrate.cumulative_trapezoid(heights, points, initial=0)
-    for way in ["drawn", *["rated"] * bool(TABLE[name].rate)]:
+    for way in ["drawn", *["rated"] * bool(DISTRIBUTIONS[name].rate)]:
         drawn = np.sort(draws[way].values[0, :, at])
         assert np.searchsorted(drawn, points, "right") / DRAWS == approx(below, abs=0.03)
-        assert not TABLE[name].mean or mean == approx(
+        assert not DISTRIBUTIONS[name].mean or mean == approx(
             drawn.mean(), abs=4 * drawn.std() / DRAWS**0.5
         )
 
@@ -130,7 +131,7 @@ def test_a_vectors_draw_and_mean_are_the_densitys(draws, name):
     )
     assert draws["vector_means"].values[0, 0, at] == approx(drawn.mean(axis=0), abs=0.12)
     # Over the density of draws, any other density on the same support averages 1.
-    if name in library.DISCRETE:
+    if DISTRIBUTIONS[name].is_discrete:
         kinds, first, counts = np.unique(drawn, axis=0, return_index=True, return_counts=True)
         assert counts / DRAWS == approx(np.exp(log_density[first]), abs=0.02) and len(kinds) > 9
     else:

@@ -7,9 +7,9 @@ from scipy import special, stats
 
 import stanmagic
 from stanmagic.analysis import graph_of
-from stanmagic.analysis.distributions import TABLE
 from stanmagic.analysis.factors import factors_of
-from stanmagic.lang import library, read_program
+from stanmagic.lang import read_program
+from stanmagic.lang.distributions import DISTRIBUTIONS, density_name
 from stanmagic.transforms.prior_programs import forward
 
 pytestmark = pytest.mark.once
@@ -97,11 +97,13 @@ KINDS = {
     "simplex": lambda rng: rng.dirichlet([0.5] * 3),
     "rising": lambda rng: np.sort(rng.uniform(-8, 8, 3)),
 }
-CONTINUOUS = sorted(LAWS.keys() - set(library.DISCRETE))
+CONTINUOUS = sorted(name for name in LAWS if not DISTRIBUTIONS[name].is_discrete)
 
 
 def test_no_distribution_is_left_out():
-    assert LAWS.keys() == {name for name, each in TABLE.items() if each.draw and not each.rank}
+    assert LAWS.keys() == {
+        name for name, each in DISTRIBUTIONS.items() if each.draw and not each.rank
+    }
 
 
 def arguments_of(name):
@@ -114,8 +116,8 @@ def as_data(names):
     declared, values, texts = [], {}, {}
     for name in names:
         texts[name] = {}
-        for (kind, word), column in zip(
-            TABLE[name].parameters, zip(*arguments_of(name), strict=True), strict=True
+        for (word, kind, _), column in zip(
+            DISTRIBUTIONS[name].parameters, zip(*arguments_of(name), strict=True), strict=True
         ):
             declared.append(
                 f"array[{CASES}] {kind.replace('vector', 'vector[3]')} {name}__{word}_;"
@@ -136,11 +138,11 @@ def unbounded():
     outputs = " ".join(f"array[{CASES}] real {name}_drawn, {name}_density;" for name in LAWS)
     lines = []
     for name, given in texts.items():
-        kind = "int" if name in library.DISCRETE else "real"
+        kind = "int" if DISTRIBUTIONS[name].is_discrete else "real"
         rest = f" | {', '.join(given.values())}" if given else ""
         lines.append(
-            f"{{ {kind} y = {TABLE[name].draw.format(**given)}; {name}_drawn[c] = y; "
-            f"{name}_density[c] = {library.density_name(name)}(y{rest}); }}"
+            f"{{ {kind} y = {DISTRIBUTIONS[name].draw.format(**given)}; {name}_drawn[c] = y; "
+            f"{name}_density[c] = {density_name(name)}(y{rest}); }}"
         )
     code = f"""data {{ {declared} }}
     generated quantities {{ {outputs} for (c in 1:{CASES}) {{ {" ".join(lines)} }} }}"""
@@ -153,7 +155,7 @@ def test_draws_follow_the_density(unbounded, name):
     drawn, rng, shares = unbounded[f"{name}_drawn"].values[0], np.random.default_rng(0), []
     for case, arguments in enumerate(arguments_of(name)):
         law, y = LAWS[name][1](*arguments), drawn[:, case]
-        is_discrete = name in library.DISCRETE
+        is_discrete = DISTRIBUTIONS[name].is_discrete
         density = law.logpmf(y) if is_discrete else law.logpdf(y)
         # This ties SciPy's distribution to Stan's.
         assert np.median(abs(unbounded[f"{name}_density"].values[0, :, case] - density)) < 1e-4

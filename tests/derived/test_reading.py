@@ -78,7 +78,9 @@ def test_what_may_be_a_likelihood_is_never_taken_for_a_prior(statement):
 
 def test_a_paired_difference_is_a_likelihood():
     assert (
-        read("z - x ~ normal(a, s);") == read("z[2:] - z[:N - 1] ~ normal(0, s);") == {"Likelihood"}
+        read("z - x ~ normal(a, s);")
+        == read("z[2:] - z[:N - 1] ~ normal(0, s);")
+        == {"PlainLikelihood"}
     )
 
 

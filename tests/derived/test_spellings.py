@@ -10,6 +10,7 @@ from scipy import stats
 import stanmagic
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.series import reads_itself
 from stanmagic.lang import read_program
 from stanmagic.toolchain import stanc
 from stanmagic.transforms.replay import hidden_replay, readable_replay
@@ -64,7 +65,7 @@ def test_any_spelling_is_read_and_its_replay_is_valid(seed):
     rng = random.Random(seed)
     chosen = [(rng.choice([*FAMILIES]), each) for each in rng.sample(SPELLINGS, 4)]
     factors = factors_of(graph_of(read_program(program(rng, chosen))))
-    assert not factors.opaque and not any(each.is_lagged for each in factors.outcomes)
+    assert not factors.opaque and not any(reads_itself(factors, each) for each in factors.outcomes)
     assert sorted(each.name for each in factors.outcomes) == ["y0", "y1", "y2", "y3"]
     assert sorted(each.name for each in factors.priors) == ["a", "b", "s"]
     hidden = hidden_replay(factors)

@@ -10,7 +10,7 @@ import stanmagic
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import stated_priors
 from stanmagic.plots.prior_plots import _exact_priors
-from stanmagic.stats.tails import TAILS
+from stanmagic.stats.prior_families import PRIOR_FAMILIES
 
 DATA = "data { vector[3] y; } transformed data { real wide = 10 * sd(y); }"
 
@@ -116,11 +116,11 @@ LAWS = {
 }
 
 
-@pytest.mark.parametrize("family", TAILS)
+@pytest.mark.parametrize("family", PRIOR_FAMILIES)
 def test_the_tails_are_scipys(family):
     (arguments, law), x = LAWS[family], np.array([-np.inf, -9, 0, 0.3, 0.9, 2.5, 12, np.inf])
     with np.errstate(all="ignore"):
-        below, above = TAILS[family](x, *arguments)
+        below, above = PRIOR_FAMILIES[family].tails(x, *arguments)
     assert below == approx(law.cdf(x), rel=1e-9, abs=1e-16)
     assert above == approx(law.sf(x), rel=1e-9, abs=1e-16)
 

@@ -6,13 +6,22 @@ from collections import defaultdict
 
 import pytest
 
-from stanmagic.lang import StanType, library
-from stanmagic.lang.signatures import VARIADIC, is_built_in
+from stanmagic.lang import StanType
+from stanmagic.lang.built_ins import BUILT_INS
+from stanmagic.lang.distributions import DISTRIBUTIONS
+from stanmagic.lang.lifting import takes_real
+from stanmagic.lang.signatures import is_built_in
 from stanmagic.toolchain import finding, stanc
 
 pytestmark = pytest.mark.once
 
 REMOVED_OR_KEYWORD = {"binomial_coefficient_log", "fabs", "get_lp", "multiply_log", "target"}
+VARIADIC = {name for name, function in BUILT_INS.items() if function.is_variadic}
+DISCRETE = {name for name, row in DISTRIBUTIONS.items() if row.is_discrete}
+
+
+def with_elements(*kinds):
+    return {name for name, function in BUILT_INS.items() if function.elements in kinds}
 
 
 @pytest.fixture(scope="module")
@@ -62,16 +71,16 @@ def test_no_function_may_have_a_variadic_ones_name():
 
 
 def test_every_distribution_is_known(signatures):
-    for known, ending in [(library.CONTINUOUS, "_lpdf"), (library.DISCRETE, "_lpmf")]:
+    for known, ending in [(DISTRIBUTIONS.keys() - DISCRETE, "_lpdf"), (DISCRETE, "_lpmf")]:
         assert known == {name.removesuffix(ending) for name in signatures if name.endswith(ending)}
 
 
 def test_results_are_integers_exactly_where_the_tables_say(signatures):
-    for name in library.NEVER_INTEGER - REMOVED_OR_KEYWORD:
+    for name in with_elements("real") - VARIADIC - REMOVED_OR_KEYWORD:
         assert not any(map(is_integer, signatures[name].values())), name
-    for name in library.ALWAYS_INTEGER:
+    for name in with_elements("int", "one int"):
         assert all(map(is_integer, signatures[name].values())), name
-    for name in library.INTEGER_IF_ARGUMENTS_ARE:
+    for name in with_elements("as arguments"):
         for arguments, result in signatures[name].items():
             assert is_integer(result) == all(map(is_integer, arguments)), (name, arguments)
 
@@ -82,7 +91,7 @@ def test_an_integer_is_taken_for_a_real_only_where_a_real_gives_the_same_result(
         for name in signatures
         for arguments in signatures[name]
         for at, each in enumerate(arguments)
-        if is_integer(each) and library.takes_real(name, at)
+        if is_integer(each) and takes_real(name, at)
     ]
     assert swaps
     for name, with_integer, with_real in swaps:

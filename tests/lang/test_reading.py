@@ -4,6 +4,8 @@ import pytest
 
 from stanmagic.errors import CompileError
 from stanmagic.lang import Location, read_program, walk
+from stanmagic.lang.expressions import IntLiteral, Omitted
+from stanmagic.lang.statements import Assign, Block, Break, For, If, Tilde, While
 
 
 def texts(expressions):
@@ -12,7 +14,11 @@ def texts(expressions):
 
 def bracketed(node):
     parts = " ".join(map(bracketed, node.parts))
-    return f"({node.value or node.kind} {parts})" if parts else node.value or "_"
+    return (
+        f"({node.value or type(node).__name__.lower().removesuffix('literal')} {parts})"
+        if parts
+        else node.value or "_"
+    )
 
 
 @pytest.mark.parametrize(
@@ -88,13 +94,13 @@ def test_the_statement_tree_reaches_every_statement():
       {b, c} ~ std_normal();
     }""")
     statements = list(walk(program.statements("model")))
-    kinds = ["for", "if", "tilde", "block", "assign", "while", "break", "tilde"]
-    assert [statement.kind for statement in statements] == kinds
+    kinds = [For, If, Tilde, Block, Assign, While, Break, Tilde]
+    assert [type(statement) for statement in statements] == kinds
     prior = statements[2]
     assert (prior.value, prior.location) == ("normal", Location(3, 21))
     assert texts(prior.expressions) == ["a[j]", "mu", "tau"]
     assert prior.expressions[0].names() == {"a", "j"}
-    assert [bound.kind for bound in prior.truncation] == ["int", "omitted"]
+    assert [type(bound) for bound in prior.truncation] == [IntLiteral, Omitted]
 
 
 def test_threads_are_noticed_in_code_only():
@@ -125,7 +131,7 @@ def test_long_and_deep_programs_are_read_and_pickled(body):
     program = read_program(f"parameters {{ real a; }} model {{ {body} }}")
     back = pickle.loads(pickle.dumps(program))
     assert (back, hash(back), back.blocks) == (program, hash(program), program.blocks)
-    assert "unread" not in repr(back.blocks)
+    assert "Unread" not in repr(back.blocks)
 
 
 @pytest.mark.parametrize(

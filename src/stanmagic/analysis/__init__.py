@@ -1,5 +1,5 @@
 """What a program means: its variables, what flows where, and what is given a distribution."""
 
-from stanmagic.analysis.symbols import Graph, graph_of
+from stanmagic.analysis.graph import Graph, graph_of
 
 __all__ = ["Graph", "graph_of"]

@@ -4,15 +4,39 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.factors import Factors, Outcome
+from stanmagic.analysis.factors import (
+    Factors,
+    Likelihood,
+    MixtureLikelihood,
+    Outcome,
+    PlainLikelihood,
+    SlicedLikelihood,
+)
 from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.lang import Expression
+from stanmagic.lang.statements import If
 
 
 def has_one_distribution(outcome: Outcome) -> bool:
     """Return whether its conditions say which values were censored, and nothing else."""
-    kinds = {(each.law, each.shift, each.place.key) for each in outcome.likelihoods}
-    is_plain = all(each.law and not each.weight for each in outcome.likelihoods)
+    kinds = {(each.distribution, _shift(each), each.place.key) for each in outcome.likelihoods}
+    is_plain = all(each.distribution and not each.weight for each in outcome.likelihoods)
     return outcome.is_censored and is_plain and len(kinds) == 1
+
+
+def _shift(likelihood: Likelihood) -> Expression | None:
+    return likelihood.shift if isinstance(likelihood, PlainLikelihood) else None
+
+
+def _observed_parts(likelihood: Likelihood) -> list[Expression]:
+    """Return the parts that say what was observed or where it was censored, and its weight."""
+    parts = [likelihood.weight, likelihood.censoring.value if likelihood.censoring else None]
+    match likelihood:
+        case PlainLikelihood() | SlicedLikelihood():
+            parts.append(likelihood.subject)
+        case MixtureLikelihood():
+            parts.append(likelihood.value)
+    return [part for part in parts if part]
 
 
 def censoring_data(factors: Factors) -> set[str]:
@@ -21,11 +45,11 @@ def censoring_data(factors: Factors) -> set[str]:
     describing, needed = set[str](), set[str]()
     for outcome in factors.outcomes:
         for each in outcome.likelihoods:
-            conditions = flow.guards(outer for outer in each.around if outer.kind == "if")
-            marks = [*conditions, *filter(None, [each.value, each.bound, each.weight])]
+            conditions = flow.guards(outer for outer in each.around if isinstance(outer, If))
+            marks = [*conditions, *_observed_parts(each)]
             own = describing if has_one_distribution(outcome) else needed
             own.update(*(node.names() for node in marks))
-            loops = flow.guards(outer for outer in each.around if outer.kind != "if")
+            loops = flow.guards(outer for outer in each.around if not isinstance(outer, If))
             needed.update(*(node.names() for node in (*each.inputs, *loops)))
     data = dependence.inputs(describing) - dependence.inputs(needed)
     return set(filter(dependence.is_array, data & dependence.data))
@@ -38,7 +62,7 @@ def without_censoring(
     censored = filter(has_one_distribution, factors.outcomes)
     places = {each.statement.location for outcome in censored for each in outcome.likelihoods}
     return [
-        replace(step, around=tuple(each for each in step.around if each.kind != "if"))
+        replace(step, around=tuple(each for each in step.around if not isinstance(each, If)))
         if step.statement.location in places and step.target not in log_likelihoods
         else step
         for step in steps

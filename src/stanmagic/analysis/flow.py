@@ -1,21 +1,25 @@
-"""Which variables are computed from which, and which are given a distribution.
+"""Which variables are computed from which.
 
 It ignores the order of statements, so it may see a dependence where there is none, but
 misses none within the blocks that it is shown.
 """
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from stanmagic.lang.syntax import Expression, Statement
+from stanmagic.lang import Expression, Statement
+from stanmagic.lang.built_ins import built_in
+from stanmagic.lang.expressions import Call, Index, Name, call, names_in
+from stanmagic.lang.statements import Assign, Declare, For, walk_with_context
 
-DENSITY = re.compile(r"(.+)_(lpdf|lpmf|lupdf|lupmf)")
-SIZING = ("size", "num_elements", "rows", "cols", "dims")
+_Item = TypeVar("_Item", bound=Hashable)
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """A value given to a variable: by an assignment, a declaration, or a loop over a container."""
+
     target: str
     value: Expression
     statement: Statement
@@ -24,118 +28,90 @@ class Assignment:
     @property
     def is_whole(self) -> bool:
         """Whether it gives all of the variable a new value."""
-        left = self.statement.expressions[0]
-        is_replaced = self.statement.value == "=" and left.kind == "name"
-        return self.statement.kind == "declare" or (self.statement.kind == "assign" and is_replaced)
+        match self.statement:
+            case Declare() | Assign(value="=", expressions=[Name(), _]):
+                return True
+        return False
 
     def reads(self, by_value: bool = False) -> set[str]:
-        """`by_value` leaves out a variable of which only the size is taken."""
-        read = value_names if by_value else Expression.names
-        return set().union(*map(read, [*self.statement.expressions, *guards(self.around)]))
-
-
-@dataclass(frozen=True)
-class Density:
-    """A `~` statement, or a call such as normal_lpdf."""
-
-    family: str
-    outcome: Expression
-    arguments: tuple[Expression, ...]
-    statement: Statement
-    around: tuple[Statement, ...]
+        """Return the variables that it reads. `by_value` leaves out those read only for a size."""
+        roots = [*self.statement.expressions, *guards(self.around)]
+        return names_in(roots, outside_sizes if by_value else None)
 
 
 def guards(around: Iterable[Statement]) -> list[Expression]:
-    """What decides whether a statement runs, and how often. For `for (v in y)` that is size(y)."""
+    """Return what decides if a statement runs, and how often: size(y), for `for (v in y)`."""
     return [
-        Expression("call", "size", (each,))
-        if outer.kind == "for" and len(outer.expressions) == 1
-        else each
+        call("size", node) if isinstance(outer, For) and outer.container else node
         for outer in around
-        for each in outer.expressions
+        for node in outer.expressions
     ]
 
 
-def nested(
-    statements: Iterable[Statement], around: tuple[Statement, ...] = ()
-) -> Iterator[tuple[Statement, tuple[Statement, ...]]]:
-    for statement in statements:
-        yield statement, around
-        is_control = statement.kind in ("for", "while", "if")
-        yield from nested(statement.body, (*around, statement) if is_control else around)
-
-
 def assignments(statements: Iterable[Statement]) -> list[Assignment]:
-    found = []
-    for statement, around in nested(statements):
-        if statement.kind == "assign":
-            left, value = statement.expressions
-            found += [Assignment(name, value, statement, around) for name in containers(left)]
-        elif statement.kind in ("declare", "for") and len(statement.expressions) == 1:
-            found.append(Assignment(statement.value, statement.expressions[0], statement, around))
-    return found
+    steps = []
+    for statement, around in walk_with_context(statements):
+        match statement:
+            case Assign(expressions=[left, value]):
+                steps += [Assignment(name, value, statement, around) for name in containers(left)]
+            case Declare(expressions=[value]) | For(expressions=[value]):
+                steps.append(Assignment(statement.value, value, statement, around))
+    return steps
 
 
-def densities(statements: Iterable[Statement]) -> list[Density]:
-    found = []
-    for statement, around in nested(statements):
-        if statement.kind == "tilde":
-            outcome, *arguments = statement.expressions
-            found.append(Density(statement.value, outcome, tuple(arguments), statement, around))
-        for node in (node for each in statement.expressions for node in each.walk()):
-            if node.kind == "call" and node.parts and (named := DENSITY.fullmatch(node.value)):
-                found.append(Density(named[1], node.parts[0], node.parts[1:], statement, around))
-    return found
+def changed_by(loop: Statement) -> set[str]:
+    """Return the variables that may differ from one round of a loop to the next."""
+    return {loop.value, *(step.target for step in assignments(loop.body))}
+
+
+def outside_indexes(node: Expression) -> Sequence[Expression]:
+    """Return a node's parts, less any indexes."""
+    return node.parts[:1] if isinstance(node, Index) else node.parts
+
+
+def outside_sizes(node: Expression) -> Sequence[Expression]:
+    """Return a node's parts, or none if it takes only their size."""
+    return () if isinstance(node, Call) and built_in(node.value).reads_only_size else node.parts
 
 
 def containers(expression: Expression) -> set[str]:
-    """The variables whose values an expression uses, and not those that only index them."""
-    names, pending = set(), [expression]
-    while pending:
-        node = pending.pop()
-        if node.kind == "name":
-            names.add(node.value)
-        pending.extend(node.parts[:1] if node.kind == "index" else node.parts)
-    return names
+    """Return the variables whose values an expression uses, and not those that only index them."""
+    return expression.names(outside_indexes)
 
 
 def value_names(expression: Expression) -> set[str]:
-    names, pending = set(), [expression]
-    while pending:
-        node = pending.pop()
-        if node.kind == "name":
-            names.add(node.value)
-        if node.kind != "call" or node.value not in SIZING:
-            pending.extend(node.parts)
-    return names
+    """Return the variables that an expression reads for more than their size."""
+    return expression.names(outside_sizes)
+
+
+def closure(start: Iterable[_Item], expand: Callable[[set[_Item]], Iterable[_Item]]) -> set[_Item]:
+    """Return `start` and all that it leads to. `expand` is given the newest items, in rounds."""
+    reached, newest = set(start), set[_Item]()
+    newest |= reached
+    while newest := set(expand(newest)) - reached:
+        reached |= newest
+    return reached
 
 
 def upstream(names: Iterable[str], steps: Sequence[Assignment]) -> set[str]:
-    """`names`, and every variable whose values flow into them."""
-    found = set(names)
-    while more := {n for s in steps if s.target in found for n in containers(s.value)} - found:
-        found |= more
-    return found
+    """Return `names`, and every variable whose values flow into them."""
+    return closure(
+        names, lambda new: names_in((s.value for s in steps if s.target in new), outside_indexes)
+    )
 
 
 def downstream(
     names: Iterable[str], steps: Sequence[Assignment], by_value: bool = False
 ) -> set[str]:
-    """`names`, and every variable that they affect, as values, indices or conditions."""
-    found, reads = set(names), [(step.target, step.reads(by_value)) for step in steps]
-    while more := {target for target, read in reads if read & found} - found:
-        found |= more
-    return found
-
-
-def calls(expression: Expression) -> Iterator[Expression]:
-    return (node for node in expression.walk() if node.kind == "call")
+    """Return `names`, and every variable that they affect, as values, indexes or conditions."""
+    reads = [(step.target, step.reads(by_value)) for step in steps]
+    return closure(names, lambda new: (target for target, read in reads if read & new))
 
 
 def is_random(expression: Expression) -> bool:
-    return any(call.value.endswith("_rng") for call in calls(expression))
+    return any(node.value.endswith("_rng") for node in expression.calls())
 
 
 def drawn(steps: Iterable[Assignment]) -> set[str]:
-    """The variables that are assigned straight from an _rng call."""
+    """Return the variables that are assigned straight from an _rng call."""
     return {step.target for step in steps if is_random(step.value)}

@@ -3,9 +3,10 @@
 from stanmagic.analysis import flow
 from stanmagic.analysis.factors import Factors, Prior
 from stanmagic.analysis.factors.dependence import Dependence
-from stanmagic.analysis.printing import number
-from stanmagic.analysis.symbols import Graph
-from stanmagic.lang import Expression, walk
+from stanmagic.analysis.graph import Graph
+from stanmagic.lang import Expression
+from stanmagic.lang.expressions import Call, number
+from stanmagic.lang.statements import nodes_in
 
 _PRODUCTS = ("*", ".*", "diag_pre_multiply", "diag_post_multiply")
 _STANDARD = [(number(zero), number(one)) for zero in ("0", "0.0") for one in ("1", "1.0")]
@@ -16,21 +17,28 @@ def is_group_level(factors: Factors, prior: Prior) -> bool:
 
     Its mean or spread has to be estimated, and the noise in `b ~ normal(0, sigma)` does not count.
     """
-    law, dependence = prior.law, Dependence(factors.graph)
+    law, dependence = prior.distribution, Dependence(factors.graph)
     if not law or not prior.subject:
         return False
     names = flow.containers(prior.subject)
-    own = dependence.parameters_in(law.arguments[law.known.scale or 0 :])
+    own = dependence.parameters_in(law.arguments[law.traits.scale or 0 :])
     own -= noise_parameters(factors)
-    own |= dependence.parameters_in(law.arguments[: law.known.scale or 0])
+    own |= dependence.parameters_in(law.arguments[: law.traits.scale or 0])
     is_many = any(map(dependence.is_array, names))
     return is_many and bool(own or scales_of(factors.graph, prior))
 
 
 def noise_parameters(factors: Factors) -> frozenset[str]:
     """Return the parameters that the likelihood's scale is computed from."""
-    laws = [each.law for outcome in factors.outcomes for each in outcome.likelihoods if each.law]
-    scales = [node for law in laws if law.known.scale for node in law.arguments[law.known.scale :]]
+    laws = [
+        each.distribution
+        for outcome in factors.outcomes
+        for each in outcome.likelihoods
+        if each.distribution
+    ]
+    scales = [
+        node for law in laws if law.traits.scale for node in law.arguments[law.traits.scale :]
+    ]
     return Dependence(factors.graph).parameters_in(scales)
 
 
@@ -50,9 +58,15 @@ def is_local_scale(factors: Factors, prior: Prior) -> bool:
     shapes = {dependence.shape(name) for name in names} - {()}
     for level in factors.priors if shapes else ():
         effects = flow.containers(level.subject or level.value)
-        if level is prior or not level.law or not shapes & set(map(dependence.shape, effects)):
+        if (
+            level is prior
+            or not level.distribution
+            or not shapes & set(map(dependence.shape, effects))
+        ):
             continue
-        if names & dependence.parameters_in([*level.law.arguments, *_multipliers(graph, level)]):
+        if names & dependence.parameters_in(
+            [*level.distribution.arguments, *_multipliers(graph, level)]
+        ):
             return True
     return False
 
@@ -65,15 +79,14 @@ def scales_of(graph: Graph, prior: Prior) -> list[Expression]:
 
 def _multipliers(graph: Graph, prior: Prior) -> list[Expression]:
     """Return all that multiplies an array which has a standard distribution."""
-    law, names = prior.law, flow.containers(prior.subject) if prior.subject else set()
-    if law is None or law.is_own or len(names) != 1:
+    law, names = prior.distribution, flow.containers(prior.subject) if prior.subject else set()
+    if law is None or law.is_user_defined or len(names) != 1:
         return []
-    has_scale = law.known.centre is not None and law.arguments[law.known.centre :] in _STANDARD
+    has_scale = law.traits.centre is not None and law.arguments[law.traits.centre :] in _STANDARD
     dependence, (name,) = Dependence(graph), names
     if not (law.family == "std_normal" or has_scale) or not dependence.is_array(name):
         return []
-    statements = walk(graph.statements("transformed parameters", "model"))
-    nodes = (node for each in statements for root in each.expressions for node in root.walk())
+    nodes = nodes_in(graph.statements("transformed parameters", "model"))
     products = [node.parts for node in nodes if node.value in _PRODUCTS and len(node.parts) == 2]
     return [
         other
@@ -88,5 +101,5 @@ def _is_spread(dependence: Dependence, node: Expression) -> bool:
     if any(map(dependence.is_array, flow.containers(node) & dependence.fixed)):
         return False
     types = [dependence.graph.symbols[name].type for name in dependence.parameters_in([node])]
-    is_exp = node.kind == "call" and node.value == "exp"
+    is_exp = isinstance(node, Call) and node.value == "exp"
     return any(each and (is_exp or each.lower or "cholesky" in each.base) for each in types)

@@ -3,14 +3,27 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from stanmagic.analysis.expression_types import INT, Type, looped_containers, type_of
-from stanmagic.analysis.printing import atom, binary, call, named, number, written
-from stanmagic.analysis.symbols import Graph, as_typed
+from stanmagic.analysis.graph import Graph
 from stanmagic.lang import Expression
+from stanmagic.lang.built_ins import built_in
+from stanmagic.lang.expressions import (
+    ONE,
+    Call,
+    Index,
+    Name,
+    Omitted,
+    Range,
+    Transpose,
+    Verbatim,
+    binary,
+    call,
+)
+from stanmagic.lang.printing import to_operand, to_stan
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.type_inference import INT, INTEGERS, Type
 
-_ONE, _OMITTED = number("1"), Expression("omitted")
-_ALL = Expression("range", "", (_OMITTED, _OMITTED))
-_FLATTENING = ("to_vector", "to_row_vector", "to_array_1d")
+_OMITTED = Omitted()
+_ALL = Range(parts=(_OMITTED, _OMITTED))
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +36,7 @@ class Place:
     indexes: Callable[[Sequence[Expression]], list[Expression]]
 
     def at(self, *counters: str) -> list[str]:
-        return [written(index) for index in self.indexes([named(each) for each in counters])]
+        return [to_stan(index) for index in self.indexes([Verbatim(each) for each in counters])]
 
     def element(self, *counters: str) -> str:
         indexes = self.at(*counters)
@@ -33,26 +46,26 @@ class Place:
     def key(self) -> tuple[str, ...]:
         """Equal for two ways of writing the same selection."""
         counters = [f"${axis}" for axis in range(len(self.sizes))]
-        return self.element(*counters), *map(written, self.sizes)
+        return self.element(*counters), *map(to_stan, self.sizes)
 
 
 def place_of(graph: Graph, node: Expression) -> Place | None:
     """None unless the expression only picks and rearranges the values of a top-level variable."""
-    if node.kind == "name":
+    if isinstance(node, Name):
         return _variable(graph, node.value)
-    if node.kind not in ("index", "postfix", "call") or not node.parts:
+    if not isinstance(node, Index | Transpose | Call) or not node.parts:
         return None
-    if node.kind == "call" and graph.functions(node.value):
+    if isinstance(node, Call) and graph.functions(node.value):
         return None
     inner = place_of(graph, node.parts[0])
     if inner is None or not inner.sizes:
         return None
-    if node.kind == "index":
+    if isinstance(node, Index):
         return _indexed(graph, inner, node.parts[1:])
-    if node.kind == "postfix" or node.value == "transpose":
+    if isinstance(node, Transpose) or node.value == "transpose":
         return Place(inner.variable, inner.sizes[::-1], lambda at: inner.indexes(at[::-1]))
-    if node.value in _FLATTENING:
-        return _flattened(inner, type_of(graph, node.parts[0]))
+    if built_in(node.value).flattens:
+        return _flattened(inner, graph.type_of(node.parts[0]))
     indexes = _as_indexes(node.value, node.parts[1:], inner.sizes[0])
     return _indexed(graph, inner, indexes) if indexes else None
 
@@ -69,8 +82,8 @@ def _variable(graph: Graph, name: str) -> Place | None:
     if symbol.type and not symbol.is_local:
         is_plain = symbol.type.scalar in ("int", "real")
         return Place(name, symbol.type.shape, list) if is_plain else None
-    if (container := looped_containers(graph).get(name)) is not None:
-        whole, counter = place_of(graph, container), named(loop_counter(graph, name))
+    if (container := symbol.container) is not None:
+        whole, counter = place_of(graph, container), Name(loop_counter(graph, name))
         if whole is None or len(whole.sizes) != 1:
             return None
         return Place(whole.variable, (), lambda _: whole.indexes([counter]))
@@ -81,15 +94,15 @@ def _variable(graph: Graph, name: str) -> Place | None:
 
 def _as_indexes(function: str, rest: Sequence[Expression], size: Expression) -> list[Expression]:
     def span(low: Expression, high: Expression) -> list[Expression]:
-        return [Expression("range", "", (low, high))]
+        return [Range(parts=(low, high))]
 
     match function, rest:
         case "segment", [start, count]:
-            return span(start, binary(binary(start, "+", count), "-", _ONE))
+            return span(start, binary(binary(start, "+", count), "-", ONE))
         case "head", [count]:
             return span(_OMITTED, count)
         case "tail", [count]:
-            return span(binary(binary(size, "-", count), "+", _ONE), _OMITTED)
+            return span(binary(binary(size, "-", count), "+", ONE), _OMITTED)
         case "row", [index]:
             return [index]
         case "col", [index]:
@@ -99,8 +112,8 @@ def _as_indexes(function: str, rest: Sequence[Expression], size: Expression) -> 
 
 def _indexed(graph: Graph, inner: Place, indexes: Sequence[Expression]) -> Place | None:
     padded = [*indexes, *[_ALL] * (len(inner.sizes) - len(indexes))]
-    types = [type_of(graph, index) for index in padded]
-    if len(padded) > len(inner.sizes) or not set(types) <= {INT, Type("int", 1)}:
+    types = [graph.type_of(index) for index in padded]
+    if len(padded) > len(inner.sizes) or not set(types) <= {INT, INTEGERS}:
         return None
     is_open = [each != INT for each in types]
     axes = zip(padded, inner.sizes, is_open, strict=True)
@@ -115,26 +128,24 @@ def _indexed(graph: Graph, inner: Place, indexes: Sequence[Expression]) -> Place
 
 
 def _starts_at_one(index: Expression) -> bool:
-    return index.parts[0] in (_OMITTED, _ONE)
+    return index.parts[0] in (_OMITTED, ONE)
 
 
 def _count(graph: Graph, index: Expression, size: Expression) -> Expression:
-    if index.kind != "range":
-        symbol = graph.symbols.get(index.value) if index.kind == "name" else None
+    if not isinstance(index, Range):
+        symbol = graph.symbols.get(index.value) if isinstance(index, Name) else None
         is_data = symbol and symbol.block == "data"
         return symbol.type.shape[0] if is_data and symbol and symbol.type else call("size", index)
     low, high = index.parts
-    high = size if high.kind == "omitted" else high
-    return high if _starts_at_one(index) else binary(binary(high, "-", low), "+", _ONE)
+    high = size if isinstance(high, Omitted) else high
+    return high if _starts_at_one(index) else binary(binary(high, "-", low), "+", ONE)
 
 
 def _nth(index: Expression, counter: Expression) -> Expression:
-    if index.kind != "range":
-        return Expression("index", "", (index, counter))
+    if not isinstance(index, Range):
+        return Index(parts=(index, counter))
     return (
-        counter
-        if _starts_at_one(index)
-        else binary(binary(index.parts[0], "+", counter), "-", _ONE)
+        counter if _starts_at_one(index) else binary(binary(index.parts[0], "+", counter), "-", ONE)
     )
 
 
@@ -144,11 +155,11 @@ def _flattened(inner: Place, held: Type | None) -> Place | None:
     if len(inner.sizes) > 2 or held is None:
         return None
     is_by_column = held.base == "matrix"  # An array goes row by row.
-    fastest = atom(inner.sizes[not is_by_column])
+    fastest = to_operand(inner.sizes[not is_by_column])
 
     def through(counters: Sequence[Expression]) -> list[Expression]:
-        before = f"({written(counters[0])} - 1)"
-        pair = [named(f"({before} % {fastest} + 1)"), named(f"({before} %/% {fastest} + 1)")]
+        before = f"({to_stan(counters[0])} - 1)"
+        pair = [Verbatim(f"({before} % {fastest} + 1)"), Verbatim(f"({before} %/% {fastest} + 1)")]
         return inner.indexes(pair if is_by_column else pair[::-1])
 
     return replace(inner, sizes=(binary(inner.sizes[0], "*", inner.sizes[1]),), indexes=through)

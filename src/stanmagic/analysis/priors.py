@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from stanmagic.analysis import flow
+from stanmagic.analysis.densities import distribution_call, is_density
 from stanmagic.analysis.factors import Prior, factors_of
-from stanmagic.analysis.factors.terms import is_density, law_of, signed_terms
+from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.positive import is_positive
-from stanmagic.analysis.symbols import Graph
 from stanmagic.lang import Expression, StanType, walk
+from stanmagic.lang.expressions import Index, Name, signed_terms
+from stanmagic.lang.statements import CallStatement, Declare
 
 _BOUNDED_TYPES = (
     "simplex",
@@ -28,10 +30,10 @@ def without_prior(graph: Graph) -> list[str]:
     given: set[str] = set()
     while roots:
         node = roots.pop()
-        if node.kind == "name" and node.value not in given:
+        if isinstance(node, Name) and node.value not in given:
             given.add(node.value)
             roots += [step.value for step in graph.assignments_to(node.value)]
-        roots += node.parts[:1] if is_density(node) or node.kind == "index" else node.parts
+        roots += node.parts[:1] if is_density(node) or isinstance(node, Index) else node.parts
     declared = graph.program.declared("parameters")
     return [each.name for each in declared if each.name not in given and not is_bounded(each.type)]
 
@@ -43,9 +45,11 @@ def with_sums_unfolded(graph: Graph) -> list[Prior]:
 
 
 def _summed(graph: Graph, prior: Prior) -> list[Prior]:
-    is_variable = prior.value.kind == "name" and not prior.around
+    is_variable = isinstance(prior.value, Name) and not prior.around
     steps = graph.assignments_to(prior.value.value) if is_variable else []
-    if any(step.statement.kind != "declare" and step.statement.value != "+=" for step in steps):
+    if any(
+        not isinstance(step.statement, Declare) and step.statement.value != "+=" for step in steps
+    ):
         return []
     return [
         Prior(
@@ -54,7 +58,7 @@ def _summed(graph: Graph, prior: Prior) -> list[Prior]:
             name=prior.name,
             value=term,
             subject=term.parts[0],
-            law=law_of(graph, term),
+            distribution=distribution_call(graph, term),
         )
         for step in steps
         for is_negative, term in signed_terms(step.value)
@@ -75,7 +79,7 @@ def tied_by_bounds(graph: Graph) -> set[str]:
     """
     parameters, steps = graph.declared("parameters"), graph.steps("transformed parameters", "model")
     statements = walk(graph.statements("transformed parameters", "model"))
-    if any(each.kind == "call" and each.expressions[0].value == "reject" for each in statements):
+    if any(isinstance(each, CallStatement) and each.function == "reject" for each in statements):
         return parameters
     declared = [
         *graph.program.declared("parameters"),
@@ -92,9 +96,9 @@ def tied_by_bounds(graph: Graph) -> set[str]:
         and not (each.type.upper is None and _is_made_positive(graph, each.name))
     }
     for prior in factors_of(graph).priors:
-        law, names = prior.law, flow.containers(prior.subject or prior.value)
+        law, names = prior.distribution, flow.containers(prior.subject or prior.value)
         cuts = [node for name in names for node in bounds.get(name, ())]
-        centre = None if not law or law.known.centre is None else law.arguments[law.known.centre]
+        centre = None if not law or law.traits.centre is None else law.arguments[law.traits.centre]
         if law and centre and cuts not in ([], [centre]):  # A half is a half at any scale.
             tied |= {name for node in law.arguments for name in node.names()}
     return flow.upstream(tied, steps) & parameters
@@ -110,7 +114,11 @@ def is_bounded(declared: StanType) -> bool:
 
 
 def read_by(prior: Prior) -> list[Expression]:
-    return [prior.value, *(prior.law.expressions if prior.law else ()), *flow.guards(prior.around)]
+    return [
+        prior.value,
+        *(prior.distribution.expressions if prior.distribution else ()),
+        *flow.guards(prior.around),
+    ]
 
 
 def using_values_of(graph: Graph, data: Iterable[str]) -> Expression | None:
@@ -122,4 +130,4 @@ def using_values_of(graph: Graph, data: Iterable[str]) -> Expression | None:
         node for each in graph.program.declared("parameters") for node in each.type.expressions()
     ]
     used = (node for root in roots if flow.value_names(root) & affected for node in root.walk())
-    return next((node for node in used if node.kind == "name" and node.value in affected), None)
+    return next((node for node in used if isinstance(node, Name) and node.value in affected), None)

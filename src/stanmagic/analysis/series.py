@@ -4,25 +4,26 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from stanmagic.analysis import flow
+from stanmagic.analysis.densities import model_densities
 from stanmagic.analysis.factors import Factors, Outcome
-from stanmagic.analysis.factors.dependence import SUMMARIES, Dependence
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import place_of
 from stanmagic.analysis.rows import counts_on_order
-from stanmagic.analysis.symbols import Graph
 from stanmagic.lang import Expression
+from stanmagic.lang.built_ins import built_in
+from stanmagic.lang.expressions import Call, Index, Name, names_in
 
 
 @lru_cache(maxsize=32)
 def series_of(factors: Factors) -> tuple[Outcome, ...]:
     """Return the outcomes that depend on their own earlier values, directly or through another."""
-    if factors.opaque:
+    if not factors.is_understood:
         return ()
     reads = {each: outcomes_read_by(factors, each) for each in factors.outcomes}
     dependence, series = Dependence(factors.graph), []
     for outcome in factors.outcomes:
-        reached = set(reads[outcome])
-        while more := set().union(*(reads[each] for each in reached)) - reached:
-            reached |= more
+        reached = flow.closure(reads[outcome], lambda new: (o for n in new for o in reads[n]))
         sizes = dependence.inputs(dependence.size_names(outcome.name)) & dependence.data
         # With no order, it reads its own row, as `trials = successes + failures` does.
         if outcome in reached and any(counts_on_order(factors.graph, size) for size in sizes):
@@ -30,9 +31,19 @@ def series_of(factors: Factors) -> tuple[Outcome, ...]:
     return tuple(each for each in series if not _picks_its_own_rows(factors.graph, each))
 
 
+def reads_itself(factors: Factors, outcome: Outcome) -> bool:
+    """Return whether the arguments of an outcome's distribution use its values, or its source's.
+
+    Unlike a series, it need not have an order, and values that reach it through a table in
+    transformed data count, such as the largest answer to each question.
+    """
+    inputs = [node for likelihood in outcome.likelihoods for node in likelihood.inputs]
+    return Dependence(factors.graph).reads_values_of(inputs, {outcome.name, outcome.source})
+
+
 def _picks_its_own_rows(graph: Graph, outcome: Outcome) -> bool:
     """Return whether its values choose the rows, as when it is sorted, or split at a limit."""
-    subjects = [each.outcome for each in graph.densities]
+    subjects = [each.outcome for each in model_densities(graph)]
     roots = [each for each in subjects if outcome.name in flow.containers(each)]
     roots += [step.value for step in graph.assignments_to(outcome.name)]
     indexes = set().union(*(root.names() - flow.containers(root) for root in roots))
@@ -61,14 +72,13 @@ def values_read_by(graph: Graph, outcome: Outcome) -> set[str]:
     roots = [node for each in outcome.likelihoods for node in each.inputs]
     for each in outcome.likelihoods:
         for node in (node for guard in flow.guards(each.around) for node in guard.walk()):
-            place = place_of(graph, node) if node.kind == "index" else None
+            place = place_of(graph, node) if isinstance(node, Index) else None
             # A condition on the value itself only censors it.
             roots += [node] if place and place.key != each.place.key else []
     steps = graph.steps("transformed parameters", "model")
-    read = single_values(roots)
-    while more := set().union(*(_reads(s) for s in steps if s.target in read)) - read:
-        read |= more
-    return read
+    return flow.closure(
+        single_values(roots), lambda new: (n for s in steps if s.target in new for n in _reads(s))
+    )
 
 
 def with_row_wise_results(graph: Graph, names: Collection[str]) -> set[str]:
@@ -87,22 +97,20 @@ def with_row_wise_results(graph: Graph, names: Collection[str]) -> set[str]:
 
 def affected_by(names: Collection[str], steps: Sequence[flow.Assignment]) -> set[str]:
     """Return `names`, and the variables that read their single values."""
-    found = set(names)
-    while more := {step.target for step in steps if _reads(step) & found} - found:
-        found |= more
-    return found
+    reads = [(step.target, _reads(step)) for step in steps]
+    return flow.closure(names, lambda new: (target for target, read in reads if read & new))
 
 
 def single_values(roots: Iterable[Expression]) -> set[str]:
     """Return the variables that the expressions read, but not by a summary such as `mean(y)`."""
-    names, pending = set(), list(roots)
-    while pending:
-        node = pending.pop()
-        if node.kind == "name":
-            names.add(node.value)
-        is_summary = node.kind == "call" and node.value in SUMMARIES and node.parts
-        pending += node.parts[1:] if is_summary and node.parts[0].kind == "name" else node.parts
-    return names
+
+    def outside_summaries(node: Expression) -> Sequence[Expression]:
+        match node:
+            case Call(name, [Name(), *others]) if built_in(name).is_summary:
+                return others
+        return node.parts
+
+    return names_in(roots, outside_summaries)
 
 
 def _reads(step: flow.Assignment) -> set[str]:

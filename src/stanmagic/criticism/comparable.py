@@ -8,7 +8,7 @@ import numpy as np
 
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Outcome
-from stanmagic.analysis.likelihood import observed_by
+from stanmagic.analysis.log_lik import observed_by
 from stanmagic.criticism.densities import chosen_offers
 from stanmagic.criticism.loo import Loo
 from stanmagic.derived.fit_samples import derived_of

@@ -11,7 +11,8 @@ import xarray as xr
 
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Outcome
-from stanmagic.analysis.likelihood import keeps_row_order, observed_by
+from stanmagic.analysis.log_lik import keeps_row_order, observed_by
+from stanmagic.analysis.series import reads_itself
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
@@ -71,7 +72,7 @@ def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
     whole = Densities(name, lambda: _split(values), rows, disagreement, notes, moved is None)
     found = derived.agreement(name) if derived else None
     if derived is None or found is None:
-        is_checked = derived is None or not derived.factors.opaque
+        is_checked = derived is None or derived.factors.is_understood
         return whole if is_checked else replace(whole, notes=(_UNCHECKED.format(name),))
     agreed = [each for each in derived.factors.outcomes if each.name in found.outcomes]
     return _by_observation(whole, derived, agreed) if found.kind == "equal" else whole
@@ -121,7 +122,7 @@ def own_name(samples: Samples, var_name: str | None) -> str:
     names = [*samples.group("log_likelihood")]
     if derived and not derived.own_log_likelihoods:
         names = [each.name for each in derived.variables_of(Quantity.LOG_LIK)]
-        if derived.factors.opaque:
+        if not derived.factors.is_understood:
             derived.density_check()  # It says which statement is in the way.
     if not names:
         raise StanError(f"LOO needs a log_lik, and this fit has none. {_HOW_TO_ADD}")
@@ -252,7 +253,7 @@ def notes_on(derived: Derived, outcomes: list[Outcome]) -> tuple[str, ...]:
                 f"The observations are named by their place in {outcome.name}, which may not be "
                 "the place of their row in the data."
             )
-        if outcome.is_lagged:
+        if reads_itself(derived.factors, outcome):
             notes.append(
                 f"Each {outcome.name} is predicted from the observed values that it depends on."
             )

@@ -16,6 +16,7 @@ from stanmagic.effects.predictors import data_read_by
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
+from stanmagic.lang.expressions import IntLiteral
 from stanmagic.prediction.expectation import Means, means_of
 from stanmagic.stats.weighted import variance
 from stanmagic.transforms.replay_outputs import Quantity
@@ -117,11 +118,11 @@ def _require_no_offset(means: Means) -> None:
 
 def _most_trials(means: Means) -> float:
     """Return what turns a binomial's mean into its chance, or 1 for any other distribution."""
-    law = means.outcome.likelihoods[0].law
-    if not law or law.known.parameters[:1] != (("int", "trials"),):
+    law = means.outcome.likelihoods[0].distribution
+    if not law or [parameter.name for parameter in law.traits.parameters[:1]] != ["trials"]:
         return 1
     trials = law.arguments[0]
-    if trials.kind == "int":
+    if isinstance(trials, IntLiteral):
         return float(trials.value)
     values = means.fit.data.values
     return max(

@@ -40,7 +40,7 @@ class RepeatedReplicates(Replicates):
 def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates:
     """Return `replicates`, with each weighted row repeated and given noise of its own."""
     plain, derived = replicates(samples, name), derived_of(samples)
-    if derived is None or derived.factors.opaque:
+    if derived is None or not derived.factors.is_understood:
         return plain
     outcomes = [o for o in derived.factors.outcomes if plain.outcome in (o.name, o.source)]
     if not outcomes or not outcomes[0].is_weighted:

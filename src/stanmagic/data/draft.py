@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stanmagic.analysis import Graph
-from stanmagic.analysis.distributions import Support
 from stanmagic.data.encoder import FittedColumn
 from stanmagic.data.labels import Path
 from stanmagic.data.readings import Label
@@ -14,6 +13,7 @@ from stanmagic.data.sources.given import Given
 from stanmagic.data.stan_arithmetic import names_in, plain_name
 from stanmagic.data.variables import Variable
 from stanmagic.errors import DataError
+from stanmagic.lang.distributions import Support
 
 MOST_PROBLEMS = 30
 

@@ -14,7 +14,8 @@ from stanmagic.data.sources.frames import eager, is_frame
 from stanmagic.data.sources.given import by_row
 from stanmagic.data.sources.matching import named_columns
 from stanmagic.errors import DataError
-from stanmagic.lang.syntax import Declaration, Expression, Location, StanType
+from stanmagic.lang import Declaration, Location, StanType
+from stanmagic.lang.expressions import Name
 
 
 def hierarchical_data(
@@ -72,7 +73,7 @@ def _declarations(levels: list[str], columns: list[str], sources: Sources) -> li
 
 
 def _declare(name: str, base: str, size: str | None = None) -> Declaration:
-    sizes = (Expression("name", size, text=size),) if size else ()
+    sizes = (Name(size, text=size),) if size else ()
     text = f"array[{size}] {base} {name}" if size else f"{base} {name}"
     return Declaration(name, StanType(base, sizes), "data", Location(1, 1), text)
 

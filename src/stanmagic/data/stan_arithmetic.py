@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from stanmagic.lang.syntax import Expression
+from stanmagic.lang import Expression
+from stanmagic.lang.expressions import (
+    Binary,
+    Call,
+    Conditional,
+    Index,
+    IntLiteral,
+    Name,
+    Number,
+    Prefix,
+)
 
 
 def _divide(left: Any, right: Any) -> Any:
@@ -78,18 +88,18 @@ def evaluate(expression: Expression | None, values: Mapping[str, Any]) -> Any:
 
 
 def _value(node: Expression, values: Mapping[str, Any]) -> Any:
-    if node.kind in ("int", "real"):
-        return int(node.value) if node.kind == "int" else float(node.value)
-    if node.kind == "name":
+    if isinstance(node, Number):
+        return int(node.value) if isinstance(node, IntLiteral) else float(node.value)
+    if isinstance(node, Name):
         return values[node.value]
     parts = [_value(part, values) for part in node.parts]
-    if node.kind == "conditional":
+    if isinstance(node, Conditional):
         chosen = parts[1] if parts[0] else parts[2]
         return chosen * 1.0 if any(isinstance(each, float) for each in parts[1:]) else chosen
-    if node.kind == "index" and all(isinstance(at, int) and at > 0 for at in parts[1:]):
+    if isinstance(node, Index) and all(isinstance(at, int) and at > 0 for at in parts[1:]):
         result = parts[0][tuple(at - 1 for at in parts[1:])]
     else:
-        table = {"binary": BINARY, "prefix": PREFIX, "call": FUNCTIONS}[node.kind]
+        table = {Binary: BINARY, Prefix: PREFIX, Call: FUNCTIONS}[type(node)]
         result = table[node.value](*parts)
     result = result.item() if isinstance(result, np.generic) else result
     return int(result) if isinstance(result, bool) else result
@@ -98,13 +108,13 @@ def _value(node: Expression, values: Mapping[str, Any]) -> Any:
 def names_in(expression: Expression | None) -> set[str]:
     if expression is None:
         return set()
-    if expression.kind == "name":
+    if isinstance(expression, Name):
         return {expression.value}
     return set().union(*map(names_in, expression.parts))
 
 
 def plain_name(expression: Expression | None) -> str | None:
-    return expression.value if expression is not None and expression.kind == "name" else None
+    return expression.value if expression is not None and isinstance(expression, Name) else None
 
 
 def solve(expression: Expression, name: str, target: int, values: Mapping[str, Any]) -> int | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.errors import DataError
-from stanmagic.lang.syntax import StanType
+from stanmagic.lang import StanType
 
 
 @dataclass(frozen=True)

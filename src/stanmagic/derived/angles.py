@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from stanmagic.analysis import Graph, flow
-from stanmagic.analysis.distributions import distribution
+from stanmagic.analysis.densities import model_densities
 from stanmagic.analysis.factors import Outcome
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.derived.replay_runs import Floats
+from stanmagic.lang.distributions import distribution
 
 _TURN = 2 * np.pi
 _SLACK = 0.02  # People write 3.14 or 3.15 for pi.
@@ -17,10 +18,12 @@ _SLACK = 0.02  # People write 3.14 or 3.15 for pi.
 
 def is_angle(graph: Graph, outcome: Outcome) -> bool:
     """Return False for one that is truncated, as its draws lie within its bounds already."""
-    own = [each for each in graph.densities if outcome.name in flow.containers(each.outcome)]
-    is_truncated = any(each.law and each.law.is_truncated for each in outcome.likelihoods)
+    own = [each for each in model_densities(graph) if outcome.name in flow.containers(each.outcome)]
+    is_truncated = any(
+        each.distribution and each.distribution.is_truncated for each in outcome.likelihoods
+    )
     is_periodic = any(distribution(each.family).is_periodic for each in own) or any(
-        each.law and each.law.known.is_periodic for each in outcome.likelihoods
+        each.distribution and each.distribution.traits.is_periodic for each in outcome.likelihoods
     )
     return is_periodic and not is_truncated
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stanmagic.analysis import Graph
-from stanmagic.analysis.factors import Factors, Likelihood, Outcome
+from stanmagic.analysis.densities import model_densities
+from stanmagic.analysis.factors import Factors, Likelihood, Outcome, SlicedLikelihood
 from stanmagic.analysis.outcomes import read_by_model
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.prior_rows import require_priors_ignore_rows
@@ -15,6 +16,8 @@ from stanmagic.derived.replay_runs import Floats, NotDerived, Replayed, Replayer
 from stanmagic.derived.totals import lowest_value
 from stanmagic.derived.verification import CENSORING, Coverage, DensityCheck
 from stanmagic.lang import walk
+from stanmagic.lang.expressions import Call
+from stanmagic.lang.statements import If
 from stanmagic.transforms.replay_outputs import Layer, Quantity
 
 _FEWEST_POINTS = 3
@@ -22,13 +25,12 @@ _SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_")
 
 
 def require_understood(factors: Factors) -> None:
-    if factors.opaque:
-        first = factors.opaque[0]
-        reason = f"A statement is not understood, as {first.reason}"
-        advice = f"{first.advice} {by_hand(factors.graph.program)}".strip()
-        raise refusal(factors.graph.program, reason, first.statement.location, advice)
-    if not factors.outcomes:
-        raise NotDerived("The model block gives no data a distribution.")
+    obstacle, program = factors.obstacle(), factors.graph.program
+    if obstacle and obstacle.location:
+        advice = f"{obstacle.advice} {by_hand(program)}".strip()
+        raise refusal(program, obstacle.reason, obstacle.location, advice)
+    if obstacle:
+        raise NotDerived(f"{obstacle.reason}.")
 
 
 def check_density(replayer: Replayer, is_prior: bool = False) -> tuple[DensityCheck, Replayed]:
@@ -101,10 +103,10 @@ def density_uses_solver(graph: Graph) -> bool:
     while pending:
         roots = [root for each in walk([pending.pop()]) for root in each.expressions]
         nodes = [node for root in roots for node in root.walk()]
-        if any(node.kind == "call" and _is_solver(graph, node.value) for node in nodes):
+        if any(isinstance(node, Call) and _is_solver(graph, node.value) for node in nodes):
             return True
         # A function may be called, passed by name, or used as a distribution.
-        words = {node.value for node in nodes} | {each.family for each in graph.densities}
+        words = {node.value for node in nodes} | {each.family for each in model_densities(graph)}
         for function in graph.statements("functions"):
             names = {function.value, function.value.rpartition("_")[0]}
             if names & words and function.value not in followed:
@@ -118,9 +120,9 @@ def _is_solver(graph: Graph, function: str) -> bool:
 
 
 def _suspicion(likelihood: Likelihood) -> tuple[bool, ...]:
-    is_truncated = bool(likelihood.law and likelihood.law.is_truncated)
-    is_guarded = any(each.kind == "if" for each in likelihood.around)
-    return likelihood.form == "sliced", is_truncated, is_guarded
+    is_truncated = bool(likelihood.distribution and likelihood.distribution.is_truncated)
+    is_guarded = any(isinstance(each, If) for each in likelihood.around)
+    return isinstance(likelihood, SlicedLikelihood), is_truncated, is_guarded
 
 
 def _coverage(
@@ -134,7 +136,8 @@ def _coverage(
         statement = outcome.likelihoods[-uses[tuple(place)] - 1].statement
         reason = f"{outcome.name}{index} is given a distribution more than once"
         raise refusal(program, reason, statement.location, by_hand(program))
-    censoring = np.array([0, *(CENSORING[each.censoring] for each in outcome.likelihoods)])[uses]
+    sides = [each.censoring.side if each.censoring else "" for each in outcome.likelihoods]
+    censoring = np.array([0, *(CENSORING[side] for side in sides)])[uses]
     if ((uses > 0) != (uses[0] > 0)).any() or (censoring != censoring[0]).any():
         reason = f"Which elements of {outcome.name} are observed depends on the parameters"
         raise refusal(program, reason, outcome.likelihoods[0].statement.location, by_hand(program))

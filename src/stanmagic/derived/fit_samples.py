@@ -19,7 +19,7 @@ class FitSamples(Samples):
             if name in self.derived.variables:
                 return self.derived.array(self.derived.variables[name])
             looks_derived = name.startswith("log_lik") or name.endswith("_rep")
-            if looks_derived and self.derived.factors.opaque:
+            if looks_derived and not self.derived.factors.is_understood:
                 self.derived.density_check()  # Its error says which statement is in the way.
         return super().variable(name)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from stanmagic.analysis.factors import Step
+from stanmagic.analysis.factors import TransformStep
 from stanmagic.derived.replay_runs import Floats
 
 # Each step, its inverse, and its slope, from a value and the step's operand.
@@ -31,7 +31,7 @@ _STEPS: dict[str, tuple[Callable[[Any, float], Any], ...]] = {
 
 @dataclass(frozen=True)
 class Scale:
-    steps: Sequence[Step]
+    steps: Sequence[TransformStep]
     operands: Sequence[float]  # As Stan computed them for the fitted rows.
 
     @property

@@ -22,6 +22,8 @@ from stanmagic.derived.replay_runs import Floats, NotDerived, Replayer, refusal
 from stanmagic.engine import Arrays
 from stanmagic.errors import DataError, SamplingError
 from stanmagic.lang import Expression
+from stanmagic.lang.built_ins import built_in
+from stanmagic.lang.expressions import Call
 from stanmagic.transforms.replay_outputs import Quantity, prior_slot
 
 _AS_DATA = "If it is a prior, work out its numbers beforehand and pass them as data."
@@ -86,11 +88,11 @@ def _try_doubled_rows(
     if doubled is None:
         return False
     before = replayer.run(Quantity.LOG_PRIOR).totals
-    for prior in sorted(suspects, key=lambda each: each.law is not None):
+    for prior in sorted(suspects, key=lambda each: each.distribution is not None):
         own = before[prior_slot(factors, prior)]
         growth = _spread(doubled[prior_slot(factors, prior)] - own)
         rounding = 1e-6 + 1e-9 * float(np.abs(own[np.isfinite(own)]).max(initial=0))
-        if prior.law is None and growth > rounding:
+        if prior.distribution is None and growth > rounding:
             raise _changes(factors, prior, f"changes with the rows that {size} counts")
         # Doubling the rows moves an sd by about one part in their number.
         grows = growth > max(_NEGLIGIBLE, min(0.6, 2 / max(count, 1)) * _spread(own))
@@ -103,7 +105,7 @@ def _values_read(dependence: Dependence, prior: Prior, size: str) -> set[str]:
     """Return the data of this size whose values the prior uses, and not just their number."""
 
     def parts(node: Expression) -> Sequence[Expression]:
-        return () if node.kind == "call" and node.value in flow.SIZING else node.parts
+        return () if isinstance(node, Call) and built_in(node.value).reads_only_size else node.parts
 
     nodes = dependence.traced(priors.read_by(prior), parts, with_guards=True)
     data = set().union(*map(dependence.sources, dependence.fixed_names(nodes)))
@@ -134,20 +136,20 @@ def _refuse_untested(
     """Go by the text, where the number of rows cannot be changed."""
     outcomes = observed(factors.graph)
     for prior in suspects:
-        arguments = prior.law.arguments if prior.law else ()
+        arguments = prior.distribution.arguments if prior.distribution else ()
         names = set().union(*map(flow.value_names, arguments))
         read = dependence.inputs(names, with_sizes=False)
         if size in read and _values_read(dependence, prior, size) & outcomes:
             raise _changes(factors, prior, "depends on both the values and the number of rows")
-        if prior.law is None and size not in dependence.parameter_sizes:
+        if prior.distribution is None and size not in dependence.parameter_sizes:
             raise _changes(factors, prior, f"is computed from the rows that {size} counts")
 
 
 def _changes(factors: Factors, prior: Prior, how: str) -> NotDerived:
     reason = f"This looks like a prior, but it {how}, as a part of the likelihood does"
-    advice = f"{DATA_ON_THE_LEFT} {_AS_DATA}" if prior.law else AS_A_DISTRIBUTION
+    advice = f"{DATA_ON_THE_LEFT} {_AS_DATA}" if prior.distribution else AS_A_DISTRIBUTION
     indexes = indexed_sizes(factors.graph).keys() & factors.graph.declared("data")
-    if prior.law and prior.subject and prior.subject.names() & indexes:
+    if prior.distribution and prior.subject and prior.subject.names() & indexes:
         advice = (
             f"To give each element of {prior.name} its prior once, write {prior.name} in place of "
             f"{prior.subject.text}, outside any loop over the rows."

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
-from stanmagic.analysis.series import series_of
+from stanmagic.analysis.series import reads_itself, series_of
 from stanmagic.derived import requirements, shaping, stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
 from stanmagic.derived.checked_replay import CheckedReplay
@@ -38,7 +38,7 @@ class Derived(CheckedReplay):
     @cached_property
     def variables(self) -> Mapping[str, DerivedVariable]:
         """The variables on offer, by name. Computing one may still show that it cannot be had."""
-        if self.factors.opaque or not self.model.program.declared("parameters"):
+        if not self.factors.can_derive:
             return {}
         graph, observed = self.factors.graph, self.samples.group("observed_data")
         sampled = {
@@ -116,7 +116,7 @@ class Derived(CheckedReplay):
             values = np.minimum(values, MOST_PRIOR_COUNT)
         if failed.any():
             self._report_failed_draws(variable, replayed, failed, is_quiet=draws is not None)
-        is_series = outcome.is_lagged or outcome in series_of(self.factors)
+        is_series = reads_itself(self.factors, outcome) or outcome in series_of(self.factors)
         if is_replicate and is_series and variable.imitates in self.data.values:
             # The values that a series starts from have no distribution, and stay as observed.
             values = np.where(needed, values, self.data.values[variable.imitates])

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
+from stanmagic.analysis.series import reads_itself
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
@@ -19,6 +20,7 @@ from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
 from stanmagic.engine import SIMULATE
 from stanmagic.errors import StanError
+from stanmagic.lang.expressions import Name
 from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -129,8 +131,8 @@ def outline(samples: Samples) -> Replicates:
     if derived is None or (offer := _offers(samples).get(name)) is None:
         return replicates(samples, name)
     outcome = offer.outcome
-    laws = [each.law for each in outcome.likelihoods]
-    is_binary = all(law and law.known.support == "binary" for law in laws)
+    laws = [each.distribution for each in outcome.likelihoods]
+    is_binary = all(law and law.traits.support == "binary" for law in laws)
     like = np.array([0.5 if not outcome.is_discrete else 1 if is_binary else 2])
     observed = derived.data.values.get(offer.imitates)
     if outcome.is_discrete and observed is not None and np.size(observed):
@@ -150,7 +152,12 @@ def is_at_hand(samples: Samples) -> bool:
 
 def _chosen(samples: Samples, name: str | None) -> str:
     names, derived = replicate_names(samples), derived_of(samples)
-    if not names and derived and derived.factors.opaque and name not in samples.variables:
+    if (
+        not names
+        and derived
+        and not derived.factors.is_understood
+        and name not in samples.variables
+    ):
         derived.density_check()  # It says which statement is in the way.
     if name is None and not names:
         raise StanError(f"This fit has no replicate of its data. {HOW_TO_ADD}")
@@ -173,7 +180,7 @@ def _title(samples: Samples, outcome: str) -> str:
 
 def _empty(samples: Samples, offer: DerivedVariable) -> Replicates:
     shape, title = offer.outcome.shape, _title(samples, offer.imitates)
-    size = stored_name(shape[0].value) if len(shape) == 1 and shape[0].kind == "name" else ""
+    size = stored_name(shape[0].value) if len(shape) == 1 and isinstance(shape[0], Name) else ""
     return Replicates(
         offer.name,
         offer.imitates,
@@ -190,7 +197,7 @@ def _pool(derived: Derived, outcome: Outcome) -> list[Outcome]:
     """The outcomes that are one sample, split into those that were censored and the rest."""
 
     def families(each: Outcome) -> set[str]:
-        return {one.law.family for one in each.likelihoods if one.law}
+        return {one.distribution.family for one in each.likelihoods if one.distribution}
 
     alike = [
         each
@@ -265,7 +272,7 @@ def _notes(derived: Derived, offer: DerivedVariable, outcomes: list[Outcome]) ->
         notes.append(
             f"Each {name} is replicated one step ahead, from the observed values before it."
         )
-    elif offer.outcome.is_lagged:
+    elif reads_itself(derived.factors, offer.outcome):
         notes.append(
             f"The distribution of {name} reads {name} itself, for which the data are used."
         )

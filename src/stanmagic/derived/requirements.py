@@ -1,6 +1,6 @@
 """Refuses, with the reason and advice, a quantity that cannot be derived for an outcome."""
 
-from stanmagic.analysis.factors import Likelihood, Outcome
+from stanmagic.analysis.factors import Likelihood, Outcome, PlainLikelihood, SlicedLikelihood
 from stanmagic.derived import stand_ins
 from stanmagic.derived.checked_replay import CheckedReplay
 from stanmagic.derived.replay_runs import NotDerived, refusal
@@ -18,7 +18,11 @@ def require_known_method(replay: CheckedReplay, outcome: Outcome, quantity: Quan
         advice = _how_to_draw(replay, outcome, lacking) if quantity is Quantity.REPLICATE else ""
         raise refusal(program, reason, lacking.statement.location, advice)
     if check.sum_failure and quantity is not Quantity.LOG_LIK:
-        laws = [term.law for term in outcome.likelihoods if term.law and is_added_up(term)]
+        laws = [
+            term.distribution
+            for term in outcome.likelihoods
+            if term.distribution and is_added_up(term)
+        ]
         has_rng = all(replay.factors.graph.functions(f"{law.family}_rng") for law in laws)
         if quantity is Quantity.MEAN or not has_rng:
             raise NotDerived(check.sum_failure)
@@ -52,11 +56,11 @@ def require_data(
 
 def _how_to_draw(replay: CheckedReplay, outcome: Outcome, lacking: Likelihood) -> str:
     """Return advice for an outcome whose distribution has no known draw."""
-    law, name = lacking.law, outcome.source or outcome.name
+    law, name = lacking.distribution, outcome.source or outcome.name
     # A function that reduce_sum calls, or one of several values at once, is never drawn from.
-    is_summed = lacking.value and lacking.value.value.startswith("reduce_sum")
-    is_drawable = lacking.form == "law" or not (is_summed or lacking.joint_axes)
-    if law and law.is_own and is_drawable:
+    is_summed = isinstance(lacking, SlicedLikelihood) and lacking.is_reduce_sum
+    is_drawable = isinstance(lacking, PlainLikelihood) or not (is_summed or lacking.joint_axes)
+    if law and law.is_user_defined and is_drawable:
         functions = replay.factors.graph.functions(f"{law.family}_rng")
         if all(len(function.arguments) != len(law.arguments) for function in functions):
             return (

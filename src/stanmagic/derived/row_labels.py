@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis import Graph, flow
 from stanmagic.analysis.factors import Outcome
-from stanmagic.analysis.reach import Kind
-from stanmagic.analysis.rows import Rows
+from stanmagic.analysis.row_dependence import RowKind
+from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.data import BoundData
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.replay_runs import Floats
 from stanmagic.derived.verification import Coverage
-from stanmagic.lang import Expression
+from stanmagic.lang import BlockName, Expression
+from stanmagic.lang.expressions import Name
 
 _ROUNDING = 1e-10  # Stan writes 12 digits.
 
@@ -61,7 +62,7 @@ def moved_rows(
 def with_own_axes(outcome: Outcome, data: BoundData, moved: MovedRows) -> tuple[Outcome, BoundData]:
     """Return both, changed so that results are labelled by `moved` and not by the sizes."""
     names = [f"{outcome.name}_dim_{axis}" for axis in range(len(outcome.shape))]
-    shape = tuple(Expression("name", name) for name in names)
+    shape = tuple(Name(name) for name in names)
     indexes = data.indexes | {names[0]: moved.labels}
     return replace(outcome, shape=shape), replace(data, indexes=indexes)
 
@@ -70,8 +71,12 @@ def keeps_its_rows(graph: Graph, name: str) -> bool:
     """Return whether each element of a variable is computed from the row at its own place."""
     declared = graph.symbols[name].type
     size = plain_name(declared.shape[0]) if declared and declared.shape else None
-    blocks = ("transformed data", "transformed parameters", "generated quantities")
-    return bool(size and Rows(graph, size).follow(*blocks).of(name).kind is Kind.ROWS)
+    blocks: tuple[BlockName, ...] = (
+        "transformed data",
+        "transformed parameters",
+        "generated quantities",
+    )
+    return bool(size and RowAnalysis(graph, size).follow(*blocks).of(name).kind is RowKind.ROWS)
 
 
 def element_names(variable: str, places: NDArray[np.intp]) -> "pd.Index[Any]":
@@ -94,13 +99,13 @@ def _axis_is_in_place(
         return False
     if outcome.source and coverage.operands is None:
         return False  # What Stan saw is not what the text makes of the frame's values.
-    rows = Rows(graph, size).follow("transformed data")
+    rows = RowAnalysis(graph, size).follow("transformed data")
     reach = rows.of(outcome.name)
-    if reach.kind is Kind.ROWS and reach.axis == axis:
+    if reach.kind is RowKind.ROWS and reach.axis == axis:
         return True
     is_exact = coverage.is_used & (coverage.censoring == 0)
     alike = [data.values[name] for name, shape in origins.items() if shape == outcome.shape]
-    return not rows.by_place and any(
+    return not rows.order_dependent and any(
         _rises_with(coverage.seen[is_exact], np.asarray(each)[is_exact]) for each in alike
     )
 
@@ -116,10 +121,10 @@ def _places(
     graph: Graph, outcome: Outcome, size: Expression, seen: Floats, original: Any
 ) -> NDArray[np.intp] | None:
     """Return the row of `original` that each element comes from, if that can be shown."""
-    if size.kind == "name" and size != outcome.shape[0] and len(seen) == len(original):
+    if isinstance(size, Name) and size != outcome.shape[0] and len(seen) == len(original):
         # As under `int n = size(y)`, where the size has another name and nothing has moved.
-        reach = Rows(graph, size.value).follow("transformed data").of(outcome.name)
-        if reach.kind is Kind.ROWS:
+        reach = RowAnalysis(graph, size.value).follow("transformed data").of(outcome.name)
+        if reach.kind is RowKind.ROWS:
             return np.arange(len(seen))
     if np.ndim(original) != 1:
         return None

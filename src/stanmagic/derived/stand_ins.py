@@ -10,11 +10,15 @@ from stanmagic.analysis.factors import Factors, Outcome, factors_of
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.errors import DataError
-from stanmagic.lang import Declaration, Program
+from stanmagic.lang import BlockName, Declaration, Program
 from stanmagic.transforms.replay import readable_replay
 from stanmagic.transforms.replay_outputs import Quantity
 
-_BLOCKS = ("transformed data", "transformed parameters", "generated quantities")
+_BLOCKS: tuple[BlockName, ...] = (
+    "transformed data",
+    "transformed parameters",
+    "generated quantities",
+)
 
 
 def measured(factors: Factors) -> list[str]:
@@ -42,7 +46,9 @@ def _stand_in(declared: Declaration, outcome: Outcome, values: Mapping[str, Any]
         raise DataError(
             f"The size of {declared.name} cannot be worked out without it. Give it too."
         )
-    laws = [each.law for each in outcome.likelihoods if each.law and not outcome.steps]
+    laws = [
+        each.distribution for each in outcome.likelihoods if each.distribution and not outcome.steps
+    ]
     lows = [declared.type.lower, *(law.lower for law in laws)]
     highs = [declared.type.upper, *(law.upper for law in laws)]
     low, high = -np.inf, np.inf
@@ -51,7 +57,7 @@ def _stand_in(declared: Declaration, outcome: Outcome, values: Mapping[str, Any]
     for bound in (each for each in (evaluate(node, values) for node in highs) if each is not None):
         high = np.minimum(high, bound)
     if declared.type.scalar == "int":
-        is_category = any(law.known.support in ("category", "ordinal") for law in laws)
+        is_category = any(law.traits.support in ("category", "ordinal") for law in laws)
         return np.clip(np.full(shape, int(is_category)), low, high).astype(int)[()]
     # Between 0 and 1 suits most distributions, and distinct values have a spread.
     share = np.linspace(0.4, 0.6, int(np.prod(shape))).reshape(shape)

@@ -5,7 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stanmagic.analysis.factors import Likelihood
+from stanmagic.analysis.factors import (
+    EnumeratedLikelihood,
+    Likelihood,
+    MixtureLikelihood,
+    PlainLikelihood,
+)
 from stanmagic.derived.replay_runs import Replayer, by_hand, refusal
 from stanmagic.engine import Arrays
 from stanmagic.errors import SamplingError
@@ -25,9 +30,11 @@ class _Failure(NamedTuple):
 
 def is_added_up(likelihood: Likelihood) -> bool:
     """Whether its draws and mean come from its probabilities, or from weights."""
-    law = likelihood.law
-    is_own_or_cut = bool(law and law.is_discrete and (law.is_own or law.is_truncated))
-    return likelihood.form in ("counted", "mixture") or (likelihood.form == "law" and is_own_or_cut)
+    law = likelihood.distribution
+    is_own_or_cut = bool(law and law.is_discrete and (law.is_user_defined or law.is_truncated))
+    if isinstance(likelihood, PlainLikelihood):
+        return is_own_or_cut
+    return isinstance(likelihood, EnumeratedLikelihood | MixtureLikelihood)
 
 
 def lowest_value(replayer: Replayer, layers: Arrays, is_prior: bool) -> tuple[int, str]:
@@ -44,7 +51,7 @@ def lowest_value(replayer: Replayer, layers: Arrays, is_prior: bool) -> tuple[in
         return 1, ""
     program = replayer.model.program
     error = refusal(program, failure.reason, failure.place, by_hand(program))
-    if failure.is_over_one or any(each.form != "law" for each in added):
+    if failure.is_over_one or any(not isinstance(each, PlainLikelihood) for each in added):
         raise error
     return 0, str(error)
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stanmagic.analysis import flow, graph_of
-from stanmagic.analysis.distributions import distribution
-from stanmagic.analysis.factors import Law, factors_of
+from stanmagic.analysis.densities import DistributionCall
+from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.priors import is_bounded, with_sums_unfolded
@@ -20,6 +20,7 @@ from stanmagic.draws.samples import Samples, Selection
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
 from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Program
+from stanmagic.lang.distributions import distribution
 from stanmagic.stats.convergence import Floats
 
 _NAMED = 3
@@ -171,7 +172,7 @@ def _evidence(samples: Samples, conflict: _Conflict) -> str:
     prior, freed = conflict.prior, conflict.freed
     file = f" of {prior.location.file}" if prior.location.file else ""
     line = "" if _is_formula(samples) else f" on line {prior.location.line}{file}"
-    law = prior.source.law
+    law = prior.source.distribution
     stated = prior.text(conflict.at)
     if law and law.family != prior.family:
         stated = f"{law.family} with the margin {stated}"
@@ -185,7 +186,7 @@ def _evidence(samples: Samples, conflict: _Conflict) -> str:
     return f"{name} is about {conflict.median:.4g}, {where} its prior, {stated}{line}{wider}"
 
 
-def _reads_parameters(program: Program, law: Law) -> bool:
+def _reads_parameters(program: Program, law: DistributionCall) -> bool:
     return bool(Dependence(graph_of(program)).parameters_in(law.arguments))
 
 
@@ -251,7 +252,7 @@ def _is_in_other_units(conflict: _Conflict) -> bool:
 def _wider_statement(conflicts: list[_Conflict], is_tried: bool) -> str:
     """Return a statement to replace the prior, or "" if no trial showed how wide it must be."""
     prior = conflicts[0].prior
-    law, subject = prior.source.law, prior.source.subject
+    law, subject = prior.source.distribution, prior.source.subject
     if not law or not subject or law.is_truncated or not is_tried:
         return ""
     if prior.family == "uniform":

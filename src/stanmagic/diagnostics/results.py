@@ -8,7 +8,7 @@ from stanmagic.analysis import flow, graph_of
 from stanmagic.diagnostics.constants import stillness
 from stanmagic.draws.samples import Names, Patterns, Samples, Selection
 from stanmagic.engine import SIMULATE
-from stanmagic.lang import Program
+from stanmagic.lang import BlockName, Program
 
 
 def select_results(
@@ -46,7 +46,8 @@ def _is_continuous(samples: Samples, name: str) -> bool:
 
 def _from_data_alone(program: Program) -> set[str]:
     """The variables that no parameter and no random number reaches."""
-    graph, blocks = graph_of(program), ("transformed parameters", "generated quantities")
+    graph = graph_of(program)
+    blocks: tuple[BlockName, ...] = ("transformed parameters", "generated quantities")
     steps = graph.steps(*blocks)
     reached = flow.downstream(graph.declared("parameters") | flow.drawn(steps), steps)
     return graph.declared(*blocks) - reached

@@ -14,6 +14,7 @@ from stanmagic.draws.roles import Roles
 from stanmagic.draws.variable_role import VariableRole, with_role
 from stanmagic.engine import Arrays, RunResult
 from stanmagic.lang import Expression, Program, StanType
+from stanmagic.lang.expressions import Name
 
 COMPLEX_DIM = "complex"  # A word of Stan's, so no variable or size can have this name.
 SAVED_BLOCKS = ("parameters", "transformed parameters", "generated quantities")
@@ -127,7 +128,7 @@ def with_labels(
     coords: dict[str, Any] = {}
     for axis, size in enumerate(sizes):
         count = values.shape[len(leading) + axis]
-        name = size.value if size.kind == "name" else None
+        name = size.value if isinstance(size, Name) else None
         dim = stored_name(name) if name else f"{variable}_dim_{axis}"
         while dim in coords:  # The second K of a matrix[K, K].
             dim += "'"

@@ -6,6 +6,7 @@ import xarray as xr
 
 from stanmagic.data import BoundData
 from stanmagic.lang import Program
+from stanmagic.lang.expressions import Name
 
 _Arrays = Mapping[str, xr.DataArray]
 
@@ -20,7 +21,7 @@ def top_level_first(
         upper.value
         for each in program.declared("data")
         if each.name in constant and each.type.scalar == "int"
-        if (upper := each.type.upper) and upper.kind == "name"
+        if (upper := each.type.upper) and isinstance(upper, Name)
     }
     groups = indexed | (data.labels.keys() - columns)
     rows = {array.dims[0] for array in observed.values() if array.dims} - columns - groups

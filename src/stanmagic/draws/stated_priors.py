@@ -9,25 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stanmagic.analysis import Graph, graph_of
-from stanmagic.analysis.distributions import distribution
-from stanmagic.analysis.factors import Law, Prior, factors_of
+from stanmagic.analysis.densities import DistributionCall
+from stanmagic.analysis.factors import Prior, factors_of
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import noise_parameters
 from stanmagic.analysis.places import Place, place_of
-from stanmagic.analysis.printing import named, number
 from stanmagic.analysis.priors import shaped_by, with_sums_unfolded
+from stanmagic.analysis.whole_variables import may_be_skipped, only_value, unflattened
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Expression, Location, Statement, walk
+from stanmagic.lang.distributions import distribution
+from stanmagic.lang.expressions import Name, RowLiteral, number
+from stanmagic.lang.statements import For, If, Tilde
 from stanmagic.stats.convergence import Floats
-from stanmagic.stats.tails import TAILS, Tails
-from stanmagic.transforms.rewrites.editing import may_be_skipped, only_value, unflattened
+from stanmagic.stats.prior_families import PRIOR_FAMILIES, Tails
 
 _MOST_ROUNDS = 2000  # Elements that are gone through one by one, for one statement.
 Values = Mapping[str, Any]
-# For each multivariate normal: its matrix grows by this power of the prior's width.
-POWER_OF_SCALE = {"multi_normal": 2, "multi_normal_cholesky": 1, "multi_normal_prec": -2}
 _ARRAYS: dict[str, Callable[..., Any]] = {
     "row": lambda *parts: np.array(parts, float),
     "'": np.transpose,
@@ -64,30 +64,16 @@ class StatedPrior:
     @property
     def width(self) -> Floats:
         """Return roughly how far from its centre the prior expects a value."""
-        first, last = (self.arguments or [np.ones(len(self.positions))])[0], self.arguments[-1:]
         with np.errstate(all="ignore"):
-            match self.family:
-                case "exponential":
-                    return 1 / first
-                case "gamma":
-                    return first / last[0]
-                case "inv_gamma":
-                    return last[0] / first
-                case "lognormal":
-                    return np.exp(first + last[0])
-                case "uniform":
-                    return np.maximum(np.abs(first), np.abs(last[0]))
-                case "beta" | "beta_proportion" | "std_normal":
-                    return np.ones(len(self.positions))
-        return last[0]
+            width = PRIOR_FAMILIES[self.family].width(*self.arguments)
+        return np.full(len(self.positions), width, float)
 
     @property
     def is_highest_at_its_start(self) -> NDArray[np.bool_]:
         """Return, for each element, whether the density only falls, as a half-normal's does."""
-        if self.family in ("gamma", "weibull"):
-            return self.arguments[0] <= 1
         is_symmetric = self.family == "std_normal" or distribution(self.family).centre is not None
-        return (is_symmetric & (self.centre <= self.low)) | (self.family == "exponential")
+        only_falls = PRIOR_FAMILIES[self.family].only_falls(*self.arguments)
+        return np.asarray((is_symmetric & (self.centre <= self.low)) | only_falls)
 
     def text(self, at: int) -> str:
         return f"{self.family}({', '.join(f'{each[at]:.4g}' for each in self.arguments)})"
@@ -95,7 +81,7 @@ class StatedPrior:
     def tails(self, x: Any, at: Any = slice(None)) -> Tails:
         """Of the distribution before it is cut."""
         with np.errstate(all="ignore"):
-            return TAILS[self.family](x, *(each[at] for each in self.arguments))
+            return PRIOR_FAMILIES[self.family].tails(x, *(each[at] for each in self.arguments))
 
     def mass(self, low: Any, high: Any, at: Any = slice(None)) -> Any:
         """Between two values, from whichever tail keeps more figures."""
@@ -117,15 +103,15 @@ def stated_priors(samples: Samples) -> list[StatedPrior]:
     values, factors = _known_values(graph, samples.data.values), factors_of(graph)
     stated = [_stated(samples, graph, prior, values) for prior in with_sums_unfolded(graph)]
     mentioned = shaped_by(graph, factors.priors)
-    for each in samples.program.declared("parameters") if not factors.opaque else ():
+    for each in samples.program.declared("parameters") if factors.is_understood else ():
         lower, upper = each.type.lower, each.type.upper
         if lower and upper and each.name not in mentioned:
             flat = Prior(
-                statement=Statement("tilde", each.location),
+                statement=Tilde(each.location),
                 name=each.name,
-                value=named(each.name),
-                subject=named(each.name),
-                law=Law("uniform", (lower, upper), "uniform_lpdf"),
+                value=Name(each.name),
+                subject=Name(each.name),
+                distribution=DistributionCall("uniform", (lower, upper), "uniform_lpdf"),
             )
             stated.append(_stated(samples, graph, flat, values))
     return [each for each in stated if each]
@@ -143,9 +129,9 @@ def priors_to_check(samples: Samples) -> list[StatedPrior]:
     scaled = [
         prior
         for prior in factors.priors
-        if prior.law and prior.subject and (at := prior.law.known.scale)
-        if (read := dependence.parameters_in(prior.law.arguments[at:])) and read <= noise
-        if not dependence.parameters_in(prior.law.arguments[:at])
+        if prior.distribution and prior.subject and (at := prior.distribution.traits.scale)
+        if (read := dependence.parameters_in(prior.distribution.arguments[at:])) and read <= noise
+        if not dependence.parameters_in(prior.distribution.arguments[:at])
         # A positive one is a scale itself, such as a horseshoe's, whose shrinkage is meant.
         if not any(role_of(a).is_positive for a in _variables(samples, prior.subject))
     ]
@@ -171,10 +157,10 @@ def _known_values(graph: Graph, data: Values) -> dict[str, Any]:
 
 
 def _stated(samples: Samples, graph: Graph, prior: Prior, values: Values) -> StatedPrior | None:
-    law, place = prior.law, prior.subject and place_of(graph, prior.subject)
-    if law and place and not law.is_own and law.family in POWER_OF_SCALE:
+    law, place = prior.distribution, prior.subject and place_of(graph, prior.subject)
+    if law and place and not law.is_user_defined and law.traits.matrix_power:
         return _marginals(samples, graph, prior, values)
-    if not law or not place or law.is_own or law.family not in TAILS:
+    if not law or not place or law.is_user_defined or law.family not in PRIOR_FAMILIES:
         return None
     dependence, read = Dependence(graph), {name for each in law.arguments for name in each.names()}
     sources = {each for name in read & dependence.fixed for each in dependence.sources(name)}
@@ -204,14 +190,14 @@ def _stated(samples: Samples, graph: Graph, prior: Prior, values: Values) -> Sta
 
 def _marginals(samples: Samples, graph: Graph, prior: Prior, values: Values) -> StatedPrior | None:
     """Return the normal of each element, for a multivariate normal on a whole, unbounded vector."""
-    law, name = prior.law, prior.subject.value if prior.subject else ""
+    law, name = prior.distribution, prior.subject.value if prior.subject else ""
     declared = graph.symbols[name].type if name in samples.variables else None
     if not law or not declared or prior.around or declared.lower or declared.upper:
         return None
     mean, matrix = (_array(graph, each, values) for each in law.arguments)
     if declared.base != "vector" or declared.array_sizes or mean is None or matrix is None:
         return None
-    power = POWER_OF_SCALE[law.family]
+    power = law.traits.matrix_power
     covariance = matrix @ matrix.T if power == 1 else np.linalg.inv(matrix) if power < 0 else matrix
     sd, ends = np.sqrt(np.diag(covariance)), np.full(len(mean), np.inf)
     return StatedPrior(name, np.arange(len(mean)), "normal", (mean, sd), -ends, ends, prior)
@@ -221,11 +207,11 @@ def _array(graph: Graph, node: Expression, values: Values) -> Any:
     """Return the value of a vector or matrix, as priors usually write one, or None."""
     if (known := evaluate(node, values)) is not None:
         return known
-    if node.kind == "name":
+    if isinstance(node, Name):
         value = only_value(graph, node.value)
         return value and _array(graph, value, values)
     parts = [_array(graph, part, values) for part in node.parts]
-    key = "row" if node.kind == "row" else node.value
+    key = "row" if isinstance(node, RowLiteral) else node.value
     is_product = key == "*" and all(map(np.ndim, parts))
     if key not in _ARRAYS or is_product or any(part is None for part in parts):
         return None
@@ -253,7 +239,7 @@ def _elements(
         known = [evaluate(node, scope) for node in nodes]
         if any(each is None for each in known):
             raise ValueError
-        is_whole = prior.subject is not None and unflattened(prior.subject).kind == "name"
+        is_whole = prior.subject is not None and isinstance(unflattened(prior.subject), Name)
         if is_whole and prior.subject and unflattened(prior.subject).value == place.variable:
             if len(shape) > 1 and any(map(np.ndim, known)):
                 raise ValueError
@@ -281,14 +267,14 @@ def _rounds(path: Sequence[Statement], scope: Values) -> Iterator[Values]:
     outer, *inner = path
     if not inner:
         yield scope
-    elif outer.kind == "if":
+    elif isinstance(outer, If):
         holds = [evaluate(each, scope) for each in outer.expressions]
         if None in holds:
             raise ValueError
         taken = outer.body[[*map(bool, holds), True].index(True) :][:1]
         if any(each is inner[0] for each in walk(taken)):
             yield from _rounds(inner, scope)
-    elif outer.kind == "for":
+    elif isinstance(outer, For):
         low, high = (evaluate(each, scope) for each in outer.expressions)
         for counter in range(low, high + 1):
             yield from _rounds(inner, {**scope, outer.value: counter})

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis import flow, priors
 from stanmagic.analysis.censoring import censoring_data
-from stanmagic.analysis.factors import Factors, Outcome
+from stanmagic.analysis.factors import Factors, MixtureLikelihood, Outcome
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.outcomes import indexed_sizes, read_by_model
@@ -313,7 +313,11 @@ def data_read_by(factors: Factors, outcome: Outcome) -> set[str]:
         node
         for each in outcome.likelihoods
         # A mixture's inputs leave out its weights.
-        for node in (*each.inputs, *flow.guards(each.around), each.form == "mixture" and each.value)
+        for node in (
+            *each.inputs,
+            *flow.guards(each.around),
+            isinstance(each, MixtureLikelihood) and each.value,
+        )
         if node
     ]
     nodes = dependence.traced(roots, lambda node: node.parts, with_guards=True)

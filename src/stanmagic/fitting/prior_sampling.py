@@ -19,6 +19,7 @@ from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal
 from stanmagic.engine import SIMULATE, RunResult, Settings
 from stanmagic.errors import StanError
 from stanmagic.lang import Program
+from stanmagic.lang.expressions import Name
 from stanmagic.toolchain import stanc
 from stanmagic.transforms import prior_programs as programs
 from stanmagic.transforms.forward import NO_PRIOR
@@ -53,7 +54,7 @@ def bind_without_outcomes(
             if each.name in absent and each.type.shape
         ]
         told = {n for each in kept for size in each.type.shape for n in size.names()} | named
-        rows = {size.value for size in sizes if size.kind == "name" and size.value not in told}
+        rows = {size.value for size in sizes if isinstance(size, Name) and size.value not in told}
         if len(rows) == 1 and not any(name in read.tables[0] for name in rows):
             sources = (*sources, {rows.pop(): len(read.tables[0])})
     return bind(kept, *sources, program=program, **options)

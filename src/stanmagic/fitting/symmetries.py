@@ -13,8 +13,8 @@ from stanmagic.draws.labelling import stored_name
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import StanType
+from stanmagic.lang.statements import PLAIN_TYPES
 from stanmagic.stats.convergence import Floats
-from stanmagic.transforms.rewrites.editing import PLAIN
 
 Draws = dict[str, Floats]  # By parameter, as (draw, ...).
 _DRAWS_COMPARED = 6
@@ -77,7 +77,9 @@ def _sign_flips(
     here: Draws, there: Draws, declared: dict[str, StanType]
 ) -> Iterator[tuple[Symmetry, Draws]]:
     """Yield the flip of whole variables, of their columns or rows, and of single elements."""
-    free = [name for name, kind in declared.items() if kind.base in (*PLAIN, "sum_to_zero_vector")]
+    free = [
+        name for name, kind in declared.items() if kind.base in (*PLAIN_TYPES, "sum_to_zero_vector")
+    ]
     gains = {n: _gaps(here[n], there[n]) ** 2 - _gaps(-here[n], there[n]) ** 2 for n in free}
     summed_over = (
         lambda ndim: tuple(range(ndim)),

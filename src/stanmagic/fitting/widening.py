@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from stanmagic.analysis import graph_of
-from stanmagic.analysis.distributions import distribution
 from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.whole_variables import only_value
 from stanmagic.draws.samples import Samples
-from stanmagic.draws.stated_priors import POWER_OF_SCALE, StatedPrior, values_by_element
+from stanmagic.draws.stated_priors import StatedPrior, values_by_element
 from stanmagic.engine import Compiled
 from stanmagic.lang import Expression, Location, Program, read_program
+from stanmagic.lang.distributions import distribution
 from stanmagic.lang.edits import Edits
+from stanmagic.lang.expressions import Binary, indexed_variable, literal_value
+from stanmagic.lang.statements import Tilde
 from stanmagic.stats.convergence import Floats
-from stanmagic.transforms.rewrites.editing import literal, only_value
-
-_FLATTEST_SHAPE = 0.1  # Of an inverse gamma.
+from stanmagic.stats.prior_families import PRIOR_FAMILIES
 
 
 def multipliers(prior: StatedPrior, times: Floats) -> dict[int, Floats]:
@@ -26,29 +27,11 @@ def multipliers(prior: StatedPrior, times: Floats) -> dict[int, Floats]:
 
     It is empty for a family that cannot be widened.
     """
-    first = prior.arguments[0] if prior.arguments else np.ones(len(prior.positions))
-    with np.errstate(all="ignore"):
-        to_one = np.minimum(1, 1 / first)
-    if prior.source.law and (power := POWER_OF_SCALE.get(prior.source.law.family)):
+    if prior.source.distribution and (power := prior.source.distribution.traits.matrix_power):
         return {1: times.astype(float) ** power}
-    match prior.family:
-        case "std_normal":
-            return {1: times}
-        case "exponential":
-            return {0: 1 / times}
-        case "lognormal":
-            return {1: 1 + np.log(times) / prior.arguments[1]}
-        case "gamma":
-            return {0: to_one, 1: to_one / times}
-        case "weibull":
-            return {0: to_one, 1: times}
-        case "inv_gamma":
-            flatter = np.minimum(1, _FLATTEST_SHAPE / first)
-            return {0: flatter, 1: flatter / times}
-        case "beta" if (np.array(prior.arguments) > 1).any():
-            return {at: np.minimum(1, 1 / shape) for at, shape in enumerate(prior.arguments)}
-        case "beta_proportion":
-            return {0: 0.5 / first, 1: 2 / prior.arguments[1]}
+    if widening := PRIOR_FAMILIES[prior.family].widening:
+        with np.errstate(all="ignore"):
+            return widening(times, *prior.arguments)
     scale = distribution(prior.family).scale
     return {} if scale is None else {scale: times}
 
@@ -84,11 +67,11 @@ class Widener:
                 node = self.factor(prior, place)
                 assert node is not None
                 by = by[chosen]
-                if literal(node) is not None:
+                if literal_value(node) is not None:
                     boldest = by[np.abs(np.log(by)).argmax()]
                     hidden |= {n: text.hidden_data[n] * boldest for n in self._hidden(node)}
                     continue
-                name = _variable(node)
+                name = indexed_variable(node)
                 old, new = np.array(data[name], float), np.array(values[name], float)
                 numbered = np.arange(old.size).reshape(old.shape)
                 read = values_by_element(self.samples, prior, node, {name: numbered})[chosen]
@@ -100,19 +83,19 @@ class Widener:
 
     def factor(self, prior: StatedPrior, place: int) -> Expression | None:
         """Return the part of an argument to change, or None if it has none."""
-        assert prior.source.law is not None
-        factors = self._factors(prior.source.law.arguments[place])
-        if prior.source.law.family in POWER_OF_SCALE:  # The whole matrix has to grow together.
-            argument = prior.source.law.arguments[place]
-            return next((e for e in factors if e in argument.parts and literal(e)), None)
+        assert prior.source.distribution is not None
+        factors = self._factors(prior.source.distribution.arguments[place])
+        if prior.source.distribution.traits.matrix_power:  # The whole matrix has to grow together.
+            argument = prior.source.distribution.arguments[place]
+            return next((e for e in factors if e in argument.parts and literal_value(e)), None)
         return next(factors, None)
 
     def _factors(self, node: Expression) -> Iterator[Expression]:
         graph = graph_of(self.compiled.program)
-        name = _variable(node)
-        if literal(node) is not None:
+        name = indexed_variable(node)
+        if literal_value(node) is not None:
             yield from [node] if self._hidden(node) else []
-        elif node.kind == "binary" and node.value in ("*", ".*", "/", "./"):
+        elif isinstance(node, Binary) and node.value in ("*", ".*", "/", "./"):
             for part in node.parts if "*" in node.value else node.parts[:1]:
                 yield from self._factors(part)
         elif name in graph.declared("data", "transformed data") and self._is_only_in_priors(name):
@@ -120,31 +103,30 @@ class Widener:
             if name in graph.declared("data"):
                 yield from [node] if declared and declared.scalar == "real" else []
             elif value := only_value(graph, name):
-                yield from (part for part in self._factors(value) if literal(part) is not None)
+                yield from (
+                    part for part in self._factors(value) if literal_value(part) is not None
+                )
 
     def _hidden(self, node: Expression) -> list[str]:
         """Return the hidden data that stand for a number in the program."""
         text = self.compiled.text
-        lines = enumerate(text.text.splitlines(), 1)
-        value, places = literal(node), {part.location for part in node.walk()}
+        value, places = literal_value(node), {part.location for part in node.walk()}
         return [
-            word
-            for line, word in lines
-            if text.hidden_data.get(word) == value and text.locate(line) in places
+            name
+            for name, location in text.number_locations.items()
+            if text.hidden_data[name] == value and location in places
         ]
 
     def _is_only_in_priors(self, name: str) -> bool:
         program = self.compiled.program
-        laws = [prior.law for prior in factors_of(graph_of(program)).priors if prior.law]
+        laws = [
+            prior.distribution
+            for prior in factors_of(graph_of(program)).priors
+            if prior.distribution
+        ]
         nodes = (node for law in laws for argument in law.arguments for node in argument.walk())
         uses: Counter[Location | None] = Counter(n.location for n in nodes if n.value == name)
         return sum(token.text == name for token in program.tokens) == len(uses) + 1
-
-
-def _variable(node: Expression) -> str:
-    while node.kind == "index":
-        node = node.parts[0]
-    return node.value if node.kind == "name" else ""
 
 
 def with_adjustable_priors(widener: Widener, priors: Sequence[StatedPrior]) -> Program:
@@ -152,12 +134,12 @@ def with_adjustable_priors(widener: Widener, priors: Sequence[StatedPrior]) -> P
     program = widener.compiled.program
     edits = Edits(program.tokens)
     for prior in priors:
-        law, source = prior.source.law, prior.source
+        law, source = prior.source.distribution, prior.source
         assert law is not None and source.subject is not None
         if prior.family != "std_normal":
             for place in (at for at in _places(prior) if not widener.factor(prior, at)):
                 edits.wrap(law.arguments[place].span, "1.0 * (", ")")
-        elif source.statement.kind == "tilde":
+        elif isinstance(source.statement, Tilde):
             span = source.statement.span
             after = range(source.subject.span.stop, span.stop)
             at = next(at for at in after if program.tokens[at].text == "std_normal")

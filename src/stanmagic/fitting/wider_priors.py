@@ -35,6 +35,7 @@ from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.widening import Widener, can_widen, with_adjustable_priors
 from stanmagic.stats import convergence
 from stanmagic.stats.convergence import Floats
+from stanmagic.stats.prior_families import PRIOR_FAMILIES
 
 _ALL_BUT_FLAT = 1e12  # Times as wide, for the optimiser.
 _LEAST_WIDER = 100  # For the chains, which need a proper posterior.
@@ -249,7 +250,7 @@ class _Trial:
             largest = max(self._largest_values("observed_data"), default=0)
             there = np.full(len(middle), largest / _ROOM)
         with np.errstate(all="ignore"):
-            if prior.family in ("lognormal", "inv_gamma"):
+            if PRIOR_FAMILIES[prior.family].widens_by_ratio:
                 needed = np.maximum(there / middle, middle / there)
             else:
                 needed = np.maximum(np.abs(there - prior.centre), np.abs(middle - prior.centre))

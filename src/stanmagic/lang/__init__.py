@@ -1,18 +1,14 @@
-"""Reads Stan text: its declarations and statements, old syntax, and numbers that can be data."""
+"""Reads Stan text: its syntax tree, scopes and types, old syntax, and numbers that can be data."""
 
 from stanmagic.lang.build_text import BuildText
-from stanmagic.lang.program import Program, read_program, upgrade
-from stanmagic.lang.syntax import (
-    Change,
-    Declaration,
-    Expression,
-    Location,
-    StanType,
-    Statement,
-    walk,
-)
+from stanmagic.lang.expressions import Expression
+from stanmagic.lang.locations import Location
+from stanmagic.lang.program import Program, read_program
+from stanmagic.lang.statements import BlockName, Declaration, StanType, Statement, walk
+from stanmagic.lang.upgrading import Change, upgrade
 
 __all__ = [
+    "BlockName",
     "BuildText",
     "Change",
     "Declaration",

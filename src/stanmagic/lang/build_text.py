@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from stanmagic.lang.syntax import Location
+from stanmagic.lang.locations import Location
 from stanmagic.lang.tokens import Token
 
 
@@ -19,23 +19,28 @@ class BuildText:
     text: str
     locations: tuple[Location, ...] = field(repr=False)  # Of each line, then of the end.
     hidden_data: dict[str, float] = field(default_factory=dict, hash=False)
+    # For each name in `hidden_data` that stands for a number, where the user typed that number.
+    number_locations: dict[str, Location] = field(default_factory=dict, compare=False, repr=False)
 
     def locate(self, line: int) -> Location:
-        """Where the user typed what is on `line` (from 1) of `text`."""
+        """Return where the user typed what is on `line` (from 1) of `text`."""
         return self.locations[min(max(line, 1), len(self.locations)) - 1]
 
     def restore(self, message: str) -> str:
-        """`message` with each hidden name replaced by the number that it stands for."""
+        """Return `message` with each hidden name replaced by the number that it stands for."""
         numbers = {name: repr(value).removesuffix(".0") for name, value in self.hidden_data.items()}
         return re.sub(r"\w+", lambda word: numbers.get(word[0], word[0]), message)
 
 
 def build_text(tokens: Sequence[Token], hidden_data: dict[str, float] | None = None) -> BuildText:
     *words, end = tokens
+    hidden = hidden_data or {}
     # The name of a block is one token to stanc, whatever spaces lie inside it.
     lines = [" ".join(word.text.split()) if word.kind == "name" else word.text for word in words]
     locations = [word.location for word in words]
     # What is missing at the end is missing after the last token, not after trailing comments.
     last = words[-1] if words else end
     locations.append(replace(last.location, column=last.location.column + len(last.text)))
-    return BuildText("".join(f"{line}\n" for line in lines), tuple(locations), hidden_data or {})
+    # A hidden name is declared first, so its last token is the one in place of the number.
+    numbers = {word.text: word.location for word in words if word.text in hidden}
+    return BuildText("".join(f"{line}\n" for line in lines), tuple(locations), hidden, numbers)

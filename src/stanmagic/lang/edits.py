@@ -1,11 +1,11 @@
-"""Edits to a list of tokens that leave every comment and line break where it was."""
+"""The one way to change the user's text: edits that leave comments and line breaks in place."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from stanmagic.lang.syntax import Change, Span
-from stanmagic.lang.tokens import LONGEST_QUOTATION, Token, quote, scan
+from stanmagic.lang.locations import Span
+from stanmagic.lang.tokens import Token, tokens_at
 
 
 class Edits:
@@ -13,19 +13,20 @@ class Edits:
 
     def __init__(self, tokens: Sequence[Token]) -> None:
         self.tokens = tokens
-        self.changes: list[Change] = []
-        self._own: dict[int, list[Token]] = {}
+        self._replacements: dict[int, list[Token]] = {}
         self._before: dict[int, list[Token]] = defaultdict(list)
         self._after: dict[int, list[Token]] = defaultdict(list)
         self._gaps: dict[int, str] = {}
 
-    def written(self, text: str, position: int) -> list[Token]:
-        """New tokens, which an error will blame on the user's token at `position`."""
-        location = self.tokens[position].location
-        return [token._replace(location=location) for token in scan(text).tokens[:-1]]
+    def __bool__(self) -> bool:
+        return bool(self._replacements or self._before or self._after or self._gaps)
+
+    def new_tokens(self, text: str, position: int) -> list[Token]:
+        """Return tokens for `text`, which an error will blame on the user's token at `position`."""
+        return tokens_at(text, self.tokens[position].location)
 
     def replace(self, position: int, text: str) -> None:
-        self._own[position] = self.written(text, position)
+        self._replacements[position] = self.new_tokens(text, position)
 
     def replace_spaced(self, position: int, text: str) -> None:
         """Replace a token by an operator, with a space on each side."""
@@ -37,7 +38,7 @@ class Edits:
         self._gaps[position] = self.tokens[position].gap or " "
 
     def remove(self, position: int) -> None:
-        self._own[position], self._before[position], self._after[position] = [], [], []
+        self._replacements[position], self._before[position], self._after[position] = [], [], []
         gap = self.tokens[position].gap
         self._gaps[position] = gap if gap.strip(" \t") else ""
 
@@ -58,23 +59,25 @@ class Edits:
         if comment and text.startswith("\n"):
             self._gaps[position + 1] = self.tokens[position + 1].gap[comment.end() :]
             text = comment[0] + text
-        self._after[position] += self.written(text, position)
+        self._after[position] += self.new_tokens(text, position)
 
     def prepend(self, position: int, tokens: list[Token]) -> None:
         self._before[position][:0] = tokens
 
     def wrap(self, span: Span, opening: str, closing: str) -> None:
-        self.prepend(span.start, self.written(opening, span.start))
-        self._after[span.stop - 1] += self.written(closing, span.stop - 1)
+        self.prepend(span.start, self.new_tokens(opening, span.start))
+        self._after[span.stop - 1] += self.new_tokens(closing, span.stop - 1)
 
     def space_inside(self, position: int) -> None:
         """Put a space between the token at `position` and what is prepended to it later."""
-        pieces = self._before[position] or self._own.setdefault(position, [self.tokens[position]])
+        pieces = self._before[position] or self._replacements.setdefault(
+            position, [self.tokens[position]]
+        )
         if pieces:
             pieces[0] = pieces[0]._replace(gap=" ")
 
     def copy(self, positions: Iterable[int]) -> list[Token]:
-        """Tokens as edited so far, on one line and without comments, to be put somewhere else."""
+        """Return tokens as edited so far, on one line and without comments, to put elsewhere."""
         copied: list[Token] = []
         for token in self._edited(positions):
             if token.text:
@@ -82,38 +85,49 @@ class Edits:
                 copied.append(token._replace(gap=" " if token.gap and not tight else ""))
         return copied
 
-    def note(self, start: int, stop: int, reason: str) -> None:
-        """Record that the tokens from `start` up to `stop` have just been changed, and why."""
-        new = self.copy(range(start, min(stop, start + 2 * LONGEST_QUOTATION)))
-        before, after = quote(self.tokens, start, stop), quote(new, 0, len(new))
-        self.changes.append(Change(self.tokens[start].location, before, after, reason))
+    def separator(self, position: int) -> str:
+        """Return what goes between two statements that are laid out as the one at `position`."""
+        _, newline, indent = self.tokens[position].gap.rpartition("\n")
+        return newline + indent if newline and not indent.strip() else " "
 
     def result(self) -> list[Token]:
         edited = self._edited(range(len(self.tokens)))
         return [token for token in edited if token.text or token.kind == "end"]
 
     def main_text(self) -> str:
-        """The edited text of the program itself, without what it includes."""
-        own = (at for at, token in enumerate(self.tokens) if token.location.file is None)
-        return "".join(token.gap + token.text for token in self._edited(own))
+        """Return the edited text of the program itself, without what it includes."""
+        main = (at for at, token in enumerate(self.tokens) if token.location.file is None)
+        return "".join(token.gap + token.text for token in self._edited(main))
 
     def whole_text(self) -> str:
-        """The edited text, with what it includes written out."""
+        """Return the edited text, with what it includes written out."""
         edited = self._edited(range(len(self.tokens)))
-        return "".join(re.sub(r"#include[ \t]*\S+", "", each.gap) + each.text for each in edited)
+        return "".join(re.sub(r"#include[ \t]*\S+", "", t.gap) + t.text for t in edited)
 
     def _edited(self, positions: Iterable[int]) -> list[Token]:
-        """A removed token is left as one with no text, which holds its gap."""
+        """Return the edited tokens. A removed one is left with no text, to hold its gap."""
         edited = []
-        tables = (self._own, self._before, self._after, self._gaps)
         for position in positions:
             token = self.tokens[position]
-            if not any(position in table for table in tables):
+            if not self._is_edited(position):
                 edited.append(token)
                 continue
-            own = self._own.get(position)
-            pieces = [token._replace(gap="")] if own is None else own
+            new = self._replacements.get(position)
+            pieces = [token._replace(gap="")] if new is None else new
             pieces = [*self._before.get(position, ()), *pieces, *self._after.get(position, ())]
             first, *rest = pieces or [token._replace(text="")]
             edited += [first._replace(gap=self._gaps.get(position, token.gap)), *rest]
         return edited
+
+    def _is_edited(self, position: int) -> bool:
+        is_added_to = position in self._before or position in self._after
+        return is_added_to or position in self._replacements or position in self._gaps
+
+
+def with_variables_renamed(tokens: Sequence[Token], names: Mapping[str, str]) -> list[Token]:
+    """Return the tokens with new names for variables. A function of the same name keeps it."""
+    is_called = [*(token.text == "(" for token in tokens[1:]), False]
+    return [
+        token._replace(text=names[token.text]) if token.text in names and not called else token
+        for token, called in zip(tokens, is_called, strict=False)
+    ]

@@ -1,186 +1,237 @@
-"""Reads expressions from tokens, with Stan's precedence."""
+"""The syntax tree of an expression: a class for each form, and the ways to go through a tree.
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeVar
+A long sum makes a tree thousands deep, so use `walk`, `fold` or `substitute` and not recursion.
+Only the sizes and bounds of a declaration are sure to be shallow.
+"""
 
-from stanmagic.errors import CompileError
-from stanmagic.lang.syntax import Expression, Span
-from stanmagic.lang.tokens import Token, quote
+from __future__ import annotations
 
-MAX_NESTING = 100
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
 
-_LEVELS = ("?", "||", "&&", "== !=", "< <= > >=", "+ -", "* / % .* ./", "%/% \\", "", "^ .^")
-PRECEDENCE = {symbol: level for level, row in enumerate(_LEVELS) for symbol in row.split()}
-ARITHMETIC = PRECEDENCE["+"]  # A bound stops at anything looser, or it would take in its `>`.
-PREFIX = _LEVELS.index("")
-_POWER = PRECEDENCE["^"]
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+from stanmagic.lang.locations import Location, Span
 
-Item = TypeVar("Item")
+Result = TypeVar("Result")
+Descent = Callable[["Expression"], Sequence["Expression"]]  # Chooses the parts that a walk enters.
+Substitution = Callable[["Expression"], "Expression | None"]  # None leaves a node as it is.
 
 
-class NotUnderstood(Exception):
-    """The tokens are not Stan as we know it. It is for stanc to say what is wrong."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Expression:
+    """One node of an expression. Each subclass says what its `value` and `parts` are.
+
+    Two expressions are equal if they have the same form, wherever they were written.
+    """
+
+    value: str = ""
+    parts: tuple[Expression, ...] = ()
+    text: str = field(default="", compare=False)  # For messages: "K - 1".
+    location: Location | None = field(default=None, compare=False)
+    span: Span = field(default=Span(), compare=False)
+
+    def walk(self, descend: Descent | None = None) -> Iterator[Expression]:
+        """Yield this node and all below it, each before its parts. `descend` may skip parts."""
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending.extend(reversed(descend(node) if descend else node.parts))
+
+    def fold(self, combine: Callable[[Expression, list[Result]], Result]) -> Result:
+        """Return `combine(node, results of its parts)` for this node, working up from the leaves.
+
+        The parts of a node are visited from right to left.
+        """
+        if not self.parts:
+            return combine(self, [])
+        results: list[Result] = []
+        for node in reversed(list(self.walk())):
+            results.append(combine(node, [results.pop() for _ in node.parts]))
+        return results.pop()
+
+    def substitute(self, substitution: Substitution) -> Expression:
+        """Return the tree with nodes replaced. Where replacements nest, the outermost wins."""
+        return self.fold(lambda node, parts: substitution(node) or node.with_parts(parts))
+
+    def with_parts(self, parts: Sequence[Expression]) -> Self:
+        if all(new is old for new, old in zip(parts, self.parts, strict=True)):
+            return self
+        return type(self)(self.value, tuple(parts), self.text, self.location, self.span)
+
+    def names(self, descend: Descent | None = None) -> set[str]:
+        """Return the variables that this expression reads. `descend` may skip parts."""
+        return {node.value for node in self.walk(descend) if isinstance(node, Name)}
+
+    def calls(self) -> Iterator[Call]:
+        return (node for node in self.walk() if isinstance(node, Call))
+
+    # What a dataclass would write for the next four recurses, and fails on a deep tree.
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and self._outline() == other._outline()
+
+    def __hash__(self) -> int:
+        return hash(self._outline())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.value!r}, text={self.text!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rows = [(type(n), n.value, len(n.parts), n.text, n.location, n.span) for n in self.walk()]
+        return _unpickle, (rows,)
+
+    def _outline(self) -> tuple[tuple[type, str, int], ...]:
+        return tuple((type(node), node.value, len(node.parts)) for node in self.walk())
 
 
-class ExpressionReader:
-    """A position in a list of tokens that ends with an "end" token."""
-
-    def __init__(self, tokens: Sequence[Token]) -> None:
-        self.tokens = tokens
-        self.position = 0
-        self.nesting = 0
-        self._partners = _pair_brackets(tokens)
-
-    def token(self, position: int) -> Token:
-        return self.tokens[min(position, len(self.tokens) - 1)]
-
-    @property
-    def next(self) -> str:
-        return self.tokens[self.position].text
-
-    def after_brackets(self, opening: int) -> int:
-        """The position after the bracket that closes the one at `opening`."""
-        return self._partners.get(opening, len(self.tokens)) + 1
-
-    def accept(self, text: str) -> bool:
-        found = self.next == text
-        self.position += found
-        return found
-
-    def expect(self, text: str) -> None:
-        if not self.accept(text):
-            raise NotUnderstood
-
-    def take(self, kind: str) -> str:
-        token = self.tokens[self.position]
-        if token.kind != kind:
-            raise NotUnderstood
-        self.position += 1
-        return token.text
-
-    def descend(self) -> None:
-        """Count one more level of nesting. The caller takes it off again."""
-        self.nesting += 1
-        if self.nesting > MAX_NESTING:
-            raise CompileError.at(
-                self.token(self.position).location,
-                "brackets, blocks and operators are "
-                f"nested past the limit of {MAX_NESTING}. Move inner parts into variables "
-                "or functions of their own.",
-            )
-
-    def listed(self, read: Callable[[], Item], closer: str) -> tuple[Item, ...]:
-        """Items separated by commas, up to and including `closer`."""
-        items = [read()]
-        while self.accept(","):
-            items.append(read())
-        self.expect(closer)
-        return tuple(items)
-
-    def expression(self, loosest: int = 0) -> Expression:
-        self.descend()
-        start = self.position
-        left = self._operand()
-        while (level := PRECEDENCE.get(self.next, -1)) >= loosest:
-            head, operator = self.position, self.next
-            self.position += 1
-            if operator == "?":
-                then = self.expression()
-                self.expect(":")
-                left = self._node("conditional", "", (left, then, self.expression()), start, head)
-            else:
-                right = self.expression(level if level == _POWER else level + 1)
-                left = self._node("binary", operator, (left, right), start, head)
-        self.nesting -= 1
-        return left
-
-    def optional_expression(self) -> Expression:
-        return self.omitted() if self.next in (",", ":", "]") else self.expression()
-
-    def omitted(self) -> Expression:
-        return self._node("omitted", "", (), self.position, self.position)
-
-    def arguments(self) -> tuple[Expression, ...]:
-        """What follows the opening parenthesis of a call."""
-        if self.accept(")"):
-            return ()
-        first = self.expression()
-        if (self.accept("|") and self.next != ")") or self.accept(","):
-            return (first, *self.listed(self.expression, ")"))
-        self.expect(")")
-        return (first,)
-
-    def _operand(self) -> Expression:
-        start, operator = self.position, self.next
-        if operator in ("-", "+", "!"):
-            self.position += 1
-            return self._node("prefix", operator, (self.expression(PREFIX),), start, start)
-        return self.postfixed(self._primary())
-
-    def postfixed(self, inner: Expression) -> Expression:
-        """`inner` with the indexes, transposes and tuple positions that follow it."""
-        while True:
-            start, head, text = inner.span.start, self.position, self.next
-            if self.accept("["):
-                parts = (inner, *self.listed(self._index, "]"))
-                inner = self._node("index", "", parts, start, head)
-            elif self.accept("'"):
-                inner = self._node("postfix", "'", (inner,), start, head)
-            elif text.startswith(".") and text[1:].isdigit():
-                self.position += 1
-                inner = self._node("member", text[1:], (inner,), start, head)
-            else:
-                return inner
-
-    def name(self) -> Expression:
-        start = self.position
-        return self._node("name", self.take("name"), (), start, start)
-
-    def _index(self) -> Expression:
-        start = self.position
-        low = self.optional_expression()
-        if self.accept(":") or low.kind == "omitted":
-            return self._node("range", "", (low, self.optional_expression()), start, start)
-        return low
-
-    def _primary(self) -> Expression:
-        start = self.position
-        token = self.tokens[start]
-        if token.kind == "end" or (token.kind == "symbol" and token.text not in _CLOSERS):
-            raise NotUnderstood
-        self.position += 1
-        if token.kind == "name" and self.accept("("):
-            return self._node("call", token.text, self.arguments(), start, start)
-        if token.kind != "symbol":
-            return self._node(token.kind, token.text, (), start, start)
-        if token.text == "[" and self.accept("]"):
-            return self._node("row", "", (), start, start)
-        items = self.listed(self._item, _CLOSERS[token.text])
-        if token.text == "(" and len(items) == 1:
-            return replace(items[0], span=Span(start, self.position, items[0].span.head))
-        kind = {"(": "tuple", "[": "row", "{": "array"}[token.text]
-        return self._node(kind, "", tuple(i for i in items if i.kind != "omitted"), start, start)
-
-    def _item(self) -> Expression:
-        ends_tuple_of_one = self.next == ")" and self.tokens[self.position - 1].text == ","
-        return self.omitted() if ends_tuple_of_one else self.expression()
-
-    def _node(
-        self, kind: str, value: str, parts: tuple[Expression, ...], start: int, head: int
-    ) -> Expression:
-        text = quote(self.tokens, start, self.position)
-        span = Span(start, self.position, head)
-        return Expression(kind, value, parts, text, self.tokens[start].location, span)
+def _unpickle(rows: list[tuple[type[Expression], str, int, str, Location, Span]]) -> Expression:
+    built: list[Expression] = []
+    for form, value, count, text, location, span in reversed(rows):
+        built.append(form(value, tuple(built.pop() for _ in range(count)), text, location, span))
+    return built.pop()
 
 
-def _pair_brackets(tokens: Sequence[Token]) -> dict[int, int]:
-    partners = {}
-    unclosed: dict[str, list[int]] = {closer: [] for closer in _CLOSERS.values()}
-    for position, token in enumerate(tokens):
-        if token.text in _CLOSERS:
-            unclosed[_CLOSERS[token.text]].append(position)
-        elif unclosed.get(token.text):
-            partners[unclosed[token.text].pop()] = position
-    return partners
+class Number(Expression):
+    """An integer or real literal. `value` is the number as written."""
+
+
+class IntLiteral(Number):
+    """`3`."""
+
+
+class RealLiteral(Number):
+    """`3.0` or `3e0`."""
+
+
+class ImaginaryLiteral(Expression):
+    """`3i`. `value` is the literal as written."""
+
+
+class StringLiteral(Expression):
+    """`"text"`. `value` includes the quotes."""
+
+
+class Name(Expression):
+    """A variable, or a function that is passed as an argument. `value` is its name."""
+
+
+class Verbatim(Name):
+    """Stan text in `value`, which is printed as it is and binds as tightly as a name."""
+
+
+class Call(Expression):
+    """`f(a, b)`. `value` is the function's name, and `parts` are the arguments."""
+
+
+class Operation(Expression):
+    """An operator in `value`, applied to the operands in `parts`."""
+
+
+class Prefix(Operation):
+    """`-a`, `+a` or `!a`."""
+
+
+class Binary(Operation):
+    """`a + b`, `a < b` and the like."""
+
+
+class Transpose(Expression):
+    """`a'`. `value` is the quote, and the one part is the operand."""
+
+
+class Conditional(Expression):
+    """`a ? b : c`, with those three parts."""
+
+
+class Index(Expression):
+    """`a[i, j]`. The parts are the container, and then each index."""
+
+
+class Range(Expression):
+    """The index `low:high`, with those two parts. Either may be `Omitted`."""
+
+
+class Omitted(Expression):
+    """A bound or a size that is left out, as in `a[2:]`, `T[0, ]` or `array[] real`."""
+
+
+class TupleMember(Expression):
+    """`a.2`. `value` is the position, and the one part is the tuple."""
+
+
+class ArrayLiteral(Expression):
+    """`{a, b}`, with the items as parts."""
+
+
+class RowLiteral(Expression):
+    """`[a, b]`, with the items as parts."""
+
+
+class TupleLiteral(Expression):
+    """`(a, b)`, with the items as parts."""
+
+
+def number(text: str) -> Number:
+    return IntLiteral(text) if text.isdigit() else RealLiteral(text)
+
+
+def call(function: str, *arguments: Expression) -> Call:
+    return Call(function, arguments)
+
+
+def binary(left: Expression, operator: str, right: Expression) -> Binary:
+    return Binary(operator, (left, right))
+
+
+def indexed(container: Expression, *indexes: Expression) -> Index:
+    return Index(parts=(container, *indexes))
+
+
+ZERO, ONE = number("0"), number("1")
+
+
+def names_in(roots: Iterable[Expression], descend: Descent | None = None) -> set[str]:
+    """Return the variables that any of these expressions reads. `descend` may skip parts."""
+    return {name for root in roots for name in root.names(descend)}
+
+
+def split_indexes(node: Expression) -> tuple[Expression, tuple[Expression, ...]]:
+    """Return `b` and `(i, j)` for `b[i][j]`.
+
+    That is `b[i, j]` only if `i` is one integer, and not a range or an array.
+    """
+    indexes: tuple[Expression, ...] = ()
+    while isinstance(node, Index):
+        node, indexes = node.parts[0], (*node.parts[1:], *indexes)
+    return node, indexes
+
+
+def indexed_variable(node: Expression) -> str:
+    """Return "y" for `y` and for `y[n]`, and "" for anything but a variable with indexes."""
+    root, _ = split_indexes(node)
+    return root.value if isinstance(root, Name) else ""
+
+
+def literal_value(node: Expression | None) -> float | None:
+    """Return the value of a number with any minus sign before it, or None for anything else."""
+    match node:
+        case Prefix("-", [operand]):
+            value = literal_value(operand)
+            return None if value is None else -value
+        case Number(text):
+            return float(text)
+    return None
+
+
+def signed_terms(root: Expression) -> Iterator[tuple[bool, Expression]]:
+    """Yield the terms of a sum from left to right, each after whether it is subtracted."""
+    pending = [(False, root)]
+    while pending:
+        is_negative, node = pending.pop()
+        match node:
+            case Operation("+" | "-" as sign, [*first, last]):
+                pending.append((is_negative != (sign == "-"), last))
+                pending += [(is_negative, part) for part in first]
+            case _:
+                yield is_negative, node

@@ -19,7 +19,7 @@ def refuse_if_too_long(characters: int) -> None:
 
 
 class Includer:
-    """Reads one program. Afterwards `texts` holds each file that it included, by name."""
+    """The reader of one program's includes. Afterwards `texts` holds each file, by name."""
 
     def __init__(self, folders: Sequence[Path], supplied: Mapping[str, str] | None) -> None:
         self.texts: dict[str, str] = {}
@@ -28,12 +28,12 @@ class Includer:
         self._characters = 0
 
     def expand(self, text: str, first_line: int, chain: tuple[str, ...] = ()) -> Scan:
-        """The tokens of `text`, which was reached by including each file of `chain` in turn."""
+        """Return the tokens of `text`, which was reached by including the files of `chain`."""
         self._characters += len(text)
         refuse_if_too_long(self._characters)
-        own = scan(text, first_line, chain[-1] if chain else None)
-        whole = Scan([], own.hash_comments)
-        for token in own.tokens:
+        scanned = scan(text, first_line, chain[-1] if chain else None)
+        whole = Scan([], scanned.hash_comments)
+        for token in scanned.tokens:
             if token.kind != "include":
                 whole.tokens.append(token)
                 continue

@@ -5,17 +5,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stanmagic.lang.build_text import BuildText, build_text
-from stanmagic.lang.edits import Edits
-from stanmagic.lang.includes import Includer, refuse_if_too_long
+from stanmagic.lang.built_ins import BUILT_INS
+from stanmagic.lang.includes import Includer
 from stanmagic.lang.lifting import lift
-from stanmagic.lang.old_statements import upgrade_tree
+from stanmagic.lang.locations import Location
 from stanmagic.lang.promotions import promote
-from stanmagic.lang.renames import reserved_renames
-from stanmagic.lang.statements import Tree, parse
-from stanmagic.lang.syntax import Change, Declaration, Location, Statement
-from stanmagic.lang.tokens import Token, excerpt, scan
+from stanmagic.lang.scopes import Scopes
+from stanmagic.lang.statement_parser import Tree, parse
+from stanmagic.lang.statements import BlockName, Declaration, Declare, ProgramBlock, Statement
+from stanmagic.lang.tokens import Token, excerpt
+from stanmagic.lang.upgrading import Change, reserved_renames, upgrade_tree
 
-_THREADED = ("reduce_sum", "reduce_sum_static", "map_rect")
+_THREADED = {name for name, function in BUILT_INS.items() if function.is_threaded}
 
 
 @dataclass(frozen=True)
@@ -28,24 +29,46 @@ class Program:
     included: Mapping[str, str] = field(hash=False)  # Each included file as typed, by name.
     changes: tuple[Change, ...] = field(compare=False, repr=False)
     declarations: tuple[Declaration, ...] = field(compare=False, repr=False)
-    blocks: tuple[Statement, ...] = field(compare=False, repr=False)  # Upgraded; value is the name.
+    blocks: tuple[ProgramBlock, ...] = field(compare=False, repr=False)  # Upgraded.
+    scopes: Scopes = field(compare=False, repr=False)  # The same, with each name made unique.
     tokens: Sequence[Token] = field(compare=False, repr=False)  # What the blocks' spans count.
     uses_threads: bool = field(compare=False, repr=False)
     plain: BuildText = field(compare=False, repr=False)
-    lifted: BuildText = field(compare=False, repr=False)
+    lifted: BuildText = field(compare=False, repr=False)  # With its numbers as hidden data.
 
-    def declared(self, block: str) -> tuple[Declaration, ...]:
-        return tuple(found for found in self.declarations if found.block == block)
+    def declared(self, block: BlockName) -> tuple[Declaration, ...]:
+        return tuple(variable for variable in self.declarations if variable.block == block)
 
-    def statements(self, block: str) -> tuple[Statement, ...]:
-        """The top-level statements of a block. `walk` reaches those nested in them."""
-        return tuple(found for each in self.blocks if each.value == block for found in each.body)
+    def statements(self, name: BlockName) -> tuple[Statement, ...]:
+        """Return the top-level statements of a block. `walk` reaches those nested in them."""
+        return tuple(s for block in self.blocks if block.name == name for s in block.body)
+
+    def block_tokens(self, name: BlockName) -> list[Token]:
+        """Return the tokens between the braces of a block."""
+        spans = [block.inside for block in self.blocks if block.name == name]
+        return [token for span in spans for token in self.tokens[span.start : span.stop]]
 
     def excerpt(self, location: Location) -> str:
-        """The user's own line with its number, and a caret under the column."""
+        """Return the user's own line with its number, and a caret under the column."""
         if location.file is None:
             return excerpt(self.source, location, self.first_line)
         return excerpt(self.included[location.file], location)
+
+    def with_tokens(self, tokens: Sequence[Token]) -> "Program":
+        """Return a program that we made from this one. Its errors still show the user's text."""
+        tree = parse(tokens)
+        plain, lifted = _build_texts(tree)
+        former_names = {d.name: d.former_name for d in self.declarations if d.former_name}
+        return replace(
+            self,
+            code=plain.text,
+            declarations=tuple(_declarations(tree, former_names)),
+            blocks=tree.blocks,
+            scopes=tree.scopes,
+            tokens=tree.tokens,
+            plain=plain,
+            lifted=lifted,
+        )
 
 
 def read_program(
@@ -65,10 +88,9 @@ def read_program(
     tokens, hash_comments = includer.expand(source, first_line)
     typed = parse(tokens)
     edits = upgrade_tree(typed)
-    changes = _changes(edits, hash_comments)
+    changes = edits.changes_with(hash_comments)
     tree = parse(edits.result()) if changes else typed
-    built = promote(tree)
-    plain = build_text(built.tokens)
+    plain, lifted = _build_texts(tree)
     former_names = {rename.name: word for word, rename in reserved_renames(typed).items()}
     return Program(
         source=source,
@@ -78,51 +100,27 @@ def read_program(
         changes=changes,
         declarations=tuple(_declarations(tree, former_names)),
         blocks=tree.blocks,
+        scopes=tree.scopes,
         tokens=tree.tokens,
         uses_threads=any(token.text in _THREADED for token in tokens),
         plain=plain,
-        lifted=lift(built) or plain,
+        lifted=lifted,
     )
 
 
-def rewritten(program: Program, tokens: Sequence[Token]) -> Program:
-    """A program that we made from the user's. Its tokens' locations are in the user's text."""
-    tree = parse(tokens)
-    built = promote(tree)
-    plain = build_text(built.tokens)
-    former_names = {each.name: each.former_name or "" for each in program.declarations}
-    return replace(
-        program,
-        code=plain.text,
-        declarations=tuple(_declarations(tree, {k: v for k, v in former_names.items() if v})),
-        blocks=tree.blocks,
-        tokens=tree.tokens,
-        plain=plain,
-        lifted=lift(built) or plain,
-    )
-
-
-def upgrade(source: str) -> tuple[str, tuple[Change, ...]]:
-    """One text in current syntax, and what changed. Its #include lines are left alone."""
-    refuse_if_too_long(len(source))
-    tokens, hash_comments = scan(source)
-    edits = upgrade_tree(parse([token for token in tokens if token.kind != "include"]))
-    return edits.main_text(), _changes(edits, hash_comments)
-
-
-def _changes(edits: Edits, hash_comments: Sequence[Location]) -> tuple[Change, ...]:
-    comments = [Change(at, "#", "//", "A comment now starts with //.") for at in hash_comments]
-    distinct = dict.fromkeys(comments + edits.changes)  # A file can be included twice.
-    return tuple(sorted(distinct, key=_reading_order))
-
-
-def _reading_order(change: Change) -> tuple[str, int, int]:
-    return change.location.file or "", change.location.line, change.location.column
+def _build_texts(tree: Tree) -> tuple[BuildText, BuildText]:
+    """Return the text to build, and the same with its numbers lifted."""
+    promoted = promote(tree)
+    plain = build_text(promoted.tokens)
+    return plain, lift(promoted) or plain
 
 
 def _declarations(tree: Tree, former_names: Mapping[str, str]) -> Iterator[Declaration]:
     for block in tree.blocks:
-        for found in block.body:
-            if found.kind == "declare" and found.type and block.value:
-                name, former = found.value, former_names.get(found.value)
-                yield Declaration(name, found.type, block.value, found.location, found.text, former)
+        for statement in block.body:
+            if isinstance(statement, Declare) and block.name:
+                name, text = statement.value, statement.text
+                former = former_names.get(name)
+                yield Declaration(
+                    name, statement.type, block.name, statement.location, text, former
+                )

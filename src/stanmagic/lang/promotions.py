@@ -5,48 +5,38 @@ warning. A few other functions do the like. Only the text that is built changes,
 Stan language says that the user's text means.
 """
 
-from stanmagic.lang import library
+from stanmagic.lang.built_ins import built_in
 from stanmagic.lang.edits import Edits
-from stanmagic.lang.inference import Inferred, scoped_expressions
-from stanmagic.lang.statements import Tree, parse
-from stanmagic.lang.syntax import Expression
-
-_WRONG_FOR_ARRAYS = library.REAL_MATH | {"ceil", "floor", "round", "sd", "variance"}
-# The positions, from 0, at which even one integer goes wrong.
-_WRONG_AT = {
-    "bessel_first_kind": (1,),
-    "bessel_second_kind": (1,),
-    "binary_log_loss": (1,),
-    "loglogistic_rng": (0, 1),
-    "modified_bessel_second_kind": (1,),
-    "step": (0,),
-}
+from stanmagic.lang.expressions import Call, Expression, IntLiteral
+from stanmagic.lang.scopes import Scopes
+from stanmagic.lang.statement_parser import Tree, parse
+from stanmagic.lang.type_inference import infer
 
 
 def promote(tree: Tree) -> Tree:
-    edits, changed = Edits(tree.tokens), False
-    for root, scope in scoped_expressions(tree):
-        known = scope.infer(root)
-        for call in reversed(list(root.walk())):
-            if call.kind != "call" or scope.overloads(call.value, len(call.parts)):
-                continue
+    """Return the program with those arguments made real, or `tree` itself if it has none."""
+    edits = Edits(tree.tokens)
+    for root in tree.whole_expressions():
+        for call in reversed(list(root.calls())):
             for position, argument in enumerate(call.parts):
-                if _goes_wrong(call.value, position, known[id(argument)]):
+                if _goes_wrong(tree.scopes, call, position):
                     _make_real(argument, edits)
-                    changed = True
-    return parse(edits.result()) if changed else tree
+    return parse(edits.result()) if edits else tree
 
 
 def _make_real(argument: Expression, edits: Edits) -> None:
-    if argument.kind == "int":  # So that 3 and 3.5 still share a build.
+    if isinstance(argument, IntLiteral):  # So that 3 and 3.5 still share a build.
         edits.replace(argument.span.head, f"{argument.value}.0")
     else:  # pow is exact here, and unlike multiplication it takes an array.
         edits.wrap(argument.span, "pow(", ", 1.0)")
 
 
-def _goes_wrong(function: str, position: int, argument: Inferred) -> bool:
-    if not argument.integer:
+def _goes_wrong(scopes: Scopes, call: Call, position: int) -> bool:
+    function = built_in(call.value)
+    is_always_wrong = position in function.wrong_for_integers_at
+    if not (is_always_wrong or function.is_wrong_for_integer_arrays):
         return False
-    if function in _WRONG_FOR_ARRAYS:
-        return argument.rank != 0
-    return position in _WRONG_AT.get(function, ())
+    if scopes.overloads(call.value, len(call.parts)):
+        return False
+    argument = infer(scopes, call.parts[position])
+    return bool(argument.is_integer) and (is_always_wrong or argument.depth != 0)

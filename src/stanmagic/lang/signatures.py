@@ -10,52 +10,60 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from stanmagic.lang import library
-from stanmagic.lang.syntax import StanType
+from stanmagic.lang.built_ins import built_in
+from stanmagic.lang.statements import StanType
 
 TABLE = Path(__file__).with_name("signatures.txt")
-# These take any number of arguments, so stanc lists none and lets no user's function share a name.
-VARIADIC = library.names("""
-    dae dae_tol ode_adams ode_adams_tol ode_adjoint_tol_ctl ode_bdf ode_bdf_tol ode_ckrk
-    ode_ckrk_tol ode_rk45 ode_rk45_tol reduce_sum reduce_sum_static solve_newton solve_newton_tol
-    solve_powell solve_powell_tol laplace_marginal laplace_marginal_tol laplace_latent_rng
-    laplace_latent_tol_rng
-""")
+
+
+def has_function(name: str) -> bool:
+    return name in _lines_by_name()
 
 
 def is_built_in(name: str, arguments: Sequence[StanType]) -> bool:
-    given = [f"{each.base}{len(each.array_sizes) or ''}" for each in arguments]
-    return name in VARIADIC or any(promotions(given, row) == 0 for row, _ in _table().get(name, ()))
+    """Return whether Stan has this very signature, so that a user's function cannot have it."""
+    types = [f"{argument.base}{len(argument.array_sizes) or ''}" for argument in arguments]
+    is_listed = any(count_promotions(types, allowed) == 0 for allowed, _ in _signatures(name))
+    return is_listed or built_in(name).is_variadic
 
 
-def result_of(name: str, given: Sequence[str]) -> str | None:
-    """In the table's notation. As in Stan, the signature that promotes fewest integers wins."""
+def result_of(name: str, types: Sequence[str]) -> str | None:
+    """Return the type of a call's result in the table's notation, or None if no signature fits.
+
+    As in Stan, the signature that promotes fewest integers wins.
+    """
     fitting = [
         (count, result)
-        for row, result in _table().get(name, ())
-        if (count := promotions(given, row)) is not None
+        for allowed, result in _signatures(name)
+        if (count := count_promotions(types, allowed)) is not None
     ]
     if not fitting:
         return None
     result = min(fitting)[1]
-    return given[int(result[1:]) - 1].replace("int", "real") if result[0] == "@" else result
+    return types[int(result[1:]) - 1].replace("int", "real") if result[0] == "@" else result
 
 
-def promotions(given: Sequence[str], allowed: Sequence[Sequence[str]]) -> int | None:
-    """How many arguments must be made real to fit a signature, or None if they cannot."""
-    if len(given) != len(allowed):
+def count_promotions(types: Sequence[str], allowed: Sequence[Sequence[str]]) -> int | None:
+    """Return how many arguments must be made real to fit a signature, or None if they cannot."""
+    if len(types) != len(allowed):
         return None
-    unfit = [(each, types) for each, types in zip(given, allowed, strict=True) if each not in types]
-    return len(unfit) if all(e.replace("int", "real") in types for e, types in unfit) else None
+    unfit = [(t, choices) for t, choices in zip(types, allowed, strict=True) if t not in choices]
+    fit_as_reals = all(t.replace("int", "real") in choices for t, choices in unfit)
+    return len(unfit) if fit_as_reals else None
 
 
 @cache
-def _table() -> dict[str, list[tuple[list[list[str]], str]]]:
-    table = defaultdict(list)
+def _signatures(name: str) -> list[tuple[list[list[str]], str]]:
+    """Return each signature of a function: the types allowed for each argument, and the result."""
+    rows = map(str.split, _lines_by_name().get(name, ()))
+    return [([types.split("|") for types in arguments], result) for *arguments, _, result in rows]
+
+
+@cache
+def _lines_by_name() -> dict[str, list[str]]:
+    lines = defaultdict(list)
     for line in TABLE.read_text(encoding="utf-8").splitlines():
         names, _, signature = line.partition(":")
-        *arguments, _, result = signature.split()
-        row = [types.split("|") for types in arguments]
         for name in names.split():
-            table[name].append((row, result))
-    return dict(table)
+            lines[name].append(signature)
+    return dict(lines)

@@ -1,14 +1,15 @@
-"""Reads blocks and statements. One that is not understood is stepped over, and the rest is read."""
+"""The syntax tree of a program: declared types, and a class for each form of statement."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from __future__ import annotations
 
-from stanmagic.lang.declarations import DeclarationReader, OldArray
-from stanmagic.lang.expressions import NotUnderstood
-from stanmagic.lang.syntax import Expression, Span, Statement
-from stanmagic.lang.tokens import Token, quote
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
-BLOCKS = (
+from stanmagic.lang.expressions import Expression, Omitted
+from stanmagic.lang.locations import Location, Span
+
+BlockName = Literal[
     "functions",
     "data",
     "transformed data",
@@ -16,212 +17,228 @@ BLOCKS = (
     "transformed parameters",
     "model",
     "generated quantities",
-)
-_ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", ".*=", "./=")
+]
+BLOCK_NAMES: tuple[BlockName, ...] = get_args(BlockName)
+PLAIN_TYPES = ("real", "vector", "row_vector", "matrix")  # Real, and constrained only by bounds.
 
 
 @dataclass(frozen=True)
-class Tree:
-    """What was read from a list of tokens. Each block is a statement whose value is its name."""
+class StanType:
+    """A declared type. `array[N] vector<lower=0>[K]` has array_sizes (N,) and sizes (K,)."""
 
-    tokens: Sequence[Token]
-    blocks: tuple[Statement, ...]  # What lies outside any block is in a block named "".
-    old_arrays: Sequence[OldArray]
-    understood: bool  # Every token was.
+    base: str  # The keyword: "int", "real", "vector", "simplex", "cov_matrix", "tuple", ...
+    array_sizes: tuple[Expression, ...] = ()
+    sizes: tuple[Expression, ...] = ()  # One for each axis: cov_matrix[K] has (K, K).
+    lower: Expression | None = None
+    upper: Expression | None = None
+    members: tuple[StanType, ...] = ()  # Of a tuple.
+    offset: Expression | None = None
+    multiplier: Expression | None = None
+
+    @property
+    def shape(self) -> tuple[Expression, ...]:
+        return self.array_sizes + self.sizes
+
+    @property
+    def scalar(self) -> str:
+        """The type of one element: "int", "real", "complex" or "tuple"."""
+        if self.base in ("int", "tuple"):
+            return self.base
+        return "complex" if self.base.startswith("complex") else "real"
+
+    def expressions(self) -> Iterator[Expression]:
+        """Yield every size, bound, offset and multiplier, those of a tuple's members too."""
+        yield from self.shape
+        yield from filter(None, (self.lower, self.upper, self.offset, self.multiplier))
+        for member in self.members:
+            yield from member.expressions()
 
 
-def parse(tokens: Sequence[Token]) -> Tree:
-    reader = _StatementReader(tokens)
-    blocks = reader.program()
-    return Tree(tokens, blocks, reader.old_arrays, reader.understood)
+@dataclass(frozen=True)
+class Declaration:
+    """A variable declared at the top level of a block."""
+
+    name: str
+    type: StanType
+    block: BlockName
+    location: Location
+    text: str = ""  # For messages: "array[N] int<lower=1, upper=J> county".
+    former_name: str | None = None  # What the user called it, if Stan has since reserved that word.
 
 
-class _StatementReader(DeclarationReader):
-    understood = True
+@dataclass(frozen=True)
+class Statement:
+    """One statement. Each subclass says what its `value`, `expressions` and `body` are."""
 
-    def program(self) -> tuple[Statement, ...]:
-        blocks = []
-        while self.next:
-            start, name = self.position, " ".join(self.next.split())
-            if name in BLOCKS and self.token(start + 1).text == "{":
-                self.position += 1
-                blocks.append(self._block(start, name))
-                continue
-            self.understood = False
-            if not self.accept("}"):
-                blocks.append(replace(self._made("block", start), body=self._statements()))
-        return tuple(blocks)
+    location: Location
+    value: str = ""
+    expressions: tuple[Expression, ...] = ()
+    body: tuple[Statement, ...] = ()
+    text: str = field(default="", compare=False)  # For messages; it leaves out the body.
+    span: Span = field(default=Span(), compare=False)
 
-    def _block(self, start: int, name: str = "") -> Statement:
-        header = self._made("block", start, name)
-        self.expect("{")
-        body: list[Statement] = []
-        while self.next not in ("}", ""):
-            body.extend(self._statements())
-        self.understood &= self.accept("}")
-        return replace(header, body=tuple(body), span=Span(start, self.position, start))
+    def all_expressions(self) -> tuple[Expression, ...]:
+        """Return `expressions`, with a declaration's sizes and bounds or a `~`'s truncation."""
+        return self.expressions
 
-    def _statements(self) -> tuple[Statement, ...]:
-        """The next statement, which is several if it declares several variables."""
-        start, nesting = self.position, self.nesting
-        self.descend()
-        try:
-            if not self.at_type():
-                return (self._statement(),)
-            if self.at_function():
-                header = self.signature()
-                return (header if self.accept(";") else replace(header, body=(self._body(),)),)
-            declared = self.variables()
-            self._end()
-            return tuple(declared)
-        except NotUnderstood:
-            self.position, self.nesting = start, nesting + 1
-            return (self._step_over(),)
-        finally:
-            self.nesting = nesting
 
-    def _step_over(self) -> Statement:
-        self.understood = False
-        start = self.position
-        while self.next not in (";", "{", "}", ""):
-            self.position += 1
-        unread = self._made("unread", start)
-        if self.next == "{":
-            return replace(unread, body=(self._block(self.position),))
-        self.accept(";")
-        return unread
+@dataclass(frozen=True, kw_only=True)
+class Declare(Statement):
+    """The declaration of the variable `value`, with any initial value in `expressions`.
 
-    def _end(self) -> None:
-        # With its semicolon missing a statement is still upgraded, so that stanc's complaint is
-        # about the semicolon and not about old syntax.
-        self.understood &= self.accept(";")
+    `real a, b;` gives two of these.
+    """
 
-    def _body(self) -> Statement:
-        start = self.position
-        found = self._statements()
-        return found[0] if len(found) == 1 else replace(self._made("block", start), body=found)
+    type: StanType
 
-    def _statement(self) -> Statement:
-        start, word = self.position, self.next
-        if word == "{" and not self._at_array_outcome():
-            return self._block(start)
-        if word == "if":
-            return self._if()
-        if word == "for":
-            return self._for()
-        if self.accept("while"):
-            header = self._made("while", start, "", self._condition())
-            return replace(header, body=(self._body(),))
-        if word == "profile" and self.token(start + 2).kind == "string":
-            return self._profile()
-        simple = self._simple()
-        self._end()
-        return simple
+    def all_expressions(self) -> tuple[Expression, ...]:
+        return (*self.type.expressions(), *self.expressions)
 
-    def _at_array_outcome(self) -> bool:
-        """Whether a brace starts something like `{a, b} ~ normal(0, 1);` and not a block."""
-        stop = self.after_brackets(self.position)
-        if self.token(stop).text not in ("~", "[") or stop == self.position + 2:
-            return False
-        return all(self.tokens[inside].text != ";" for inside in range(self.position, stop))
 
-    def _condition(self) -> Expression:
-        self.expect("(")
-        condition = self.expression()
-        self.expect(")")
-        return condition
+class Assign(Statement):
+    """`left = right`, with the operator in `value`. `jacobian += x` is one of these."""
 
-    def _if(self) -> Statement:
-        start = self.position
-        self.expect("if")
-        conditions = [self._condition()]
-        header = self._made("if", start)
-        branches = [self._body()]
-        while self.accept("else"):
-            if not self.accept("if"):
-                branches.append(self._body())
-                break
-            try:
-                conditions.append(self._condition())
-            except NotUnderstood:  # Going back to `start` would read the branches twice.
-                branches.append(self._step_over())
-                break
-            branches.append(self._body())
-        return replace(header, expressions=tuple(conditions), body=tuple(branches))
+    @property
+    def left(self) -> Expression:
+        return self.expressions[0]
 
-    def _for(self) -> Statement:
-        start = self.position
-        self.expect("for")
-        self.expect("(")
-        variable = self.take("name")
-        self.expect("in")
-        over = [self.expression()]
-        if self.accept(":"):
-            over.append(self.expression())
-        self.expect(")")
-        header = self._made("for", start, variable, *over, head=start + 2)
-        return replace(header, body=(self._body(),))
+    @property
+    def right(self) -> Expression:
+        return self.expressions[1]
 
-    def _profile(self) -> Statement:
-        start = self.position
-        self.expect("profile")
-        return self._block(start, self._condition().value)
 
-    def _simple(self) -> Statement:
-        start, word = self.position, self.next
-        if word == ";":
-            return self._made("empty", start)
-        if self.accept("break") or self.accept("continue"):
-            return self._made(word, start)
-        if self.accept("return"):
-            return self._made(
-                "return", start, "", *([] if self.next == ";" else [self.expression()])
-            )
-        if arrow := self._arrow_assignment():
-            return arrow
-        left = self.expression()
-        head, operator = self.position, self.next
-        if self.accept("~"):
-            return self._tilde(start, left)
-        if operator in _ASSIGNMENTS:
-            self.position += 1
-            if (word, operator) == ("target", "+="):
-                return self._made("target", start, "", self.expression())
-            return self._made("assign", start, operator, left, self.expression(), head=head)
-        if left.kind != "call":
-            raise NotUnderstood
-        return self._made("call", start, "", left)
+class AddToTarget(Statement):
+    """`target += x`, with x as the one expression."""
 
-    def _arrow_assignment(self) -> Statement | None:
-        start = self.position
-        head = start + 1
-        while self.token(head).text == "[":
-            head = self.after_brackets(head)
-        if not self.at_arrow(head):
-            return None
-        left = self.postfixed(self.name())
-        self.accept_arrow()
-        right = self.expression()
-        if self.next == "~":  # The outcome of `a<-1 ~ bernoulli(p);` is a comparison.
-            self.position = start
-            return None
-        return self._made("assign", start, "=", left, right, head=head)
 
-    def _tilde(self, start: int, outcome: Expression) -> Statement:
-        head = self.position
-        distribution = self.take("name")
-        self.expect("(")
-        arguments = self.arguments()
-        truncation: tuple[Expression, ...] = ()
-        if self.accept("T"):
-            self.expect("[")
-            truncation = self.listed(self.optional_expression, "]")
-        tilde = self._made("tilde", start, distribution, outcome, *arguments, head=head)
-        return replace(tilde, truncation=truncation)
+@dataclass(frozen=True, kw_only=True)
+class Tilde(Statement):
+    """`y ~ normal(mu, 1)`. `value` is the distribution; the outcome precedes its arguments."""
 
-    def _made(
-        self, kind: str, start: int, value: str = "", *parts: Expression, head: int | None = None
-    ) -> Statement:
-        span = Span(start, self.position, start if head is None else head)
-        text = quote(self.tokens, start, self.position)
-        return Statement(kind, self.tokens[start].location, value, parts, text=text, span=span)
+    truncation: tuple[Expression, ...] = ()  # What lies in `T[low, high]`.
+
+    @property
+    def bounds(self) -> tuple[Expression | None, Expression | None]:
+        """The lower and upper ends of the truncation, with None for an end that is open."""
+        low, high = self.truncation or (Omitted(), Omitted())
+        return None if isinstance(low, Omitted) else low, None if isinstance(
+            high, Omitted
+        ) else high
+
+    def all_expressions(self) -> tuple[Expression, ...]:
+        return (*self.expressions, *self.truncation)
+
+
+class CallStatement(Statement):
+    """A call that stands alone, as the one expression. `print` and `reject` are calls too."""
+
+    @property
+    def function(self) -> str:
+        return self.expressions[0].value
+
+
+class Return(Statement):
+    """`return`, with any value as the one expression."""
+
+
+class If(Statement):
+    """A chain of `if` and `else if`. `body` has a branch for each condition, then any `else`."""
+
+    @property
+    def has_else(self) -> bool:
+        return len(self.body) > len(self.expressions)
+
+
+class Loop(Statement):
+    """A loop, whose `body` is the one statement that it repeats."""
+
+
+class For(Loop):
+    """A loop of the variable `value`. `expressions` are the range's two ends, or a container."""
+
+    @property
+    def container(self) -> Expression | None:
+        """The `y` of `for (v in y)`, or None for a loop over a range."""
+        return self.expressions[0] if len(self.expressions) == 1 else None
+
+
+class While(Loop):
+    """A loop with its condition as the one expression."""
+
+
+class Jump(Statement):
+    """`break` or `continue`."""
+
+
+class Break(Jump):
+    """`break`."""
+
+
+class Continue(Jump):
+    """`continue`."""
+
+
+class Block(Statement):
+    """Statements in braces. `value` is the name of a `profile`, if it is one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramBlock(Statement):
+    """One of the program's blocks, such as `model`."""
+
+    name: BlockName | None  # None holds a statement that lies outside every block.
+
+    @property
+    def inside(self) -> Span:
+        """The tokens between the braces."""
+        return Span(self.span.start + 2, self.span.stop - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionDefinition(Statement):
+    """The user's function `value`. `body` is its block, or empty if it is only declared."""
+
+    returns: StanType
+    arguments: tuple[Declare, ...]  # Their sizes are `Omitted`.
+
+
+class EmptyStatement(Statement):
+    """A semicolon alone."""
+
+
+class Unread(Statement):
+    """Text that was not understood. `body` has any block that was found in it."""
+
+
+def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """Yield the statements and all those nested in them, in the order they are written."""
+    for statement in statements:
+        yield statement
+        if statement.body:
+            yield from walk(statement.body)
+
+
+def walk_with_context(
+    statements: Iterable[Statement], around: tuple[Statement, ...] = ()
+) -> Iterator[tuple[Statement, tuple[Statement, ...]]]:
+    """Yield what `walk` does, each with the loops and ifs that it is in, outermost first."""
+    for statement in statements:
+        yield statement, around
+        if statement.body:
+            inner = (*around, statement) if isinstance(statement, Loop | If) else around
+            yield from walk_with_context(statement.body, inner)
+
+
+def nodes_in(statements: Iterable[Statement]) -> Iterator[Expression]:
+    """Yield every node of the `expressions` of these statements, and of those nested in them."""
+    for statement in walk(statements):
+        for root in statement.expressions:
+            yield from root.walk()
+
+
+def loops_in(around: Iterable[Statement]) -> list[Loop]:
+    return [outer for outer in around if isinstance(outer, Loop)]
+
+
+def ifs_in(around: Iterable[Statement]) -> list[If]:
+    return [outer for outer in around if isinstance(outer, If)]

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from stanmagic.errors import CompileError
-from stanmagic.lang.syntax import Location
+from stanmagic.lang.locations import Location
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _EXPONENT = rf"[eE][+-]?{_DIGITS}"
@@ -48,8 +48,11 @@ LONGEST_QUOTATION = 60  # In tokens.
 _WIDEST_EXCERPT = 120
 
 
+TokenKind = Literal["name", "int", "real", "imaginary", "string", "symbol", "include", "end"]
+
+
 class Token(NamedTuple):
-    kind: str  # name, int, real, imaginary, string, symbol, include or end.
+    kind: TokenKind
     text: str
     gap: str  # The spaces and comments before it, with `#` comments already written as `//`.
     location: Location
@@ -61,8 +64,8 @@ class Scan(NamedTuple):
 
 
 def scan(text: str, first_line: int = 1, file: str | None = None) -> Scan:
-    """The tokens of one text. An #include line stays in the gap, and is announced by a token."""
-    found = Scan([], [])
+    """Return the tokens of one text. An #include line stays in the gap, and also gets a token."""
+    scanned = Scan([], [])
     gap: list[str] = []
     line, line_start = first_line, int(text.startswith("\ufeff"))
     for match in _LEXEME.finditer(text):
@@ -76,17 +79,23 @@ def scan(text: str, first_line: int = 1, file: str | None = None) -> Scan:
             raise CompileError.at(location, _explain(lexeme), excerpt(text, location, first_line))
         if kind == "hash":
             after_division = text.endswith("/", 0, match.start()) and not gap
-            gap.append(" " * after_division + "//" + lexeme[1:])
-            found.hash_comments.append(location)
+            gap.append((" //" if after_division else "//") + lexeme[1:])
+            scanned.hash_comments.append(location)
         elif kind == "include":
             name = lexeme.removeprefix("#include").strip()
-            found.tokens.append(Token(kind, name[1:-1] if name[0] in '"<' else name, "", location))
+            name = name[1:-1] if name[0] in '"<' else name
+            scanned.tokens.append(Token("include", name, "", location))
         elif kind != "blank":
-            found.tokens.append(Token(kind, lexeme, "".join(gap), location))
+            scanned.tokens.append(Token(cast(TokenKind, kind), lexeme, "".join(gap), location))
             gap.clear()
     end = Location(line, len(text) - line_start + 1, file)
-    found.tokens.append(Token("end", "", "".join(gap), end))
-    return found
+    scanned.tokens.append(Token("end", "", "".join(gap), end))
+    return scanned
+
+
+def tokens_at(text: str, location: Location) -> list[Token]:
+    """Return the tokens of text that we wrote, which an error will blame on `location`."""
+    return [Token(kind, word, gap, location) for kind, word, gap, _ in scan(text).tokens[:-1]]
 
 
 def _explain(stray: str) -> str:
@@ -119,7 +128,7 @@ def _remedy(stray: str, name: str) -> str:
 
 
 def excerpt(text: str, location: Location, first_line: int = 1) -> str:
-    """The line of `text` at `location` with its number, and a caret under the column."""
+    """Return the line of `text` at `location` with its number, and a caret under the column."""
     lines = NEWLINE.split(text.removeprefix("\ufeff"))
     index = min(max(location.line - first_line, 0), len(lines) - 1)
     before = lines[index][: location.column - 1].expandtabs(4)
@@ -133,7 +142,7 @@ def excerpt(text: str, location: Location, first_line: int = 1) -> str:
 
 
 def quote(tokens: Sequence[Token], start: int, stop: int) -> str:
-    """Some tokens on one line with no comments, for a message. A long run is cut short."""
+    """Return tokens on one line with no comments, for a message. A long run is cut short."""
     shown = tokens[start : min(stop, start + LONGEST_QUOTATION)]
     text = "".join([" " + token.text if token.gap else token.text for token in shown]).strip()
     return text + " ..." if stop - start > LONGEST_QUOTATION else text

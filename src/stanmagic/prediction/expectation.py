@@ -10,6 +10,7 @@ import xarray as xr
 
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.outcomes import read_by_model
+from stanmagic.analysis.series import reads_itself
 from stanmagic.data import BoundData
 from stanmagic.data.encoding import NewRows
 from stanmagic.data.labels import path_labels
@@ -192,9 +193,13 @@ def expected(
     means = means_of(fit, var_name)
     basis, outcome = basis_for(fit, sources, columns, new_groups, varying, seed), means.outcome
     # A lagged or chained outcome is read like any other predictor.
-    is_read = outcome.is_lagged or len(fit.samples.derived.factors.outcomes) > 1
+    is_read = (
+        reads_itself(fit.samples.derived.factors, outcome)
+        or len(fit.samples.derived.factors.outcomes) > 1
+    )
     is_read = is_read or any(
-        each.law and "{total}" in each.law.known.mean for each in outcome.likelihoods
+        each.distribution and "{total}" in each.distribution.traits.mean
+        for each in outcome.likelihoods
     )
     new = encoded(fit, basis, sources, columns, read_outcomes=is_read)
     replayer = means.ready(basis, new) if sources else basis.replayer

@@ -66,14 +66,14 @@ def prepared(
 ) -> Prepared:
     old, model, values = basis.data, basis.replayer.model, new.data.values
     plan = predictable(model.program, old, new.data, new.stand_ins, derived, with_own)
-    if plan.pinned:
-        model = _pinned_model(plan.pinned.code, model.threads)
-        values = values | {plan.pinned.prefix + name: each for name, each in old.values.items()}
+    if plan.training:
+        model = _training_model(plan.training.code, model.threads)
+        values = values | {plan.training.prefix + name: each for name, each in old.values.items()}
     return Prepared(replace(basis.replayer, model=model, values=values), new.data, plan)
 
 
 @lru_cache(maxsize=8)
-def _pinned_model(code: str, threads: bool) -> CheckedModel:
+def _training_model(code: str, threads: bool) -> CheckedModel:
     return CheckedModel(code, threads=threads)
 
 

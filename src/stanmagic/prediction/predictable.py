@@ -11,20 +11,24 @@ from stanmagic.analysis.censoring import without_censoring
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.outcomes import read_by_model
-from stanmagic.analysis.printing import written
-from stanmagic.analysis.reach import Kind, Reach
-from stanmagic.analysis.rows import Rows
+from stanmagic.analysis.row_dependence import RowDependence, RowKind
+from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.analysis.series import series_of
 from stanmagic.data import BoundData
 from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.errors import StanError
-from stanmagic.lang import Expression, Program, read_program
+from stanmagic.lang import BlockName, Expression, Program, read_program
+from stanmagic.lang.printing import to_stan
 from stanmagic.transforms.replay import readable_replay
 from stanmagic.transforms.replay_outputs import Quantity, by_row
-from stanmagic.transforms.training_summaries import Pinned, pinned
+from stanmagic.transforms.training_summaries import TrainingProgram, with_training_summaries
 
-_BLOCKS = ("transformed data", "transformed parameters", "generated quantities")
+_BLOCKS: tuple[BlockName, ...] = (
+    "transformed data",
+    "transformed parameters",
+    "generated quantities",
+)
 _LONGEST_CAUSE = 200
 _FOR_OTHER_ROWS = (
     "Compute that part as a column or as data, or give the program separate data for the rows to "
@@ -45,7 +49,9 @@ class Predictable:
     own: set[str]  # Generated quantities, and transformed parameters that go by row.
     derived: set[Key]
     why_not: dict[Key | None, StanError]  # Under None, why the program has nothing of its own.
-    pinned: Pinned | None  # The program to run in its place, if it summarises its own data.
+    training: (
+        TrainingProgram | None
+    )  # The program to run in its place, if it summarises its own data.
 
 
 def predictable(
@@ -61,11 +67,11 @@ def predictable(
     changed, fixed = _changed(graph, old, new), fixed_sizes(program, old)
     follow = partial(_follow, changed=changed, fixed=fixed)
     followed = follow(graph)
-    has_pins = any(rows.pinned_names or rows.pinned_after for rows in followed)
-    rewritten = cache(lambda: pinned(program, follow))
+    has_summaries = any(rows.training_tokens or rows.summaries_after for rows in followed)
+    rewritten = cache(lambda: with_training_summaries(program, follow))
     # mean(y) of the fitted rows needs no outcome in the new ones.
     run, run_as = graph, graph_of(program)
-    if has_pins and stand_ins:
+    if has_summaries and stand_ins:
         run_as = graph_of(read_program(rewritten().code))
         run, _ = _with_derived(run_as.program, derived)
     # A censored outcome is drawn with no censoring, so its event column makes no difference.
@@ -88,7 +94,7 @@ def predictable(
         )
         for name in sorted(reaches, reverse=True)
         for reach in reaches[name]
-        if reach.kind not in (Kind.ROWS, Kind.FIXED)
+        if reach.kind not in (RowKind.ROWS, RowKind.FIXED)
     }
     sizes = {size for recipe in old.encoder.recipes for size in recipe.sizes[:1]} - set(old.labels)
     own_by_row = {
@@ -100,13 +106,16 @@ def predictable(
     if mixed := sorted(own_by_row & own & mixing.keys()):
         raise mixing[mixed[0]]
     rowwise = (asked - own | own_by_row) - mixing.keys()
-    needs_pins = any(each.is_pinned for name in rowwise for each in reaches.get(name, ()))
+    needs_training = any(
+        each.uses_training_summary for name in rowwise for each in reaches.get(name, ())
+    )
     # A total of the data might be meant of the fitted rows or of the new ones, so it is left out.
     totals = {
         name
         for name in reaches.keys() & own - own_by_row
         for reach in reaches[name]
-        if reach.is_tainted or (reach.is_pinned and not (needs_pins and reach.is_drawn))
+        if reach.uses_other_summary
+        or (reach.uses_training_summary and not (needs_training and reach.is_drawn))
     }
     kept = own - unknown - totals
     # What no data could change, the fit already has.
@@ -130,12 +139,14 @@ def predictable(
             if own - unknown
             else f"Every generated quantity uses {', '.join(stand_ins)}. Add it to the data."
         )
-    if needs_pins:
-        summaries = {n for rows in followed for names in rows.pinned_after.values() for n in names}
+    if needs_training:
+        summaries = {
+            n for rows in followed for names in rows.summaries_after.values() for n in names
+        }
         _require_fitted_groups(graph, summaries, old, new, changed)
     had = variables.keys() - why_not.keys()
     names = (fresh if had else fresh or kept) | (copied & rowwise)
-    return Predictable(names, had, why_not, rewritten() if needs_pins else None)
+    return Predictable(names, had, why_not, rewritten() if needs_training else None)
 
 
 def _require_fitted_groups(
@@ -201,18 +212,22 @@ def _changed(graph: Graph, old: BoundData, new: BoundData) -> dict[str, set[str]
     return {size: names for size, names in changed.items() if names & read}
 
 
-def _follow(graph: Graph, changed: dict[str, set[str]], fixed: Collection[str]) -> list[Rows]:
+def _follow(
+    graph: Graph, changed: dict[str, set[str]], fixed: Collection[str]
+) -> list[RowAnalysis]:
     return [
-        Rows(graph, size, names if size in fixed else None).follow(
+        RowAnalysis(graph, size, names if size in fixed else None).follow(
             *_BLOCKS[:2], "model", _BLOCKS[2]
         )
         for size, names in changed.items()
     ]
 
 
-def _depends_on_other_rows(program: Program, name: str, reach: Reach, is_series: bool) -> StanError:
+def _depends_on_other_rows(
+    program: Program, name: str, reach: RowDependence, is_series: bool
+) -> StanError:
     place = reach.cause.location if reach.cause else None
-    text = written(reach.cause) if reach.cause else ""
+    text = to_stan(reach.cause) if reach.cause else ""
     where = (
         f" through {text} ({place})"
         if place and len(text) < _LONGEST_CAUSE

@@ -29,7 +29,7 @@ from stanmagic.draws.variable_role import role_of
 from stanmagic.engine import RunLog, RunResult
 from stanmagic.errors import DataError, StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.lang import Program
+from stanmagic.lang import BlockName, Program
 from stanmagic.prediction.expectation import as_the_user_wrote_it, cautions
 from stanmagic.prediction.group_effects import basis_for
 from stanmagic.prediction.mediators import Mediation, mediation_for
@@ -236,7 +236,7 @@ def _derivable(fit: FitRecord) -> tuple[list[DerivedVariable], list[StanError]]:
     """What can be derived, and why a replicate cannot."""
     derived, offers, refusals = fit.samples.derived, [], list[StanError]()
     try:
-        if derived.factors.opaque and not fit.samples.group("posterior_predictive"):
+        if not derived.factors.is_understood and not fit.samples.group("posterior_predictive"):
             derived.density_check()
     except NotDerived as error:
         return [], [error] * (not fit.model.program.declared("generated quantities"))
@@ -316,7 +316,7 @@ def _computed(
         written = {**runs[next(reversed(runs))].own, **runs[next(iter(runs))].own}
         shaped = {name: a.reshape(*shape, *a.shape[1:]) for name, a in written.items()}
         unwanted = {each.name for each in program.declarations} - own
-        blocks = ("transformed parameters", "generated quantities")
+        blocks: tuple[BlockName, ...] = ("transformed parameters", "generated quantities")
         result = RunResult(
             shaped, {"lp": np.zeros(shape)}
         )  # It has a shape even with no variables.

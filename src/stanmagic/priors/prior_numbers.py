@@ -15,7 +15,7 @@ from stanmagic.formula.prior_choices import ARGUMENTS
 from stanmagic.formula.prior_choices import Prior as FormulaPrior
 from stanmagic.lang import Expression, Program, read_program
 from stanmagic.lang.edits import Edits
-from stanmagic.transforms.rewrites.editing import literal
+from stanmagic.lang.expressions import IntLiteral, literal_value
 
 Kind = Literal["any", "positive", "fraction"]
 MOST_NUMBERS = 60
@@ -45,20 +45,19 @@ def prior_numbers(fit: FitRecord) -> list[PriorNumber]:
 
 
 def _written(program: Program, prior: Prior, statement: int) -> Iterator[PriorNumber]:
-    law, text = prior.law, program.lifted
+    law, text = prior.distribution, program.lifted
     if law is None or prior.subject is None:
         return
-    lines = enumerate(text.text.splitlines(), 1)
-    lifted = {text.locate(at) for at, word in lines if word in text.hidden_data}
-    names = ARGUMENTS.get(law.family) or [_ROLES.get(n, n) for _, n in law.known.parameters]
+    lifted = set(text.number_locations.values())
+    names = ARGUMENTS.get(law.family) or [_ROLES.get(p.name, p.name) for p in law.traits.parameters]
     for at, argument in enumerate(law.arguments):
-        is_known = not law.is_own and at < len(names)
+        is_known = not law.is_user_defined and at < len(names)
         role = names[at] if is_known else f"argument {at + 1}"
-        limits = law.known.argument_limits[at] if is_known else ("", "")
+        limits = law.traits.parameters[at].limits if is_known else ("", "")
         pending = [argument]
         while pending:
             node = pending.pop()
-            value = literal(node)
+            value = literal_value(node)
             if value is None or node.location not in lifted:
                 pending += reversed(node.parts) if value is None else ()
             elif node is argument:
@@ -116,7 +115,7 @@ def with_numbers(
 
 def _as_stan(value: float, node: Expression, program: Program) -> str:
     text = f"{value + 0.0:.6g}"
-    if text.lstrip("-").isdigit() and not any(each.kind == "int" for each in node.walk()):
+    if text.lstrip("-").isdigit() and not any(isinstance(each, IntLiteral) for each in node.walk()):
         text += ".0"  # Or a division might become one of integers.
     is_alone = program.tokens[node.span.stop].text in (",", ")", "]", "}")
     return text if is_alone or value >= 0 else f"({text})"

@@ -23,13 +23,13 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.prior_sampling import require_proper_prior
 from stanmagic.fitting.sampling import draw_again
 from stanmagic.formula.centring import for_the_prior
+from stanmagic.lang.distributions import distribution
 from stanmagic.priors.prior_numbers import PriorNumber, with_numbers
 from stanmagic.runtime import cancellation, threads
 
 _SLOW = 1.0  # Seconds of sampling, past which a preview is worth its own cost.
 _PATIENCE = 0.3  # Seconds that a finished posterior waits for the prior's draws.
 _MOST_NUMBERS = 200_000  # In the prior's replicates.
-_MOVING_ENDS = ("uniform", "pareto", "pareto_type_2")  # No weights reach beyond the old ends.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,8 @@ class PriorTrials:
     ) -> Trial:
         """The fit's own draws, weighted by how much more the new priors favour each."""
         waiting = replace(trial, waiting="Fitting again. These priors are too far off to preview.")
-        if any(each.family in _MOVING_ENDS for each in changes):
+        # No weights reach beyond the old ends.
+        if any(distribution(each.family).has_moving_limits for each in changes):
             return waiting
         derived = self.fit.samples.derived
         try:

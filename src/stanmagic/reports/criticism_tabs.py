@@ -11,6 +11,7 @@ from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.replicates import is_at_hand, outline, replicate_names
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
+from stanmagic.lang.expressions import Binary
 from stanmagic.plots.plot import Plot
 from stanmagic.plots.predictive_checks import MOST_GROUPS, STATISTICS, suited_kind
 from stanmagic.prediction import row_columns
@@ -24,7 +25,7 @@ _MOST_CHOICES = 8  # A saved page holds a plot for every combination.
 def criticism_tabs(samples: Samples) -> list[Tab]:
     tabs, derived = [], derived_of(samples)
     why_not = markup.joined([])
-    if derived and derived.factors.opaque and derived.data.values:
+    if derived and not derived.factors.is_understood and derived.data.values:
         try:
             require_understood(derived.factors)
         except StanError as error:
@@ -84,7 +85,7 @@ def _predictive_views(samples: Samples, names: list[str]) -> list[View]:
     views = [replace(own[suited_kind(found)], ahead=is_at_hand(samples))]
     if (found.censoring is not None or found.has_categories) and len(names) == 1:
         return views
-    if found.kind != "binary":
+    if not isinstance(found, Binary):
         views += [ecdf] * (views[0].title != ecdf.title) + [view("Overlay", plots.ppc_density)]
     views.append(
         view("Statistic", plots.ppc_stat, Option("stat", "Of", {s: s for s in STATISTICS}))

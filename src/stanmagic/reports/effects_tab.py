@@ -14,11 +14,7 @@ _MOST_COLUMNS, _MOST_OUTCOMES = 12, 4  # A saved page holds a plot for each.
 
 
 def effects_tabs(fit: FitRecord | None, prob: float) -> list[Tab]:
-    if (
-        fit is None
-        or fit.samples.derived.factors.opaque
-        or not fit.model.program.declared("parameters")
-    ):
+    if fit is None or not fit.samples.derived.factors.can_derive:
         return []
     outcomes, choices = fit.samples.derived.factors.outcomes[:_MOST_OUTCOMES], {}
     for outcome in outcomes:

@@ -2,8 +2,7 @@
 
 from markupsafe import Markup
 
-from stanmagic.analysis.factors import Constant, Likelihood, Opaque, Prior
-from stanmagic.analysis.factors.kinds import Factor
+from stanmagic.analysis.factors import Constant, Factor, Likelihood, Opaque, Prior
 from stanmagic.derived.quantities import Derived
 from stanmagic.reports import markup
 from stanmagic.transforms.replay import readable_replay
@@ -47,7 +46,7 @@ def _meaning(factor: Factor) -> Markup:
         case Prior():
             return Markup("prior on {}").format(factor.name)
         case Likelihood():
-            is_cut = factor.law and factor.law.is_truncated
+            is_cut = factor.distribution and factor.distribution.is_truncated
             how = ", censored" if factor.censoring else ", truncated" if is_cut else ""
             return Markup("<b>likelihood</b> of {}{}").format(factor.place.variable, how)
         case Opaque():

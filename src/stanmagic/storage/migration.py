@@ -62,7 +62,7 @@ def without_stale_check(check: DensityCheck | None, program: Program) -> Density
         return None
     factors = factors_of(graph_of(program))
     is_same = set(check.outcomes) == {outcome.name for outcome in factors.outcomes}
-    return check if is_same and not factors.opaque else None
+    return check if is_same and factors.is_understood else None
 
 
 def _reading(old: Mapping[str, Any]) -> Reading:

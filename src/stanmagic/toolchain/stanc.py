@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stanmagic.errors import CompileError, ToolchainError, did_you_mean
-from stanmagic.lang import Location, Program, library
-from stanmagic.lang.shadowed import refuse_shadowed_densities
+from stanmagic.lang import Location, Program
+from stanmagic.lang.distributions import DISTRIBUTIONS
+from stanmagic.lang.upgrading.shadowed import refuse_shadowed_densities
 from stanmagic.runtime import platforms, processes
 from stanmagic.toolchain import finding
 
@@ -97,9 +98,9 @@ def _missing_semicolon(body: str, location: Location, before: Location) -> str:
 
 def _misspelt_distribution(body: str) -> str:
     match = re.search(r"""looking for distribution\s+["'](\w+)["']""", body)
-    if match is None or match[1] in library.DISTRIBUTIONS:
+    if match is None or match[1] in DISTRIBUTIONS:
         return ""
-    return did_you_mean(match[1], sorted(library.DISTRIBUTIONS))
+    return did_you_mean(match[1], sorted(DISTRIBUTIONS))
 
 
 def _unclosed_brace(program: Program, line: int) -> str:

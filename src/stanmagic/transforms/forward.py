@@ -4,35 +4,33 @@ from collections.abc import Collection, Sequence
 from graphlib import TopologicalSorter
 
 from stanmagic.analysis import flow, priors
-from stanmagic.analysis.expression_types import is_scalar, type_of
-from stanmagic.analysis.factors import Factors, Law, Prior
+from stanmagic.analysis.densities import DistributionCall, is_for_one
+from stanmagic.analysis.factors import Factors, Prior
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.factors.kinds import NotUnderstood
-from stanmagic.analysis.factors.terms import is_for_one
 from stanmagic.analysis.places import Place, place_of
-from stanmagic.analysis.printing import atom, number, written
 from stanmagic.lang import Declaration, Expression, Statement, walk
-from stanmagic.transforms import laws
-from stanmagic.transforms.text import Lines, type_text, write_statements
+from stanmagic.lang.distributions import DISTRIBUTIONS
+from stanmagic.lang.expressions import number
+from stanmagic.lang.printing import local_type, subscript, to_operand, to_stan
+from stanmagic.lang.statements import Assign, CallStatement, Declare, Jump
+from stanmagic.transforms import distribution_code
+from stanmagic.transforms.stan_writer import StanWriter, write_statements
 
 NO_PRIOR = "There is no prior on "
 _MOST_ATTEMPTS = 1000
-# The distributions whose draws have a constrained type. Any other would be cut by the constraint.
-_FAMILIES = {
-    "simplex": ("dirichlet",),
-    "corr_matrix": ("lkj_corr",),
-    "cholesky_factor_corr": ("lkj_corr_cholesky",),
-    "cov_matrix": ("wishart", "inv_wishart"),
-    "cholesky_factor_cov": ("wishart_cholesky", "inv_wishart_cholesky"),
-}
+# The types that some distribution's draws have. Any other's would be cut by the constraint.
+_CONSTRAINED = {row.constraint for row in DISTRIBUTIONS.values()} - {""}
 _FREE = ("real", "vector", "row_vector", "matrix", "ordered", "positive_ordered")
 _FLAT = {"simplex": "dirichlet_rng(rep_vector(1, {}))", "corr_matrix": "lkj_corr_rng({}, 1)"}
 
 
-class Forward:
+class ForwardWriter:
     """Raises NotUnderstood where it cannot, with `out.location` at the cause."""
 
-    def __init__(self, out: Lines, factors: Factors, only: Collection[str] | None = None) -> None:
+    def __init__(
+        self, out: StanWriter, factors: Factors, only: Collection[str] | None = None
+    ) -> None:
         """With `only`, the other parameters are taken as known."""
         self.out, self._graph, self._dependence = out, factors.graph, Dependence(factors.graph)
         parameters = self._graph.program.declared("parameters")
@@ -55,11 +53,11 @@ class Forward:
             self._priors[place.variable].append((prior, place))
         for statement in walk(self._graph.statements("model")):
             out.location = statement.location
-            called = statement.expressions[0].value if statement.kind == "call" else "print"
-            if statement.kind in ("break", "continue") or called != "print":
+            called = statement.function if isinstance(statement, CallStatement) else "print"
+            if isinstance(statement, Jump) or called != "print":
                 raise NotUnderstood
 
-    def lines(self) -> Lines:
+    def lines(self) -> StanWriter:
         out = self.out
         needed = {name: self._needed_for(name) for name in self._declared}
         before = {
@@ -68,10 +66,10 @@ class Forward:
         order = list(TopologicalSorter(before).static_order())
         for each in self._declared.values():
             out.location = each.location
-            out.add(f"{type_text(each.type)} {each.name};")
+            out.declare(f"{local_type(each.type)} {each.name};")
         attempts, is_inside = out.name("attempts"), out.name("is_inside")
         with out.block():
-            out.add(f"int {attempts} = 0;", f"int {is_inside} = 0;")
+            out.declare(f"int {attempts} = 0;", f"int {is_inside} = 0;")
             # A declared bound has no normalising term, so a draw outside it undoes the whole draw.
             with out.block(f"while (!{is_inside})"):
                 out.add(
@@ -107,8 +105,8 @@ class Forward:
         out, own = self.out, self._priors[declared.name]
         base, whole = declared.type.base, Place(declared.name, declared.type.shape, list)
         bounds = self._bounds(declared)
-        if base not in (*_FREE, *_FAMILIES) or not all(
-            is_scalar(self._graph, b) for b in bounds if b
+        if base not in (*_FREE, *_CONSTRAINED) or not all(
+            self._graph.is_scalar(b) for b in bounds if b
         ):
             raise NotUnderstood
         out.location = declared.location
@@ -117,8 +115,8 @@ class Forward:
 
         def is_needed(statement: Statement) -> bool:
             is_own = any(statement is prior.statement for prior, _ in own)
-            is_declared = statement.kind == "declare" and statement.value in needed
-            made = flow.assignments([statement]) if statement.kind == "assign" else []
+            is_declared = isinstance(statement, Declare) and statement.value in needed
+            made = flow.assignments([statement]) if isinstance(statement, Assign) else []
             is_made = any(step.target in needed for step in made)
             return is_own or is_declared or is_made or any(map(is_needed, statement.body))
 
@@ -147,61 +145,64 @@ class Forward:
         return number("0") if is_positive else declared.type.lower, declared.type.upper
 
     def _write_draw(self, declared: Declaration, prior: Prior, place: Place) -> None:
-        out, law, subject = self.out, prior.law, prior.subject
+        out, law, subject = self.out, prior.distribution, prior.subject
         assert law and subject
-        rank, base = 0 if law.is_own else law.known.rank, declared.type.base
-        constrained = {family for families in _FAMILIES.values() for family in families}
-        is_suited = (
-            law.family in _FAMILIES[base] if base in _FAMILIES else law.family not in constrained
-        )
-        types = [type_of(self._graph, each) for each in law.expressions]
-        if not is_suited or None in types or (law.is_own and place.sizes):
+        rank, base = 0 if law.is_user_defined else law.traits.rank, declared.type.base
+        is_suited = law.traits.constraint == (base if base in _CONSTRAINED else "")
+        types = [self._graph.type_of(each) for each in law.expressions]
+        if not is_suited or None in types or (law.is_user_defined and place.sizes):
             raise NotUnderstood
         count = len(place.sizes) - rank
         if count and any(declared.name in each.names() for each in law.expressions):
             raise NotUnderstood
         if not count and not is_for_one(self._graph, law):
             raise NotUnderstood
-        law_at = laws.hold_law(out, law, is_for_one=not count)
+        law_at = distribution_code.hold_law(out, law, is_for_one=not count)
         with (
             out.each(place.sizes[:count]) as counters,
             out.block(self._if_due(place.element(*counters, *["1"] * rank))),
         ):
             one = law_at(counters)
-            draw = one.draw(atom(subject) + "".join(f"[{each}]" for each in counters))
+            draw = one.draw(to_operand(subject) + "".join(f"[{each}]" for each in counters))
             own = self._bounds(declared) if self._may_redraw(declared, law) else (None, None)
-            low, high = (atom(bound) if bound else None for bound in own)
+            low, high = (to_operand(bound) if bound else None for bound in own)
             lows, highs = [one.lower, low], [one.upper, high]
             if not draw:
                 raise NotUnderstood
-            if law.known.is_periodic:
+            if law.traits.is_periodic:
                 draw = self._turned(declared, one, draw)
             if rank:
                 held = "vector" if rank == 1 else "matrix"
-                sizes = ", ".join(map(written, place.sizes[count:]))
-                out.add(f"{held}[{sizes}] {out.name('drawn')} = {draw};")
+                sizes = ", ".join(map(to_stan, place.sizes[count:]))
+                out.declare(f"{held}[{sizes}] {out.name('drawn')} = {draw};")
                 draw = out.name("drawn")
             elif any([*lows, *highs]):
-                draw = laws.write_redraws(out, draw, lows, highs)
+                draw = distribution_code.write_redraws(out, draw, lows, highs)
             with out.each(place.sizes[count:], first=count) as inner:
                 element = place.element(*counters, *inner)
                 out.add(f'if (!is_nan({element})) reject("It has two priors.");')
-                out.add(f"{element} = {draw}{'[' + ', '.join(inner) + ']' if inner else ''};")
+                out.add(f"{element} = {draw}{subscript(inner)};")
 
-    def _turned(self, declared: Declaration, one: laws.OneLaw, draw: str) -> str:
+    def _turned(
+        self, declared: Declaration, one: distribution_code.DistributionCode, draw: str
+    ) -> str:
         """Return a draw of an angle that covers the declared range, and not just one period."""
         bounds = self._bounds(declared)
         if any(self._dependence.is_unknown(each) for each in bounds if each):
             raise NotUnderstood
-        lower, upper = (atom(each) if each else None for each in bounds)
+        lower, upper = (to_operand(each) if each else None for each in bounds)
         return one.turned_towards(draw, one.lower or lower, one.upper or upper)
 
-    def _may_redraw(self, declared: Declaration, law: Law) -> bool:
+    def _may_redraw(self, declared: Declaration, law: DistributionCall) -> bool:
         """Whether the bounds cut off the same share, whatever the other parameters are."""
         is_unknown, (lower, upper) = self._dependence.is_unknown, self._bounds(declared)
         if any(is_unknown(each) for each in (lower, upper) if each):
             return False
-        centre = None if law.is_own or law.known.centre is None else law.arguments[law.known.centre]
+        centre = (
+            None
+            if law.is_user_defined or law.traits.centre is None
+            else law.arguments[law.traits.centre]
+        )
         is_half = centre is not None and not law.is_truncated and {lower, upper} == {centre, None}
         return is_half or not any(map(is_unknown, law.expressions))
 
@@ -210,26 +211,27 @@ class Forward:
         out, name, base = self.out, declared.name, declared.type.base
         own, is_inside = self._priors[name], out.name("is_inside")
         lower, upper = self._bounds(declared)
-        if base in _FAMILIES and not own:
+        if base in _CONSTRAINED and not own:
             if base not in _FLAT:
                 raise NotUnderstood
             with out.each(declared.type.array_sizes) as counters:
                 out.add(
-                    f"{whole.element(*counters)} = {_FLAT[base].format(written(whole.sizes[-1]))};"
+                    f"{whole.element(*counters)} = {_FLAT[base].format(to_stan(whole.sizes[-1]))};"
                 )
         with out.each(whole.sizes) as counters:
             element = whole.element(*counters)
             label = '[", ' + ', ",", '.join(counters) + ', "]' if counters else ""
             missing = f'reject("{NO_PRIOR}{name}{label}.")'
             if lower and upper and not any(map(self._dependence.is_unknown, (lower, upper))):
-                missing = f"{element} = uniform_rng({written(lower)}, {written(upper)})"
+                missing = f"{element} = uniform_rng({to_stan(lower)}, {to_stan(upper)})"
             elif priors.is_bounded(declared.type):
                 missing = 'reject("It is flat, but not by itself.")'
             out.add(f"if (is_nan({element})) {missing};")
             outside = [
-                f"{element} {sign} {atom(b)}" for sign, b in (("<", lower), (">", upper)) if b
+                f"{element} {sign} {to_operand(b)}" for sign, b in (("<", lower), (">", upper)) if b
             ]
-            out.add(*[f"if ({' || '.join(outside)}) {is_inside} = 0;"] * bool(outside))
+            if outside:
+                out.add(f"if ({' || '.join(outside)}) {is_inside} = 0;")
         if base.endswith("ordered"):
             self._write_order(declared, whole)
 
@@ -237,8 +239,8 @@ class Forward:
         out, own = self.out, self._priors[declared.name]
         is_exchangeable = len(own) == 1 and all(
             place.key == whole.key
-            and prior.law
-            and all(is_scalar(self._graph, each) for each in prior.law.expressions)
+            and prior.distribution
+            and all(self._graph.is_scalar(each) for each in prior.distribution.expressions)
             for prior, place in own
         )
         with out.each(declared.type.array_sizes) as counters:

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from graphlib import CycleError
 
 from stanmagic.analysis import flow, priors
-from stanmagic.analysis.factors import Factors, Law, Prior
+from stanmagic.analysis.densities import DistributionCall
+from stanmagic.analysis.factors import Factors, Prior
 from stanmagic.analysis.factors.kinds import NotUnderstood
 from stanmagic.analysis.places import Place
-from stanmagic.analysis.rows import Rows
+from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.errors import StanError
-from stanmagic.lang import Declaration, Location, Program
-from stanmagic.transforms.forward import Forward
-from stanmagic.transforms.text import Lines, assembled, block_tokens, type_text
+from stanmagic.lang import BlockName, Declaration, Location, Program
+from stanmagic.lang.expressions import Index, Name
+from stanmagic.lang.printing import local_type
+from stanmagic.lang.tokens import Token
+from stanmagic.transforms.forward import ForwardWriter
+from stanmagic.transforms.stan_writer import StanWriter, assembled
 
 _FREE = ("real", "vector", "row_vector", "matrix")
 
@@ -28,7 +32,7 @@ class NewGroups:
 
 def new_groups(factors: Factors, sizes: Collection[str], advice: str = "") -> NewGroups:
     """Return the program. Raise with `advice` if it is not known how a group is drawn."""
-    graph, out = factors.graph, Lines(factors.graph)
+    graph, out = factors.graph, StanWriter(factors.graph)
     declared = graph.program.declared("parameters")
     grouped = [d for d in declared if any(size.names() & set(sizes) for size in d.type.shape)]
     given_as = {each.name: out.name(f"fitted_{each.name}") for each in grouped}
@@ -44,12 +48,12 @@ def new_groups(factors: Factors, sizes: Collection[str], advice: str = "") -> Ne
     except (NotUnderstood, CycleError):
         reason = "The groups are not each given a distribution of their own here"
         raise _unknown(graph.program, reason, out.location, advice) from None
-    data, parameters = Lines(graph), Lines(graph)
-    data.add(*(f"int {name};" for name in counts.values()))
-    parameters.add(*(f"{type_text(d.type)} {given_as.get(d.name, d.name)};" for d in declared))
-    contents = {
-        "functions": out.functions_block(),
-        "data": data.tokens() + block_tokens(graph.program, "data"),
+    data, parameters = StanWriter(graph), StanWriter(graph)
+    data.declare(*(f"int {name};" for name in counts.values()))
+    parameters.declare(*(f"{local_type(d.type)} {given_as.get(d.name, d.name)};" for d in declared))
+    contents: dict[BlockName, Sequence[Token]] = {
+        "functions": out.functions().before_users("functions"),
+        "data": data.before_users("data"),
         "parameters": parameters.tokens(),
         "transformed parameters": [],
         "model": [],
@@ -69,18 +73,22 @@ def _counts_on_order(factors: Factors, size: str) -> Location | None:
     """As a random walk does. Looking a group up by its index in the data does not."""
     graph = factors.graph
     arrays = {n for n in graph.declared("data") if (t := graph.symbols[n].type) and t.shape}
-    rows = Rows(graph, size).follow("transformed data", "transformed parameters", "model")
-    for node in rows.by_place:
-        indexes = node.parts[1:] if node.kind == "index" else ()
+    rows = RowAnalysis(graph, size).follow("transformed data", "transformed parameters", "model")
+    for node in rows.order_dependent:
+        indexes = node.parts[1:] if isinstance(node, Index) else ()
         read = flow.upstream(set().union(*map(flow.containers, indexes)), graph.steps("model"))
         if not read & arrays:
             return node.location or graph.program.tokens[0].location
     return None
 
 
-class _Extension(Forward):
+class _Extension(ForwardWriter):
     def __init__(
-        self, out: Lines, factors: Factors, given_as: Mapping[str, str], counts: Mapping[str, str]
+        self,
+        out: StanWriter,
+        factors: Factors,
+        given_as: Mapping[str, str],
+        counts: Mapping[str, str],
     ) -> None:
         super().__init__(out, factors, given_as)
         self._given_as, self._counts = given_as, counts
@@ -89,7 +97,7 @@ class _Extension(Forward):
         shape, outer = declared.type.shape, len(declared.type.array_sizes)
         axes = [at for at, size in enumerate(shape) if size.names() & self._counts.keys()]
         is_free = declared.type.base in _FREE or axes[-1] < outer
-        if not is_free or any(shape[at].kind != "name" for at in axes):
+        if not is_free or any(not isinstance(shape[at], Name) for at in axes):
             raise NotUnderstood
 
     def _start(self, declared: Declaration, counters: Sequence[str]) -> str:
@@ -104,13 +112,13 @@ class _Extension(Forward):
     def _if_due(self, element: str) -> str | None:
         return f"if (is_nan({element}))"
 
-    def _may_redraw(self, declared: Declaration, law: Law) -> bool:
+    def _may_redraw(self, declared: Declaration, law: DistributionCall) -> bool:
         return True  # The other parameters are given.
 
     def _write_draw(self, declared: Declaration, prior: Prior, place: Place) -> None:
-        assert prior.law
-        joint = place.sizes[len(place.sizes) - prior.law.known.rank :]
-        is_joint = not prior.law.is_own and any(
+        assert prior.distribution
+        joint = place.sizes[len(place.sizes) - prior.distribution.traits.rank :]
+        is_joint = not prior.distribution.is_user_defined and any(
             size.names() & self._counts.keys() for size in joint
         )
         is_repeated = len(self._priors[declared.name]) > 1 and any(
@@ -120,7 +128,7 @@ class _Extension(Forward):
         if (
             is_joint
             or is_repeated
-            or any(declared.name in e.names() for e in prior.law.expressions)
+            or any(declared.name in e.names() for e in prior.distribution.expressions)
         ):
             raise NotUnderstood
         super()._write_draw(declared, prior, place)

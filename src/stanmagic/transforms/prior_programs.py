@@ -7,26 +7,27 @@ from graphlib import CycleError
 
 from stanmagic.analysis.factors import Factors, Prior
 from stanmagic.analysis.factors.kinds import NotUnderstood
-from stanmagic.analysis.printing import written
 from stanmagic.lang import Program, Statement
-from stanmagic.transforms.forward import Forward
-from stanmagic.transforms.text import Lines, assembled, block_tokens, write_statements
+from stanmagic.lang.printing import to_stan
+from stanmagic.lang.statements import AddToTarget, Tilde
+from stanmagic.transforms.forward import ForwardWriter
+from stanmagic.transforms.stan_writer import StanWriter, assembled, write_statements
 
 
 def without_likelihood(factors: Factors) -> Program:
     """For NUTS. A `reject` in the model block stays, as it may be part of the prior."""
-    graph, out = factors.graph, Lines(factors.graph)
+    graph, out = factors.graph, StanWriter(factors.graph)
 
     def write_own(statement: Statement) -> bool:
         for prior in (each for each in factors.of(statement) if isinstance(each, Prior)):
-            law = prior.law
+            law = prior.distribution
             if law and law.is_truncated and prior.subject:
-                bounds = ", ".join(written(each) if each else "" for each in (law.lower, law.upper))
-                arguments = ", ".join(map(written, law.arguments))
-                out.add(f"{written(prior.subject)} ~ {law.family}({arguments}) T[{bounds}];")
+                bounds = ", ".join(to_stan(each) if each else "" for each in (law.lower, law.upper))
+                arguments = ", ".join(map(to_stan, law.arguments))
+                out.add(f"{to_stan(prior.subject)} ~ {law.family}({arguments}) T[{bounds}];")
             else:
-                out.add(f"target += {written(prior.value)};")
-        return bool(factors.of(statement)) or statement.kind in ("tilde", "target")
+                out.add(f"target += {to_stan(prior.value)};")
+        return bool(factors.of(statement)) or isinstance(statement, Tilde | AddToTarget)
 
     write_statements(out, graph.statements("model"), write_own)
     return assembled(graph.program, {"model": out.tokens(), "generated quantities": []})
@@ -37,13 +38,20 @@ def forward(factors: Factors) -> Program | None:
 
     When run, it may still find that it cannot go on, and then it rejects.
     """
-    out = Lines(factors.graph)
+    out = StanWriter(factors.graph)
     try:
-        tokens = Forward(out, factors).lines().tokens()
+        tokens = ForwardWriter(out, factors).lines().tokens()
     except (NotUnderstood, CycleError):
         return None
     program = factors.graph.program
-    tokens += block_tokens(program, "transformed parameters")
-    emptied = dict.fromkeys(("parameters", "transformed parameters", "model"), ())
-    written_blocks = {"functions": out.functions_block(), "generated quantities": tokens}
-    return assembled(program, {**emptied, **written_blocks})
+    tokens += program.block_tokens("transformed parameters")
+    return assembled(
+        program,
+        {
+            "functions": out.functions().before_users("functions"),
+            "parameters": [],
+            "transformed parameters": [],
+            "model": [],
+            "generated quantities": tokens,
+        },
+    )

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from stanmagic.analysis.expression_types import is_scalar
 from stanmagic.analysis.factors import Constant, Factors, Likelihood, Prior
 from stanmagic.analysis.places import Place, place_of
-from stanmagic.analysis.printing import atom, call, written
-from stanmagic.lang import Program, Statement
-from stanmagic.transforms import laws
+from stanmagic.lang import BlockName, Program, Statement
+from stanmagic.lang.expressions import call
+from stanmagic.lang.printing import to_operand, to_stan
+from stanmagic.lang.statements import AddToTarget, Tilde
+from stanmagic.transforms import distribution_code
 from stanmagic.transforms.replay_likelihood import ObservationWriter
 from stanmagic.transforms.replay_outputs import (
     TOTALS,
@@ -19,10 +20,9 @@ from stanmagic.transforms.replay_outputs import (
     prior_slot,
     total_slots,
 )
-from stanmagic.transforms.text import (
-    Lines,
+from stanmagic.transforms.stan_writer import (
+    StanWriter,
     assembled,
-    block_tokens,
     with_constants,
     write_statements,
 )
@@ -44,17 +44,17 @@ class Replay:
 
 def hidden_replay(factors: Factors) -> Replay:
     """For the build. While its switch is 0 it computes nothing, and Stan writes nothing more."""
-    out = Lines(factors.graph)
-    return _Writer(out, factors, Outputs(out, factors)).replay()
+    out = StanWriter(factors.graph)
+    return _ReplayWriter(out, factors, Outputs(out, factors)).replay()
 
 
 def readable_replay(factors: Factors, wanted: Wanted) -> Replay:
-    out = Lines(factors.graph)
-    return _Writer(out, factors, ReadableOutputs(out, factors, wanted)).replay()
+    out = StanWriter(factors.graph)
+    return _ReplayWriter(out, factors, ReadableOutputs(out, factors, wanted)).replay()
 
 
-class _Writer:
-    def __init__(self, out: Lines, factors: Factors, outputs: Outputs) -> None:
+class _ReplayWriter:
+    def __init__(self, out: StanWriter, factors: Factors, outputs: Outputs) -> None:
         self._out, self._factors, self._outputs = out, factors, outputs
         self._observations = ObservationWriter(out, factors, outputs)
         self._slots = total_slots(factors)
@@ -68,17 +68,19 @@ class _Writer:
                 self._start_means()
                 self._copy_by_row()
             write_statements(out, graph.statements("model"), self._write_own)
-        functions, data = Lines(graph), Lines(graph)
-        functions.add(*"\n".join(out.functions.values()).splitlines())
-        data.add(*[f"int {outputs.switch}, {outputs.block}, {outputs.first};"] * outputs.is_hidden)
+        data = StanWriter(graph)
+        if outputs.is_hidden:
+            data.declare(f"int {outputs.switch}, {outputs.block}, {outputs.first};")
         # Ours come first: the model block's locals may share names with the user's quantities.
-        added = {"functions": functions, "data": data, "generated quantities": out}
-        contents = {
-            n: lines.tokens() + block_tokens(graph.program, n) for n, lines in added.items()
+        added: dict[BlockName, StanWriter] = {
+            "functions": out.functions(),
+            "data": data,
+            "generated quantities": out,
         }
+        contents = {block: lines.before_users(block) for block, lines in added.items()}
         return Replay(
             program=assembled(graph.program, contents),
-            text="\n".join(_block(name, lines) for name, lines in added.items() if lines),
+            text="\n".join(lines.as_block(name) for name, lines in added.items() if lines),
             switch=outputs.switch,
             block=outputs.block,
             first=outputs.first,
@@ -105,14 +107,14 @@ class _Writer:
                 for at, step in enumerate(outcome.steps):
                     if step.operand:
                         out.add(
-                            f"{self._total(f'step {outcome.name} {at}')} = {written(step.operand)};"
+                            f"{self._total(f'step {outcome.name} {at}')} = {to_stan(step.operand)};"
                         )
 
     def _start_means(self) -> None:
         out, outputs = self._out, self._outputs
         for outcome in (each for each in self._factors.outcomes if len(each.shape) == 1):
             n, name = out.name("n"), outputs.variable(outcome, Quantity.MEAN)
-            count = f"{atom(outcome.shape[0])} %/% {outputs.block}"
+            count = f"{to_operand(outcome.shape[0])} %/% {outputs.block}"
             out.add(f"if ({outputs.block} > 1) for ({n} in 1:{count}) {name}[1, {n}] = 0;")
 
     def _copy_by_row(self) -> None:
@@ -121,7 +123,7 @@ class _Writer:
             return
         with out.block(self._outputs.when(Quantity.BY_ROW)):
             done = out.name("copied")
-            out.add(f"int {done} = 0;")
+            out.declare(f"int {done} = 0;")
             for each in copied:
                 with out.each(each.type.shape) as counters:
                     element = Place(each.name, each.type.shape, list).element(*counters)
@@ -137,25 +139,25 @@ class _Writer:
                 self._add(prior_slot(self._factors, factor), factor)
             elif isinstance(factor, Constant) and factor.outcome and self._outputs.is_hidden:
                 self._add(f"jacobian {factor.outcome}", factor)
-        return bool(factors) or statement.kind in ("tilde", "target")
+        return bool(factors) or isinstance(statement, Tilde | AddToTarget)
 
     def _add(self, slot: str, factor: Prior | Constant) -> None:
         out, total = self._out, self._total(slot)
         with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.SURVEY)):
-            out.add(f"{total} += {written(with_constants(factor.value))};")
-            if isinstance(factor, Prior) and factor.law and factor.law.is_truncated:
+            out.add(f"{total} += {to_stan(with_constants(factor.value))};")
+            if (
+                isinstance(factor, Prior)
+                and factor.distribution
+                and factor.distribution.is_truncated
+            ):
                 self._subtract_mass(total, factor)
 
     def _subtract_mass(self, total: str, prior: Prior) -> None:
-        out, law, subject = self._out, prior.law, prior.subject
+        out, law, subject = self._out, prior.distribution, prior.subject
         assert law and subject
         place = place_of(out.graph, subject)
         sizes = place.sizes if place else (call("size", subject),)
-        sizes = () if is_scalar(out.graph, subject) else sizes
-        law_at = laws.hold_law(out, law, is_for_one=not sizes)
+        sizes = () if out.graph.is_scalar(subject) else sizes
+        law_at = distribution_code.hold_law(out, law, is_for_one=not sizes)
         with out.each(sizes) as counters:
             out.add(f"{total} -= {law_at(counters).log_mass()};")
-
-
-def _block(name: str, lines: Lines) -> str:
-    return "\n".join([f"{name} {{", *(f"  {line}" for line in str(lines).splitlines()), "}"])

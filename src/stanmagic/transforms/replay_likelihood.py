@@ -3,17 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
-from stanmagic.analysis.expression_types import is_scalar, type_of
-from stanmagic.analysis.factors import Factors, Likelihood, Outcome, outcome_transforms
-from stanmagic.analysis.factors.terms import interval_of
+from stanmagic.analysis.factors import (
+    EnumeratedLikelihood,
+    Factors,
+    Likelihood,
+    MixtureLikelihood,
+    Outcome,
+    PlainLikelihood,
+    SlicedLikelihood,
+    outcome_transforms,
+)
 from stanmagic.analysis.places import place_of
-from stanmagic.analysis.printing import atom, named, written
 from stanmagic.lang import Expression, Statement
-from stanmagic.transforms import laws
-from stanmagic.transforms.laws import OneLaw, hold, term_text
+from stanmagic.lang.expressions import Verbatim
+from stanmagic.lang.printing import to_operand, to_stan
+from stanmagic.lang.statements import AddToTarget, Tilde
+from stanmagic.transforms import distribution_code
+from stanmagic.transforms.distribution_code import DistributionCode, hold, term_text
 from stanmagic.transforms.replay_mixtures import MixtureWriter
 from stanmagic.transforms.replay_outputs import Layer, Outputs, Quantity
-from stanmagic.transforms.text import Lines, with_constants, write_statements
+from stanmagic.transforms.stan_writer import StanWriter, with_constants, write_statements
 
 MOST_VALUES = 10_000  # Tried for one observation, where probabilities are added up.
 NOT_A_DISTRIBUTION = "Over all the values of one observation, the probabilities add up to "
@@ -21,7 +30,7 @@ _DENSITIES = (Quantity.LOG_LIK, Quantity.SURVEY)
 
 
 class ObservationWriter:
-    def __init__(self, out: Lines, factors: Factors, outputs: Outputs) -> None:
+    def __init__(self, out: StanWriter, factors: Factors, outputs: Outputs) -> None:
         self._out, self._graph, self._outputs = out, factors.graph, outputs
         self._outcomes = {each.name: each for each in factors.outcomes}
         self.mixtures = MixtureWriter(out, factors, outputs)
@@ -31,37 +40,49 @@ class ObservationWriter:
         self._likelihood = likelihood
         self._outcome: Outcome = self._outcomes[likelihood.place.variable]
         weight = likelihood.weight
-        with self._out.block(f"if ({atom(weight)} != 0)" if weight else ""):
-            forms = {"mixture": self._mixture, "counted": self._counted, "sliced": self._sliced}
-            forms.get(likelihood.form, self._law)()
+        with self._out.block(f"if ({to_operand(weight)} != 0)" if weight else ""):
+            match likelihood:
+                case PlainLikelihood():
+                    self._plain(likelihood)
+                case MixtureLikelihood():
+                    self._mixture(likelihood)
+                case EnumeratedLikelihood():
+                    self._enumerated(likelihood)
+                case SlicedLikelihood():
+                    self._sliced(likelihood)
 
     # The forms
 
-    def _law(self) -> None:
-        found, out = self._likelihood, self._out
-        assert found.law
-        law, count = found.law, len(found.place.sizes) - found.joint_axes
-        law_at = laws.hold_law(out, law, is_for_one=not count)
-        shift = hold(out, found.shift, "shift") if found.shift else None
-        with out.each(found.place.sizes[:count]) as counters, self._if_due(counters):
+    def _plain(self, likelihood: PlainLikelihood) -> None:
+        out, censoring = self._out, likelihood.censoring
+        law, count = likelihood.distribution, len(likelihood.place.sizes) - likelihood.joint_axes
+        law_at = distribution_code.hold_law(out, law, is_for_one=not count)
+        shift = hold(out, likelihood.shift, "shift") if likelihood.shift else None
+        with out.each(likelihood.place.sizes[:count]) as counters, self._if_due(counters):
             one = law_at(counters)
             value, back = self._value(counters), f"{shift.at(counters)} + " if shift else ""
-            seen = written(found.bound) if found.bound else value
+            seen = to_stan(censoring.bound) if censoring and censoring.bound else value
             density = one.log_density(f"{value} - {shift.at(counters)}" if shift else value)
-            if found.censoring == "interval" and found.value and interval_of(found.value):
-                density = written(found.value)
-            elif found.censoring:
-                density = one.function("lccdf" if found.censoring == "right" else "lcdf", seen)
+            if censoring and censoring.side == "interval":
+                density = to_stan(censoring.value)
+            elif censoring:
+                density = one.function("lccdf" if censoring.side == "right" else "lcdf", seen)
             # In a simulation, the density is that of the value just drawn.
             self._draw_and_mean(counters, one, value, back)
             self._density(counters, density, seen)
 
-    def _draw_and_mean(self, counters: Sequence[str], one: OneLaw, value: str, back: str) -> None:
-        law, out = one.law, self._out
+    def _draw_and_mean(
+        self, counters: Sequence[str], one: DistributionCode, value: str, back: str
+    ) -> None:
+        law, out = one.distribution, self._out
         draw, mean = one.draw(value), one.mean(value)
         if self._outcome.has_categories:  # Which have no mean, so each is asked for in turn.
             mean = f"exp({one.log_density(value)})"
-        if law.is_discrete and not self._likelihood.joint_axes and (law.is_truncated or law.is_own):
+        if (
+            law.is_discrete
+            and not self._likelihood.joint_axes
+            and (law.is_truncated or law.is_user_defined)
+        ):
             self._add_up(
                 counters, lambda k, lp: out.add(f"{lp} += {one.log_density(k)};"), one, draw
             )
@@ -70,7 +91,7 @@ class ObservationWriter:
             if is_written and law.is_truncated:
                 exact = one.exact_truncated_draw()
                 draw = one.turned_towards(draw, one.lower, one.upper)
-                draw = exact or laws.write_redraws(out, draw, [one.lower], [one.upper])
+                draw = exact or distribution_code.write_redraws(out, draw, [one.lower], [one.upper])
             elif is_written and self._outputs.is_hidden:
                 draw = one.unbounded_draw(value)
             if is_written:
@@ -79,96 +100,103 @@ class ObservationWriter:
             if is_written:
                 self._store(Quantity.MEAN, counters, back + mean)
 
-    def _mixture(self) -> None:
-        found, out = self._likelihood, self._out
-        assert found.value
+    def _mixture(self, likelihood: MixtureLikelihood) -> None:
+        out = self._out
         with self._if_due([]):
             for quantity in (Quantity.REPLICATE, Quantity.MEAN):
-                text = "" if found.joint_axes else self.mixtures.reduced(found, quantity)
+                text = "" if likelihood.joint_axes else self.mixtures.reduced(likelihood, quantity)
                 with self._writing(quantity, bool(text)) as is_written:
                     if is_written:
                         self._store(quantity, [], text)
-            self._density([], written(with_constants(found.value)), self._value([]))
+            self._density([], to_stan(with_constants(likelihood.value)), self._value([]))
         if self._outputs.is_hidden:
             with out.block(self._outputs.when(Quantity.LAST_VALUE)):
                 mass = out.name("mass")
-                out.add(f"real {mass} = exp({self.mixtures.log_weight(found)});")
+                out.declare(f"real {mass} = exp({self.mixtures.log_weight(likelihood)});")
                 out.add(f'if (!(abs({mass} - 1) < 1e-6)) reject("{NOT_A_DISTRIBUTION}", {mass});')
 
-    def _counted(self) -> None:
-        found, out = self._likelihood, self._out
+    def _enumerated(self, likelihood: EnumeratedLikelihood) -> None:
+        out = self._out
 
         def add_terms(value: str, total: str) -> None:
             def swap(node: Expression) -> Expression | None:
                 place = place_of(self._graph, node)
-                return named(value) if place and place.key == found.place.key else None
+                return Verbatim(value) if place and place.key == likelihood.place.key else None
 
             def write_own(statement: Statement) -> bool:
-                if statement.kind in ("tilde", "target"):
+                if isinstance(statement, Tilde | AddToTarget):
                     out.add(f"{total} += {term_text(out, statement, swap)};")
-                return statement.kind in ("tilde", "target")
+                return isinstance(statement, Tilde | AddToTarget)
 
-            write_statements(out, [found.statement], write_own, swap)
-            out.location = found.statement.location
+            write_statements(out, [likelihood.statement], write_own, swap)
+            out.location = likelihood.statement.location
 
         with self._if_due([]):
             self._add_up([], add_terms)
             if self._outputs.wants(self._outcome, Quantity.LOG_LIK):
                 with out.block(self._outputs.when(*_DENSITIES)):
                     total = out.name("own_lp")
-                    out.add(f"real {total} = 0;")
-                    add_terms(found.place.element(), total)
-                    self._density([], total, found.place.element())
+                    out.declare(f"real {total} = 0;")
+                    add_terms(likelihood.place.element(), total)
+                    self._density([], total, likelihood.place.element())
 
-    def _sliced(self) -> None:
-        found, out = self._likelihood, self._out
-        assert found.law and found.value
-        is_summed = found.value.value.startswith("reduce_sum")
-        subject = found.value.parts[is_summed]
-        whole = hold(out, subject, "outcome_values", None).name
-        held = [each.name for each in laws.hold_arguments(out, found.law, is_for_one=False)]
-        size = found.place.sizes[0]
+    def _sliced(self, likelihood: SlicedLikelihood) -> None:
+        out, is_summed = self._out, likelihood.is_reduce_sum
+        whole = hold(out, likelihood.subject, "outcome_values", None).name
+        held = [
+            each.name
+            for each in distribution_code.hold_arguments(
+                out, likelihood.distribution, is_for_one=False
+            )
+        ]
+        size = likelihood.place.sizes[0]
         with out.each([size]) as (n,):
             arguments = [n, n, *held]
             if not is_summed:
-                pairs = zip(held, found.law.arguments, strict=True)
+                pairs = zip(held, likelihood.distribution.arguments, strict=True)
                 arguments = [self._part(name, node, size, n) for name, node in pairs]
-            density = OneLaw(out, found.law, arguments).log_density(f"{whole}[{n}:{n}]")
+            density = DistributionCode(out, likelihood.distribution, arguments).log_density(
+                f"{whole}[{n}:{n}]"
+            )
             self._density([n], density, self._value([n]))
-        draw = "" if is_summed or found.joint_axes else OneLaw(out, found.law, held).draw()
+        draw = (
+            ""
+            if is_summed or likelihood.joint_axes
+            else DistributionCode(out, likelihood.distribution, held).draw()
+        )
         with self._writing(Quantity.REPLICATE, bool(draw)) as is_written:
             if is_written:
                 values = out.name("values")
-                out.add(f"array[{written(size)}] real {values} = to_array_1d({draw});")
+                out.declare(f"array[{to_stan(size)}] real {values} = to_array_1d({draw});")
                 with out.each([size]) as (n,):
                     self._store(Quantity.REPLICATE, [n], f"{values}[{n}]")
-        self.lacking.setdefault((self._outcome.name, Quantity.MEAN), found)
+        self.lacking.setdefault((self._outcome.name, Quantity.MEAN), likelihood)
 
     def _part(self, name: str, node: Expression, size: Expression, n: str) -> str:
         """One observation's part of an argument that is as long as the outcome."""
-        held = type_of(self._graph, node)
+        held = self._graph.type_of(node)
         if held is None or not held.rank:
             return name
         length = f"{'rows' if held.base == 'matrix' and not held.depth else 'size'}({name})"
-        return f"{length} == {atom(size)} ? {name}[{n}:{n}] : {name}"
+        return f"{length} == {to_operand(size)} ? {name}[{n}:{n}] : {name}"
 
     def _add_up(
         self,
         counters: Sequence[str],
         add_terms: Callable[[str, str], None],
-        one: OneLaw | None = None,
+        one: DistributionCode | None = None,
         own_draw: str = "",
     ) -> None:
         """A draw or the mean of an integer, from the probability of each value in turn."""
         out, outputs, outcome = self._out, self._outputs, self._outcome
-        has_own_draw = bool(own_draw and one and not one.law.is_truncated)
+        has_own_draw = bool(own_draw and one and not one.distribution.is_truncated)
         if has_own_draw:
             with self._writing(Quantity.REPLICATE, True) as is_written:
                 if is_written:
                     self._store(Quantity.REPLICATE, counters, own_draw)
         wanted = [Quantity.MEAN] if has_own_draw else [Quantity.REPLICATE, Quantity.MEAN]
         wanted = [each for each in wanted if outputs.wants(outcome, each)]
-        wanted += [Quantity.LAST_VALUE] * outputs.is_hidden
+        wanted += [Quantity.LAST_VALUE] if outputs.is_hidden else []
         first, last = self._range(one)
         k, lp, mass, mean, goal = map(out.name, ("k", "k_lp", "mass", "k_mean", "goal"))
         for group in [wanted] if outputs.is_hidden else [[each] for each in wanted]:
@@ -179,14 +207,15 @@ class ObservationWriter:
                 f"{outputs.switch} == {group[0].value} ? {goals[group[0]]} : {goals[group[-1]]}"
             )
             with out.block(outputs.when(*group) or ""):
-                out.add(
+                out.declare(
                     f"real {goal} = {either if group[1:] else goals[group[0]]};",
                     f"real {mass} = 0;",
                     f"real {mean} = 0;",
                     f"int {k} = {first} - 1;  // one under the lowest value",
                 )
                 with out.block(f"while ({mass} <= {goal} && {k} < {last})"):
-                    out.add(f"real {lp} = 0;", f"{k} += 1;")
+                    out.declare(f"real {lp} = 0;")
+                    out.add(f"{k} += 1;")
                     add_terms(k, lp)
                     out.add(f"{mass} += exp({lp});", f"{mean} += {k} * exp({lp});")
                 is_wrong = f"!({mass} > {goal} && {mass} < 1 + 1e-6)"
@@ -195,15 +224,17 @@ class ObservationWriter:
                     with out.block(outputs.when(quantity)):
                         self._store(quantity, counters, mean if quantity is Quantity.MEAN else k)
 
-    def _range(self, one: OneLaw | None) -> tuple[str, str]:
+    def _range(self, one: DistributionCode | None) -> tuple[str, str]:
         """The first and last values to try."""
         declared = self._graph.symbols[self._outcome.name].type
         assert declared
         low, high = (
-            atom(each) if each and is_scalar(self._graph, each) else None
+            to_operand(each) if each and self._graph.is_scalar(each) else None
             for each in (declared.lower, declared.upper)
         )
-        if one and not one.law.is_own:  # Stan's own know their support better than the data do.
+        if (
+            one and not one.distribution.is_user_defined
+        ):  # Stan's own know their support better than the data do.
             low, high = "0", None
         first = (one and one.lower) or low or self._outputs.lowest
         return first, (one and one.upper) or high or f"{first} + {MOST_VALUES}".removeprefix("0 + ")
@@ -211,41 +242,48 @@ class ObservationWriter:
     # What all forms write
 
     def _if_due(self, counters: Sequence[str]) -> AbstractContextManager[None]:
-        found = self._likelihood
-        indexes = found.place.at(*counters, *["1"] * found.joint_axes)
+        likelihood = self._likelihood
+        indexes = likelihood.place.at(*counters, *["1"] * likelihood.joint_axes)
         return self._out.block(self._outputs.if_due(self._outcome, indexes))
 
     def _value(self, counters: Sequence[str]) -> str:
-        found = self._likelihood
-        if not found.joint_axes or found.form == "sliced":
-            element = found.place.element(*counters, *["1"] * found.joint_axes)
-            declared = self._graph.symbols[found.place.variable].type
+        likelihood = self._likelihood
+        if not likelihood.joint_axes or isinstance(likelihood, SlicedLikelihood):
+            element = likelihood.place.element(*counters, *["1"] * likelihood.joint_axes)
+            declared = self._graph.symbols[likelihood.place.variable].type
             return outcome_transforms.applied(
-                found.steps, element, bool(declared and declared.scalar == "int")
+                likelihood.steps, element, bool(declared and declared.scalar == "int")
             )
-        if found.form == "mixture" or found.value is None:
+        if not isinstance(likelihood, PlainLikelihood):
             return ""
-        return atom(found.value.parts[0]) + (f"[{counters[0]}]" if counters else "")
+        return to_operand(likelihood.subject) + (f"[{counters[0]}]" if counters else "")
 
     def _density(self, counters: Sequence[str], density: str, seen: str) -> None:
-        found, out, outputs, outcome = self._likelihood, self._out, self._outputs, self._outcome
+        likelihood, out, outputs, outcome = (
+            self._likelihood,
+            self._out,
+            self._outputs,
+            self._outcome,
+        )
         if outputs.wants(outcome, Quantity.LOG_LIK):
-            first = found.place.at(*counters, *["1"] * found.joint_axes)
-            weighted = f"{atom(found.weight)} * ({density})" if found.weight else density
+            first = likelihood.place.at(*counters, *["1"] * likelihood.joint_axes)
+            weighted = (
+                f"{to_operand(likelihood.weight)} * ({density})" if likelihood.weight else density
+            )
             with out.block(outputs.when(*_DENSITIES)):
                 out.add(f"{outputs.slot(outcome, Quantity.LOG_LIK, first)} = {weighted};")
         if not outputs.is_hidden:
             return
-        number = outcome.likelihoods.index(found) + 1
+        number = outcome.likelihoods.index(likelihood) + 1
         with out.block(outputs.when(Quantity.SURVEY)), self._each_element(counters) as inner:
-            indexes = found.place.at(*counters, *inner)
+            indexes = likelihood.place.at(*counters, *inner)
             use, kept, weight = (
                 outputs.slot(outcome, Quantity.SURVEY, indexes, at) for at in Layer
             )
             out.add(f"{use} = is_nan({use}) ? {number} : -{number};")
-            out.add(f"{kept} = {found.place.element(*counters, *inner) if inner else seen};")
-            if found.weight:
-                out.add(f"{weight} = {written(found.weight)};")
+            out.add(f"{kept} = {likelihood.place.element(*counters, *inner) if inner else seen};")
+            if likelihood.weight:
+                out.add(f"{weight} = {to_stan(likelihood.weight)};")
 
     @contextmanager
     def _each_element(self, counters: Sequence[str]) -> Iterator[list[str]]:
@@ -263,17 +301,19 @@ class ObservationWriter:
             yield is_written
 
     def _store(self, quantity: Quantity, counters: Sequence[str], text: str) -> None:
-        found, out = self._likelihood, self._out
-        sizes = found.place.sizes[len(counters) :]
+        likelihood, out = self._likelihood, self._out
+        sizes = likelihood.place.sizes[len(counters) :]
         if sizes:
             values, listed = (
                 out.name(f"{quantity.name.lower()}_values"),
-                ", ".join(map(written, sizes)),
+                ", ".join(map(to_stan, sizes)),
             )
             if len(sizes) == 1:
-                out.add(f"array[{listed}] real {values} = to_array_1d({text});")
+                out.declare(f"array[{listed}] real {values} = to_array_1d({text});")
             else:
-                out.add(f"matrix[{listed}] {values} = to_matrix({text});")
+                out.declare(f"matrix[{listed}] {values} = to_matrix({text});")
         with self._each_element(counters) as inner:
             value = f"{values}[{', '.join(inner)}]" if inner else text
-            self._outputs.store(self._outcome, quantity, found.place.at(*counters, *inner), value)
+            self._outputs.store(
+                self._outcome, quantity, likelihood.place.at(*counters, *inner), value
+            )

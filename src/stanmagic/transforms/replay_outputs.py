@@ -6,9 +6,10 @@ from functools import lru_cache
 
 from stanmagic.analysis.factors import Factors, Outcome, Prior
 from stanmagic.analysis.hierarchy import is_group_level
-from stanmagic.analysis.printing import atom, written
 from stanmagic.lang import Declaration
-from stanmagic.transforms.text import Lines
+from stanmagic.lang.expressions import IntLiteral
+from stanmagic.lang.printing import array_of, subscript, to_operand, to_stan
+from stanmagic.transforms.stan_writer import StanWriter
 
 
 class Quantity(IntEnum):
@@ -42,7 +43,7 @@ _ENDINGS = {Quantity.LOG_LIK: "log_lik", Quantity.REPLICATE: "rep", Quantity.MEA
 @lru_cache(maxsize=1024)
 def prior_slot(factors: Factors, prior: Prior) -> str:
     """A random walk's start and its steps are kept apart, as only one is a belief."""
-    return f"prior {prior.name}{LEVEL * is_group_level(factors, prior)}"
+    return f"prior {prior.name}" + (LEVEL if is_group_level(factors, prior) else "")
 
 
 def total_slots(factors: Factors) -> list[str]:
@@ -70,7 +71,7 @@ def by_row(factors: Factors) -> list[Declaration]:
         each
         for each in graph.program.declared("transformed parameters")
         if each.type.scalar == "real" and rows & set(each.type.shape[:1])
-        if all(size.kind == "int" or size.value in data for size in each.type.shape)
+        if all(isinstance(size, IntLiteral) or size.value in data for size in each.type.shape)
     ]
 
 
@@ -96,7 +97,7 @@ class Outputs:
 
     is_hidden = True
 
-    def __init__(self, out: Lines, factors: Factors) -> None:
+    def __init__(self, out: StanWriter, factors: Factors) -> None:
         self._out, self._factors = out, factors
         self.switch, self.block = out.name(SWITCH), out.name(BLOCK)
         self.first = out.name(FIRST)
@@ -132,18 +133,18 @@ class Outputs:
             has_one = f"0 < {switch} && {switch} <= {Quantity.LAST_VALUE.value}"
             layers = f"{switch} == {Quantity.SURVEY.value} ? {most} : {has_one}"
             # While sampling, no size of the user's is even computed.
-            sizes = [f"{switch} ? {atom(size)} : 0" for size in outcome.shape]
+            sizes = [f"{switch} ? {to_operand(size)} : 0" for size in outcome.shape]
             if len(sizes) == 1:
-                sizes = [f"{switch} ? {atom(outcome.shape[0])} %/% {self.block} : 0"]
+                sizes = [f"{switch} ? {to_operand(outcome.shape[0])} %/% {self.block} : 0"]
             name = self.variable(outcome, Quantity.LOG_LIK)
-            self._out.add(f"array[{', '.join([layers, *sizes])}] real {name};")
+            self._out.declare(f"array[{', '.join([layers, *sizes])}] real {name};")
         count, copied = len(total_slots(self._factors)), by_row(self._factors)
         size = f"{switch} >= {Quantity.LOG_PRIOR.value} ? {count} : 0"
         if copied:
-            total = " + ".join(" * ".join(map(written, each.type.shape)) for each in copied)
+            total = " + ".join(" * ".join(map(to_stan, each.type.shape)) for each in copied)
             size = f"{switch} == {Quantity.BY_ROW.value} ? {total} : {size}"
         if count or copied:
-            self._out.add(f"array[{size}] real {self._out.name(TOTALS)};")
+            self._out.declare(f"array[{size}] real {self._out.name(TOTALS)};")
 
     def store(
         self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], value: str
@@ -162,7 +163,7 @@ class ReadableOutputs(Outputs):
     is_hidden = False
 
     def __init__(
-        self, out: Lines, factors: Factors, wanted: Collection[tuple[str, Quantity]]
+        self, out: StanWriter, factors: Factors, wanted: Collection[tuple[str, Quantity]]
     ) -> None:
         super().__init__(out, factors)
         self._wanted = wanted
@@ -170,7 +171,9 @@ class ReadableOutputs(Outputs):
     def variable(self, outcome: Outcome, quantity: Quantity) -> str:
         if quantity is not Quantity.LOG_LIK:
             return self._out.name(f"{outcome.name}_{_ENDINGS[quantity]}")
-        return self._out.name("log_lik" + f"_{outcome.name}" * (len(self._factors.outcomes) > 1))
+        return self._out.name(
+            f"log_lik_{outcome.name}" if self._factors.outcomes[1:] else "log_lik"
+        )
 
     def wants(self, outcome: Outcome, quantity: Quantity) -> bool:
         return (outcome.name, quantity) in self._wanted
@@ -181,15 +184,15 @@ class ReadableOutputs(Outputs):
     def slot(
         self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], layer: int = 0
     ) -> str:
-        listed = ", ".join(indexes[: self._rank(outcome, quantity)])
-        return self.variable(outcome, quantity) + (f"[{listed}]" if listed else "")
+        return self.variable(outcome, quantity) + subscript(
+            indexes[: self._rank(outcome, quantity)]
+        )
 
     def declare(self) -> None:
         for outcome in self._factors.outcomes:
             for quantity in (each for each in _ENDINGS if self.wants(outcome, each)):
-                sizes = ", ".join(map(written, outcome.shape[: self._rank(outcome, quantity)]))
-                array = f"array[{sizes}] " if sizes else ""
-                self._out.add(f"{array}real {self.variable(outcome, quantity)};")
+                sizes = map(to_stan, outcome.shape[: self._rank(outcome, quantity)])
+                self._out.declare(f"{array_of(sizes, 'real')} {self.variable(outcome, quantity)};")
 
     def _rank(self, outcome: Outcome, quantity: Quantity) -> int:
         is_by_observation = quantity is Quantity.LOG_LIK

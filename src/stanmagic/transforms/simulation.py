@@ -11,19 +11,28 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.factors import Factors, Likelihood, Outcome, Step, outcome_transforms
-from stanmagic.analysis.factors.dependence import SUMMARIES, Dependence
+from stanmagic.analysis.factors import (
+    Factors,
+    Likelihood,
+    Outcome,
+    TransformStep,
+    outcome_transforms,
+)
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import Place
-from stanmagic.analysis.printing import atom, written
 from stanmagic.analysis.series import affected_by, made_from, values_read_by, with_row_wise_results
-from stanmagic.analysis.symbols import Graph
-from stanmagic.lang import Program, Statement
+from stanmagic.lang import BlockName, Program, Statement
+from stanmagic.lang.built_ins import built_in
+from stanmagic.lang.edits import with_variables_renamed
+from stanmagic.lang.printing import array_of, local_type, to_operand, to_stan
+from stanmagic.lang.statements import AddToTarget, Assign, Declare, Tilde
 from stanmagic.lang.tokens import Token
+from stanmagic.transforms.distribution_code import hold
 from stanmagic.transforms.elements import for_one_element
-from stanmagic.transforms.laws import hold
 from stanmagic.transforms.replay_likelihood import ObservationWriter
 from stanmagic.transforms.replay_outputs import Quantity, ReadableOutputs
-from stanmagic.transforms.text import Lines, assembled, block_tokens, type_text, write_statements
+from stanmagic.transforms.stan_writer import StanWriter, assembled, write_statements
 
 
 class Order(IntEnum):
@@ -48,7 +57,7 @@ class _Copy(NamedTuple):
     """A variable that holds an outcome's values too, and so has to get each new one."""
 
     place: Place  # From the outcome's indexes to its own.
-    steps: tuple[Step, ...]  # From its values to those that have the density.
+    steps: tuple[TransformStep, ...]  # From its values to those that have the density.
 
 
 def _copies(graph: Graph, outcome: Outcome) -> dict[str, _Copy]:
@@ -88,11 +97,11 @@ def left_as_observed(graph: Graph, outcomes: Sequence[Outcome]) -> set[str]:
 
 def simulation_of(factors: Factors, outcomes: Sequence[Outcome]) -> Simulation:
     """Write the program for `outcomes`, which are listed in the order to draw them."""
-    return _Writer(factors, outcomes).simulation()
+    return _SimulationWriter(factors, outcomes).simulation()
 
 
-class _Outputs(ReadableOutputs):
-    def __init__(self, out: Lines, factors: Factors, outcomes: Sequence[Outcome]) -> None:
+class _SimulationOutputs(ReadableOutputs):
+    def __init__(self, out: StanWriter, factors: Factors, outcomes: Sequence[Outcome]) -> None:
         quantities = (Quantity.REPLICATE, Quantity.LOG_LIK)
         super().__init__(out, factors, {(o.name, q) for o in outcomes for q in quantities})
         self._outcomes, self.drawn = list(outcomes), variables_to_draw(factors.graph, outcomes)
@@ -147,11 +156,11 @@ def _is_integer(graph: Graph, outcome: Outcome, variable: str) -> bool:
     return bool(outcome.is_discrete and declared and declared.scalar == "int")
 
 
-class _Writer:
+class _SimulationWriter:
     def __init__(self, factors: Factors, outcomes: Sequence[Outcome]) -> None:
         self._factors, self._graph, self._outcomes = factors, factors.graph, outcomes
-        self._out = Lines(self._graph)
-        self._outputs = _Outputs(self._out, factors, outcomes)
+        self._out = StanWriter(self._graph)
+        self._outputs = _SimulationOutputs(self._out, factors, outcomes)
         self._observations = ObservationWriter(self._out, factors, self._outputs)
         self._drawn, self._declared = self._outputs.drawn, set[str]()
         row_wise = with_row_wise_results(self._graph, self._drawn)
@@ -166,19 +175,22 @@ class _Writer:
         observed_as = {name: out.name(f"observed_{name}") for name in sorted(local)}
         mismatches = out.name("mismatches")
         self._write_quantities(observed_as, mismatches)
-        data, parameters = Lines(graph), Lines(graph)
-        data.add(f"int {outputs.order}, {outputs.lowest};")
-        parameters.add(
-            *(f"{type_text(d.type)} {d.name};" for d in graph.program.declared("parameters"))
+        data, parameters = StanWriter(graph), StanWriter(graph)
+        data.declare(f"int {outputs.order}, {outputs.lowest};")
+        parameters.declare(
+            *(f"{local_type(d.type)} {d.name};" for d in graph.program.declared("parameters"))
         )
-        before = {
-            "data": data.tokens() + block_tokens(graph.program, "data"),
-            "transformed data": block_tokens(graph.program, "transformed data"),
+        before: dict[BlockName, list[Token]] = {
+            "data": data.before_users("data"),
+            "transformed data": graph.program.block_tokens("transformed data"),
             "parameters": parameters.tokens(),
         }
-        contents = {
-            "functions": out.functions_block(),
-            **{block: _renamed(tokens, observed_as) for block, tokens in before.items()},
+        contents: dict[BlockName, list[Token]] = {
+            "functions": out.functions().before_users("functions"),
+            **{
+                block: with_variables_renamed(tokens, observed_as)
+                for block, tokens in before.items()
+            },
             "transformed parameters": [],
             "model": [],
             "generated quantities": _with_observed_summaries(out.tokens(), observed_as),
@@ -195,20 +207,19 @@ class _Writer:
     def _write_quantities(self, observed_as: Mapping[str, str], mismatches: str) -> None:
         graph, out, outputs = self._graph, self._out, self._outputs
         for outcome in self._outcomes:
-            sizes = ", ".join(map(written, outcome.shape))
-            array = f"array[{sizes}] " if sizes else ""
-            out.add(f"{array}real {outputs.variable(outcome, Quantity.REPLICATE)};")
-        out.add(f"int {mismatches} = 0;")
+            array = array_of(map(to_stan, outcome.shape), "real")
+            out.declare(f"{array} {outputs.variable(outcome, Quantity.REPLICATE)};")
+        out.declare(f"int {mismatches} = 0;")
         with out.block():
             for outcome in self._outcomes:
                 self._declare_locals(outcome, observed_as)
             count, turns = len(self._outcomes), out.name("turns")
             longest = f"max({{{', '.join(_last_time(each) for each in self._outcomes)}}})"
-            out.add(
+            out.declare(
                 f"int {turns} = {{1, {count}, ({longest} + 1) * {count}}}[{outputs.order} + 1];"
             )
             with out.block(f"for ({outputs.turn} in 0:{turns})"):
-                out.add(f"int {outputs.is_checking} = {outputs.turn} == {turns};")
+                out.declare(f"int {outputs.is_checking} = {outputs.turn} == {turns};")
                 statements = [*self._repeated, *graph.statements("transformed parameters", "model")]
                 write_statements(out, statements, self._write_own)
             for outcome in self._outcomes:
@@ -220,11 +231,11 @@ class _Writer:
             declared = graph.symbols[name].type
             assert declared
             is_widened = declared.scalar == "int" and not _is_integer(graph, outcome, name)
-            kind = type_text(declared, "real" if is_widened else None)
-            out.add(f"{kind} {name} = {observed_as[name]};")
+            kind = local_type(declared, "real" if is_widened else None)
+            out.declare(f"{kind} {name} = {observed_as[name]};")
             self._declared.add(name)
-        sizes = ", ".join(["2", *map(written, outcome.shape)])
-        out.add(f"array[{sizes}] real {self._outputs.densities(outcome)};")
+        sizes = ", ".join(["2", *map(to_stan, outcome.shape)])
+        out.declare(f"array[{sizes}] real {self._outputs.densities(outcome)};")
 
     def _count_mismatches(self, outcome: Outcome, mismatches: str) -> None:
         out, densities = self._out, self._outputs.densities(outcome)
@@ -239,11 +250,11 @@ class _Writer:
         for factor in factors:
             if isinstance(factor, Likelihood) and factor.place.variable in self._drawn:
                 self._write_likelihood(factor)
-        if statement.kind == "declare":
+        if isinstance(statement, Declare):
             return statement.value in self._drawn
-        if statement.kind == "assign":
+        if isinstance(statement, Assign):
             return bool(flow.containers(statement.expressions[0]) & {"jacobian", *self._drawn})
-        return bool(factors) or statement.kind in ("tilde", "target")
+        return bool(factors) or isinstance(statement, Tilde | AddToTarget)
 
     def _write_likelihood(self, likelihood: Likelihood) -> None:
         out, counter = self._out, self._out.name("n")
@@ -254,7 +265,7 @@ class _Writer:
         # The last pass uses the statement as it was written, so it checks this rewriting too.
         with out.block(f"if ({self._outputs.is_checking})"):
             self._observations.write(likelihood)
-        with out.block("else"):
+        with out.block(is_else=True):
             for name, node in single[1].items():
                 hold(out, node, name, None)
             with out.each(likelihood.place.sizes):
@@ -262,7 +273,7 @@ class _Writer:
 
 
 def _last_time(outcome: Outcome) -> str:
-    return " + ".join(map(atom, outcome.shape)) or "0"
+    return " + ".join(map(to_operand, outcome.shape)) or "0"
 
 
 def _statements_making(graph: Graph, names: set[str], drawn: set[str]) -> list[Statement]:
@@ -278,19 +289,16 @@ def _statements_making(graph: Graph, names: set[str], drawn: set[str]) -> list[S
     return [each for each, made in zip(statements, sets, strict=True) if made & needed]
 
 
-def _renamed(tokens: Sequence[Token], names: Mapping[str, str]) -> list[Token]:
-    is_called = [*(each.text == "(" for each in tokens[1:]), False]
-    return [
-        token if called else token._replace(text=names.get(token.text, token.text))
-        for token, called in zip(tokens, is_called, strict=False)
-    ]
-
-
 def _with_observed_summaries(tokens: Sequence[Token], names: Mapping[str, str]) -> list[Token]:
     """Turn `mean(y)` into the mean of the data, as the parameters were fitted with that."""
     result = list(tokens)
     for at in range(2, len(tokens) - 1):
         function, opening, name, closing = (each.text for each in tokens[at - 2 : at + 2])
-        if function in SUMMARIES and opening == "(" and name in names and closing in (")", ","):
+        if (
+            built_in(function).is_summary
+            and opening == "("
+            and name in names
+            and closing in (")", ",")
+        ):
             result[at] = tokens[at]._replace(text=names[name])
     return result

@@ -1,61 +1,50 @@
-"""Rewrites a program so that its summaries of the data, such as mean(x), are the fitted rows'.
+"""Rewrites a program so that its summaries of the data, such as mean(x), are the training rows'.
 
-The data block is doubled, and so is each statement of transformed data, which keeps the fitted
+The data block is doubled, and so is each statement of transformed data, which keeps the training
 rows' variables in step with the new ones.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, product
 
-from stanmagic.analysis.rows import Rows
-from stanmagic.analysis.symbols import Graph, graph_of
-from stanmagic.lang import Program, Statement, read_program
+from stanmagic.analysis.graph import Graph, graph_of
+from stanmagic.analysis.rows import RowAnalysis
+from stanmagic.lang import Program
+from stanmagic.lang.build_text import build_text
+from stanmagic.lang.edits import Edits, with_variables_renamed
 
 
 @dataclass(frozen=True)
-class Pinned:
+class TrainingProgram:
+    """A program that takes the training data as well as new rows."""
+
     code: str
-    prefix: str  # Before the name of each of the fitted rows' variables.
+    prefix: str  # Before the name of each of the training rows' variables.
 
 
-def pinned(program: Program, follow: Callable[[Graph], Sequence[Rows]]) -> Pinned:
-    # In this text each token is a line, so a token's number is its place in the list.
-    tokens = program.plain.text.splitlines()
-    graph = graph_of(read_program(program.plain.text))
-    followed = follow(graph)
+def with_training_summaries(
+    program: Program, follow: Callable[[Graph], Sequence[RowAnalysis]]
+) -> TrainingProgram:
+    """Return the program with every summary that `follow` finds taken from the training rows."""
+    graph, edits = graph_of(program), Edits(program.tokens)
+    analyses = follow(graph)
     prefix = "fitted_"
-    while any(token.startswith(prefix) for token in tokens):
+    while any(token.text.startswith(prefix) for token in program.tokens):
         prefix += "x"
-    doubled = graph.declared("data", "transformed data")
-
-    def fitted(start: int, stop: int) -> list[str]:
-        return [
-            prefix * (tokens[at] in doubled and tokens[at + 1] != "(") + tokens[at]
-            for at in range(start, stop)
-        ]
-
-    added: dict[int, list[str]] = {}
-    for block in graph.program.blocks:
-        if block.value in ("data", "transformed data"):
-            start = block.span.start + 2
-            ends = zip(_ends(block, tokens), block.body, strict=True)
-            for stop, same in groupby(ends, lambda pair: pair[0]):
-                marked = product(followed, [each.span.stop for _, each in same])
-                summaries = set().union(*(rows.pinned_after.get(at, ()) for rows, at in marked))
-                copies = [f"{name} = {prefix}{name};" for name in sorted(summaries)]
-                added[stop], start = [*fitted(start, stop), *copies], stop
-    renamed = set().union(*(rows.pinned_names for rows in followed))
-    words = []
-    for at, token in enumerate(tokens):
-        words += [*added.get(at, ()), prefix * (at in renamed) + token]
-    return Pinned("\n".join(words), prefix)
-
-
-def _ends(block: Statement, tokens: list[str]) -> list[int]:
-    """Where each statement ends, with its body. `real a, b;` is two, which end together."""
-    first = block.span.start + 1
-    depths = accumulate((token == "{") - (token == "}") for token in tokens[first:])
-    closing = first + list(depths).index(0)
-    starts = {each.span.start for each in block.body if tokens[each.span.start - 1] in (";", "}")}
-    return [min([at for at in starts if at > each.span.start] + [closing]) for each in block.body]
+    for position in {at for analysis in analyses for at in analysis.training_tokens}:
+        edits.replace(position, prefix + program.tokens[position].text)
+    twins = {name: prefix + name for name in graph.declared("data", "transformed data")}
+    for block in (b for b in program.blocks if b.name in ("data", "transformed data")):
+        starts = sorted({statement.span.start for statement in block.body})  # `real a, b;` is one.
+        for start, stop in zip(starts, [*starts[1:], block.inside.stop], strict=False):
+            summaries = {
+                name
+                for analysis in analyses
+                for statement in block.body
+                if statement.span.start == start
+                for name in analysis.summaries_after.get(statement.span.stop, ())
+            }
+            copies = "".join(f"{name} = {twins[name]};" for name in sorted(summaries))
+            twin = with_variables_renamed(program.tokens[start:stop], twins)
+            edits.prepend(stop, [*twin, *edits.new_tokens(copies, start)])
+    return TrainingProgram(build_text(edits.result()).text, prefix)

@@ -2,24 +2,32 @@
 
 from stanmagic.analysis.factors.kinds import (
     Constant,
+    EnumeratedLikelihood,
+    Factor,
     Factors,
-    Law,
     Likelihood,
+    MixtureLikelihood,
     Opaque,
     Outcome,
+    PlainLikelihood,
     Prior,
-    Step,
+    SlicedLikelihood,
+    TransformStep,
 )
 from stanmagic.analysis.factors.reading import factors_of
 
 __all__ = [
     "Constant",
+    "EnumeratedLikelihood",
+    "Factor",
     "Factors",
-    "Law",
     "Likelihood",
+    "MixtureLikelihood",
     "Opaque",
     "Outcome",
+    "PlainLikelihood",
     "Prior",
-    "Step",
+    "SlicedLikelihood",
+    "TransformStep",
     "factors_of",
 ]

@@ -1,18 +1,17 @@
 """What the values in a term come from: parameters, data that may be observations, or both."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Final
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.expression_types import INT, is_scalar, type_of
-from stanmagic.analysis.symbols import Graph
+from stanmagic.analysis.graph import Graph
 from stanmagic.lang import Expression
+from stanmagic.lang.built_ins import PICKING, built_in
+from stanmagic.lang.expressions import Binary, Call, Descent, Index, Name
+from stanmagic.lang.type_inference import INT
 
-BLOCKS = ("transformed data", "transformed parameters", "model")
-SUMMARIES = {"mean", "sd", "variance", "min", "max", "sum", "quantile", "rows", "cols", "size"}
-SUMMARIES |= {"num_elements"}
-_PICKING = ("segment", "head", "tail", "block", "sub_", "row", "col", "rep_", "zeros_", "ones_")
-Parts = Callable[[Expression], Sequence[Expression]]
+_BLOCKS: Final = ("transformed data", "transformed parameters", "model")
 
 
 class Dependence:
@@ -20,7 +19,7 @@ class Dependence:
         self.graph = graph
         self.data = graph.declared("data")
         self.fixed = graph.declared("data", "transformed data")
-        self.unknown = flow.downstream(graph.declared("parameters"), graph.steps(*BLOCKS))
+        self.unknown = flow.downstream(graph.declared("parameters"), graph.steps(*_BLOCKS))
         shapes = (symbol.type.shape for symbol in graph.symbols.values() if symbol.type)
         in_sizes = {name for shape in shapes for size in shape for name in size.names()}
         self.sizes = {name for name in in_sizes & self.data if not self.is_array(name)}
@@ -53,33 +52,33 @@ class Dependence:
 
     def sources(self, name: str) -> set[str]:
         """The data that a variable of data or transformed data is computed from, sizes aside."""
-        names, pending = {name}, [name]
-        while pending:
-            read = set().union(
-                *(step.reads(by_value=True) for step in self.graph.assignments_to(pending.pop()))
-            )
-            pending += read - names
-            names |= read
+
+        def read_by(targets: set[str]) -> Iterator[str]:
+            for target in targets:
+                for step in self.graph.assignments_to(target):
+                    yield from step.reads(by_value=True)
+
+        names = flow.closure([name], read_by)
         return (names & self.data) - self.sizes
 
     def size_names(self, name: str) -> set[str]:
         return {each for size in self.shape(name) for each in size.names()}
 
     def traced(
-        self, roots: Iterable[Expression], parts: Parts, with_guards: bool
+        self, roots: Iterable[Expression], parts: Descent, with_guards: bool
     ) -> Iterator[Expression]:
         """Every node that `parts` leads to, on through the variables that the model computes."""
         pending, seen = list(roots), set()
         while pending:
             yield (node := pending.pop())
             pending += parts(node)
-            if node.kind == "name" and node.value not in seen and node.value not in self.fixed:
+            if isinstance(node, Name) and node.value not in seen and node.value not in self.fixed:
                 seen.add(node.value)
                 for step in self.graph.assignments_to(node.value):
                     pending += [step.value, *(flow.guards(step.around) if with_guards else ())]
 
     def fixed_names(self, nodes: Iterable[Expression]) -> set[str]:
-        return {node.value for node in nodes if node.kind == "name"} & self.fixed
+        return {node.value for node in nodes if isinstance(node, Name)} & self.fixed
 
     def data_mixed_into(self, subject: Expression) -> set[str]:
         """The data in what is given a distribution, but for indexes, sizes and coefficients."""
@@ -87,14 +86,14 @@ class Dependence:
         return {name for name in names if self.sources(name)}
 
     def _value_parts(self, node: Expression) -> Sequence[Expression]:
-        if node.kind == "index":
+        if isinstance(node, Index):
             return node.parts[:1]
-        if node.kind == "call" and not self.graph.functions(node.value):
-            is_picking = node.value.startswith(_PICKING)
+        if isinstance(node, Call) and not self.graph.functions(node.value):
+            is_picking = node.value.startswith(PICKING)
             return [
-                part for part in node.parts if not is_picking or type_of(self.graph, part) != INT
+                part for part in node.parts if not is_picking or self.graph.type_of(part) != INT
             ]
-        if node.kind == "binary" and node.value in ("*", "/") and self.is_unknown(node):
+        if isinstance(node, Binary) and node.value in ("*", "/") and self.is_unknown(node):
             return [part for part in node.parts if not self._is_coefficient(part, node)]
         return node.parts
 
@@ -103,8 +102,8 @@ class Dependence:
             return False
         if not any(map(self.is_array, flow.containers(part) & self.fixed)):
             return True
-        held, other = type_of(self.graph, part), product.parts[1]
-        is_left = part is product.parts[0] and not is_scalar(self.graph, other)
+        held, other = self.graph.type_of(part), product.parts[1]
+        is_left = part is product.parts[0] and not self.graph.is_scalar(other)
         return is_left and held is not None and held.base in ("matrix", "row_vector")
 
     def is_about_parameters(self, node: Expression) -> bool:
@@ -112,16 +111,16 @@ class Dependence:
 
     def parameters_in(self, roots: Iterable[Expression]) -> frozenset[str]:
         nodes = self.traced(roots, lambda node: node.parts, with_guards=False)
-        names = frozenset(node.value for node in nodes if node.kind == "name")
+        names = frozenset(node.value for node in nodes if isinstance(node, Name))
         return names & self.graph.declared("parameters")
 
     def reads_values_of(self, roots: Iterable[Expression], names: Collection[str]) -> bool:
         """Whether single values of these data flow in, and not just a summary such as the mean."""
 
         def parts(node: Expression) -> Sequence[Expression]:
-            if node.kind == "name" and node.value in self.fixed and self.is_array(node.value):
+            if isinstance(node, Name) and node.value in self.fixed and self.is_array(node.value):
                 return [step.value for step in self.graph.assignments_to(node.value) if fresh(step)]
-            is_summary = node.kind == "call" and node.value in SUMMARIES and node.parts
+            is_summary = isinstance(node, Call) and built_in(node.value).is_summary and node.parts
             return () if is_summary and node.parts[0].value in self.fixed else node.parts
 
         def fresh(step: flow.Assignment) -> bool:

@@ -8,14 +8,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.expression_types import type_of
+from stanmagic.analysis.densities import (
+    DistributionCall,
+    distribution_call,
+    is_density,
+    is_for_one,
+    is_tail,
+)
 from stanmagic.analysis.factors.dependence import Dependence
-from stanmagic.analysis.factors.kinds import Law, Outcome
+from stanmagic.analysis.factors.kinds import Outcome
 from stanmagic.analysis.factors.multipliers import large_multiplier
-from stanmagic.analysis.factors.terms import Term, is_density, is_for_one, is_tail, law_of
+from stanmagic.analysis.factors.terms import Term
 from stanmagic.analysis.places import Place, place_of
-from stanmagic.analysis.symbols import as_typed
 from stanmagic.lang import Expression
+from stanmagic.lang.expressions import Binary, Call, Index
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.statements import If, loops_in
 
 DATA_ON_THE_LEFT = "If these data are observations, put them on the left: y ~ normal(mu, sigma)."
 AS_A_DISTRIBUTION = (
@@ -43,7 +51,7 @@ class PriorDoubts:
 
     def about_distribution(self, term: Term) -> Doubt | None:
         dependence, subject = self._dependence, term.expression.parts[0]
-        law = law_of(self._graph, term.expression)
+        law = distribution_call(self._graph, term.expression)
         if dependence.reads_values_of(law.arguments, self._observed):
             return Doubt(
                 "a parameter's distribution depends on the observations, so it may be a likelihood",
@@ -109,29 +117,30 @@ class PriorDoubts:
         names = set().union(*(root.names() for root in roots))
         return as_typed(min(filter(self._goes_by_row, names), default=""))
 
-    def _data_in(self, law: Law) -> set[str]:
+    def _data_in(self, law: DistributionCall) -> set[str]:
         """Return the data whose values, and not just positions or sizes, the arguments use."""
         dependence = self._dependence
 
-        def parts(node: Expression) -> Sequence[Expression]:
-            return node.parts[:1] if node.kind == "index" else node.parts
-
-        names = dependence.fixed_names(dependence.traced(law.arguments, parts, with_guards=False))
+        names = dependence.fixed_names(
+            dependence.traced(law.arguments, flow.outside_indexes, with_guards=False)
+        )
         return set(filter(dependence.sources, names))
 
     def _is_neighbours_difference(self, node: Expression) -> bool:
         """`dot_self(phi[i] - phi[j])`, a spatial prior. Other indexes may well be outcomes."""
-        is_squared = node.kind == "call" and node.value in ("dot_self", "square")
-        inside = node.parts[0] if is_squared and node.parts else node
-        if not is_squared or inside.value != "-" or [p.kind for p in inside.parts] != ["index"] * 2:
-            return False
-        left, right = (part.parts[0] for part in inside.parts)
-        return left == right and left.value in self._graph.declared("parameters")
+        match node:
+            case Call(
+                "dot_self" | "square", [Binary("-", [Index() as left, Index() as right]), *_]
+            ):
+                container = left.parts[0]
+                is_parameter = container.value in self._graph.declared("parameters")
+                return is_parameter and container == right.parts[0]
+        return False
 
-    def _about_own_density(self, law: Law) -> Doubt | None:
+    def _about_own_density(self, law: DistributionCall) -> Doubt | None:
         """A density of the user's may do anything with an array, unless that holds indexes."""
         names = set().union(*map(flow.containers, law.arguments)) & self._dependence.fixed
-        for name in sorted(filter(self._dependence.is_array, names)) if law.is_own else ():
+        for name in sorted(filter(self._dependence.is_array, names)) if law.is_user_defined else ():
             declared = self._graph.symbols[name].type
             if not (
                 declared and declared.scalar == "int" and declared.upper and declared.upper.names()
@@ -139,12 +148,12 @@ class PriorDoubts:
                 return Doubt(f"{law.density} is given {name}, so it may be a prior or a likelihood")
         return None
 
-    def _about_repeats(self, term: Term, law: Law) -> Doubt | None:
+    def _about_repeats(self, term: Term, law: DistributionCall) -> Doubt | None:
         """A prior gives each value one distribution. More than one are observations of it."""
         subject, data = term.expression.parts[0], self._data_in(law)
         arrays, loops = set(filter(self._dependence.is_array, data)), self._repeating_loops(term)
-        held = type_of(self._graph, subject)
-        is_one = held is not None and held.rank == law.known.rank
+        held = self._graph.type_of(subject)
+        is_one = held is not None and held.rank == law.traits.rank
         if arrays and (loops or (is_one and not is_for_one(self._graph, law))):
             return Doubt(
                 f"{subject.text} is given a distribution for each value of {min(arrays)}, so it "
@@ -169,22 +178,17 @@ class PriorDoubts:
         """Return the bounds of the loops in which the term is always about the same value."""
         read, bounds = term.expression.parts[0].names(), list[Expression]()
         for outer in reversed(term.around):
-            if outer.kind == "if":
+            if isinstance(outer, If):
                 break
-            changed = {outer.value, *(step.target for step in flow.assignments(outer.body))}
-            if not read & changed:
+            if not read & flow.changed_by(outer):
                 bounds += flow.guards([outer])
         return bounds
 
-    def _varies_in_loop(self, term: Term, law: Law) -> bool:
+    def _varies_in_loop(self, term: Term, law: DistributionCall) -> bool:
         """Return whether the arguments change in a loop in which the subject does not."""
         subject = term.expression.parts[0].names()
         read = set().union(*(each.names() for each in law.expressions))
-        loops = (outer for outer in term.around if outer.kind != "if")
-        changes = (
-            {outer.value, *(step.target for step in flow.assignments(outer.body))}
-            for outer in loops
-        )
+        changes = map(flow.changed_by, loops_in(term.around))
         return any(changed & read and not changed & subject for changed in changes)
 
     def _has_another_prior(self, term: Term) -> bool:
@@ -203,7 +207,7 @@ class PriorDoubts:
 
     def _unconditional_places(self) -> Iterator[tuple[int, Place]]:
         for term in self._terms:
-            is_always = not term.weight and all(outer.kind != "if" for outer in term.around)
+            is_always = not term.weight and all(not isinstance(outer, If) for outer in term.around)
             is_plain = is_always and is_density(term.expression) and not term.is_negative
             if is_plain and (place := place_of(self._graph, term.expression.parts[0])):
                 yield id(term), place
@@ -211,13 +215,14 @@ class PriorDoubts:
     def _is_whole(self, place: Place) -> bool:
         return place.key == Place(place.variable, self._dependence.shape(place.variable), list).key
 
-    def _about_censoring(self, subject: Expression, law: Law) -> Doubt | None:
+    def _about_censoring(self, subject: Expression, law: DistributionCall) -> Doubt | None:
         for name in flow.containers(subject):
             declared = self._graph.symbols[name].type
             is_bounded = declared and (declared.lower or declared.upper)
             for outcome in self._outcomes if is_bounded else ():
                 is_alike = any(
-                    each.law and each.law.family == law.family for each in outcome.likelihoods
+                    each.distribution and each.distribution.family == law.family
+                    for each in outcome.likelihoods
                 )
                 shared = self._dependence.parameters_in(law.arguments) & outcome.parameters
                 if is_alike and shared and name not in outcome.parameters:

@@ -1,20 +1,13 @@
 """What a term of the model block can be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from stanmagic.analysis.distributions import Distribution, distribution
+from stanmagic.analysis.densities import DistributionCall
+from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import Place
-from stanmagic.analysis.symbols import Graph
-from stanmagic.lang import Expression, Statement
-
-Censoring = Literal["", "right", "left", "interval"]
-# law:        a distribution for each element, or for each row if it is multivariate.
-# mixture:    log_mix or log_sum_exp, over densities of one observation.
-# counted:    any statements about one integer, whose values are tried in turn.
-# sliced:     a user's density of a whole array, which is given one element at a time.
-Form = Literal["law", "mixture", "counted", "sliced"]
+from stanmagic.lang import Expression, Location, Statement
 
 
 class NotUnderstood(Exception):
@@ -22,43 +15,35 @@ class NotUnderstood(Exception):
 
 
 @dataclass(frozen=True)
-class Law:
-    """A distribution with its arguments. A `_glm` is given as the distribution that it is."""
-
-    family: str
-    arguments: tuple[Expression, ...]
-    density: str  # The function, such as normal_lpdf.
-    is_own: bool = False
-    lower: Expression | None = None  # Truncation, with both ends included.
-    upper: Expression | None = None
-
-    @property
-    def known(self) -> Distribution:
-        return distribution(self.family)
-
-    @property
-    def is_discrete(self) -> bool:
-        return self.density.endswith("_lpmf")
-
-    @property
-    def is_truncated(self) -> bool:
-        return self.lower is not None or self.upper is not None
-
-    @property
-    def expressions(self) -> tuple[Expression, ...]:
-        return (*self.arguments, *(bound for bound in (self.lower, self.upper) if bound))
-
-
-@dataclass(frozen=True)
-class Step:
+class TransformStep:
     """One thing done to each value of an outcome: a function, or arithmetic with one number."""
 
     operation: str  # "log", "+", ..., and "from" for the number less the value.
     operand: Expression | None = None
 
 
+@dataclass(frozen=True)
+class Censoring:
+    """How a likelihood's observations are censored."""
+
+    side: Literal["right", "left", "interval"]
+    value: Expression  # The term: a log tail, or the difference of two.
+    bound: Expression | None = None  # Where, if that is not the observation itself.
+    count: Expression | None = None  # How many there are, if the data give only their number.
+
+
+class Obstacle(NamedTuple):
+    """A reason why nothing can be derived from a model block."""
+
+    reason: str  # A sentence, without its full stop.
+    location: Location | None = None  # Of the statement that is in the way, if one is.
+    advice: str = ""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Factor:
+    """One term that the model block adds to the log density."""
+
     statement: Statement
     around: tuple[Statement, ...] = ()  # The loops and ifs that it is in, outermost first.
 
@@ -67,8 +52,8 @@ class Factor:
 class Prior(Factor):
     name: str  # Of the variables that it is about.
     value: Expression  # What it adds to the log density, apart from any truncation.
-    subject: Expression | None = None  # With `law`, if it is just a distribution.
-    law: Law | None = None
+    subject: Expression | None = None  # With `distribution`, if it is just a distribution.
+    distribution: DistributionCall | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,19 +72,46 @@ class Opaque(Factor):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Likelihood(Factor):
-    form: Form
+    """A term that gives data a distribution. Each form that it can take is a subclass."""
+
     place: Place  # The observations.
     inputs: tuple[Expression, ...]  # All that it reads besides them.
     is_discrete: bool
-    law: Law | None = None
-    value: Expression | None = None  # Of a mixture, or of a censored interval.
-    steps: tuple[Step, ...] = ()  # Done to the observations on their way to the density.
-    shift: Expression | None = None  # The mu of `y - mu ~ normal(0, sigma)`.
+    distribution: DistributionCall | None = None  # None where it is not one named distribution.
+    censoring: Censoring | None = None
+    steps: tuple[TransformStep, ...] = ()  # Done to the observations on their way to the density.
     weight: Expression | None = None
-    censoring: Censoring = ""
-    bound: Expression | None = None  # Where it is censored, if that is not the observation itself.
     joint_axes: int = 0  # How many of the place's last axes make up one observation.
-    shape: tuple[Expression, ...] = ()  # Of observations that the data only count.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PlainLikelihood(Likelihood):
+    """A distribution for each element, or for each row if it is multivariate."""
+
+    distribution: DistributionCall = field()
+    subject: Expression  # The observations, as they are written.
+    shift: Expression | None = None  # The mu of `y - mu ~ normal(0, sigma)`.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SlicedLikelihood(Likelihood):
+    """A user's density of a whole array, which the replay calls on one element at a time."""
+
+    distribution: DistributionCall = field()
+    subject: Expression  # The array, as it is written.
+    is_reduce_sum: bool = False  # The density also takes the first and last positions of a slice.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixtureLikelihood(Likelihood):
+    """log_mix or log_sum_exp, over densities of one observation."""
+
+    value: Expression
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EnumeratedLikelihood(Likelihood):
+    """Any statements about one integer, as in a hurdle model. Its values are tried in turn."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +120,7 @@ class Outcome:
     shape: tuple[Expression, ...]
     likelihoods: tuple[Likelihood, ...]
     source: str = ""  # The data that `steps` turn into the values that have the density.
-    steps: tuple[Step, ...] = ()
-    is_lagged: bool = False  # Its distribution depends on values of its own.
+    steps: tuple[TransformStep, ...] = ()
     parameters: frozenset[str] = frozenset()  # Those that its distribution depends on.
 
     @property
@@ -118,10 +129,8 @@ class Outcome:
 
     @property
     def has_categories(self) -> bool:
-        laws = [each.law for each in self.likelihoods]
-        return all(
-            law and not law.is_own and law.family.startswith(("categ", "ordered")) for law in laws
-        )
+        stated = [likelihood.distribution for likelihood in self.likelihoods]
+        return all(d and not d.is_user_defined and d.traits.has_categories for d in stated)
 
     @property
     def is_censored(self) -> bool:
@@ -130,7 +139,8 @@ class Outcome:
     @property
     def is_only_counted(self) -> bool:
         """As in `N_cens * normal_lccdf(U | mu, sigma)`, where `name` is the count."""
-        return bool(self.likelihoods[0].shape)
+        censoring = self.likelihoods[0].censoring
+        return bool(censoring and censoring.count)
 
     @property
     def is_weighted(self) -> bool:
@@ -154,6 +164,29 @@ class Factors:
     @cached_property
     def jacobians(self) -> list[Constant]:
         return [each for each in self.every if isinstance(each, Constant) and each.outcome]
+
+    @property
+    def is_understood(self) -> bool:
+        """Whether every term was shown to be a prior, a likelihood or a constant."""
+        return not self.opaque
+
+    @property
+    def can_derive(self) -> bool:
+        """Whether there is no `obstacle`, and there are parameters to derive quantities from."""
+        return not self.obstacle() and bool(self.graph.program.declared("parameters"))
+
+    def obstacle(self) -> Obstacle | None:
+        """Return why the model block yields no log-likelihood, replicate or mean, or None.
+
+        A distribution may still have no known draw or mean, which `Replay.lacking` records.
+        """
+        if self.opaque:
+            first = self.opaque[0]
+            reason = f"A statement is not understood, as {first.reason}"
+            return Obstacle(reason, first.statement.location, first.advice)
+        if not self.outcomes:
+            return Obstacle("The model block gives no data a distribution")
+        return None
 
     def of(self, statement: Statement) -> list[Factor]:
         return self._by_statement.get(id(statement), [])

@@ -4,28 +4,44 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.expression_types import INT, is_scalar, type_of
-from stanmagic.analysis.factors import outcome_transforms
-from stanmagic.analysis.factors.dependence import Dependence
-from stanmagic.analysis.factors.kinds import Censoring, Law, Likelihood, NotUnderstood, Step
-from stanmagic.analysis.factors.mixtures import MIXING, Mixtures
-from stanmagic.analysis.factors.terms import (
-    Term,
+from stanmagic.analysis.densities import (
+    DistributionCall,
+    densities_in,
+    distribution_call,
     family_of,
     interval_of,
     is_density,
     is_for_one,
     is_tail,
-    law_of,
 )
+from stanmagic.analysis.factors import outcome_transforms
+from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.factors.kinds import (
+    Censoring,
+    EnumeratedLikelihood,
+    Likelihood,
+    MixtureLikelihood,
+    NotUnderstood,
+    PlainLikelihood,
+    SlicedLikelihood,
+    TransformStep,
+)
+from stanmagic.analysis.factors.mixtures import MIXING, Mixtures
+from stanmagic.analysis.factors.terms import Term
 from stanmagic.analysis.places import Place, place_of
-from stanmagic.analysis.printing import named, number, written
 from stanmagic.lang import Expression, Statement, walk
+from stanmagic.lang.distributions import DENSITY_ENDINGS, normalised_name
+from stanmagic.lang.expressions import Binary, Call, Index, Name, number
+from stanmagic.lang.printing import to_stan
+from stanmagic.lang.statements import Declare, For, If, Jump, Tilde, ifs_in, loops_in
+from stanmagic.lang.type_inference import INT
 
 _SUMMING = ("reduce_sum", "reduce_sum_static")
 
 
-class Likelihoods:
+class LikelihoodReader:
+    """The reader of terms that give data a distribution, in any of the forms."""
+
     def __init__(self, dependence: Dependence, terms: Sequence[Term]) -> None:
         self._dependence, self._graph, self._terms = dependence, dependence.graph, terms
         self._mixtures = Mixtures(dependence)
@@ -33,7 +49,7 @@ class Likelihoods:
     def read(self, term: Term) -> Likelihood | None:
         """None if the term does not look like one. Raises if it does, but cannot be read."""
         node = term.expression
-        if term.is_negative or node.kind != "call":
+        if term.is_negative or not isinstance(node, Call):
             return None
         if is_density(node):
             is_prior = self._dependence.is_about_parameters(node.parts[0])
@@ -44,11 +60,11 @@ class Likelihoods:
             return self._mixture(term)
         return self._summed(term) if node.value in _SUMMING else None
 
-    def _observations(self, node: Expression) -> tuple[Place, tuple[Step, ...]]:
+    def _observations(self, node: Expression) -> tuple[Place, tuple[TransformStep, ...]]:
         peeled = outcome_transforms.peeled(self._dependence, node)
         if peeled and self._dependence.sources(peeled[0].variable):
             return peeled
-        text = node.text or written(node)
+        text = node.text or to_stan(node)
         if self._dependence.is_unknown(node):
             raise NotUnderstood(f"{text} is made of both data and parameters")
         if not any(map(self._dependence.sources, node.names() & self._dependence.fixed)):
@@ -57,71 +73,77 @@ class Likelihoods:
 
     def _of_density(self, term: Term) -> Likelihood:
         subject, shift = term.expression.parts[0], None
-        if subject.kind == "binary" and subject.value == "-":
+        if isinstance(subject, Binary) and subject.value == "-":
             left, right = subject.parts
             is_array = any(map(self._dependence.is_array, left.names() & self._dependence.fixed))
             is_undone = outcome_transforms.peeled(self._dependence, subject) is not None
             is_shifted = not is_undone and not self._dependence.is_unknown(left)
             subject, shift = (left, right) if is_shifted and is_array else (subject, None)
-        law = replace(law_of(self._graph, term.expression), lower=term.lower, upper=term.upper)
+        law = replace(
+            distribution_call(self._graph, term.expression), lower=term.lower, upper=term.upper
+        )
         return self._with_law(term, law, *self._observations(subject), shift=shift)
 
     def _with_law(
         self,
         term: Term,
-        law: Law,
+        law: DistributionCall,
         place: Place,
-        steps: tuple[Step, ...],
+        steps: tuple[TransformStep, ...],
         shift: Expression | None = None,
     ) -> Likelihood:
         inputs = (*law.expressions, *filter(None, [shift]))
-        if any(type_of(self._graph, each) is None for each in inputs):
+        if any(self._graph.type_of(each) is None for each in inputs):
             raise NotUnderstood("the type of one of its arguments is not known here")
-        joint_axes = len(place.sizes) if law.is_own else law.known.rank
-        found = Likelihood(
+        joint_axes = len(place.sizes) if law.is_user_defined else law.traits.rank
+        if joint_axes and (steps or shift or law.is_truncated):
+            raise NotUnderstood("it transforms or truncates several values that have one density")
+        if law.is_discrete and (steps or shift):
+            raise NotUnderstood("it transforms a count. Compute that in transformed data")
+        subject = term.expression.parts[0]
+        if law.is_user_defined and joint_axes and not loops_in(term.around):
+            return _sliced(term, law, place, subject, inputs)
+        is_single = not law.is_user_defined and len(place.sizes) == joint_axes
+        if is_single and not is_for_one(self._graph, law, shift):
+            raise NotUnderstood("it gives one observation a whole vector of distributions")
+        return PlainLikelihood(
             statement=term.statement,
             around=term.around,
-            form="law",
             place=place,
             inputs=inputs,
             is_discrete=law.is_discrete,
-            law=law,
-            value=term.expression,
+            distribution=law,
+            subject=subject,
             steps=steps,
             shift=shift,
             weight=term.weight,
             joint_axes=joint_axes,
         )
-        if joint_axes and (steps or shift or law.is_truncated):
-            raise NotUnderstood("it transforms or truncates several values that have one density")
-        if law.is_discrete and (steps or shift):
-            raise NotUnderstood("it transforms a count. Compute that in transformed data")
-        if law.is_own:
-            is_looped = any(outer.kind != "if" for outer in term.around)
-            is_whole = joint_axes and not is_looped
-            return replace(found, form="sliced", joint_axes=joint_axes - 1) if is_whole else found
-        if len(place.sizes) == joint_axes and not is_for_one(self._graph, law, shift):
-            raise NotUnderstood("it gives one observation a whole vector of distributions")
-        return found
 
     def _censored(self, term: Term) -> Likelihood:
         interval = interval_of(term.expression)
         tail = interval[1] if interval else term.expression
-        side: Censoring = (
-            "interval" if interval else "left" if tail.value.endswith("_lcdf") else "right"
+        censoring = Censoring(
+            "interval" if interval else "left" if tail.value.endswith("_lcdf") else "right",
+            term.expression,
         )
-        law, bound = law_of(self._graph, tail), tail.parts[0]
-        if self._dependence.is_unknown(bound) or (interval and not is_scalar(self._graph, bound)):
+        law, bound = distribution_call(self._graph, tail), tail.parts[0]
+        if self._dependence.is_unknown(bound) or (interval and not self._graph.is_scalar(bound)):
             raise NotUnderstood(f"{tail.value} is not of data alone, one value at a time")
-        if is_scalar(self._graph, bound) and (place := self._uncensored_beside(term, law)):
-            return replace(self._with_law(term, law, *place), censoring=side, bound=bound)
+        at_bound = replace(censoring, bound=bound)
+        if self._graph.is_scalar(bound) and (uncensored := self._uncensored_beside(term, law)):
+            return replace(self._with_law(term, law, *uncensored), censoring=at_bound)
         if repeated := self._repeated(term, law, bound):
-            return replace(repeated, censoring=side, bound=bound)
-        return replace(self._with_law(term, law, *self._observations(bound)), censoring=side)
+            place, count = repeated
+            likelihood = self._with_law(replace(term, weight=None), law, place, ())
+            return replace(likelihood, censoring=replace(at_bound, count=count))
+        return replace(self._with_law(term, law, *self._observations(bound)), censoring=censoring)
 
-    def _repeated(self, term: Term, law: Law, bound: Expression) -> Likelihood | None:
+    def _repeated(
+        self, term: Term, law: DistributionCall, bound: Expression
+    ) -> tuple[Place, Expression] | None:
         """So many observations, all censored at one bound: by a loop, or times their count."""
-        loops = [outer for outer in term.around if outer.kind != "if"]
+        loops = loops_in(term.around)
         if (
             any(map(self._dependence.is_array, bound.names()))
             or not bound.names() <= self._dependence.fixed
@@ -131,28 +153,30 @@ class Likelihoods:
             count, place = term.weight, Place(term.weight.value, (term.weight,), list)
         elif len(loops) == 1 and not term.weight and loops[0].expressions[:-1] == (number("1"),):
             count = loops[0].expressions[-1]
-            place = Place(count.value, (), lambda _: [named(loops[0].value)])
+            place = Place(count.value, (), lambda _: [Name(loops[0].value)])
         else:
             return None
-        is_count = count.kind == "name" and type_of(self._graph, count) == INT
+        is_count = isinstance(count, Name) and self._graph.type_of(count) == INT
         if (
             not is_count
             or count.value not in self._dependence.fixed
-            or law.is_own
+            or law.is_user_defined
             or not is_for_one(self._graph, law)
         ):
             return None
-        return replace(self._with_law(replace(term, weight=None), law, place, ()), shape=(count,))
+        return place, count
 
-    def _uncensored_beside(self, term: Term, law: Law) -> tuple[Place, tuple[Step, ...]] | None:
+    def _uncensored_beside(
+        self, term: Term, law: DistributionCall
+    ) -> tuple[Place, tuple[TransformStep, ...]] | None:
         """The `y[n]` that another branch of the same `if` gives this distribution to."""
-        for choice in reversed([outer for outer in term.around if outer.kind == "if"]):
+        for choice in reversed(ifs_in(term.around)):
             for other in self._terms:
                 node = other.expression
                 is_beside = any(outer is choice for outer in other.around)
                 if is_beside and is_density(node) and family_of(node) == law.family:
                     peeled = outcome_transforms.peeled(self._dependence, node.parts[0])
-                    loops = [outer for outer in other.around if outer.kind != "if"]
+                    loops = loops_in(other.around)
                     if peeled and not peeled[0].sizes and loops and loops[-1] in term.around:
                         return peeled
         return None
@@ -160,7 +184,7 @@ class Likelihoods:
     def _mixture(self, term: Term) -> Likelihood:
         densities, _ = self._mixtures.parts(term.expression, term.around)
         observed = [self._observations(each.parts[0]) for each in densities]
-        laws = [law_of(self._graph, each) for each in densities]
+        laws = [distribution_call(self._graph, each) for each in densities]
         if len({(place.key, steps) for place, steps in observed}) != 1:
             raise NotUnderstood("the parts of the mixture are not of one and the same observation")
         place, steps = observed[0]
@@ -168,10 +192,9 @@ class Likelihoods:
             raise NotUnderstood("it mixes a probability with a density")
         if not place.sizes and not all(is_for_one(self._graph, law) for law in laws):
             raise NotUnderstood("it gives one observation a whole vector of distributions")
-        return Likelihood(
+        return MixtureLikelihood(
             statement=term.statement,
             around=term.around,
-            form="mixture",
             place=place,
             inputs=tuple(each for law in laws for each in law.arguments),
             is_discrete=laws[0].is_discrete,
@@ -183,78 +206,70 @@ class Likelihoods:
 
     def _summed(self, term: Term) -> Likelihood | None:
         function, sliced, _, *shared = term.expression.parts
-        if not (parts := flow.DENSITY.fullmatch(function.value)):
+        if not function.value.endswith(DENSITY_ENDINGS):
             return None
         place, steps = self._observations(sliced)
-        if steps or any(type_of(self._graph, each) is None for each in shared):
+        if steps or any(self._graph.type_of(each) is None for each in shared):
             return None
-        law = Law(
-            parts[1], tuple(shared), f"{parts[1]}_{parts[2].replace('lup', 'lp')}", is_own=True
+        law = DistributionCall(
+            family_of(function), tuple(shared), normalised_name(function.value), True
         )
-        return Likelihood(
-            statement=term.statement,
-            around=term.around,
-            form="sliced",
-            place=place,
-            inputs=tuple(shared),
-            is_discrete=law.is_discrete,
-            law=law,
-            value=term.expression,
-            weight=term.weight,
-            joint_axes=len(place.sizes) - 1,
-        )
+        return replace(_sliced(term, law, place, sliced, law.arguments), is_reduce_sum=True)
 
-    def counted(self, term: Term) -> Likelihood | None:
+    def enumerated(self, term: Term) -> Likelihood | None:
         """The statements around a term, if they are all about one integer of the data.
 
         That is how hurdles and zero inflation are written. Whether they add up to a distribution
         is checked with the values.
         """
         for depth, outer in enumerate(term.around):
-            has_else = outer.kind == "if" and len(outer.body) > len(outer.expressions)
+            has_else = isinstance(outer, If) and outer.has_else
             for place in self._integers(outer.expressions) if has_else else ():
-                if found := self._counted(outer, term.around[:depth], place):
+                if found := self._enumerated(outer, term.around[:depth], place):
                     return found
         places = self._integers(term.statement.expressions)
         is_alone = len(places) == 1 and self._dependence.is_unknown(term.statement.expressions[-1])
-        return self._counted(term.statement, term.around, places[0]) if is_alone else None
+        return self._enumerated(term.statement, term.around, places[0]) if is_alone else None
 
     def _integers(self, roots: Sequence[Expression]) -> list[Place]:
         """The single integers of data arrays that are used as values, and not as indexes."""
         found, pending = {}, list(roots)
         while pending:
             node = pending.pop()
-            place = place_of(self._graph, node) if type_of(self._graph, node) == INT else None
+            place = place_of(self._graph, node) if self._graph.type_of(node) == INT else None
             if place and place.variable in self._dependence.fixed and place.at():
                 found[place.key] = place
-            elif node.kind == "index" or node.value in ("segment", "head", "tail"):
+            elif isinstance(node, Index) or node.value in ("segment", "head", "tail"):
                 pending += node.parts[:1]
             else:
                 pending += node.parts[:1] if is_density(node) else node.parts
         return [each for each in found.values() if self._dependence.sources(each.variable)]
 
-    def _counted(
+    def _enumerated(
         self, unit: Statement, around: tuple[Statement, ...], place: Place
     ) -> Likelihood | None:
         inside = list(walk([unit]))
-        declared = {each.value for each in inside if each.kind in ("declare", "for")}
-        subjects = [d.outcome for d in flow.densities([unit]) if d.outcome.names()]
+        declared = {each.value for each in inside if isinstance(each, Declare | For)}
+        subjects = [d.outcome for d in densities_in(self._graph, [unit]) if d.outcome.names()]
         places = [place_of(self._graph, each) for each in subjects]
         if (
             any(each is None or each.key != place.key for each in places)
             or any(step.target not in declared for step in flow.assignments([unit]))
-            or any(each.kind in ("break", "continue") for each in inside)
+            or any(isinstance(each, Jump) for each in inside)
         ):
             return None
-        return Likelihood(
+        return EnumeratedLikelihood(
             statement=unit,
             around=around,
-            form="counted",
             place=place,
             inputs=tuple(
                 other
                 for statement in inside
-                for each in (*statement.expressions, *statement.truncation)
+                for each in (
+                    statement.all_expressions()
+                    if isinstance(statement, Tilde)
+                    else statement.expressions
+                )
                 for other in self._apart_from(each, place)
             ),
             is_discrete=True,
@@ -262,11 +277,32 @@ class Likelihoods:
 
     def _apart_from(self, root: Expression, place: Place) -> list[Expression]:
         """The variables that an expression reads, other than this one element."""
-        names, pending = [], [root]
+        names, pending = list[Expression](), [root]
         while pending:
             node = pending.pop()
             own = place_of(self._graph, node)
             if own is None or own.key != place.key:
-                names += [node] * (node.kind == "name")
+                if isinstance(node, Name):
+                    names.append(node)
                 pending += node.parts
         return names
+
+
+def _sliced(
+    term: Term,
+    law: DistributionCall,
+    place: Place,
+    subject: Expression,
+    inputs: tuple[Expression, ...],
+) -> SlicedLikelihood:
+    return SlicedLikelihood(
+        statement=term.statement,
+        around=term.around,
+        place=place,
+        inputs=inputs,
+        is_discrete=law.is_discrete,
+        distribution=law,
+        subject=subject,
+        weight=term.weight,
+        joint_axes=len(place.sizes) - 1,
+    )

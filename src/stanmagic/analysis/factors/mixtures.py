@@ -5,15 +5,27 @@ holds components, like `lps` in `lps[k] += normal_lpdf(...)`, is called a carrie
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.expression_types import is_scalar
+from stanmagic.analysis.densities import is_density
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.factors.kinds import NotUnderstood
-from stanmagic.analysis.factors.terms import is_density, signed_terms
-from stanmagic.analysis.printing import named, number, swapped, written
 from stanmagic.lang import Expression, Statement
+from stanmagic.lang.expressions import (
+    ArrayLiteral,
+    Binary,
+    Call,
+    Index,
+    Name,
+    RowLiteral,
+    Transpose,
+    Verbatim,
+    number,
+    signed_terms,
+)
+from stanmagic.lang.printing import to_stan
+from stanmagic.lang.statements import Assign, If
 
 MIXING = ("log_mix", "log_sum_exp")
 _UNCLEAR = "each part of a mixture must be a log weight plus one density of the same observation"
@@ -32,9 +44,10 @@ class Mixtures:
     def __init__(self, dependence: Dependence) -> None:
         self._dependence, self._graph = dependence, dependence.graph
         steps = self._graph.steps("model")
-        self.carriers = {s.target for s in steps if any(map(self._is_of_data, s.value.walk()))}
-        while more := {s.target for s in steps if s.value.names() & self.carriers} - self.carriers:
-            self.carriers |= more
+        self.carriers = flow.closure(
+            (step.target for step in steps if any(map(self._is_of_data, step.value.walk()))),
+            lambda new: (step.target for step in steps if step.value.names() & new),
+        )
 
     def _is_of_data(self, node: Expression) -> bool:
         return is_density(node) and not self._dependence.is_unknown(node.parts[0])
@@ -68,10 +81,14 @@ class Mixtures:
             if not self.carries(value):
                 return
             own = {
-                loop.value for loop in step.around if loop.kind != "if" and id(loop) not in shared
+                loop.value
+                for loop in step.around
+                if not isinstance(loop, If) and id(loop) not in shared
             }
             indexes = (
-                step.statement.expressions[0].names() if step.statement.kind == "assign" else set()
+                step.statement.expressions[0].names()
+                if isinstance(step.statement, Assign)
+                else set()
             )
             count = len(found)
             self.reduced(value, reduction, str)
@@ -85,10 +102,10 @@ class Mixtures:
 
     def assigned(self, statement: Statement) -> tuple[str, Expression]:
         """The operator and value, with `a = a + b` read as `a += b`."""
-        if statement.kind != "assign":
+        if not isinstance(statement, Assign):
             return "=", statement.expressions[0]
         left, right = statement.expressions
-        is_sum = right.kind == "binary" and right.value == "+" and right.parts[0] == left
+        is_sum = isinstance(right, Binary) and right.value == "+" and right.parts[0] == left
         return (
             ("+=", right.parts[1])
             if is_sum and statement.value == "="
@@ -97,11 +114,11 @@ class Mixtures:
 
     def log_weight(self, root: Expression, of_carrier: Callable[[str], str]) -> str:
         def swap(node: Expression) -> Expression | None:
-            if node.kind == "name" and node.value in self.carriers:
-                return named(of_carrier(node.value))
+            if isinstance(node, Name) and node.value in self.carriers:
+                return Verbatim(of_carrier(node.value))
             return number("0.0") if self._is_of_data(node) else None
 
-        return written(swapped(root, swap))
+        return to_stan(root.substitute(swap))
 
     def reduced(self, root: Expression, how: Reduction, weights_of: Callable[[str], str]) -> str:
         """The draw or mean of each component in `root`, or of the mixture that it is."""
@@ -114,28 +131,28 @@ class Mixtures:
             raise NotUnderstood(_UNCLEAR)
         node = carrying[0][1]
         if self._is_of_data(node):
-            if not is_scalar(self._graph, root):  # One density, added to several weights.
+            if not self._graph.is_scalar(root):  # One density, added to several weights.
                 raise NotUnderstood(_UNCLEAR)
             return how.of_density(node)
-        if node.kind == "name":
+        if isinstance(node, Name):
             return how.of_carrier(node.value)
-        if node.kind == "index":
-            return written(Expression("index", "", (named(inner(node.parts[0])), *node.parts[1:])))
-        if node.kind in ("array", "row"):
-            return written(Expression(node.kind, "", tuple(named(inner(p)) for p in node.parts)))
-        if node.kind == "postfix" or (node.kind == "call" and node.value == "to_vector"):
-            return written(Expression(node.kind, node.value, (named(inner(node.parts[0])),)))
-        if node.kind != "call" or node.value not in MIXING:
+        if isinstance(node, Index):
+            return to_stan(Index(parts=(Verbatim(inner(node.parts[0])), *node.parts[1:])))
+        if isinstance(node, ArrayLiteral | RowLiteral):
+            return to_stan(node.with_parts([Verbatim(inner(part)) for part in node.parts]))
+        if isinstance(node, Transpose) or (isinstance(node, Call) and node.value == "to_vector"):
+            return to_stan(replace(node, parts=(Verbatim(inner(node.parts[0])),)))
+        if not isinstance(node, Call) or node.value not in MIXING:
             raise NotUnderstood(_UNCLEAR)
-        parts = node.parts[node.value == "log_mix" :]
-        listed = parts[0] if len(parts) == 1 else Expression("row", "", parts)
+        parts = node.parts[1:] if node.value == "log_mix" else node.parts
+        listed = parts[0] if len(parts) == 1 else RowLiteral(parts=parts)
         weights = [f"to_vector({self.log_weight(listed, weights_of)})", *_given_weights(node)]
         chances = f"softmax({' + '.join(weights)})"
         return how.combined.format(chances=chances, values=f"to_vector({inner(listed)})")
 
 
 def _given_weights(node: Expression) -> Iterator[str]:
-    first = written(node.parts[0])
+    first = to_stan(node.parts[0])
     if node.value == "log_mix":
         yield (
             f"log(to_vector({first}))"

@@ -7,12 +7,15 @@ of the model can tell which, as the number does not change with the data.
 from collections.abc import Iterable, Iterator
 
 from stanmagic.analysis import flow
+from stanmagic.analysis.densities import is_density
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.factors.terms import Term
-from stanmagic.lang import Expression, Statement, walk
+from stanmagic.lang import Expression, Statement
+from stanmagic.lang.built_ins import LINEAR
+from stanmagic.lang.expressions import Binary, Call, Conditional, Index, Name, Number
+from stanmagic.lang.statements import For, nodes_in
 
 LARGEST_IN_A_PRIOR = 3  # Jacobians and the usual reference priors stay within this.
-_LINEAR = ("sum", "dot_product", "multiply", "elt_multiply", "fma", "rep_", "to_")
 _Part = tuple[Expression, bool]  # With whether the term is divided by it.
 
 
@@ -23,11 +26,11 @@ def large_multiplier(dependence: Dependence, term: Term) -> Expression | None:
     followed: set[tuple[str, bool]] = set()
     while pending:
         node, divides = pending.pop()
-        if node.kind in ("int", "real"):
+        if isinstance(node, Number):
             size = float(node.value)
             if 0 < size < 1 / LARGEST_IN_A_PRIOR if divides else size > LARGEST_IN_A_PRIOR:
                 return node
-        elif node.kind != "name":
+        elif not isinstance(node, Name):
             pending += _scaling_parts(dependence, node, divides)
         elif (node.value, divides) not in followed:
             followed.add((node.value, divides))
@@ -41,38 +44,36 @@ def large_multiplier(dependence: Dependence, term: Term) -> Expression | None:
 def _repeats(around: Iterable[Statement], value: Expression) -> Iterator[Expression]:
     """Yield the bounds of the loops that add the same value in every round."""
     for outer in around:
-        changed = {outer.value, *(step.target for step in flow.assignments(outer.body))}
-        if outer.kind == "for" and not value.names() & changed:
+        if isinstance(outer, For) and not value.names() & flow.changed_by(outer):
             yield outer.expressions[-1]
 
 
 def _scaling_parts(dependence: Dependence, node: Expression, divides: bool) -> list[_Part]:
     """Return the parts of an expression whose size carries over to the whole."""
     parts = list(node.parts)
-    if node.kind == "binary" and node.value in ("/", "./", "%/%"):
+    if isinstance(node, Binary) and node.value in ("/", "./", "%/%"):
         return [(parts[0], divides), (parts[1], not divides)]
-    if node.kind == "binary" and node.value in ("+", "-"):
+    if isinstance(node, Binary) and node.value in ("+", "-"):
         parts = [each for each in parts if dependence.is_unknown(each)] or parts
-    elif node.kind == "binary" and node.value not in ("*", ".*"):
+    elif isinstance(node, Binary) and node.value not in ("*", ".*"):
         parts = []
-    elif node.kind == "conditional":
+    elif isinstance(node, Conditional):
         parts = parts[1:]
-    elif node.kind == "index":
+    elif isinstance(node, Index):
         parts = parts[:1]
-    elif node.kind == "call":
+    elif isinstance(node, Call):
         parts = _scaling_arguments(dependence, node)
     return [(each, divides) for each in parts]
 
 
 def _scaling_arguments(dependence: Dependence, call: Expression) -> list[Expression]:
-    if flow.DENSITY.fullmatch(call.value):
+    if is_density(call):
         return []
     if functions := dependence.graph.functions(call.value):
-        statements = walk(each for function in functions for each in function.body)
-        inside = (node for each in statements for root in each.expressions for node in root.walk())
-        return [*call.parts, *(node for node in inside if node.kind in ("int", "real"))]
+        inside = nodes_in(functions)
+        return [*call.parts, *(node for node in inside if isinstance(node, Number))]
     if call.value == "log" and call.parts[0].value in ("^", ".^", "pow"):
         return list(call.parts[0].parts[1:])
     if call.value == "lmultiply":
         return [call.parts[0]]
-    return list(call.parts) if call.value.startswith(_LINEAR) else []
+    return list(call.parts) if call.value.startswith(LINEAR) else []

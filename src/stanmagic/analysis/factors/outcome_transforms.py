@@ -1,12 +1,12 @@
 """What is done to an outcome before it has a density, where that can be undone."""
 
-from stanmagic.analysis.expression_types import is_scalar, type_of
 from stanmagic.analysis.factors.dependence import Dependence
-from stanmagic.analysis.factors.kinds import Step
+from stanmagic.analysis.factors.kinds import TransformStep
+from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import Place, place_of
-from stanmagic.analysis.printing import atom, binary, call, named, number, written
-from stanmagic.analysis.symbols import Graph
 from stanmagic.lang import Expression
+from stanmagic.lang.expressions import Binary, Call, Verbatim, binary, call, number
+from stanmagic.lang.printing import to_operand, to_stan
 
 FUNCTIONS = ("log", "log2", "log10", "log1p", "logit")
 _INVERSES = {
@@ -23,16 +23,20 @@ _INVERSES = {
 }
 
 
-def peeled(dependence: Dependence, node: Expression) -> tuple[Place, tuple[Step, ...]] | None:
+def peeled(
+    dependence: Dependence, node: Expression
+) -> tuple[Place, tuple[TransformStep, ...]] | None:
     """The place and steps of something like `(log(y) - centre) / 2`, if it is of data."""
-    graph, steps = dependence.graph, list[Step]()
+    graph, steps = dependence.graph, list[TransformStep]()
     while (place := place_of(graph, node)) is None:
-        if node.kind == "call" and node.value in FUNCTIONS and not graph.functions(node.value):
-            steps.insert(0, Step(node.value))
+        if isinstance(node, Call) and node.value in FUNCTIONS and not graph.functions(node.value):
+            steps.insert(0, TransformStep(node.value))
             node = node.parts[0]
-        elif node.kind == "call" and node.value == "to_vector" and _is_flat(graph, node.parts[0]):
+        elif (
+            isinstance(node, Call) and node.value == "to_vector" and _is_flat(graph, node.parts[0])
+        ):
             node = node.parts[0]
-        elif node.kind == "binary" and (split := _arithmetic(dependence, node)):
+        elif isinstance(node, Binary) and (split := _arithmetic(dependence, node)):
             steps.insert(0, split[0])
             node = split[1]
         else:
@@ -41,25 +45,27 @@ def peeled(dependence: Dependence, node: Expression) -> tuple[Place, tuple[Step,
 
 
 def _is_flat(graph: Graph, node: Expression) -> bool:
-    held = type_of(graph, node)
+    held = graph.type_of(node)
     return held is not None and held.rank == 1
 
 
-def _arithmetic(dependence: Dependence, node: Expression) -> tuple[Step, Expression] | None:
+def _arithmetic(
+    dependence: Dependence, node: Expression
+) -> tuple[TransformStep, Expression] | None:
     def is_one_number(part: Expression) -> bool:
-        return part.names() <= dependence.fixed and is_scalar(dependence.graph, part)
+        return part.names() <= dependence.fixed and dependence.graph.is_scalar(part)
 
     (left, right), sign = node.parts, node.value.removeprefix(".")
     if sign in ("+", "-", "*", "/") and is_one_number(right) and left.names():
-        return Step(sign, right), left
+        return TransformStep(sign, right), left
     if sign in ("+", "-", "*") and is_one_number(left):
-        return Step("from" if sign == "-" else sign, left), right
+        return TransformStep("from" if sign == "-" else sign, left), right
     return None
 
 
-def origin(dependence: Dependence, name: str) -> tuple[str, tuple[Step, ...]]:
+def origin(dependence: Dependence, name: str) -> tuple[str, tuple[TransformStep, ...]]:
     """The data and steps that a variable seems to be made from. The values must confirm it."""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[TransformStep, ...] = ()
     followed = set()
     while name not in dependence.data:
         made = dependence.graph.assignments_to(name)
@@ -71,15 +77,15 @@ def origin(dependence: Dependence, name: str) -> tuple[str, tuple[Step, ...]]:
     return name, steps
 
 
-def undone(steps: tuple[Step, ...], value: str) -> str:
+def undone(steps: tuple[TransformStep, ...], value: str) -> str:
     """Return Stan that takes a transformed value back through the steps."""
     for step in reversed(steps):
-        value = _INVERSES[step.operation].format(value, step.operand and atom(step.operand))
+        value = _INVERSES[step.operation].format(value, step.operand and to_operand(step.operand))
     return value
 
 
-def applied(steps: tuple[Step, ...], element: str, is_integer: bool) -> str:
-    node = named(element)
+def applied(steps: tuple[TransformStep, ...], element: str, is_integer: bool) -> str:
+    node: Expression = Verbatim(element)
     if is_integer and steps:  # Or a division would round.
         node = binary(number("1.0"), "*", node)
     for step in steps:
@@ -89,4 +95,4 @@ def applied(steps: tuple[Step, ...], element: str, is_integer: bool) -> str:
             node = binary(step.operand, "-", node)
         else:
             node = binary(node, step.operation, step.operand)
-    return written(node)
+    return to_stan(node)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from stanmagic.analysis import flow
+from stanmagic.analysis.densities import distribution_call, is_density
 from stanmagic.analysis.factors import outcome_transforms
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.factors.doubts import PriorDoubts
@@ -18,11 +19,13 @@ from stanmagic.analysis.factors.kinds import (
     Outcome,
     Prior,
 )
-from stanmagic.analysis.factors.likelihoods import Likelihoods
-from stanmagic.analysis.factors.terms import Term, is_density, law_of, terms_of, with_truncation
-from stanmagic.analysis.printing import binary
-from stanmagic.analysis.symbols import Graph, as_typed
+from stanmagic.analysis.factors.likelihoods import LikelihoodReader
+from stanmagic.analysis.factors.terms import Term, terms_of, with_truncation
+from stanmagic.analysis.graph import Graph
 from stanmagic.lang import Expression, walk
+from stanmagic.lang.expressions import binary
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.statements import Unread
 
 # Each term costs a little build time, and real programs have a few dozen.
 MOST_TERMS = 500
@@ -50,8 +53,8 @@ def factors_of(graph: Graph) -> Factors:
 
 def _beyond_replay(graph: Graph) -> Iterator[Opaque]:
     for statement in walk(graph.statements("transformed parameters", "model")):
-        called = [call.value for each in statement.expressions for call in flow.calls(each)]
-        if statement.kind == "unread":
+        called = [call.value for each in statement.expressions for call in each.calls()]
+        if isinstance(statement, Unread):
             yield Opaque(
                 statement=statement, reason="it is written in a way that is not known here"
             )
@@ -65,7 +68,7 @@ def _likelihoods(
     dependence: Dependence, terms: Sequence[Term]
 ) -> tuple[list[Likelihood], list[tuple[Term, str]]]:
     """The likelihoods, and the other terms with any reason why they are not."""
-    reader = Likelihoods(dependence, terms)
+    reader = LikelihoodReader(dependence, terms)
     found: list[Likelihood] = []
     others = []
     for term in terms:
@@ -77,7 +80,7 @@ def _likelihoods(
         except NotUnderstood as reason:
             others.append((term, str(reason)))
     unsure = [term for term, reason in others if reason or not is_density(term.expression)]
-    units = {id(unit.statement): unit for term in unsure if (unit := reader.counted(term))}
+    units = {id(unit.statement): unit for term in unsure if (unit := reader.enumerated(term))}
 
     def is_outside(part: Term | Likelihood) -> bool:
         return not any(id(each) in units for each in (part.statement, *part.around))
@@ -92,8 +95,8 @@ def _outcomes(dependence: Dependence, likelihoods: Sequence[Likelihood]) -> Iter
         own = tuple(each for each in likelihoods if each.place.variable == name)
         source, steps = outcome_transforms.origin(dependence, name)
         inputs = [node for each in own for node in each.inputs]
-        is_lagged = dependence.reads_values_of(inputs, {name, source})
-        shape = own[0].shape or dependence.shape(name)
+        count = own[0].censoring.count if own[0].censoring else None
+        shape = (count,) if count else dependence.shape(name)
         if not source or dependence.shape(source) != shape:
             source, steps = "", ()
         yield Outcome(
@@ -102,7 +105,6 @@ def _outcomes(dependence: Dependence, likelihoods: Sequence[Likelihood]) -> Iter
             own,
             source,
             (*steps, *own[0].steps),
-            is_lagged,
             dependence.parameters_in(inputs),
         )
 
@@ -158,7 +160,9 @@ def _name(dependence: Dependence, subject: Expression) -> str:
 
 def _distribution(dependence: Dependence, term: Term) -> Prior:
     subject = term.expression.parts[0]
-    law = replace(law_of(dependence.graph, term.expression), lower=term.lower, upper=term.upper)
+    law = replace(
+        distribution_call(dependence.graph, term.expression), lower=term.lower, upper=term.upper
+    )
     name, value, normaliser = _name(dependence, subject), term.value, term.normaliser
     prior = Prior(statement=term.statement, around=term.around, name=name, value=value)
     if normaliser:
@@ -167,4 +171,4 @@ def _distribution(dependence: Dependence, term: Term) -> Prior:
     is_plain = not term.weight and not (normaliser and dependence.is_unknown(normaliser.value))
     if normaliser:
         law = replace(law, lower=None, upper=None)
-    return replace(prior, subject=subject, law=law) if is_plain else prior
+    return replace(prior, subject=subject, distribution=law) if is_plain else prior

@@ -15,7 +15,7 @@ from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variables import Variable
 from stanmagic.data.wording import counted, listing
 from stanmagic.errors import DataError
-from stanmagic.lang.syntax import StanType
+from stanmagic.lang import StanType
 
 
 def index_names(levels: Sequence[str]) -> list[str]:

@@ -24,7 +24,7 @@ from stanmagic.data.wording import (
     shown_all,
 )
 from stanmagic.errors import DataError, did_you_mean
-from stanmagic.lang.syntax import Declaration
+from stanmagic.lang import Declaration
 
 
 def match_names(

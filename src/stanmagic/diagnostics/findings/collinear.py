@@ -9,6 +9,7 @@ from stanmagic.analysis.hierarchy import is_local_scale, is_standardised
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding, few
 from stanmagic.lang import Expression, walk
+from stanmagic.lang.expressions import Index
 from stanmagic.stats.convergence import Floats
 
 # How many times wider a parameter's variance is than it would be were the others known. An
@@ -119,7 +120,7 @@ def _advice(evidence: Evidence, variables: set[str], is_straight: bool) -> str:
         has_glm = any(density.family.endswith("_glm") for density in evidence.densities)
         if has_glm or any(map(joins, products)):
             options.append("centre the predictors, or drop one that repeats the others")
-        indexed = [n.parts[0].value for n in nodes if n.kind == "index" and joins(n)]
+        indexed = [n.parts[0].value for n in nodes if isinstance(n, Index) and joins(n)]
         if effects := sorted(variables.intersection(indexed)):
             options.append(f"declare {few(effects)} as a sum_to_zero_vector")
     words = ", or ".join(options) or (

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanmagic.analysis import flow, graph_of
+from stanmagic.analysis.densities import Density, model_densities
 from stanmagic.analysis.priors import without_prior
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.diagnostics.verdicts import Checks, Finding
@@ -61,8 +62,8 @@ class Evidence:
         )
 
     @cached_property
-    def densities(self) -> list[flow.Density]:
-        return graph_of(self.program).densities if self.program else []
+    def densities(self) -> list[Density]:
+        return model_densities(graph_of(self.program)) if self.program else []
 
     @cached_property
     def _flat(self) -> list[str]:

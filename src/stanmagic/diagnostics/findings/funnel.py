@@ -8,10 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from stanmagic.analysis import Graph, flow, graph_of
-from stanmagic.analysis.distributions import distribution
+from stanmagic.analysis.densities import Density
 from stanmagic.analysis.factors import Prior, factors_of
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding
+from stanmagic.lang.distributions import distribution
 from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.rewrites import affine
 from stanmagic.transforms.rewrites.editing import Rewrite
@@ -66,14 +67,14 @@ def find(evidence: Evidence) -> Finding | None:
     )
 
 
-def _uncentred(graph: Graph, density: flow.Density) -> Rewrite | None:
+def _uncentred(graph: Graph, density: Density) -> Rewrite | None:
     for prior in factors_of(graph).of(density.statement):
         if isinstance(prior, Prior) and prior.subject is density.outcome:
             return noncentred(graph, prior) or affine.like_its_prior(graph, prior)
     return None
 
 
-def _states(evidence: Evidence, density: flow.Density) -> list[str]:
+def _states(evidence: Evidence, density: Density) -> list[str]:
     """The parameters in a likelihood's location that have about one element to an observation."""
     samples, position = evidence.samples, distribution(density.family).scale
     data = samples.data.values if samples.data else {}
@@ -93,7 +94,7 @@ def _parameters(evidence: Evidence) -> set[str]:
     return {declaration.name for declaration in declared if declaration.type.multiplier is None}
 
 
-def _candidates(evidence: Evidence) -> Iterator[tuple[str, flow.Density | None]]:
+def _candidates(evidence: Evidence) -> Iterator[tuple[str, Density | None]]:
     """Each element that sets a parameter's spread, or the noise around it, with its statement."""
     parameters = _parameters(evidence)
     for density in evidence.densities:

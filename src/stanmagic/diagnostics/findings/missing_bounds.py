@@ -9,6 +9,7 @@ from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.verdicts import Finding, few
 from stanmagic.lang import read_program
+from stanmagic.lang.expressions import Name
 from stanmagic.transforms.rewrites.editing import Rewrite
 from stanmagic.transforms.rewrites.implied_bounds import Bound, missing_bounds, with_bounds
 
@@ -61,7 +62,7 @@ def _gaps(evidence: Evidence, bound: Bound) -> np.ndarray:
     samples = evidence.samples
     draws = samples.flat(bound.name)
     limit = evaluate(bound.value, samples.data.values if samples.data else {})
-    if limit is None and bound.value.kind == "name" and bound.value.value in samples.variables:
+    if limit is None and isinstance(bound.value, Name) and bound.value.value in samples.variables:
         limit = samples.flat(bound.value.value)
     if limit is None:  # It may be near, for all that can be told.
         return np.full(draws.shape[2], _NEAR)

@@ -11,13 +11,14 @@ import numpy as np
 from stanmagic.analysis import Graph, flow, graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import scales_of
-from stanmagic.analysis.printing import named, number
+from stanmagic.analysis.whole_variables import plain_parameter
 from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.verdicts import Finding
 from stanmagic.lang import Expression
+from stanmagic.lang.expressions import Binary, Call, Index, Name, number
 from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.rewrites import affine
-from stanmagic.transforms.rewrites.editing import Rewrite, parameter
+from stanmagic.transforms.rewrites.editing import Rewrite
 
 _WELL_KNOWN = 0.3  # A group's own posterior sd, over the spread between groups.
 _MOST_GROUPS = 200
@@ -55,10 +56,10 @@ def _candidates(
         for each in graph.program.declared("parameters")
         if each.name in samples.variables and samples.flat(each.name).shape[2] == 1
     }
-    means = [n for n in singles if (t := parameter(graph, n)) and not (t.shape or t.lower)]
+    means = [n for n in singles if (t := plain_parameter(graph, n)) and not (t.shape or t.lower)]
     for prior in factors_of(graph).priors:
         name = min(flow.containers(prior.subject or prior.value), default="")
-        declared = parameter(graph, name)
+        declared = plain_parameter(graph, name)
         if declared is None or not declared.shape or name not in samples.variables:
             continue
         effects = samples.flat(name)[:, :, :_MOST_GROUPS]
@@ -68,16 +69,16 @@ def _candidates(
             yield ratio, name, samples.elements(scale)[0], affine.unshifted(graph, name)
         for node in scales_of(graph, prior) if not declared.multiplier else ():
             scale = min(flow.containers(node))
-            if scale not in singles or any(e.kind in ("call", "binary") for e in node.walk()):
+            if scale not in singles or any(isinstance(e, Call | Binary) for e in node.walk()):
                 continue
             spread = singles[scale]
             ratios = {n: _ratio(singles[n] + spread * effects, spread) for n in means}
             ratios[""] = _ratio(spread * effects, spread)
             mean = min(ratios, key=ratios.__getitem__)
-            element = named(scale)
+            element: Expression = Name(scale)
             if samples.variable(scale).ndim > 2:
-                element = Expression("index", "", (element, number("1")))
-            rewrite = affine.centred(graph, name, named(mean) if mean else None, element)
+                element = Index(parts=(element, number("1")))
+            rewrite = affine.centred(graph, name, Name(mean) if mean else None, element)
             yield ratios[mean], name, samples.elements(scale)[0], rewrite
 
 

@@ -9,38 +9,66 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.expression_types import INT, REAL, Type, type_of
-from stanmagic.analysis.factors import Law, Prior
+from stanmagic.analysis.densities import DistributionCall
+from stanmagic.analysis.factors import Prior
 from stanmagic.analysis.factors.kinds import NotUnderstood
+from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.positive import is_cholesky_factor, is_positive
-from stanmagic.analysis.printing import binary, call, named, number, swapped, written
-from stanmagic.analysis.symbols import Graph, as_typed
+from stanmagic.analysis.whole_variables import (
+    BEFORE_THE_MODEL,
+    always_runs,
+    inlined,
+    plain_parameter,
+    unflattened,
+    whole_variable,
+)
 from stanmagic.lang import Expression, StanType, Statement, walk
 from stanmagic.lang.edits import Edits
-from stanmagic.lang.syntax import Span
+from stanmagic.lang.expressions import (
+    ONE,
+    Binary,
+    Call,
+    Index,
+    IntLiteral,
+    Name,
+    Omitted,
+    Operation,
+    Range,
+    binary,
+    call,
+    indexed,
+    literal_value,
+    number,
+    split_indexes,
+)
+from stanmagic.lang.locations import Span
+from stanmagic.lang.printing import to_stan
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.statements import Declare, Tilde
+from stanmagic.lang.type_inference import INT, REAL, Type
 from stanmagic.transforms.rewrites import editing
-from stanmagic.transforms.rewrites.editing import Rewrite, literal
+from stanmagic.transforms.rewrites.editing import Rewrite
 
-_ONE, _VECTOR, _VECTORS = number("1"), Type("vector"), Type("vector", 1)
+_VECTOR, _VECTORS = Type("vector"), Type("vector", 1)
 _CONVERSIONS = {_VECTOR: "to_vector", Type("row_vector"): "to_row_vector"}
 
 
 @dataclass(frozen=True)
-class _Loop:
+class _CountedLoop:
     counter: str
     low: Expression
     high: Expression
 
     def __str__(self) -> str:
-        span = written(Expression("range", "", (self.low, self.high)))
+        span = to_stan(Range(parts=(self.low, self.high)))
         return f"for ({as_typed(self.counter)} in {span}) "
 
 
 @dataclass(frozen=True)
-class _Shift:
+class _LocationScale:
     """`subject = location + scale * its raw twin`, inside the loops."""
 
-    loops: tuple[_Loop, ...]
+    loops: tuple[_CountedLoop, ...]
     subject: Expression
     location: Expression
     scale: Expression
@@ -49,7 +77,7 @@ class _Shift:
 def noncentred(graph: Graph, prior: Prior) -> Rewrite | None:
     """None where it cannot be shown to be the same model."""
     try:
-        return _Writer(graph, prior).rewrite()
+        return _NonCentring(graph, prior).rewrite()
     except NotUnderstood:
         return None
 
@@ -59,34 +87,42 @@ def _require(condition: object) -> None:
         raise NotUnderstood
 
 
-class _Writer:
+class _NonCentring:
     def __init__(self, graph: Graph, prior: Prior) -> None:
-        law, subject = prior.law, prior.subject
-        if not law or not subject or law.is_own or law.is_truncated or law.known.scale is None:
+        law, subject = prior.distribution, prior.subject
+        if (
+            not law
+            or not subject
+            or law.is_user_defined
+            or law.is_truncated
+            or law.traits.scale is None
+        ):
             raise NotUnderstood
         self._name = min(flow.containers(subject), default="")
-        declared = editing.parameter(graph, self._name)
+        declared = plain_parameter(graph, self._name)
         if declared is None or editing.is_in_a_declaration(graph, self._name):
             raise NotUnderstood
-        _require(editing.always_runs(graph, prior.around))
+        _require(always_runs(graph, prior.around))
         _require(all(len(each.expressions) == 2 for each in prior.around))
         self._graph, self._prior, self._subject, self._declared = graph, prior, subject, declared
-        self._law: Law = law
-        self._at: int = law.known.scale
+        self._law: DistributionCall = law
+        self._at: int = law.traits.scale
         self._raw = graph.unused_name(f"{self._name}_raw")
         self._counter = graph.unused_name("j")
 
     def rewrite(self) -> Rewrite:
         name, raw, shift = self._name, self._raw, self._shift()
         lower = self._declared.lower
-        is_whole = editing.whole_variable(self._graph, self._subject, self._prior.around) == name
-        _require(self._declared.upper is None and (lower is None or literal(lower) == 0))
+        is_whole = whole_variable(self._graph, self._subject, self._prior.around) == name
+        _require(self._declared.upper is None and (lower is None or literal_value(lower) == 0))
         free = replace(self._declared, offset=None, multiplier=None)
         if self._law.family == "lognormal":
             _require(is_whole)
             raw_type = replace(free, lower=None)
         else:  # A bound at the location is one at 0 for the raw twin.
-            _require(lower is None or (literal(shift.location) == 0 and not self._law.known.rank))
+            _require(
+                lower is None or (literal_value(shift.location) == 0 and not self._law.traits.rank)
+            )
             raw_type = free
         definition = self._definition(shift, free, is_whole)
         declaration = editing.declaration_text(raw_type, raw)
@@ -110,96 +146,104 @@ class _Writer:
         words = f"writes {name} in the non-centred form"
         return Rewrite(name, words, "\n".join(lines), edits.whole_text())
 
-    def _shift(self) -> _Shift:
+    def _shift(self) -> _LocationScale:
         graph, around = self._graph, self._prior.around
-        loops = tuple(_Loop(each.value, *each.expressions) for each in around)
-        visible = graph.declared(*editing.BEFORE_THE_MODEL, "transformed parameters")
+        loops = tuple(_CountedLoop(each.value, *each.expressions) for each in around)
+        visible = graph.declared(*BEFORE_THE_MODEL, "transformed parameters")
         visible |= {each.counter for each in loops}
         arguments = self._law.arguments[self._at - 1 : self._at + 1]
-        location, scale = (editing.inlined(graph, each, visible) for each in arguments)
+        location, scale = (inlined(graph, each, visible) for each in arguments)
         if location is None or scale is None:
             raise NotUnderstood
         if self._law.family == "multi_normal":
             scale = call("cholesky_decompose", scale)
-        _require((is_cholesky_factor if self._law.known.rank else is_positive)(graph, scale))
-        shift = _Shift(loops, editing.unflattened(self._subject), location, scale)
+        _require((is_cholesky_factor if self._law.traits.rank else is_positive)(graph, scale))
+        shift = _LocationScale(loops, unflattened(self._subject), location, scale)
         if self._is_slice(shift.subject):
             shift = self._slices_as_loop(shift)
-        root, indexes = editing.split_indexes(shift.subject)
-        counters = sorted(each.value if each.kind == "name" else "" for each in indexes)
-        _require(root.kind == "name" and counters == sorted(each.counter for each in shift.loops))
+        root, indexes = split_indexes(shift.subject)
+        counters = sorted(each.value if isinstance(each, Name) else "" for each in indexes)
+        _require(
+            isinstance(root, Name) and counters == sorted(each.counter for each in shift.loops)
+        )
         self._require_earlier(shift, indexes)
         return shift
 
     def _is_slice(self, node: Expression) -> bool:
-        is_own = node.kind == "index" and node.parts[0] == named(self._name)
-        return is_own and [each.kind for each in node.parts[1:]] == ["range"]
+        is_own = isinstance(node, Index) and node.parts[0] == Name(self._name)
+        return is_own and [type(index) for index in node.parts[1:]] == [Range]
 
-    def _slices_as_loop(self, shift: _Shift) -> _Shift:
+    def _slices_as_loop(self, shift: _LocationScale) -> _LocationScale:
         """`x[2:T] ~ normal(x[1:(T - 1)], s)`, element by element."""
 
         def start(node: Expression) -> int:
             low = node.parts[1].parts[0]
-            _require(low.kind in ("omitted", "int"))
+            _require(isinstance(low, Omitted | IntLiteral))
             return int(low.value or 1)
 
         def element(node: Expression) -> Expression | None:
             if not self._is_slice(node):
                 return None
             lag = number(str(start(shift.subject) - start(node)))
-            return _indexed(node.parts[0], binary(counter, "-", lag))
+            return indexed(node.parts[0], binary(counter, "-", lag))
 
-        counter, high = named(self._counter), shift.subject.parts[1].parts[1]
+        counter, high = Name(self._counter), shift.subject.parts[1].parts[1]
         _require(not shift.loops and len(self._declared.shape) == 1)
         for root in (shift.location, shift.scale):  # Only what works on each element by itself.
-            plain = swapped(root, lambda node: _ONE if self._is_slice(node) else None)
+            plain = root.substitute(lambda node: ONE if self._is_slice(node) else None)
             for node in plain.walk() if plain != root else ():
-                is_arithmetic = node.kind in ("binary", "prefix") and node.value in "+-*/"
+                is_arithmetic = isinstance(node, Operation) and node.value in "+-*/"
                 _require(is_arithmetic or not node.parts)
-            _require(type_of(self._graph, plain) in (INT, REAL))
-        high = self._declared.shape[0] if high.kind == "omitted" else high
-        loop = _Loop(self._counter, number(str(start(shift.subject))), high)
-        location, scale = (swapped(each, element) for each in (shift.location, shift.scale))
-        return _Shift((loop,), _indexed(named(self._name), counter), location, scale)
+            _require(self._graph.type_of(plain) in (INT, REAL))
+        high = self._declared.shape[0] if isinstance(high, Omitted) else high
+        loop = _CountedLoop(self._counter, number(str(start(shift.subject))), high)
+        location, scale = (each.substitute(element) for each in (shift.location, shift.scale))
+        return _LocationScale((loop,), indexed(Name(self._name), counter), location, scale)
 
-    def _require_earlier(self, shift: _Shift, indexes: Sequence[Expression]) -> None:
+    def _require_earlier(self, shift: _LocationScale, indexes: Sequence[Expression]) -> None:
         """The variable may be in its own distribution only as in `x[t - 1]`."""
 
         def is_lag(node: Expression) -> bool:
-            if node.kind != "index" or node.parts[0] != named(self._name) or len(indexes) != 1:
+            if (
+                not isinstance(node, Index)
+                or node.parts[0] != Name(self._name)
+                or len(indexes) != 1
+            ):
                 return False
             at = node.parts[1]
-            is_back = at.kind == "binary" and at.value == "-" and at.parts[0] == indexes[0]
-            return len(node.parts) == 2 and is_back and (literal(at.parts[1]) or 0) > 0
+            is_back = isinstance(at, Binary) and at.value == "-" and at.parts[0] == indexes[0]
+            return len(node.parts) == 2 and is_back and (literal_value(at.parts[1]) or 0) > 0
 
         steps = self._graph.steps("transformed parameters", "model")
         affected = flow.downstream([self._name], steps)
         for root in (shift.location, shift.scale):
-            _require(not swapped(root, lambda n: _ONE if is_lag(n) else None).names() & affected)
+            _require(not root.substitute(lambda n: ONE if is_lag(n) else None).names() & affected)
 
-    def _definition(self, shift: _Shift, declared: StanType, is_whole: bool) -> list[str]:
+    def _definition(self, shift: _LocationScale, declared: StanType, is_whole: bool) -> list[str]:
         start = editing.declaration_text(declared, self._name)
         loops, subject, value = self._assignment(shift)
         if not loops:
-            return [f"{start[:-1]} = {written(value)};"]
+            return [f"{start[:-1]} = {to_stan(value)};"]
         start = start if is_whole else f"{start[:-1]} = {self._raw};"
-        return [start, f"{''.join(map(str, loops))}{written(subject)} = {written(value)};"]
+        return [start, f"{''.join(map(str, loops))}{to_stan(subject)} = {to_stan(value)};"]
 
-    def _assignment(self, shift: _Shift) -> tuple[Sequence[_Loop], Expression, Expression]:
+    def _assignment(
+        self, shift: _LocationScale
+    ) -> tuple[Sequence[_CountedLoop], Expression, Expression]:
         loops, subject, location, scale = shift.loops, shift.subject, shift.location, shift.scale
-        types = [type_of(self._graph, each) for each in (subject, location, scale)]
+        types = [self._graph.type_of(each) for each in (subject, location, scale)]
         if any(each.counter == self._counter for each in loops):
             types = [REAL] * 3
         held, are_single = types[0], [each in (INT, REAL) for each in types[1:]]
         noise, times = self._with_raw(subject), "*"
-        if self._law.known.rank:
+        if self._law.traits.rank:
             _require(held in (_VECTOR, _VECTORS) and types[1] in (_VECTOR, held))
             if held == _VECTORS:
                 _require(not loops)
-                counter = named(self._counter)
-                loops = (_Loop(self._counter, _ONE, self._declared.shape[0]),)
-                location = _indexed(location, counter) if types[1] == held else location
-                subject, noise = _indexed(subject, counter), _indexed(noise, counter)
+                counter = Name(self._counter)
+                loops = (_CountedLoop(self._counter, ONE, self._declared.shape[0]),)
+                location = indexed(location, counter) if types[1] == held else location
+                subject, noise = indexed(subject, counter), indexed(noise, counter)
         elif held == Type("matrix"):
             _require(all(are_single))
         elif held != REAL:
@@ -212,21 +256,21 @@ class _Writer:
             times = "*" if are_single[1] else ".*"
         else:
             _require(all(are_single))
-        value = binary(scale, times, noise)
-        value = value if literal(location) == 0 else binary(location, "+", value)
+        value: Expression = binary(scale, times, noise)
+        value = value if literal_value(location) == 0 else binary(location, "+", value)
         value = call("exp", value) if self._law.family == "lognormal" else value
         return loops, subject, call("to_array_1d", value) if held == Type("real", 1) else value
 
     def _with_raw(self, root: Expression) -> Expression:
-        return swapped(root, lambda node: named(self._raw) if node == named(self._name) else None)
+        return root.substitute(lambda node: Name(self._raw) if node == Name(self._name) else None)
 
-    def _insert(self, edits: Edits, definition: Sequence[str], shift: _Shift) -> None:
+    def _insert(self, edits: Edits, definition: Sequence[str], shift: _LocationScale) -> None:
         """In transformed parameters: after what it needs, and before it is used."""
-        blocks = {each.value: each.span for each in self._graph.program.blocks}
+        blocks = {block.name: block.span for block in self._graph.program.blocks}
         if not (statements := self._graph.statements("transformed parameters")):
             _require("transformed parameters" not in blocks)
-            gap = editing.separator(edits, blocks["model"].start)
-            inner = gap + "  " * (gap != " ")
+            gap = edits.separator(blocks["model"].start)
+            inner = gap if gap == " " else f"{gap}  "
             block = f"{gap}transformed parameters {{{inner}{inner.join(definition)}{gap}}}"
             edits.append(blocks["parameters"].stop - 1, block)
             return
@@ -235,7 +279,7 @@ class _Writer:
         later = [s for s in statements if not making or s.span.start > making[-1].span.start]
         earlier = statements[: len(statements) - len(later)]
         _require(not any(self._name in _read_by(each) for each in earlier))
-        gap = editing.separator(edits, statements[0].span.start)
+        gap = edits.separator(statements[0].span.start)
         before = later[0].span.start if later else blocks["transformed parameters"].stop - 1
         edits.append(before - 1, gap + gap.join(definition))
 
@@ -244,37 +288,35 @@ class _Writer:
         subject = self._with_raw(self._subject)
         is_normal = "normal" in law.family
         family = "std_normal" if is_normal else law.family
-        arguments = [] if is_normal else [*law.arguments[: self._at - 1], number("0"), _ONE]
-        if type_of(self._graph, self._subject) == _VECTORS:
-            _require(statement.kind == "tilde" and not self._prior.around)
-            counter = named(self._counter)
-            loop = _Loop(self._counter, _ONE, self._declared.shape[0])
-            text = f"{loop}{written(_indexed(subject, counter))} ~ std_normal()"
-        elif statement.kind == "tilde":
-            text = f"{written(subject)} ~ {written(call(family, *arguments))}"
+        arguments = [] if is_normal else [*law.arguments[: self._at - 1], number("0"), ONE]
+        if self._graph.type_of(self._subject) == _VECTORS:
+            _require(isinstance(statement, Tilde) and not self._prior.around)
+            counter = Name(self._counter)
+            loop = _CountedLoop(self._counter, ONE, self._declared.shape[0])
+            text = f"{loop}{to_stan(indexed(subject, counter))} ~ std_normal()"
+        elif isinstance(statement, Tilde):
+            text = f"{to_stan(subject)} ~ {to_stan(call(family, *arguments))}"
         else:
-            text = written(call(f"{family}_lpdf", subject, *arguments))
-        if statement.kind == "tilde":
+            text = to_stan(call(f"{family}_lpdf", subject, *arguments))
+        if isinstance(statement, Tilde):
             edits.replace_span(Span(statement.span.start, statement.span.stop), text)
             return f"{text};"
         # A density's normalising term would be left behind, and a weight would be misplaced.
         density = self._prior.value
-        _require(density.kind == "call")
+        _require(isinstance(density, Call))
         edits.replace_span(density.span, text)
         return f"target += {text};"
 
 
-def _indexed(container: Expression, index: Expression) -> Expression:
-    return Expression("index", "", (container, index))
-
-
 def _made_by(statement: Statement) -> set[str]:
-    declared = {each.value for each in walk([statement]) if each.kind == "declare"}
+    declared = {each.value for each in walk([statement]) if isinstance(each, Declare)}
     return declared | {step.target for step in flow.assignments([statement])}
 
 
 def _read_by(statement: Statement) -> set[str]:
     inside = list(walk([statement]))
     nodes = [node for each in inside for node in each.expressions]
-    nodes += [node for each in inside if each.type for node in each.type.expressions()]
+    nodes += [
+        node for each in inside if isinstance(each, Declare) for node in each.type.expressions()
+    ]
     return {name for node in nodes for name in node.names()}

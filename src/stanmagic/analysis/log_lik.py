@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Final
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.distributions import distribution
+from stanmagic.analysis.densities import Density, densities_in, is_density, model_densities
+from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import place_of
-from stanmagic.analysis.printing import written
-from stanmagic.analysis.reach import Kind
-from stanmagic.analysis.rows import Rows
-from stanmagic.analysis.symbols import Graph, as_typed
+from stanmagic.analysis.row_dependence import RowKind
+from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.errors import StanError
 from stanmagic.lang import Expression, walk
+from stanmagic.lang.built_ins import REPACKING
+from stanmagic.lang.expressions import Binary, Call, Index, Name, Number, signed_terms
+from stanmagic.lang.printing import to_stan
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.statements import FunctionDefinition, Return
 
-# These rearrange values without changing them.
-_REPACKING = ("to_", "append_", "rep_", "segment", "head", "tail", "row", "col", "transpose")
 _SCALING = ("*=", "/=", ".*=", "./=")
-_BLOCKS = ("transformed data", "transformed parameters", "generated quantities")
+_BLOCKS: Final = ("transformed data", "transformed parameters", "generated quantities")
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,13 @@ def observed_by(graph: Graph, name: str) -> Observed:
     every, data = graph.steps(*_BLOCKS), graph.declared("data")
     feeding = flow.upstream([name], every)
     steps = [step for step in every if step.target in feeding]
-    found = [(step, density) for step in steps for density in flow.densities([step.statement])]
+    found = [(step, density) for step in steps for density in densities_in(graph, [step.statement])]
     places = [(step, density.outcome) for step, density in found]
     _refuse_simulated(graph, name, places or [(s, s.value) for s in steps if s.target == name])
 
     _refuse_whole_outcome(graph, name, found)
 
-    def data_in(density: flow.Density) -> frozenset[str]:
+    def data_in(density: Density) -> frozenset[str]:
         return frozenset(flow.upstream(flow.containers(density.outcome), every) & data)
 
     densities = [density for _, density in found if data_in(density)]
@@ -57,15 +60,15 @@ def observed_by(graph: Graph, name: str) -> Observed:
     terms = [
         (sign, term)
         for sign, term in own
-        if flow.containers(term) & names and not _is_density(term, steps)
+        if flow.containers(term) & names and not _uses_density(graph, term, steps)
     ]
     if _is_log_jacobian(terms, densities, every):
         transforms = set()
     else:
         kept = [(s, t) for s, t in terms if transforms or not t.names() & unknown]
         transforms |= {f"{sign} {term.text}" for sign, term in kept}
-    transforms |= {f"times {weight}" for _, term in own if (weight := _weight(term, steps))}
-    kinds = tuple(_is_discrete(d, graph) for d in densities or filter(data_in, graph.densities))
+    transforms |= {f"times {weight}" for _, term in own if (weight := _weight(graph, term, steps))}
+    kinds = tuple(d.is_discrete for d in densities or filter(data_in, model_densities(graph)))
     discrete = kinds if len(set(kinds)) > 1 else next(iter(kinds), None)
     outcomes = frozenset(map(data_in, densities))
     return Observed(outcomes, frozenset(transforms), discrete)
@@ -77,47 +80,60 @@ def keeps_row_order(graph: Graph, name: str) -> bool:
     if declared is None or not declared.shape:
         return True
     size, feeding = declared.shape[0], flow.upstream([name], steps)
-    rows = Rows(graph, size.value).follow("transformed data") if size.kind == "name" else None
+    rows = (
+        RowAnalysis(graph, size.value).follow("transformed data")
+        if isinstance(size, Name)
+        else None
+    )
     for step in (each for each in steps if each.target in feeding):
         left = step.statement.expressions[0]
-        for density in flow.densities([step.statement]):
+        for density in densities_in(graph, [step.statement]):
             place = place_of(graph, density.outcome)
             held = graph.symbols[place.variable] if place else None
             if not place or not held or not held.type or held.type.shape[:1] != (size,):
                 continue
             is_made = held.block == "transformed data"
-            if is_made and rows and rows.by_place and rows.of(place.variable).kind is not Kind.ROWS:
+            if (
+                is_made
+                and rows
+                and rows.order_dependent
+                and rows.of(place.variable).kind is not RowKind.ROWS
+            ):
                 return False
-            is_element = step.target == name and left.kind == "index" and not place.sizes
-            if is_element and place.at()[0] != written(left.parts[1]):
+            is_element = step.target == name and isinstance(left, Index) and not place.sizes
+            if is_element and place.at()[0] != to_stan(left.parts[1]):
                 return False
     return True
 
 
-def _is_discrete(density: flow.Density, graph: Graph) -> bool:
-    if (support := distribution(density.family).support) != "unknown":
-        return support != "continuous"
-    return any(each.value == f"{density.family}_lpmf" for each in graph.statements("functions"))
-
-
-def _weight(term: Expression, steps: list[flow.Assignment]) -> str:
+def _weight(graph: Graph, term: Expression, steps: list[flow.Assignment]) -> str:
     """The 0.5 of `0.5 * normal_lpdf(...)`."""
-    if term.kind != "binary" or term.value not in ("*", "/") or not _is_density(term, steps):
+    if (
+        not isinstance(term, Binary)
+        or term.value not in ("*", "/")
+        or not _uses_density(graph, term, steps)
+    ):
         return ""
-    return next((part.text for part in term.parts if part.kind in ("int", "real")), "")
+    return next((part.text for part in term.parts if isinstance(part, Number)), "")
 
 
 def _transforms_in_functions(graph: Graph, steps: list[flow.Assignment]) -> Iterator[str]:
     """Of a user's function that returns the density of its first argument, transformed."""
-    called = {call.value for step in steps for call in flow.calls(step.value)}
+    called = {call.value for step in steps for call in step.value.calls()}
     for function in graph.statements("functions"):
-        if function.value not in called or not function.arguments:
+        if (
+            not isinstance(function, FunctionDefinition)
+            or function.value not in called
+            or not function.arguments
+        ):
             continue
         outcome, inside = function.arguments[0].value, flow.assignments(function.body)
-        for statement in (each for each in walk(function.body) if each.kind == "return"):
+        for statement in (each for each in walk(function.body) if isinstance(each, Return)):
             step = flow.Assignment("", statement.expressions[0], statement, ())
-            densities = [d for d in flow.densities([statement]) if outcome in d.outcome.names()]
-            terms = [(sign, t) for sign, t in _terms(step) if not _is_density(t, [])]
+            densities = [
+                d for d in densities_in(graph, [statement]) if outcome in d.outcome.names()
+            ]
+            terms = [(sign, t) for sign, t in _terms(step) if not _uses_density(graph, t, [])]
             terms = [(sign, term) for sign, term in terms if outcome in term.names()]
             if not _is_log_jacobian(terms, densities, inside):
                 others = {each.value for each in function.arguments[1:]}
@@ -128,40 +144,35 @@ def _transforms(expression: Expression, unknown: set[str]) -> set[str]:
     found, pending = set(), [expression]
     while pending:
         node = pending.pop()
-        if node.kind == "binary" and node.value in ("+", "-"):
+        if isinstance(node, Binary) and node.value in ("+", "-"):
             # A shift, as in y - b * x, leaves a density as it is.
             pending.extend([p for p in node.parts if not p.names() & unknown] or node.parts)
             continue
-        if node.kind == "binary":
+        if isinstance(node, Binary):
             numbers = [part.text for part in node.parts if not part.names()]
             found.add(" ".join([node.value, *numbers]))
-        elif node.kind == "call" and not node.value.startswith(_REPACKING):
+        elif isinstance(node, Call) and not node.value.startswith(REPACKING):
             found.add(node.value)
-        pending.extend(node.parts[:1] if node.kind == "index" else node.parts)
+        pending.extend(flow.outside_indexes(node))
     return found
 
 
 def _terms(step: flow.Assignment) -> Iterator[tuple[str, Expression]]:
     """What the step adds up, each with its sign."""
-    pending = [(step.statement.value == "-=", step.value)]
-    while pending:
-        is_negative, node = pending.pop()
-        if node.kind in ("binary", "prefix") and node.value in ("+", "-"):
-            *first, last = node.parts
-            pending += [(is_negative, part) for part in first]
-            pending.append((is_negative != (node.value == "-"), last))
-        else:
-            yield "-" if is_negative else "+", node
+    for is_negative, term in signed_terms(step.value):
+        yield "-" if is_negative != (step.statement.value == "-=") else "+", term
 
 
-def _is_density(term: Expression, steps: list[flow.Assignment]) -> bool:
-    return any(flow.DENSITY.fullmatch(call.value) for call in flow.calls(term)) or any(
-        flow.densities([step.statement]) for step in steps if step.target in flow.containers(term)
+def _uses_density(graph: Graph, term: Expression, steps: list[flow.Assignment]) -> bool:
+    return any(map(is_density, term.walk())) or any(
+        densities_in(graph, [step.statement])
+        for step in steps
+        if step.target in flow.containers(term)
     )
 
 
 def _is_log_jacobian(
-    terms: list[tuple[str, Expression]], densities: list[flow.Density], steps: list[flow.Assignment]
+    terms: list[tuple[str, Expression]], densities: list[Density], steps: list[flow.Assignment]
 ) -> bool:
     """Whether the density is of log(u), and log(u) itself is then taken away once."""
     logged = {_outline(density.outcome, steps) for density in densities}
@@ -179,10 +190,10 @@ def _outline(root: Expression, steps: list[flow.Assignment]) -> tuple[str, ...]:
     while pending:
         node = pending.pop()
         made = [step.value for step in steps if step.target == node.value]
-        if node.kind == "name" and len(made) == 1 and node.value not in followed:
+        if isinstance(node, Name) and len(made) == 1 and node.value not in followed:
             followed.add(node.value)
             pending.append(made[0])
-        elif node.kind == "index" or (node.kind == "call" and node.value.startswith("to_")):
+        elif isinstance(node, Index) or (isinstance(node, Call) and node.value.startswith("to_")):
             pending.append(node.parts[0])
         else:
             words.append(node.value if node.parts or made else f":{node.value}")
@@ -191,12 +202,12 @@ def _outline(root: Expression, steps: list[flow.Assignment]) -> tuple[str, ...]:
 
 
 def _refuse_whole_outcome(
-    graph: Graph, name: str, found: list[tuple[flow.Assignment, flow.Density]]
+    graph: Graph, name: str, found: list[tuple[flow.Assignment, Density]]
 ) -> None:
     """`log_lik[n] = normal_lpdf(y | ...)` gives every row the density of them all."""
     for step, density in found:
         outcome, place = density.outcome, step.statement.location
-        held = graph.symbols.get(outcome.value) if outcome.kind == "name" else None
+        held = graph.symbols.get(outcome.value) if isinstance(outcome, Name) else None
         own = graph.symbols[name].type
         is_whole = held and held.type and own and held.type.shape[:1] == own.shape[:1] != ()
         if is_whole and held and not held.is_local and step.target == name and step.around:

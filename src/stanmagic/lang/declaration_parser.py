@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from stanmagic.errors import CompileError
-from stanmagic.lang.expressions import ARITHMETIC, MAX_NESTING, ExpressionReader, NotUnderstood
-from stanmagic.lang.syntax import Expression, Span, StanType, Statement
+from stanmagic.lang.expression_parser import ADDITION, MAX_NESTING, ExpressionParser, ParseFailure
+from stanmagic.lang.expressions import Expression
+from stanmagic.lang.locations import Span
+from stanmagic.lang.statements import Declare, FunctionDefinition, StanType
 from stanmagic.lang.tokens import Token, quote
 
 _SCALARS = {"int", "real", "complex", "void"}
@@ -31,13 +33,13 @@ class OldArray(NamedTuple):
     comma: int | None = None  # The comma before the name, if it is not the first declared.
 
 
-class DeclarationReader(ExpressionReader):
+class DeclarationParser(ExpressionParser):
     def __init__(self, tokens: Sequence[Token]) -> None:
         super().__init__(tokens)
         self.old_arrays: list[OldArray] = []
 
     def at_type(self) -> bool:
-        """Whether a type comes next. In an old program, `array[1]` may be part of a variable."""
+        """Return whether a type comes next. In an old program, `array[1]` may index a variable."""
         if self.next not in _TYPE_WORDS:
             return False
         after = self.position + 1
@@ -48,7 +50,7 @@ class DeclarationReader(ExpressionReader):
         return self.token(after).kind == "name"
 
     def at_function(self) -> bool:
-        """Whether the type that comes next is followed by a name and a parenthesis."""
+        """Return whether the type that comes next is followed by a name and a parenthesis."""
         after = self.position
         if self.next == "array":
             after = self.after_brackets(after + 1)
@@ -57,19 +59,19 @@ class DeclarationReader(ExpressionReader):
             after = self.after_brackets(after)
         return self.token(after).kind == "name" and self.token(after + 1).text == "("
 
-    def variables(self) -> list[Statement]:
-        """A declaration up to its semicolon, as one statement for each variable."""
+    def variables(self) -> list[Declare]:
+        """Read a declaration up to its semicolon, as one statement for each variable."""
         start = self.position
         shared = self._sized_type()
         element = range(start, self.position)
-        declared: list[Statement] = []
+        declared: list[Declare] = []
         in_old_style = False
         while not declared or self.accept(","):
             head = self.position
             name = self.take("name")
-            own = shared
+            stan_type = shared
             if not shared.array_sizes and self.accept("["):
-                own = replace(shared, array_sizes=self.listed(self._size, "]"))
+                stan_type = replace(shared, array_sizes=self.listed(self._size, "]"))
                 in_old_style = True
             if in_old_style:
                 brackets = range(head + 1, self.position)
@@ -78,9 +80,7 @@ class DeclarationReader(ExpressionReader):
             text = f"{quote(self.tokens, start, element.stop)} {name}"
             span = Span(start, self.position, head)
             location = self.tokens[head if declared else start].location
-            declared.append(
-                Statement("declare", location, name, initial, type=own, text=text, span=span)
-            )
+            declared.append(Declare(location, name, initial, text=text, span=span, type=stan_type))
         return declared
 
     def at_arrow(self, position: int) -> bool:
@@ -88,20 +88,27 @@ class DeclarationReader(ExpressionReader):
         return less.text == "<" and minus.text == "-" and not minus.gap
 
     def accept_arrow(self) -> bool:
-        found = self.at_arrow(self.position)
-        self.position += 2 * found
-        return found
+        is_arrow = self.at_arrow(self.position)
+        self.position += 2 if is_arrow else 0
+        return is_arrow
 
-    def signature(self) -> Statement:
-        """A function up to its body."""
+    def signature(self) -> FunctionDefinition:
+        """Read a function up to its body."""
         start = self.position
         result = self._argument()
         self.expect("(")
         arguments = () if self.accept(")") else self.listed(self._argument, ")")
         text = quote(self.tokens, start, self.position)
-        return replace(result, kind="function", arguments=arguments, text=text)
+        return FunctionDefinition(
+            result.location,
+            result.value,
+            text=text,
+            span=result.span,
+            returns=result.type,
+            arguments=arguments,
+        )
 
-    def _argument(self) -> Statement:
+    def _argument(self) -> Declare:
         start = self.position
         self.accept("data")
         unsized = self._unsized_type()
@@ -109,7 +116,7 @@ class DeclarationReader(ExpressionReader):
         name = self.take("name")
         text = quote(self.tokens, start, self.position)
         location, span = self.tokens[start].location, Span(start, self.position, head)
-        return Statement("declare", location, name, type=unsized, text=text, span=span)
+        return Declare(location, name, type=unsized, text=text, span=span)
 
     def _unsized_type(self) -> StanType:
         self.descend()
@@ -141,7 +148,7 @@ class DeclarationReader(ExpressionReader):
         array_sizes = self._sizes() if self.accept("array") else ()
         base = self.take("name")
         if base not in _TYPE_WORDS:
-            raise NotUnderstood
+            raise ParseFailure
         members = self._members(sized=True) if base == "tuple" else ()
         limits = dict(self.listed(self._constraint, ">")) if self.accept("<") else {}
         sizes = self._sizes() if base in _VECTORS or base in _MATRICES else ()
@@ -161,11 +168,11 @@ class DeclarationReader(ExpressionReader):
     def _constraint(self) -> tuple[str, Expression]:
         word = self.take("name")
         self.expect("=")
-        return word, _shallow(self.expression(ARITHMETIC))
+        return word, _shallow(self.expression(ADDITION))
 
 
 def _shallow(expression: Expression) -> Expression:
-    """Sizes and bounds are evaluated by recursion when data are bound, so their depth is capped."""
+    """Return a size or bound, or refuse one too deep for binding to evaluate by recursion."""
     level = [expression]
     for _ in range(MAX_NESTING):
         level = [part for node in level for part in node.parts]

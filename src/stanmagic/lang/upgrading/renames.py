@@ -1,13 +1,17 @@
 """Chooses new names for what an old program declares under a name that no longer works."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from stanmagic.lang import library, signatures
-from stanmagic.lang.inference import Functions, scoped, user_functions
-from stanmagic.lang.statements import Tree
-from stanmagic.lang.syntax import Expression, Statement, walk
+from stanmagic.lang import signatures
+from stanmagic.lang.distributions import DISTRIBUTIONS, UNNORMALISED_ENDINGS, distribution_name
+from stanmagic.lang.expressions import Call
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.statement_parser import Tree
+from stanmagic.lang.statements import FunctionDefinition, Statement, Tilde, nodes_in, walk
+
+Functions = Mapping[str, Sequence[FunctionDefinition]]
 
 # Words that were once free for a user to take.
 NEWLY_RESERVED = frozenset(
@@ -28,7 +32,7 @@ class Rename(NamedTuple):
 
 
 def reserved_renames(tree: Tree) -> dict[str, Rename]:
-    """A free name for each newly reserved word, should the program use it as a name."""
+    """Return a free name for each newly reserved word, should the program use it as a name."""
     taken = {token.text for token in tree.tokens}
     renames = {}
     for word in NEWLY_RESERVED & taken:
@@ -40,8 +44,8 @@ def reserved_renames(tree: Tree) -> dict[str, Rename]:
 
 
 def function_renames(tree: Tree) -> dict[str, Rename]:
-    """New names for the user's functions whose name or ending has lost or gained a meaning."""
-    functions = user_functions(tree)
+    """Return new names for the user's functions whose name or ending has changed its meaning."""
+    functions = tree.scopes.functions
     renames = dict(_newly_built_in(tree, functions))
     if any(name.endswith(("_log", "_jacobian")) for name in functions):
         renames |= dict(_old_densities(tree, functions)) | dict(_plain_jacobians(tree, functions))
@@ -49,9 +53,7 @@ def function_renames(tree: Tree) -> dict[str, Rename]:
 
 
 def is_distribution(name: str, functions: Functions) -> bool:
-    return name in library.DISTRIBUTIONS or any(
-        name + end in functions for end in ("_lpdf", "_lpmf")
-    )
+    return name in DISTRIBUTIONS or any(name + end in functions for end in ("_lpdf", "_lpmf"))
 
 
 def _free_name(word: str, taken: set[str]) -> str:
@@ -61,14 +63,14 @@ def _free_name(word: str, taken: set[str]) -> str:
 
 
 def _newly_built_in(tree: Tree, functions: Functions) -> Iterator[tuple[str, Rename]]:
-    """Functions that Stan refuses because it now has the same. A distribution's go together."""
+    """Yield renames for functions that Stan now has too. A distribution's are renamed together."""
     repeats = {name for name in functions if _repeats_a_built_in(name, functions[name])}
     if not repeats:
         return
-    distributions = set(map(library.distribution_of, repeats)) - {None}
+    distributions = set(map(distribution_name, repeats)) - {None}
     taken = {_split(token.text)[0] for token in tree.tokens if token.kind == "name"}
     for name in functions:
-        if name in repeats or library.distribution_of(name) in distributions:
+        if name in repeats or distribution_name(name) in distributions:
             stem, ending = _split(name)
             new = _free_name(stem, taken)
             reason = f"Stan now has a {stem} of its own, so yours is {new}."
@@ -79,39 +81,34 @@ def _newly_built_in(tree: Tree, functions: Functions) -> Iterator[tuple[str, Ren
 
 
 def _split(name: str) -> tuple[str, str]:
-    found = _ENDING.fullmatch(name)
-    return (found[1], found[2] or "") if found else (name, "")
+    match = _ENDING.fullmatch(name)
+    return (match[1], match[2] or "") if match else (name, "")
 
 
-def _repeats_a_built_in(name: str, definitions: Sequence[Statement]) -> bool:
+def _repeats_a_built_in(name: str, definitions: Sequence[FunctionDefinition]) -> bool:
     # Recursion once needed a forward declaration. Without one, a call of its own name is a call of
     # Stan's function for other types, and which of the other calls are is beyond us.
-    calls_itself = any(
-        node.kind == "call" and node.value == name for node in _nodes(list(walk(definitions)))
-    )
-    if calls_itself and all(each.body for each in definitions):
+    if name in _called(definitions) and all(function.body for function in definitions):
         return False
     return any(
-        signatures.is_built_in(
-            name, [argument.type for argument in each.arguments if argument.type]
-        )
-        for each in definitions
+        signatures.is_built_in(name, [argument.type for argument in function.arguments])
+        for function in definitions
     )
 
 
 def _old_densities(tree: Tree, functions: Functions) -> Iterator[tuple[str, Rename]]:
-    """A function ending in _log is ordinary, and keeps its name, unless it is used as a density."""
-    tildes = [statement for statement in walk(tree.blocks) if statement.kind == "tilde"]
+    """Yield renames for functions ending in _log that are used as densities. Others stay."""
+    tildes = [statement for statement in walk(tree.blocks) if isinstance(statement, Tilde)]
     sampled = {tilde.value for tilde in tildes if not is_distribution(tilde.value, functions)}
-    truncated = {tilde.value for tilde in tildes if tilde.truncation} - library.DISTRIBUTIONS
+    truncated = {tilde.value for tilde in tildes if tilde.truncation} - DISTRIBUTIONS.keys()
     for name, definitions in functions.items():
         stem, first = name.removesuffix("_log"), next(iter(definitions[0].arguments), None)
-        if stem == name or first is None or first.type is None:
+        if stem == name or first is None:
             continue
         distribution, _, kind = stem.rpartition("_")
         if kind in ("cdf", "ccdf") and distribution in truncated:
             new = f"{distribution}_l{kind}"
-        elif sampled & {stem, name} or _calls(definitions, ("_lupdf", "_lupmf")):
+        elif sampled & {stem, name} or _calls(definitions, UNNORMALISED_ENDINGS):
             new = stem + ("_lpmf" if first.type.base == "int" else "_lpdf")
         else:
             continue
@@ -121,18 +118,20 @@ def _old_densities(tree: Tree, functions: Functions) -> Iterator[tuple[str, Rena
 
 
 def _plain_jacobians(tree: Tree, functions: Functions) -> Iterator[tuple[str, Rename]]:
-    """Functions that only happen to end in _jacobian, and are called where that is now refused."""
-    misplaced = {
-        node.value
-        for statement, scope in scoped(tree)
-        if scope.block != "transformed parameters" and not scope.function.endswith("_jacobian")
-        for node in _nodes([statement])
-        if node.kind == "call" and node.value.endswith("_jacobian") and node.value in functions
-    }
+    """Yield renames for functions that only happen to end in _jacobian, where that is refused."""
+    may_not_adjust = [
+        statement
+        for block in tree.blocks
+        if block.name != "transformed parameters"
+        for statement in block.body
+        if not (isinstance(statement, FunctionDefinition) and statement.value.endswith("_jacobian"))
+    ]
+    called = _called(may_not_adjust) & functions.keys()
+    misplaced = {name for name in called if name.endswith("_jacobian")}
     taken = {token.text for token in tree.tokens}
     for name in misplaced:
         adjusts = any(
-            statement.value == "+=" and statement.expressions[0].value == "jacobian"
+            statement.value == "+=" and as_typed(statement.expressions[0].value) == "jacobian"
             for statement in walk(functions[name])
         )
         if not adjusts and not _calls(functions[name], ("_jacobian",)):
@@ -141,11 +140,8 @@ def _plain_jacobians(tree: Tree, functions: Functions) -> Iterator[tuple[str, Re
 
 
 def _calls(definitions: Sequence[Statement], endings: tuple[str, ...]) -> bool:
-    nodes = _nodes(list(walk(definitions)))
-    return any(node.kind == "call" and node.value.endswith(endings) for node in nodes)
+    return any(name.endswith(endings) for name in _called(definitions))
 
 
-def _nodes(statements: Sequence[Statement]) -> Iterator[Expression]:
-    for statement in statements:
-        for expression in statement.expressions:
-            yield from expression.walk()
+def _called(statements: Sequence[Statement]) -> set[str]:
+    return {node.value for node in nodes_in(statements) if isinstance(node, Call)}

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from stanmagic.lang import Expression
 
 
-class Kind(Enum):
+class RowKind(Enum):
     FIXED = auto()  # On no row.
     COUNT = auto()  # It is the number of rows.
     COUNTER = auto()  # It is the number of the row that a loop is at.
@@ -19,43 +19,49 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Reach:
-    kind: Kind = Kind.FIXED
+class RowDependence:
+    kind: RowKind = RowKind.FIXED
     axis: int = 0  # Along which the ROWS run.
     is_transposed: bool = False  # ROWS that lie across a row vector.
     loop: str = ""  # The counter, for COUNTER and ROW.
     cause: Expression | None = None  # Where it first came to depend on several rows.
     is_drawn: bool = False
-    is_pinned: bool = False  # It uses a summary that can be taken from the fitted rows.
-    is_tainted: bool = False  # It uses a summary of the data that cannot.
+    uses_training_summary: bool = False  # It uses a summary that can be taken from the fitted rows.
+    uses_other_summary: bool = False  # It uses a summary of the data that cannot.
 
-    def becoming(self, kind: Kind, cause: Expression | None) -> "Reach":
-        is_tainted = self.is_tainted or not self.is_drawn
-        return replace(self, kind=kind, loop="", cause=self.cause or cause, is_tainted=is_tainted)
+    def becoming(self, kind: RowKind, cause: Expression | None) -> "RowDependence":
+        uses_other_summary = self.uses_other_summary or not self.is_drawn
+        return replace(
+            self,
+            kind=kind,
+            loop="",
+            cause=self.cause or cause,
+            uses_other_summary=uses_other_summary,
+        )
 
 
-FIXED = Reach()
+FIXED = RowDependence()
 
 
-def with_marks(reach: Reach, others: Iterable[Reach]) -> Reach:
+def with_marks(reach: RowDependence, others: Iterable[RowDependence]) -> RowDependence:
     """`reach`, remembering too what the others rest on."""
     every = [reach, *others]
     return replace(
         reach,
         cause=next((each.cause for each in every if each.cause), None),
         is_drawn=any(each.is_drawn for each in every),
-        is_pinned=any(each.is_pinned for each in every),
-        is_tainted=any(each.is_tainted for each in every),
+        uses_training_summary=any(each.uses_training_summary for each in every),
+        uses_other_summary=any(each.uses_other_summary for each in every),
     )
 
 
-def joined(parts: Iterable[Reach], cause: Expression | None) -> Reach:
+def joined(parts: Iterable[RowDependence], cause: Expression | None) -> RowDependence:
     """Of something computed from `parts`, element by element."""
     parts = list(parts)
-    moving = [part for part in parts if part.kind is not Kind.FIXED]
+    moving = [part for part in parts if part.kind is not RowKind.FIXED]
     marks, kinds = with_marks(FIXED, parts), {part.kind for part in moving}
     if len({(part.kind, part.axis, part.loop) for part in moving}) < 2:
         return with_marks(moving[0], parts) if moving else marks
-    if Kind.CARRIED in kinds and not kinds & {Kind.ROWS, Kind.MIXED}:
-        return replace(marks, kind=Kind.CARRIED)
-    return marks.becoming(Kind.MIXED, cause)
+    if RowKind.CARRIED in kinds and not kinds & {RowKind.ROWS, RowKind.MIXED}:
+        return replace(marks, kind=RowKind.CARRIED)
+    return marks.becoming(RowKind.MIXED, cause)
