@@ -33,7 +33,7 @@ Names = str | Sequence[str] | None
 
 
 class CheckedModel:
-    """All of a Model but sampling it, and so all that the layers below Model need."""
+    """A program that stanc has accepted: all of a Model but `sample`, for the layers below it."""
 
     _path: Path | None = None
     _derives = True
@@ -48,11 +48,36 @@ class CheckedModel:
         pedantic: bool = False,
         first_line: int = 1,
     ) -> None:
+        """Check a Stan program. Its C++ is built when it is first needed, and cached.
+
+        Parameters
+        ----------
+        code : str
+            The text of the program. Old syntax is upgraded.
+        include_paths : path or list of paths, optional
+            Folders for `#include`, searched before the working folder.
+        threads : bool, default False
+            Build for `reduce_sum` from the start, and not when threads are first asked for.
+        pedantic : bool, default False
+            Add Stan's pedantic warnings to `warnings`.
+        first_line : int, default 1
+            The number that messages give to the program's first line.
+
+        Raises
+        ------
+        CompileError
+            If the program is not valid. The message gives the line as it was typed.
+
+        Examples
+        --------
+        >>> Model("parameters { real mu; } model { mu ~ normal(0, 1); }")
+        Stan model. Data: none. Parameters: mu.
+        """
         if not isinstance(code, str) or (code.endswith(".stan") and "{" not in code):
             raise CompileError(
                 "Model takes the text of a program. For a file, use Model.from_file."
             )
-        self._folders = [*_folders(include_paths), Path.cwd()]
+        self._folders = [*_absolute(include_paths), Path.cwd()]
         self.threads, self._pedantic = threads, pedantic
         self._accept(read_program(code, include_paths=self._folders, first_line=first_line))
 
@@ -67,7 +92,7 @@ class CheckedModel:
         self._forget_build()
 
     def _forget_build(self) -> None:
-        vars(self).pop("_built", None)
+        vars(self).pop("_text_and_replay", None)
 
     @classmethod
     @options.takes(options.MODEL)
@@ -80,11 +105,31 @@ class CheckedModel:
         pedantic: bool = False,
         first_line: int = 1,
     ) -> Self:
-        """Check the program in a file. `#include` also looks in that file's folder."""
+        """Check the Stan program in a file, and return its model.
+
+        Sampling reads the file and its includes again, so an edit to one of them is never missed.
+
+        Parameters
+        ----------
+        path : path
+            The file, in UTF-8. `#include` also looks in its folder.
+        include_paths, threads, pedantic, first_line
+            As for `Model`. They are listed under Options, below.
+
+        Returns
+        -------
+        Model
+            The checked program, not yet built.
+
+        Examples
+        --------
+        >>> model = Model.from_file("eight_schools.stan")
+        >>> fit = model.sample(schools, seed=1)
+        """
         path = Path(path).expanduser().absolute()
-        folders = [*_folders(include_paths), path.parent]
+        folders = [*_absolute(include_paths), path.parent]
         model = cls(
-            _text_of(path),
+            _read_text(path),
             include_paths=folders,
             threads=threads,
             pedantic=pedantic,
@@ -95,7 +140,10 @@ class CheckedModel:
 
     @classmethod
     def unchecked(cls, program: Program, threads: bool = False, derives: bool = True) -> Self:
-        """For a program that stanc accepted earlier. It needs no CmdStan."""
+        """Return the model of a program that stanc accepted earlier. This needs no CmdStan.
+
+        Unless it `derives`, it is built with no replay.
+        """
         model = cls.__new__(cls)
         model.program, model.threads, model.warnings = program, threads, ()
         model._derives = derives
@@ -109,13 +157,13 @@ class CheckedModel:
             progress.announce(f"{self._path} is gone, so the text read from it earlier is used.")
         else:
             self._read_again()
-        fixed = copy.copy(self)
-        fixed._folders = ()
-        return fixed
+        snapshot = copy.copy(self)
+        snapshot._folders = ()
+        return snapshot
 
     def _read_again(self) -> None:
         old = self.program
-        source = _text_of(self._path) if self._path else old.source
+        source = _read_text(self._path) if self._path else old.source
         new = read_program(source, include_paths=self._folders, first_line=old.first_line)
         edited = [self._path.name] if self._path and source != old.source else []
         edited += [name for name, text in new.included.items() if old.included.get(name) != text]
@@ -132,6 +180,7 @@ class CheckedModel:
 
     @property
     def source(self) -> str:
+        """The program as it was typed."""
         return self.program.source
 
     @property
@@ -141,33 +190,45 @@ class CheckedModel:
 
     @property
     def build_text(self) -> BuildText:
-        return self._built[0]
+        """The text that is compiled: if stanc allows, with the replay and with numbers as data."""
+        return self._text_and_replay[0]
 
     @property
     def replay(self) -> Replay | None:
-        """What is added to the build so that quantities can be derived from the model block."""
-        return self._built[1]
+        """The code that is added to the build to derive quantities from the model block, if any."""
+        return self._text_and_replay[1]
 
     @cached_property
-    def _built(self) -> tuple[BuildText, Replay | None]:
+    def _text_and_replay(self) -> tuple[BuildText, Replay | None]:
         program = self.program
         if replay := self._derives and _replay_of(program):
             for text in dict.fromkeys([replay.program.lifted, replay.program.plain]):
                 if stanc.accepts(text.text):
-                    return replace(
-                        text,
-                        hidden_data=text.hidden_data
-                        | {replay.switch: 0, replay.block: 1, replay.first: 0},
-                    ), replay
+                    switched_off = {replay.switch: 0, replay.block: 1, replay.first: 0}
+                    return replace(text, hidden_data=text.hidden_data | switched_off), replay
         is_lifted = not program.lifted.hidden_data or stanc.accepts(program.lifted.text)
         return program.lifted if is_lifted else program.plain, None
 
     def start_build(self, threads: bool = False) -> Build:
-        """Begin building in the background, unless that is done or under way."""
+        """Begin building in the background, unless that is done or under way. Return the build."""
         return build.start(self.build_text.text, self.threads or threads)
 
     def build(self) -> Path:
-        """Build now, and return the executable."""
+        """Build the program now, and not when it is first sampled.
+
+        Builds are cached, so this returns at once for a program that was built before.
+
+        Returns
+        -------
+        Path
+            CmdStan's executable for the program, in the cache.
+
+        Examples
+        --------
+        >>> model = Model("parameters { real mu; } model { mu ~ normal(0, 1); }")
+        >>> model.build().exists()
+        True
+        """
         with stoppable():
             return self.compiled().path
 
@@ -199,7 +260,45 @@ class CheckedModel:
         expressions: Mapping[str, str] | None = None,
         namespace: Mapping[str, object] | None = None,
     ) -> BoundData:
-        """Convert dataframes, dicts and JSON files to what the data block declares."""
+        """Convert data to what the data block declares, and check them. This needs no build.
+
+        Parameters
+        ----------
+        *sources : DataFrame, dict or path
+            The data: dataframes, dicts and JSON files. Variables are matched by name.
+        data : DataFrame, dict or path, optional
+            Another way to give one source.
+        columns : dict, optional
+            The column, or columns, of each variable: `{"y": "weight"}`.
+        levels : str or list of str, optional
+            Columns of nested groups, from the outermost in.
+        groups : str or list of str, optional
+            Columns of integers that are labels, and not indexes.
+        drop_missing : bool, default False
+            Leave out the rows that lack a value.
+        allow_nonfinite : str or list of str, optional
+            Variables that may hold NaN or infinity.
+        expressions : dict, optional
+            Variables computed from columns: `{"y": "log(weight)"}`.
+        namespace : dict, optional
+            Variables for expressions to read, and the data when there is no source.
+
+        Returns
+        -------
+        BoundData
+            The values that Stan gets, with their labels. `sample` takes it as a source.
+
+        Raises
+        ------
+        DataError
+            If the data do not fit the data block.
+
+        Examples
+        --------
+        >>> model = Model("data { int N; vector[N] y; }")
+        >>> model.bind(pd.DataFrame({"weight": [61.0, 74.5]}), columns={"y": "weight"}).values["N"]
+        2
+        """
         from stanmagic.data import bind
 
         return bind(
@@ -217,7 +316,7 @@ class CheckedModel:
 
     def __repr__(self) -> str:
         def names(block: BlockName) -> str:
-            return ", ".join(found.name for found in self.program.declared(block)) or "none"
+            return ", ".join(declared.name for declared in self.program.declared(block)) or "none"
 
         return f"Stan model. Data: {names('data')}. Parameters: {names('parameters')}."
 
@@ -227,6 +326,7 @@ def _without_prior(program: Program) -> list[str]:
 
 
 def _replay_of(program: Program) -> Replay | None:
+    """Return the replay to hide in a program's build, or None if nothing can be derived."""
     factors = factors_of(graph_of(program))
     if not factors.can_derive:
         return None
@@ -236,12 +336,12 @@ def _replay_of(program: Program) -> Replay | None:
         return None
 
 
-def _folders(given: FilePath | Iterable[FilePath]) -> list[Path]:
-    paths = [given] if isinstance(given, str | PathLike) else given
-    return [Path(path).expanduser().absolute() for path in paths]
+def _absolute(paths: FilePath | Iterable[FilePath]) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | PathLike) else paths
+    return [Path(path).expanduser().absolute() for path in listed]
 
 
-def _text_of(path: Path) -> str:
+def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stanmagic.engine.compiled import Compiled
     from stanmagic.engine.inits import plain_inits
     from stanmagic.engine.many.job import Wording, WorkerDied
-    from stanmagic.engine.many.shipping import is_users_module
+    from stanmagic.engine.many.pickling import is_users_module
     from stanmagic.engine.many.task_loop import Placement, run_tasks
     from stanmagic.engine.run import StanRun
     from stanmagic.engine.run_result import (
@@ -44,7 +44,7 @@ _NAMES_BY_MODULE = {
     "compiled": "Compiled",
     "inits": "plain_inits",
     "many.job": "Wording WorkerDied",
-    "many.shipping": "is_users_module",
+    "many.pickling": "is_users_module",
     "many.task_loop": "Placement run_tasks",
     "run": "StanRun",
     "run_result": "DIGITS Arrays Complaint Coordinate DensityShape RunLog RunResult Unconstrained",

@@ -1,4 +1,4 @@
-"""Starting values, from any form that cmdstanpy takes to one plain form."""
+"""Converts starting values, from any form that cmdstanpy takes, to one plain form."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -11,35 +11,37 @@ from stanmagic.errors import StanError, did_you_mean
 
 
 def plain_inits(inits: Any, parameters: Collection[str], chains: int) -> Any:
-    """None, a radius, or a JSON-ready dict for each chain."""
+    """Check the user's inits, and return None, a radius, or a JSON-ready dict for each chain."""
     if inits is None:
         return None
     if isinstance(inits, Real) and 0 <= float(inits) < float("inf"):
         return float(inits)
-    each = inits if isinstance(inits, list | tuple) else [inits] * chains
-    if len(each) != chains:
-        raise StanError(f"inits has {len(each)} entries for {chains} chains. Give one for each.")
-    return [_starting_values(one, parameters) for one in each]
+    by_chain = inits if isinstance(inits, list | tuple) else [inits] * chains
+    if len(by_chain) != chains:
+        raise StanError(
+            f"inits has {len(by_chain)} entries for {chains} chains. Give one for each."
+        )
+    return [_starting_values(start, parameters) for start in by_chain]
 
 
-def _starting_values(given: Any, parameters: Collection[str]) -> dict[str, Any]:
+def _starting_values(start: Any, parameters: Collection[str]) -> dict[str, Any]:
     import stanio
 
-    if isinstance(given, str | PathLike):
+    if isinstance(start, str | PathLike):
         try:
-            given = json.loads(Path(given).read_bytes())
+            start = json.loads(Path(start).read_bytes())
         except (OSError, ValueError) as error:
-            raise StanError(f"The inits file {given} cannot be read as JSON: {error}") from None
-    if not isinstance(given, Mapping):
+            raise StanError(f"The inits file {start} cannot be read as JSON: {error}") from None
+    if not isinstance(start, Mapping):
         raise StanError(
-            f"inits is {given!r}. Give a dict of starting values, a JSON file, a list with one "
+            f"inits is {start!r}. Give a dict of starting values, a JSON file, a list with one "
             "of those for each chain, or a number x to start at random between -x and x."
         )
-    for name in given:
+    for name in start:
         if name not in parameters:
             hint = did_you_mean(str(name), parameters)
             raise StanError(f"inits gives a value for {name}, which is not a parameter.{hint}")
     try:
-        return dict(json.loads(stanio.dump_stan_json(given)))
+        return dict(json.loads(stanio.dump_stan_json(start)))
     except TypeError as error:
         raise StanError(f"inits must hold numbers or arrays of numbers: {error}") from None

@@ -11,6 +11,7 @@ import numpy as np
 
 from stanmagic.engine.mode_probe import Probe, SearchEnd
 from stanmagic.engine.run_result import DensityShape, Floats, Unconstrained
+from stanmagic.lang.statements import PLAIN_TYPES
 
 SAME_HEIGHT = 0.01  # A log density this near the mode's is within a seventh of an sd of it.
 MOST_FOR_A_HESSIAN = 2000  # Parameters. It takes two gradients for each.
@@ -24,7 +25,7 @@ _WORTH_WEIGHING = 20  # How much lower another mode may be, and make up for it i
 _MOST_COMPARED, _MOST_AT_BOUNDS = 3, 200
 _TO_THE_BOUND = 30  # On the unconstrained scale.
 # In these, a bound is reached along one coordinate or not at all.
-_SIMPLE_TYPES = ("real", "vector", "row_vector", "matrix", "ordered")
+_SIMPLE_TYPES = (*PLAIN_TYPES, "ordered")
 
 
 def shape_by_curvature(probe: Probe, end: SearchEnd) -> DensityShape:

@@ -22,6 +22,8 @@ SIMULATE = "simulate"  # Not a choice: it is what a program with no parameters g
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of one run. Saved fits and checkpoints hold the fields by name."""
+
     seed: int
     method: str = "nuts"
     preset: str | None = None
@@ -45,10 +47,12 @@ class Settings:
 
     @property
     def has_chains(self) -> bool:
+        """Whether the method is a sampler, and not an approximation or an optimiser."""
         return self.method in ("nuts", "hmc", SIMULATE)
 
     @property
     def n_runs(self) -> int:
+        """The number of chains in the result, which is one for a method that has none."""
         return self.chains if self.has_chains else 1
 
     @property
@@ -58,34 +62,37 @@ class Settings:
         return 1 if self.method == "optimize" else self.draws
 
 
-_WHOLE = [field.name for field in fields(Settings) if field.type in (int, int | None)]
+_INTEGER_FIELDS = [field.name for field in fields(Settings) if field.type in (int, int | None)]
 
 
 def given_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The run options among `values`, in the order in which advice writes them."""
-    given = options.given_options(options.RUN, values)
-    return {field.name: given[field.name] for field in fields(Settings) if field.name in given}
+    """Return the run options among `values`, in the order in which advice writes them."""
+    chosen = options.given_options(options.RUN, values)
+    return {field.name: chosen[field.name] for field in fields(Settings) if field.name in chosen}
 
 
 def make_settings(values: Mapping[str, Any]) -> Settings:
     """Check the options and fill in the rest, from the preset and then from the defaults."""
-    given = {name: value for name, value in values.items() if value is not None}
-    options.require_valid(options.RUN, given)
-    if problems := list(_out_of_place(given)):
+    chosen = {name: value for name, value in values.items() if value is not None}
+    options.require_valid(options.RUN, chosen)
+    if problems := list(_options_of_other_methods(chosen)):
         raise StanError("\n".join(problems))
-    # NumPy's numbers would not survive being saved as JSON.
-    given = {k: v.item() if k != "inits" and hasattr(v, "item") else v for k, v in given.items()}
-    given |= {name: int(given[name]) for name in _WHOLE if name in given}  # From 1e4.
-    preset = options.PRESETS.get(given.get("preset", ""), {})
-    chosen: dict[str, Any] = {"seed": secrets.randbelow(1_000_000), **preset, **given}
-    return Settings(**chosen)
+    for name, value in chosen.items():
+        if name in _INTEGER_FIELDS:  # It may have been typed as 1e4.
+            chosen[name] = int(value.item() if hasattr(value, "item") else value)
+        elif name != "inits" and hasattr(value, "item"):  # JSON cannot hold NumPy's numbers.
+            chosen[name] = value.item()
+    preset = options.PRESETS.get(chosen.get("preset", ""), {})
+    all_options: dict[str, Any] = {"seed": secrets.randbelow(1_000_000), **preset, **chosen}
+    return Settings(**all_options)
 
 
-def _out_of_place(given: Mapping[str, Any]) -> Iterator[str]:
-    method = given.get("method", "nuts")
+def _options_of_other_methods(chosen: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a complaint for each option that the chosen method does not take."""
+    method = chosen.get("method", "nuts")
     for name, option in options.RUN.items():
         methods = option.only_for
-        if methods and given.get(name) and method not in methods:
+        if methods and chosen.get(name) and method not in methods:
             is_length = name in ("draws", "iter") and method in ("nuts", "hmc")
             hint = " For the draws in each chain, use iter_sampling." if is_length else ""
             yield f"{name} is an option of {', '.join(methods)}, and the method is {method}.{hint}"

@@ -1,4 +1,4 @@
-"""All that differs between Linux, macOS and Windows, but for guardian.py, which imports nothing.
+"""All that differs between Linux, macOS and Windows, except what guardian.py has to hold itself.
 
 The settings are those of the activation scripts of conda-forge's packages, less what only their
 own builds need. Each class can be made on any system, which is how the tests reach it.
@@ -37,7 +37,10 @@ _CONDA_TBB = {"TBB_INC": f"{PREFIX}/include", "TBB_LIB": f"{PREFIX}/lib"}
 
 @dataclass(frozen=True)
 class Platform(ABC):
-    """Its defaults suit Unix. `prefix` is always the folder of the toolchain that we install."""
+    """An operating system on one processor. The defaults suit Unix.
+
+    `prefix` is always the folder of the toolchain that we install.
+    """
 
     processor: str  # The one that this Python was built for.
 
@@ -48,11 +51,11 @@ class Platform(ABC):
 
     @abstractmethod
     def obstacle(self) -> str | None:
-        """Why conda-forge's CmdStan cannot be installed for this Python, and what to do."""
+        """Return why conda-forge's CmdStan cannot be installed here and what to do, or None."""
 
     @abstractmethod
     def setups(self, env: Mapping[str, str]) -> list[Setup]:
-        """The ways to compile, best first."""
+        """Return the ways to compile, best first."""
 
     def cmdstan(self, prefix: Path) -> Path:
         return prefix / "bin/cmdstan"
@@ -61,11 +64,11 @@ class Platform(ABC):
         return [prefix / "bin"]
 
     def system_folders(self) -> list[Path]:
-        """Where the makefile's uname and grep are, which a kernel's own PATH may lack."""
+        """Return the folders of the makefile's uname and grep, which a kernel's PATH may lack."""
         return [Path("/usr/bin"), Path("/bin")]
 
     def library_folders(self, cmdstan: Path) -> list[Path]:
-        """What has to be on PATH for a built model to start."""
+        """Return the folders that have to be on PATH for a built model to start."""
         return []
 
     def repair(self, prefix: Path) -> None:
@@ -73,7 +76,7 @@ class Platform(ABC):
         return
 
     def process_options(self, group: int) -> dict[str, Any]:
-        """Outside the kernel's group, a child is not hit by a Stop meant for another cell."""
+        """Return Popen's options for a child that a Stop meant for another cell will not hit."""
         return {"process_group": group}
 
 
@@ -113,7 +116,10 @@ class MacOS(Platform):
         return None
 
     def setups(self, env: Mapping[str, str]) -> list[Setup]:
-        """conda-forge's linker cannot always read the newest SDK. Apple's own always can."""
+        """Return conda-forge's clang with each SDK, and then Apple's clang.
+
+        conda-forge's linker cannot always read the newest SDK. Apple's own always can.
+        """
         default = _default_sdk(env)
         others = sorted(default.parent.glob("MacOSX*.sdk"), key=_sdk_version, reverse=True)
         chosen = [Path(env["SDKROOT"])] if env.get("SDKROOT") else []
@@ -137,16 +143,16 @@ def _default_sdk(env: Mapping[str, str]) -> Path:
     try:
         answer = subprocess.check_output(command, env=env, stderr=subprocess.PIPE, text=True)
     except (OSError, subprocess.CalledProcessError) as error:
-        said = " ".join(str(getattr(error, "stderr", error)).split())
+        complaint = " ".join(str(getattr(error, "stderr", error)).split())
         raise ToolchainError(
-            f"Building a model needs Apple's system headers, and xcrun found none ({said}).\n"
+            f"Building a model needs Apple's system headers, and xcrun found none ({complaint}).\n"
             "Run this in a terminal, then try again:  xcode-select --install"
         ) from None
     return Path(answer.strip())
 
 
 def _sdk_version(sdk: Path) -> tuple[int, ...]:
-    """From its settings, since in Xcode the folder's own name has no number."""
+    """Return the version in an SDK's settings, since in Xcode its folder's name has no number."""
     try:
         settings = json.loads((sdk / "SDKSettings.json").read_bytes())
         return tuple(map(int, settings["Version"].split(".")))
@@ -185,10 +191,11 @@ class Windows(Platform):
         return [cmdstan / "stan/lib/stan_math/lib/tbb"]
 
     def repair(self, prefix: Path) -> None:
-        """MSYS2's make reaches CmdStan through a mount, whose line a space in `prefix` breaks."""
+        """Escape any space in the mount through which MSYS2's make reaches CmdStan."""
         table = prefix / "Library/etc/fstab"
         folder = re.compile(rb"^.+(?= /conda_bin )", re.MULTILINE)
-        table.write_bytes(folder.sub(lambda it: it[0].replace(b" ", rb"\040"), table.read_bytes()))
+        escaped = folder.sub(lambda match: match[0].replace(b" ", rb"\040"), table.read_bytes())
+        table.write_bytes(escaped)
 
     def process_options(self, group: int) -> dict[str, Any]:
         new_process_group, no_window = 0x200, 0x8000000  # subprocess names them only on Windows.
@@ -203,6 +210,8 @@ def current() -> Platform:
 
 
 class Crash(NamedTuple):
+    """The signal or status with which the system ended a process, and its likely cause."""
+
     name: str
     cause: Literal["memory", "fault", "other"]
 
@@ -218,14 +227,13 @@ _WINDOWS_STATUSES = {
 
 
 def crash(exit_code: int) -> Crash | None:
-    """What ended a process, if it was the system: a signal on Unix, or a status on Windows."""
+    """Return the signal (Unix) or status (Windows) that ended a process, or None if it exited."""
     if exit_code >= 0xC0000000:
         return _WINDOWS_STATUSES.get(exit_code, Crash(f"status 0x{exit_code:X}", "other"))
     if exit_code >= 0:
         return None
-    name = next(
-        (each.name for each in signal.Signals if each == -exit_code), f"signal {-exit_code}"
-    )
+    names = {member.value: member.name for member in signal.Signals}
+    name = names.get(-exit_code, f"signal {-exit_code}")
     if name == "SIGKILL":
         return Crash(name, "memory")
     return Crash(name, "fault" if name in ("SIGSEGV", "SIGBUS") else "other")

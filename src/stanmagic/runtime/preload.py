@@ -25,16 +25,18 @@ _waiting = deque(
 
 
 def add(*modules: str) -> None:
+    """Add modules to those that are waiting to be imported."""
     _waiting.extend(name for name in modules if name not in sys.modules and name not in _waiting)
 
 
 def is_pending() -> bool:
+    """Return whether any module is waiting, and this is the thread that may import it."""
     is_main = threading.current_thread() is threading.main_thread()
     return is_main and any(name not in sys.modules for name in _waiting)
 
 
 def one() -> bool:
-    """Import the next module. Returns whether any are left."""
+    """Import the next module that is waiting, and return whether any are left."""
     while is_pending():
         name = _waiting.popleft()
         if name not in sys.modules and find_spec(name.partition(".")[0]):

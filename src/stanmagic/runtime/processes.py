@@ -20,6 +20,7 @@ _lock = threading.Lock()
 
 
 def _guardian() -> subprocess.Popen[bytes]:
+    """Return this process's guardian, starting one if none is alive."""
     with _lock:
         process = _guardians.get(os.getpid())
         if process is None or process.poll() is not None:
@@ -36,6 +37,7 @@ def _guardian() -> subprocess.Popen[bytes]:
 
 
 def _tell_guardian(watch: bool, item: int | str) -> None:
+    """Have the guardian begin or cease to watch a pid or a folder."""
     pipe = _guardian().stdin
     assert pipe is not None
     pipe.write(json.dumps([watch, item]).encode() + b"\n")
@@ -77,6 +79,7 @@ def child(
 
 
 def kill(process: subprocess.Popen[str]) -> None:
+    """End a process and all its descendants, and wait until it is gone."""
     if process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             _kill_tree(psutil.Process(process.pid))
@@ -86,11 +89,11 @@ def kill(process: subprocess.Popen[str]) -> None:
 def _kill_tree(process: psutil.Process) -> None:
     process.suspend()  # So that it starts nothing that we would miss.
     try:
-        for each in process.children():
+        for descendant in process.children():
             with suppress(psutil.Error):
                 # A local worker's own guardian still has folders to remove.
-                if guardian.__file__ not in each.cmdline():
-                    _kill_tree(each)
+                if guardian.__file__ not in descendant.cmdline():
+                    _kill_tree(descendant)
     finally:
         process.kill()
 
@@ -109,6 +112,7 @@ def complete(
 
 @contextmanager
 def scratch(parent: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary folder, which is removed on leaving, or if this process is killed."""
     with tempfile.TemporaryDirectory(
         prefix="stanmagic-", dir=parent, ignore_cleanup_errors=True
     ) as name:
@@ -144,23 +148,24 @@ def lower_priority() -> None:
 
 
 def children_seconds() -> dict[int, float]:
-    """The processor time that each living descendant has had, by its pid."""
+    """Return the processor time that each living descendant has had, by its pid."""
     seconds = {}
-    for each in psutil.Process().children(recursive=True):
+    for descendant in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            times = each.cpu_times()
-            seconds[each.pid] = times.user + times.system
+            times = descendant.cpu_times()
+            seconds[descendant.pid] = times.user + times.system
     return seconds
 
 
 def cores() -> int:
+    """Return the number of cores that this process may use."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def free_memory() -> int:
-    """Bytes that can still be used, within a container's limit if a hub has set one."""
+    """Return the bytes that can still be used, within a container's limit if a hub has set one."""
     free: int = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())

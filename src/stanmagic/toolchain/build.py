@@ -31,23 +31,29 @@ class Build:
 
     @property
     def failure(self) -> BaseException | None:
-        """Why it failed, if it has. Being cancelled is no failure."""
+        """The error that it failed with, if any. Being cancelled is no failure."""
         error = self.result.exception() if self.result.done() else None
         return None if isinstance(error, Cancelled) else error
 
     @property
     def is_active(self) -> bool:
+        """Whether it is still running, and has not been cancelled."""
         return not self.result.done() and not self._compilation.is_cancelled
 
     def task(self) -> progress.Task:
+        """Return its line of progress."""
         seconds = time.monotonic() - self._started
         return progress.Task("Building", f"{self._compilation.stage}, {seconds:.0f} s")
 
     def cancel(self, header_too: bool = False) -> None:
+        """Ask it to end. A header that is being made is finished first, unless `header_too`."""
         self._compilation.cancel(header_too)
 
     def wait(self, meanwhile: Callable[[], bool] = lambda: False) -> Path:
-        """The executable. `meanwhile` says if it has more to do. Stop ends every build."""
+        """Show its progress until it ends, and return the executable. Stop ends every build.
+
+        `meanwhile` is called to use the time, and returns whether it has more to do.
+        """
         try:
             with progress.showing() as show:
                 while not self.result.done():
@@ -61,6 +67,7 @@ class Build:
 
 
 def start(text: str, threads: bool = False) -> Build:
+    """Begin to build a program's text, or return the build of it that is under way."""
     compilation = Compilation(text, threads)
     with _lock:
         _running[:] = [build for build in _running if not build.result.done()]
@@ -72,6 +79,7 @@ def start(text: str, threads: bool = False) -> Build:
 
 
 def stop_all() -> None:
+    """Cancel every build of this process, and wait up to five seconds for them to end."""
     with _lock:
         builds = list(_running)
     for build in builds:

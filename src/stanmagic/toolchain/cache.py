@@ -24,6 +24,8 @@ _FOLDER = "stanmagic-cache"
 
 @dataclass(frozen=True)
 class Entry:
+    """One file in the cache."""
+
     path: Path
     kind: str
     size: int
@@ -31,14 +33,17 @@ class Entry:
 
 
 def entry_name(kind: str, *made_from: object, suffix: str = "") -> str:
+    """Return a file name that holds a hash of the `repr` of all that the entry is made from."""
     return f"{kind}-{hashlib.sha256(repr(made_from).encode()).hexdigest()[:32]}{suffix}"
 
 
 def folder() -> Path:
-    return home.made(_FOLDER)
+    """Return the folder into which new entries go."""
+    return home.ensure_folder(_FOLDER)
 
 
 def lookup(name: str) -> Path | None:
+    """Return an entry's path and mark it as used, or return None if there is no such entry."""
     # The user's own copy comes first: it may be there to replace a shared one that is stale.
     for root in reversed(home.readable()):
         path = (root / _FOLDER).resolve() / name
@@ -50,7 +55,7 @@ def lookup(name: str) -> Path | None:
 
 
 def create(name: str, make: Callable[[Path], object]) -> Path:
-    """Have `make` write the entry in a scratch folder, then drop old entries down to the cap."""
+    """Have `make` write an entry, drop old ones down to the cap, and return the new one's path."""
     with processes.scratch(folder()) as scratch:
         make(scratch / name)
         path = (scratch / name).replace(folder() / name)
@@ -62,7 +67,7 @@ def create(name: str, make: Callable[[Path], object]) -> Path:
 
 
 def read_note(name: str) -> str | None:
-    """A note is a few lines about the compiler, kept beside the entries and never counted."""
+    """Return a note, or None. Notes are a few lines about the compiler, and are not entries."""
     with suppress(OSError, ValueError):
         return path.read_text(encoding="utf-8") if (path := lookup(name)) else None
     return None
@@ -82,6 +87,7 @@ def remove_notes(pattern: str) -> None:
 
 
 def cap() -> float:
+    """Return the most bytes that the entries may take."""
     chosen = os.environ.get("STANMAGIC_CACHE_GB") or DEFAULT_CAP_GB
     try:
         return float(chosen) * 1e9
@@ -92,17 +98,18 @@ def cap() -> float:
 
 
 def entries() -> list[Entry]:
-    """What the user's own cache holds, least recently used first."""
-    found = []
+    """Return the entries of the user's own cache, least recently used first."""
+    listed = []
     for path in (home.writable() / _FOLDER).glob("*"):
-        if (ours := _OURS.fullmatch(path.name)) and path.is_file():
+        if (match := _OURS.fullmatch(path.name)) and path.is_file():
             with suppress(FileNotFoundError):  # Another kernel may be tidying too.
                 stat = path.stat()
-                found.append(Entry(path, ours[1], stat.st_size, stat.st_mtime))
-    return sorted(found, key=lambda entry: entry.last_used)
+                listed.append(Entry(path, match[1], stat.st_size, stat.st_mtime))
+    return sorted(listed, key=lambda entry: entry.last_used)
 
 
 def remove(entry: Entry) -> bool:
+    """Delete an entry, and return whether that could be done."""
     try:
         entry.path.unlink(missing_ok=True)
     except PermissionError:  # Windows keeps a file that is in use.

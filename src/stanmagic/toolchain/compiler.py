@@ -28,7 +28,7 @@ extern "C" inline __attribute__((always_inline)) int isnan(double x) noexcept {
 }
 #endif
 """
-_LIGHT = ("-O1", "-mllvm", "-inline-threshold=225")  # For all but the gradient.
+_LIGHT_OPTIMISATION = ("-O1", "-mllvm", "-inline-threshold=225")  # For all but the gradient.
 _ERROR_IN_SOURCE = re.compile(r":\d+:\d+: (fatal )?error")
 
 
@@ -49,8 +49,8 @@ class Compilation:
         self._identity = self._tools.identity(threads)
         self._header = Header(self._tools, threads, quick)
         self._quick = quick and self._recipe.is_clang  # g++ takes longer over two files than one.
-        way = (lean.IDENTITY, self._header.name, _LIGHT) if self._quick else ()
-        made_from = (self._identity, text, _INLINE_ISNAN, *way)
+        lean_parts = (lean.IDENTITY, self._header.name, _LIGHT_OPTIMISATION) if self._quick else ()
+        made_from = (self._identity, text, _INLINE_ISNAN, *lean_parts)
         self.name = cache.entry_name("model", *made_from, suffix=platforms.current().exe)
         self._under_way: set[Path] = set()
         self.stage = "starting"
@@ -59,6 +59,7 @@ class Compilation:
         self._model_token = CancelToken(self._shared_token)
 
     def cancel(self, header_too: bool = False) -> None:
+        """Ask it to end. A header that is being made is finished first, unless `header_too`."""
         (self._shared_token if header_too else self._model_token).cancel()
 
     @property
@@ -85,8 +86,9 @@ class Compilation:
             ) from None
 
     def _cached(self, name: str, make: Callable[[Path], None]) -> Path:
-        if found := cache.lookup(name):
-            return found
+        """Return a cache entry, made now under its lock unless another build makes it first."""
+        if path := cache.lookup(name):
+            return path
         with self._lock([name], "waiting for another build"):
             locks.HeadStart(name).wait(self._waiting("begun as you typed"))
             return cache.lookup(name) or cache.create(name, make)
@@ -97,6 +99,7 @@ class Compilation:
             raise CompileError(output)
 
     def _make_model(self, target: Path) -> None:
+        """Build with the precompiled header, or else without it and give the header up."""
         self._translate(target)
         try:
             self._build_with_header(target)
@@ -107,11 +110,12 @@ class Compilation:
             self._header.give_up(str(refusal))
 
     def _build_with_header(self, target: Path) -> None:
-        is_old = self._header.is_cached()
+        """Build, and if the compiler refuses a header from the cache, make that again and retry."""
+        was_cached = self._header.is_cached()
         try:
             self._build(self._precompiled(), target)
         except Refusal as refusal:
-            if not (is_old and self._header.is_blamed_by(refusal)):
+            if not (was_cached and self._header.is_blamed_by(refusal)):
                 raise
             with self._shared_token.applied():
                 header = cache.create(self._header.name, self._make_header)
@@ -127,7 +131,7 @@ class Compilation:
                 return
         whole = target.with_name("whole-model.o")
         self._compile(source.read_text(encoding=lean.ENCODING), flags, whole)
-        self._link([whole, self._main()], target)
+        self._link([whole, self._main_object()], target)
 
     def _build_in_parts(self, model: lean.LeanModel, flags: list[str], target: Path) -> None:
         gradient, rest = target.with_name("gradient-model.o"), target.with_name("rest-model.o")
@@ -135,13 +139,14 @@ class Compilation:
         rest_file = model.rest_file(has_transformed_data)
         steps = [
             partial(self._compile, model.gradient_file(), flags, gradient),
-            partial(self._compile, rest_file, [*flags, *_LIGHT], rest),
+            partial(self._compile, rest_file, [*flags, *_LIGHT_OPTIMISATION], rest),
         ]
         run_together(steps)
         # Of a function that several files hold, the linker keeps the first: the best optimised.
-        self._link([gradient, self._main(), rest], target)
+        self._link([gradient, self._main_object(), rest], target)
 
     def _precompiled(self) -> Path | None:
+        """Return the precompiled header, made now if need be, or None to do without it."""
         if self._header.why_unused():
             return None
         try:
@@ -153,7 +158,7 @@ class Compilation:
     def _make_header(self, target: Path) -> None:
         def make(primed: Path | None) -> None:
             command = [*self._recipe.compile, *self._header.flags_to_make(primed)]
-            self._run("preparing Stan's C++ library (once)", command, target)
+            self._run_compiler("preparing Stan's C++ library (once)", command, target)
 
         primed = self._header.write_primed_source(target.parent)
         try:
@@ -167,18 +172,18 @@ class Compilation:
         source = target.with_suffix(".hpp")
         source.write_text(cpp + _INLINE_ISNAN, encoding=lean.ENCODING)
         command = [*self._recipe.compile, *flags, "-x", "c++", str(source)]
-        self._run("compiling to machine code", command, target)
+        self._run_compiler("compiling to machine code", command, target)
 
     def _link(self, objects: Sequence[Path], target: Path) -> None:
         command = [*self._recipe.link, *map(str, objects), *self._recipe.libraries]
-        self._run("linking", command, target)
+        self._run_compiler("linking", command, target)
 
-    def _main(self) -> Path:
-        """CmdStan's own object file. The user's CmdStan may lack the one for threads."""
+    def _main_object(self) -> Path:
+        """Return CmdStan's own object file. The one for threads may have to be compiled first."""
 
         def make(target: Path) -> None:
             command = [*self._recipe.compile, "src/cmdstan/main.cpp"]
-            self._run("preparing CmdStan for threads (once)", command, target)
+            self._run_compiler("preparing CmdStan for threads (once)", command, target)
 
         shipped = self._tools.cmdstan / self._recipe.main
         if shipped.exists():
@@ -187,7 +192,7 @@ class Compilation:
         with self._shared_token.applied():
             return self._cached(name, make)
 
-    def _run(self, stage: str, command: list[str], target: Path) -> None:
+    def _run_compiler(self, stage: str, command: list[str], target: Path) -> None:
         command = [*command, "-o", str(target)]
         with self._slot():
             self.stage = stage
@@ -201,6 +206,7 @@ class Compilation:
             raise compiler_errors.failure(code, output)
 
     def _slot(self) -> AbstractContextManager[object]:
+        """Return a lock on one of the places to run a compiler, which all kernels share."""
         slots = [f"compiler-{n}" for n in range(builds_at_once())]
         return self._lock(slots, "waiting for a free core")
 
@@ -223,6 +229,7 @@ class CompilationAhead(Compilation):
         super().__init__(text, threads=False)
 
     def is_needed(self) -> bool:
+        """Return whether the model is not yet built, and the header that it needs is ready."""
         has_header = self._header.is_cached() and not self._header.why_unused()
         return has_header and not cache.lookup(self.name)
 
@@ -254,13 +261,13 @@ class CompilationAhead(Compilation):
                 self.cancel()
 
     def _make_model(self, target: Path) -> None:
-        """If it fails, mending the header or giving it up is left to a real build."""
+        """Build once. If that fails, mending the header or giving it up is left to a real build."""
         self._translate(target)
         self._build(self._cached(self._header.name, self._make_header), target)
 
     def _cached(self, name: str, make: Callable[[Path], None]) -> Path:
-        if found := cache.lookup(name):
-            return found
+        if path := cache.lookup(name):
+            return path
         raise Cancelled
 
     def _slot(self) -> AbstractContextManager[object]:
@@ -268,5 +275,6 @@ class CompilationAhead(Compilation):
 
 
 def builds_at_once() -> int:
+    """Return how many compilers the cores and the memory allow at one time."""
     memory = min(processes.free_memory(), psutil.virtual_memory().total // 2)
     return max(1, min(processes.cores(), int(memory // MEMORY_PER_BUILD)))

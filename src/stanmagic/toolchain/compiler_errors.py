@@ -11,7 +11,7 @@ _KILLED_IN_A_SHELL = 137
 
 
 class Refusal(Exception):
-    """The compiler failed for a reason of its own, so another way of compiling may work."""
+    """A failure of the compiler's own, after which another way of compiling may work."""
 
     def __init__(self, exit_code: int, output: str) -> None:
         lines = [line.strip()[:400] for line in output.splitlines() if line.strip()]
@@ -22,7 +22,7 @@ class Refusal(Exception):
 
 
 def failure(exit_code: int, output: str) -> ToolchainError | Refusal:
-    """A ToolchainError if the machine ran short, which says nothing against the compiler."""
+    """Return a ToolchainError if memory or disk ran short, and otherwise a Refusal."""
     crash = platforms.crash(exit_code)
     was_killed = exit_code == _KILLED_IN_A_SHELL or (crash and crash.cause == "memory")
     if was_killed or _NO_MEMORY.search(output):

@@ -13,12 +13,14 @@ from pathlib import Path
 import rattler
 
 
-def say(**facts: object) -> None:
+def report(**facts: object) -> None:
     sys.stdout.write(json.dumps(facts) + "\n")
     sys.stdout.flush()
 
 
 class Reporter(rattler.InstallerReporter):
+    """Callbacks that report the bytes received, every two megabytes."""
+
     def __init__(self) -> None:
         self.received: dict[int, int] = {}
         self.reported = 0
@@ -34,7 +36,7 @@ class Reporter(rattler.InstallerReporter):
         received = sum(self.received.values())
         if received - self.reported > 2_000_000:
             self.reported = received
-            say(received=received)
+            report(received=received)
 
 
 async def fetch(prefix: Path, downloads: Path, channel: str, packages: list[str]) -> None:
@@ -44,7 +46,7 @@ async def fetch(prefix: Path, downloads: Path, channel: str, packages: list[str]
         gateway=rattler.Gateway(cache_dir=downloads),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    say(packages=len(records), total=sum(record.size or 0 for record in records))
+    report(packages=len(records), total=sum(record.size or 0 for record in records))
     reporter = Reporter()  # type: ignore[abstract]  # The other callbacks do nothing.
     await rattler.install(records, prefix, cache_dir=downloads, reporter=reporter)
 
@@ -53,7 +55,7 @@ if __name__ == "__main__":
     try:
         asyncio.run(fetch(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], sys.argv[4:]))
     except Exception as error:
-        say(error=str(error))
+        report(error=str(error))
         os._exit(1)
     # rattler's own threads may still call back into Python while it shuts down.
     os._exit(0)

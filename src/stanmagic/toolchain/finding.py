@@ -10,12 +10,12 @@ from pathlib import Path
 from stanmagic.errors import ToolchainError
 from stanmagic.runtime import platforms
 from stanmagic.runtime.platforms import Setup
-from stanmagic.toolchain import install, probe
-from stanmagic.toolchain.recipes import Installation, Recipe, Unusable
+from stanmagic.toolchain import compiler_choice, install
+from stanmagic.toolchain.recipes import BuildRecipe, Installation, Unusable
 
 OLDEST_CMDSTAN = (2, 35)
 # A conda environment or a shell profile may have set these for some other compiler.
-_FOREIGN = (
+_COMPILER_VARIABLES = (
     *("CC", "CXX", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS"),
     *("CPATH", "CPLUS_INCLUDE_PATH", "MAKE"),
 )
@@ -24,9 +24,11 @@ _USERS_SETUP = Setup("the compiler that its makefile names")
 
 @dataclass(frozen=True)
 class Toolchain:
+    """A CmdStan, with a way to compile for it that was seen to work."""
+
     installation: Installation = field(repr=False)
     version: str
-    recipe: Recipe = field(repr=False)
+    recipe: BuildRecipe = field(repr=False)
     refused: Mapping[str, str]  # Why each better setup was passed over, by its name.
 
     @property
@@ -40,21 +42,22 @@ class Toolchain:
 
     @property
     def env(self) -> Mapping[str, str]:
+        """The environment for its compiler, and for the programs that it builds."""
         return {**self.installation.env, **self.recipe.setup.env}
 
     @property
     def stanc(self) -> Path:
         return _stanc(self.cmdstan)
 
-    def recipe_for(self, threads: bool) -> Recipe:
+    def recipe_for(self, threads: bool) -> BuildRecipe:
         return self._threaded_recipe if threads else self.recipe
 
     def identity(self, threads: bool) -> tuple[object, ...]:
-        """All that decides what it makes of a source file."""
+        """Return all that decides what it builds from a source file, for a cache key."""
         return str(self.cmdstan), self.version, self.recipe_for(threads)
 
     @cached_property
-    def _threaded_recipe(self) -> Recipe:
+    def _threaded_recipe(self) -> BuildRecipe:
         try:
             return self.installation.recipe(self.recipe.setup, threads=True)
         except Unusable as error:
@@ -70,21 +73,21 @@ _users: dict[tuple[Path | str | None, ...], Toolchain | str] = {}
 
 
 def require() -> Toolchain:
-    """The toolchain to use, installed now if there is none."""
+    """Return the toolchain to use, installing one if there is none."""
     return find() or require_ours()
 
 
 def find() -> Toolchain | None:
-    """The user's own CmdStan if it works, or else ours if it is installed."""
-    own = users_cmdstan()
-    if own and isinstance(users_toolchain := try_users(own), Toolchain):
+    """Return the user's own CmdStan if it works, or else ours if it is installed, or None."""
+    cmdstan = users_cmdstan()
+    if cmdstan and isinstance(users_toolchain := try_users(cmdstan), Toolchain):
         return users_toolchain
     prefix = install.installed_prefix()
     return _managed_toolchain(prefix, afresh=False) if prefix else None
 
 
 def require_ours(afresh: bool = False) -> Toolchain:
-    """`afresh` tests its compilers again, whatever is remembered of them."""
+    """Return our own toolchain, installed if need be. `afresh` tests its compilers again."""
     if install.installed_prefix() is None and os.environ.get("STANMAGIC_AUTO_INSTALL") == "0":
         raise ToolchainError(
             "No working CmdStan was found, and STANMAGIC_AUTO_INSTALL=0 forbids installing one.\n"
@@ -94,7 +97,10 @@ def require_ours(afresh: bool = False) -> Toolchain:
 
 
 def users_cmdstan() -> Path | None:
-    """Where cmdstanpy would look. Asking it would set CMDSTAN in the kernel's environment."""
+    """Return the CmdStan that cmdstanpy would use, if any.
+
+    Asking cmdstanpy itself would set CMDSTAN in the kernel's environment.
+    """
     if chosen := os.environ.get("CMDSTAN"):
         return Path(chosen).expanduser().resolve()
     folders = (Path.home() / ".cmdstan").glob("cmdstan-*")
@@ -103,8 +109,8 @@ def users_cmdstan() -> Path | None:
 
 
 def try_users(cmdstan: Path, afresh: bool = False) -> Toolchain | str:
-    """The toolchain at `cmdstan`, or why it cannot be used."""
-    key = (cmdstan, *map(os.environ.get, ("PATH", *_FOREIGN)))
+    """Return the toolchain at `cmdstan`, or why it cannot be used."""
+    key = (cmdstan, *map(os.environ.get, ("PATH", *_COMPILER_VARIABLES)))
     if afresh or key not in _users:
         env = _with_path(os.environ, first=platforms.current().library_folders(cmdstan))
         try:
@@ -131,10 +137,11 @@ def _managed_toolchain(prefix: Path, afresh: bool) -> Toolchain:
 
 
 def managed_installation(prefix: Path) -> Installation:
+    """Return the CmdStan that we installed, with an environment free of other compilers."""
     platform = platforms.current()
     cmdstan = platform.cmdstan(prefix)
     env = _with_path(
-        {name: value for name, value in os.environ.items() if name not in _FOREIGN},
+        {name: value for name, value in os.environ.items() if name not in _COMPILER_VARIABLES},
         first=[*platform.library_folders(cmdstan), *platform.program_folders(prefix)],
         last=platform.system_folders(),
     )
@@ -149,12 +156,12 @@ def _with_path(
 
 
 def _inspect(installation: Installation, setups: Sequence[Setup], afresh: bool) -> Toolchain:
-    said = installation.output([str(_stanc(installation.cmdstan)), "--version"], installation.env)
-    numbers = _numbers(said.removeprefix("stanc3"))[:3]
+    answer = installation.output([str(_stanc(installation.cmdstan)), "--version"], installation.env)
+    numbers = _numbers(answer.removeprefix("stanc3"))[:3]
     version = ".".join(map(str, numbers))
     if numbers < OLDEST_CMDSTAN:
         raise Unusable(f"it is version {version}, and we need 2.35 or later")
-    choice = probe.choose(installation, setups, afresh)
+    choice = compiler_choice.choose(installation, setups, afresh)
     return Toolchain(installation, version, choice.recipe, choice.refused)
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from stanmagic.runtime import progress
 from stanmagic.toolchain import cache, lean, stanc
+from stanmagic.toolchain.compiler_choice import MODEL_HEADER
 from stanmagic.toolchain.compiler_errors import Refusal
 from stanmagic.toolchain.finding import Toolchain
-from stanmagic.toolchain.probe import MODEL_HEADER
 
 _CLANG_BYTES, _GCC_BYTES = 350_000_000, 1_000_000_000
 _SPARE_BYTES = 250_000_000  # For the model and its draws.
@@ -20,6 +20,11 @@ _COMMON = (lean.CPP / "common.stan").read_text(encoding="utf-8")
 
 
 class Header:
+    """The precompiled header of one toolchain.
+
+    Under clang it is primed: it also holds the templates that most models use, instantiated.
+    """
+
     def __init__(self, tools: Toolchain, threads: bool, quick: bool = True) -> None:
         self._is_clang = tools.recipe.is_clang
         # g++ instantiates templates only at the end of a file, so its header cannot hold them.
@@ -31,6 +36,7 @@ class Header:
         return cache.lookup(self.name) is not None
 
     def why_unused(self) -> str | None:
+        """Return why builds do without it, as a clause, or None if they use it."""
         if reason := cache.read_note(self.name + _REFUSED):
             return f"the compiler refused it ({reason}). After `stanmagic clean` it is tried again"
         if self.is_cached():
@@ -42,7 +48,7 @@ class Header:
         return None
 
     def write_primed_source(self, folder: Path) -> Path | None:
-        """Stan's library with what most models need of it instantiated, where we know how."""
+        """Write the source of a primed header and return its path, or None if that cannot be."""
         if not self._is_primed or stanc.translate(_COMMON, folder)[0] != 0:
             return None
         if (common := lean.read(folder / "model.hpp")) is None:
@@ -64,6 +70,7 @@ class Header:
         return ["-Werror=invalid-pch", "-include", str(path.with_suffix(""))]
 
     def is_blamed_by(self, refusal: Refusal) -> bool:
+        """Return whether the compiler's errors speak of a precompiled header."""
         return any(_BLAME.search(line) for line in refusal.lines)
 
     def give_up(self, reason: str) -> None:
@@ -74,4 +81,5 @@ class Header:
 
 
 def forget_refusals() -> None:
+    """Have later builds try again the headers that were given up."""
     cache.remove_notes(f"header-{'[0-9a-f]' * 32}.gch{_REFUSED}")

@@ -24,17 +24,17 @@ def is_read_only(folder: Path) -> bool:
 
 
 def writable() -> Path:
-    """Where new things go: STANMAGIC_HOME, or the user's own cache if that is read-only."""
+    """Return where new things go: STANMAGIC_HOME, or the user's cache if that is read-only."""
     return _personal() if is_read_only(_configured_home()) else _configured_home()
 
 
-def made(name: str = "") -> Path:
-    """A folder in the writable home. Only once it exists can its real path be known."""
+def ensure_folder(name: str = "") -> Path:
+    """Create a folder in the writable home, and return its real path, which only then is known."""
     folder = writable() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder.resolve()
 
 
 def readable() -> list[Path]:
-    """Where to look for things: a teacher's read-only home first, then the user's own."""
+    """Return where to look for things: a teacher's read-only home first, then the user's own."""
     return list(dict.fromkeys([_configured_home(), writable()]))

@@ -20,8 +20,9 @@ _COMPLETE = "stanmagic-complete"  # Written last: a prefix without it is debris.
 
 
 def installed_prefix() -> Path | None:
+    """Return the folder of our toolchain, or None if none is completely installed."""
     prefixes = (folder / _FOLDER for folder in home.readable())
-    return next((found.resolve() for found in prefixes if (found / _COMPLETE).exists()), None)
+    return next((prefix.resolve() for prefix in prefixes if (prefix / _COMPLETE).exists()), None)
 
 
 def install(again: bool = False) -> Path:
@@ -54,7 +55,7 @@ def _install() -> None:
             f"{progress.size(free)} free",
             "Free some space, or set STANMAGIC_HOME to a folder on another disk",
         )
-    prefix = home.made(_FOLDER)
+    prefix = home.ensure_folder(_FOLDER)
     # Downloads outlast a failure, so that a second try on a slow network starts further on.
     downloads = prefix.with_name(f"{_FOLDER}-downloads")
     try:
@@ -71,26 +72,26 @@ def _download(packages: list[str], prefix: Path, downloads: Path) -> None:
     channel = os.environ.get("STANMAGIC_CHANNEL", "conda-forge")
     script = Path(__file__).with_name("download.py")
     command = [sys.executable, "-P", str(script), str(prefix), str(downloads), channel, *packages]
-    facts: dict[str, Any] = {}
+    status: dict[str, Any] = {}
     with progress.showing() as show, processes.child(command, prefix.parent) as process:
         assert process.stdout is not None
         show(lambda: [progress.Task("Installing Stan", "looking up the packages")])
         for line in process.stdout:
-            news = json.loads(line) if line.startswith("{") else {"output": line.strip()}
-            facts |= news
-            if "packages" in news:
+            update = json.loads(line) if line.startswith("{") else {"output": line.strip()}
+            status |= update
+            if "packages" in update:
                 progress.announce(
                     f"Installing CmdStan {CMDSTAN_VERSION} and a C++ compiler, once: "
-                    f"{facts['packages']} packages, {progress.size(facts['total'])}, "
+                    f"{status['packages']} packages, {progress.size(status['total'])}, "
                     f"from {channel} into {prefix}"
                 )
-            show(partial(_download_tasks, facts))
+            show(partial(_download_tasks, status))
         if process.wait() != 0:
-            raise _download_failure(channel, facts.get("error") or facts.get("output", "stopped"))
+            raise _download_failure(channel, status.get("error") or status.get("output", "stopped"))
 
 
-def _download_tasks(facts: dict[str, Any]) -> list[progress.Task]:
-    received, total = facts.get("received", 0), facts["total"]
+def _download_tasks(status: dict[str, Any]) -> list[progress.Task]:
+    received, total = status.get("received", 0), status["total"]
     detail = f"{progress.size(received)} of {progress.size(total)}"
     if received > 0.98 * total:
         detail = "unpacking"

@@ -15,25 +15,26 @@ _GRACE = 1.0  # For one that has only just begun.
 
 
 def locked(name: str, while_waiting: Callable[[], object]) -> AbstractContextManager[None]:
+    """Hold the named lock. `while_waiting` may raise to give up."""
     return any_locked([name], while_waiting)
 
 
 @contextmanager
 def any_locked(names: Sequence[str], while_waiting: Callable[[], object]) -> Iterator[None]:
     """Hold whichever of the named locks comes free first. `while_waiting` may raise to give up."""
-    folder = home.made(_FOLDER)
+    folder = home.ensure_folder(_FOLDER)
     locks = [filelock.FileLock(folder / name) for name in names]
-    while not (held := next(filter(_acquire, locks), None)):
+    while not (lock := next(filter(_acquire, locks), None)):
         while_waiting()
         time.sleep(0.1)
     try:
         yield
     finally:
-        held.release()
+        lock.release()
 
 
 def is_held(name: str) -> bool:
-    lock = filelock.FileLock(home.made(_FOLDER) / name)
+    lock = filelock.FileLock(home.ensure_folder(_FOLDER) / name)
     if not _acquire(lock):
         return True
     lock.release()
@@ -49,19 +50,19 @@ def _acquire(lock: filelock.BaseFileLock) -> bool:
 
 
 class HeadStart:
-    """What a build ahead has in place of a lock, which a starved process could hold for ever.
+    """A build ahead's stand-in for a lock, which a starved process could hold for ever.
 
     It is a file that says how much processor time the build has had. Removing it ends the build.
     """
 
     def __init__(self, name: str) -> None:
-        self._path = home.made(_FOLDER) / f"{name}.ahead"
+        self._path = home.ensure_folder(_FOLDER) / f"{name}.ahead"
 
     def begin(self) -> None:
         self._path.write_text("0")
 
     def report(self, seconds: float) -> bool:
-        """Returns whether the build is still wanted."""
+        """Record the processor time so far, and return whether the build is still wanted."""
         try:
             with self._path.open("r+") as file:  # Neither made nor emptied, since others read it.
                 file.write(f"{seconds:12.2f}")
@@ -78,15 +79,15 @@ class HeadStart:
 
         Its priority cannot be raised again without privileges.
         """
-        began = advanced = time.monotonic()
-        mark = 0.0
+        began = last_advance = time.monotonic()
+        work_then = 0.0
         try:
             while (work := self._work()) is not None:
                 now = time.monotonic()
-                if work >= mark + _LEAST_WORK:
-                    mark, advanced = work, now
+                if work >= work_then + _LEAST_WORK:
+                    work_then, last_advance = work, now
                 is_overtaken = now - began > work + _GRACE  # By a build that had begun instead.
-                if is_overtaken or now - advanced > _PATIENCE:
+                if is_overtaken or now - last_advance > _PATIENCE:
                     return
                 while_waiting()
                 time.sleep(0.05)
@@ -94,6 +95,7 @@ class HeadStart:
             self.end()
 
     def _work(self) -> float | None:
+        """Return the build's processor time, or None if it has not reported lately."""
         with suppress(OSError, ValueError):
             if time.time() - self._path.stat().st_mtime < _PATIENCE:
                 return float(self._path.read_text())

@@ -29,12 +29,12 @@ _MAKEFILE = ".DEFAULT_GOAL := stanmagic-recipe\nstanmagic-recipe:\n\t@:" + "".jo
 
 
 class Unusable(Exception):
-    """Why a CmdStan or a setup does not work, as a clause."""
+    """A CmdStan or a setup that does not work. The message says why, as a clause."""
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """Commands to run in CmdStan's folder."""
+class BuildRecipe:
+    """The commands that compile and link a model. They are run in CmdStan's folder."""
 
     compile: tuple[str, ...]
     link: tuple[str, ...]
@@ -43,6 +43,11 @@ class Recipe:
     compiler: str  # What it says its version is.
     compiler_bytes: int  # Tells apart two builds of one version.
     setup: Setup
+
+    def __repr__(self) -> str:
+        # Every cached build is named by a hash of this text, so any change to it discards them all.
+        values = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"Recipe({values})"
 
     @property
     def is_clang(self) -> bool:
@@ -57,7 +62,8 @@ class Installation:
     prefix: Path | None  # Of the toolchain around it, if we installed that.
     env: Mapping[str, str]
 
-    def recipe(self, setup: Setup, threads: bool = False) -> Recipe:
+    def recipe(self, setup: Setup, threads: bool = False) -> BuildRecipe:
+        """Ask the makefile for its commands under this setup, and return them."""
         env = {**self.env, **setup.env}
         names = [env["MAKE"]] if env.get("MAKE") else platforms.current().make_names
         variables = {
@@ -67,12 +73,12 @@ class Installation:
             **setup.make_variables,
         }
         # Given a goal by name, make would first update its lists of headers, with the compiler.
-        command = [_program(names, env), "-s", "-f", "makefile", "-f", "-"]
+        command = [_find_program(names, env), "-s", "-f", "makefile", "-f", "-"]
         command += [f"{name}={value}" for name, value in variables.items()]
         answer = self.output(command, env, _MAKEFILE + "\n")
         words = {key: self._words(answer, key) for key in _QUESTIONS}
-        compiler = _program(words["compile"][:1], env)
-        return Recipe(
+        compiler = _find_program(words["compile"][:1], env)
+        return BuildRecipe(
             compile=(compiler, *words["compile"][1:]),
             link=(compiler, *words["link"][1:]),
             main=words["main"][0],
@@ -93,18 +99,19 @@ class Installation:
             for part in _linker_words(word)
         ]
 
-    def output(self, command: list[str], env: Mapping[str, str], given: str = "") -> str:
+    def output(self, command: list[str], env: Mapping[str, str], stdin: str = "") -> str:
+        """Run a command in CmdStan's folder, and return its output. Raise Unusable if it fails."""
         name = Path(command[0]).name
         try:
-            # As bytes, so that Windows does not change the line endings of `given`.
+            # As bytes, so that Windows does not change the line endings of `stdin`.
             result = subprocess.run(
-                command, cwd=self.cmdstan, env=env, input=given.encode(), capture_output=True
+                command, cwd=self.cmdstan, env=env, input=stdin.encode(), capture_output=True
             )
         except OSError as error:
             raise Unusable(f"{name} cannot be run ({error.strerror})") from None
         if result.returncode != 0:
-            said = result.stderr.decode(errors="replace").strip()[-300:]
-            raise Unusable(f"{name} failed ({said or f'exit code {result.returncode}'})")
+            errors = result.stderr.decode(errors="replace").strip()[-300:]
+            raise Unusable(f"{name} failed ({errors or f'exit code {result.returncode}'})")
         return result.stdout.decode(errors="replace")
 
 
@@ -115,8 +122,8 @@ def _linker_words(word: str) -> list[str]:
     return [part for option in word.split(",")[1:] for part in ("-Xlinker", option)]
 
 
-def _program(names: Sequence[str], env: Mapping[str, str]) -> str:
+def _find_program(names: Sequence[str], env: Mapping[str, str]) -> str:
     for name in names:
-        if found := shutil.which(name, path=env.get("PATH")):
-            return found
+        if path := shutil.which(name, path=env.get("PATH")):
+            return path
     raise Unusable(f"the program {names[0]} is not installed")

@@ -13,9 +13,9 @@ from stanmagic.lang.upgrading.shadowed import refuse_shadowed_densities
 from stanmagic.runtime import platforms, processes
 from stanmagic.toolchain import finding
 
-SOURCE_NAME = "model.stan"
+_SOURCE_NAME = "model.stan"
 _PLACE = re.compile(
-    rf"'{re.escape(SOURCE_NAME)}', line (\d+), column \d+(?: to (?:line \d+, )?column \d+)?"
+    rf"'{re.escape(_SOURCE_NAME)}', line (\d+), column \d+(?: to (?:line \d+, )?column \d+)?"
 )
 _QUOTED_LINES = re.compile(r"^ +-{20,}\n.*?^ +-{20,}\n", re.MULTILINE | re.DOTALL)
 
@@ -27,21 +27,22 @@ class _Message(NamedTuple):
 
 
 def translate(text: str, folder: Path, *options: str) -> tuple[int, str]:
-    """Write `text` as C++ to model.hpp in `folder`. Returns stanc's exit code and output."""
+    """Write `text` as C++ to model.hpp in `folder`, and return stanc's exit code and output."""
     tools = finding.require()
-    (folder / SOURCE_NAME).write_text(text, encoding="utf-8")
+    (folder / _SOURCE_NAME).write_text(text, encoding="utf-8")
     # Never --O1: it can drop a `return;`, which silently changes the posterior.
-    command = [str(tools.stanc), *options, SOURCE_NAME]
+    command = [str(tools.stanc), *options, _SOURCE_NAME]
     return processes.complete(command, folder, {**tools.env, "TERM": "dumb"})
 
 
 def accepts(text: str) -> bool:
+    """Return whether stanc finds no error in a text."""
     return _accepts(text, finding.require().stanc)
 
 
 @lru_cache(maxsize=64)
 def _accepts(text: str, _stanc: Path) -> bool:
-    """Programs that differ only in their numbers ask the same."""
+    """Ask stanc. The answer is cached, as programs that differ only in numbers share a text."""
     with processes.scratch() as folder:
         return translate(text, folder)[0] == 0
 
@@ -66,19 +67,19 @@ def check(program: Program, pedantic: bool = False) -> tuple[str, ...]:
             "Run %stan_doctor to check the installation."
         )
     raise CompileError(
-        "\n".join(each.text for each in errors), errors[0].location, errors[0].reason
+        "\n".join(error.text for error in errors), errors[0].location, errors[0].reason
     )
 
 
 def _reword(message: str, program: Program) -> _Message:
+    """Return one of stanc's messages with the user's own line, an excerpt and any hint."""
     heading, _, body = message.partition("\n")
     place = _PLACE.search(heading)
     if place is None:
         return _Message(" ".join(message.split()))
     line = int(place[1])
-    first_words = (
-        heading[place.end() :].partition(":")[2].strip()
-    )  # Up to Stan 2.37 there are some.
+    # Up to Stan 2.37, the message begins on the heading's line.
+    first_words = heading[place.end() :].partition(":")[2].strip()
     body = f"{first_words}\n{textwrap.dedent(_QUOTED_LINES.sub('', body))}".strip()
     body = _PLACE.sub(lambda other: str(program.plain.locate(int(other[1]))), body)
     location = program.plain.locate(line)
@@ -90,7 +91,7 @@ def _reword(message: str, program: Program) -> _Message:
 
 
 def _missing_semicolon(body: str, location: Location, before: Location) -> str:
-    """stanc notices a missing semicolon only at the next word, which may be lines later."""
+    """Return a hint or nothing. stanc notices only at the next word, which may be lines later."""
     if '";"' in body and before.file == location.file and before.line < location.line:
         return f"\nIs a ; missing at the end of line {before.line}?"
     return ""
@@ -104,7 +105,7 @@ def _misspelt_distribution(body: str) -> str:
 
 
 def _unclosed_brace(program: Program, line: int) -> str:
-    """stanc notices only when the program ends."""
+    """Return a hint or nothing. stanc notices only when the program ends."""
     tokens, opened = program.plain.text.splitlines(), []
     for at, token in enumerate(tokens, 1):
         if token == "{":

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from stanmagic.engine.many import shipping
+from stanmagic.engine.many import pickling
 from stanmagic.engine.many.job import TICK, Endings, Job, R, Wording, WorkerDied
 from stanmagic.errors import StanError
 from stanmagic.runtime import progress
@@ -18,6 +18,7 @@ _tokens: dict[str, CancelToken] = {}  # On a worker: by the id of the run.
 
 
 def require_client(executor: object) -> None:
+    """Raise unless `executor` is a Dask client, without importing Dask."""
     if not any(kind.__module__ == "distributed.client" for kind in type(executor).__mro__):
         raise StanError(
             f"executor is of type {type(executor).__name__}, but must be a dask.distributed "
@@ -28,6 +29,7 @@ def require_client(executor: object) -> None:
 def run_on_cluster(
     job: Job[R], numbers: Sequence[int], client: Any, wording: Wording
 ) -> Endings[R]:
+    """Submit every task, and yield each as it ends. Closing the generator cancels the rest."""
     from distributed import as_completed
 
     if client.status != "running":
@@ -35,18 +37,17 @@ def run_on_cluster(
     run = uuid.uuid4().hex
     # A task, and not scattered data, so that Dask can make it again if its worker dies. Under a
     # name of its own, Dask sees the tasks as one group, and deals them out as workers come free.
-    packed = client.submit(bytes, shipping.pack(job, wording), key=f"job-{run}")
+    packed = client.submit(bytes, pickling.pack(job, wording), key=f"job-{run}")
     waiting: dict[Any, int] = {}
     try:
         for number in numbers:
             key = f"{wording.task}-{run}-{number}"
-            waiting[client.submit(_run_task, packed, run, number, key=key, priority=-number)] = (
-                number
-            )
-        ending = as_completed(list(waiting), loop=client.loop)
+            future = client.submit(_run_task, packed, run, number, key=key, priority=-number)
+            waiting[future] = number
+        completed = as_completed(list(waiting), loop=client.loop)
         yield None
         while waiting:
-            for future in ending.next_batch(block=False):
+            for future in completed.next_batch(block=False):
                 yield waiting.pop(future), _result(future, wording)
             if client.status != "running":
                 raise StanError("The connection to the Dask cluster was lost.")
@@ -88,7 +89,7 @@ def _prepared_job(packed: bytes, _run: str) -> Job[Any]:
 
 
 def _run_task(packed: bytes, run: str, number: int) -> bytes:
-    """Pickled by us, so that a result arrives just as it does from a local worker."""
+    """Run a task on a worker. We pickle its result, so that it arrives as a local one does."""
     with progress.silenced():
         job = _prepared_job(packed, run)
         with _token(run).applied():

@@ -1,4 +1,4 @@
-"""What there is to run, and what comes back."""
+"""What a job is, and what comes back from its tasks."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -10,9 +10,10 @@ TICK = 0.2  # Seconds between looks at the workers.
 
 
 class Job(Protocol[R_co]):
-    """It is pickled, unprepared, for each worker, and its results are pickled on the way back.
+    """Work that is divided into numbered tasks, such as the trials of a calibration.
 
-    A StanError from either method ends the whole run. A task's own failure is one of its results.
+    It is pickled, unprepared, for each worker, and its results are pickled on the way back. A
+    StanError from either method ends the whole run. A task's own failure is one of its results.
     """
 
     def prepare(self) -> None:
@@ -24,14 +25,14 @@ class Job(Protocol[R_co]):
 
 @dataclass(frozen=True)
 class WorkerDied:
-    """Stands in for the result of a task whose process ended under it."""
+    """The stand-in for the result of a task whose process died."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class Wording:
-    """How progress and errors speak of a job."""
+    """The words in which progress and errors speak of a job."""
 
     activity: str  # Such as "Calibrating".
     task: str  # Such as "trial". An s makes it plural.

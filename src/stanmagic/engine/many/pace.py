@@ -1,4 +1,4 @@
-"""How far a run is, and how long the rest will take."""
+"""Says how far a job has come, and how long the rest will take."""
 
 import time
 
@@ -10,7 +10,7 @@ _SECONDS_TO_SETTLE = 20
 
 
 class Pace:
-    """Times whole tasks. Each worker's first one includes its start-up, and is not counted."""
+    """A timer of whole tasks. Each worker's first includes its start-up, and is not counted."""
 
     def __init__(
         self, wording: Wording, n_left: int, n_earlier: int, n_workers: int, quiet: bool
@@ -21,6 +21,7 @@ class Pace:
         self._may_log = not quiet
 
     def count(self, failed: bool) -> None:
+        """Record that a task has ended. If much time is left, say so in a log, once."""
         self._endings.append(time.monotonic())
         self._left -= 1
         self._failed += failed
@@ -40,6 +41,7 @@ class Pace:
         return self._left * (self._endings[-1] - self._endings[-1 - n_timed]) / n_timed
 
     def lines(self) -> list[progress.Task]:
+        """Return the job's one line of progress."""
         done = self._total - self._left
         parts = [f"{done:,} / {self._total:,} {self._wording.task}s"]
         parts += [f"{self._failed:,} failed"] if self._failed else []

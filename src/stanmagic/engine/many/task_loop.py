@@ -18,14 +18,14 @@ _REDRAW = 0.5  # Seconds.
 
 @dataclass(frozen=True)
 class Placement:
-    """The user's `workers` and `executor`, checked. One worker is this process itself."""
+    """Where tasks run: the user's `workers` or `executor`. One worker is this process itself."""
 
     workers: int | None = None
     executor: Any = None
 
     def __post_init__(self) -> None:
-        given = options.given_options(options.PLACEMENT, vars(self))
-        options.require_valid(options.PLACEMENT, given)
+        chosen = options.given_options(options.PLACEMENT, vars(self))
+        options.require_valid(options.PLACEMENT, chosen)
         if self.executor is not None:
             cluster.require_client(self.executor)
         if self.executor is not None and self.workers is not None:
@@ -44,7 +44,7 @@ def run_tasks(
     cores_per_task: int = 1,
     quiet: bool = False,
 ) -> None:
-    """Run each of `numbers`, and hand it and its result to `keep`, in the order of ending.
+    """Run each task of `numbers`, and call `keep` with its number and result as it ends.
 
     Stop, or an exception from `keep`, ends the tasks that are running and is then raised.
     `is_failure` and `n_earlier`, the tasks that an earlier run did, only affect the progress line.
@@ -60,7 +60,7 @@ def run_tasks(
         next(endings)  # The builds come before the first tick, and are no guide to the pace.
         if placement.executor is not None:
             workers = max(1, sum(placement.executor.nthreads().values()))
-        pace, shown = Pace(wording, len(numbers), n_earlier, workers, quiet), 0.0
+        pace, last_shown = Pace(wording, len(numbers), n_earlier, workers, quiet), 0.0
         show(pace.lines)
         for ending in endings:
             cancellation.check()
@@ -68,6 +68,6 @@ def run_tasks(
                 number, result = ending
                 keep(number, result)
                 pace.count(isinstance(result, WorkerDied) or is_failure(result))
-            if time.monotonic() - shown > _REDRAW:
+            if time.monotonic() - last_shown > _REDRAW:
                 show(pace.lines)
-                shown = time.monotonic()
+                last_shown = time.monotonic()

@@ -11,7 +11,7 @@ JOB_FILE = "job"
 
 
 def answer_file(folder: Path, number: int) -> Path:
-    """It holds the task's result and None, or None and the error that ends the run."""
+    """Return the file for a task's pickled pair: its result, and any error that ends the run."""
     return folder / f"answer-{number}"
 
 

@@ -1,4 +1,4 @@
-"""A job as bytes, for a worker that has neither the notebook nor the user's own modules."""
+"""Pickles a job for a worker that has neither the notebook nor the user's own modules."""
 
 import io
 import random
@@ -20,7 +20,7 @@ _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 
 
 def is_users_module(module_name: str | None) -> bool:
-    """Whether a module is the user's own, which may change, and not an installed library."""
+    """Return whether a module is the user's own, which may change, and not a library."""
     name = module_name or ""
     if name == "__main__" or name not in sys.modules:
         return True
@@ -31,7 +31,7 @@ def is_users_module(module_name: str | None) -> bool:
 
 
 def _shared_states() -> list[Any]:
-    """What np.random.normal and random.gauss draw from."""
+    """Return the global generators, which np.random.normal and random.gauss draw from."""
     return [vars(np.random.mtrand)["_rand"], vars(random)["_inst"]]
 
 
@@ -49,8 +49,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def pack(job: object, wording: Wording) -> bytes:
+    """Return the job as bytes, with copies of any of the user's modules that it reads."""
     # A module of the user's that cannot be copied is left for the workers to import.
-    with suppress(Exception), _own_modules_by_value():
+    with suppress(Exception), _users_modules_by_value():
         return _dumps(job)
     try:
         return _dumps(job)
@@ -68,13 +69,13 @@ def _dumps(job: object) -> bytes:
 
 
 @contextmanager
-def _own_modules_by_value() -> Iterator[None]:
-    already = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+def _users_modules_by_value() -> Iterator[None]:
+    registered = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
     modules = [
         module
         for name, module in list(sys.modules.items())
         if type(module) is ModuleType and name == module.__name__
-        if name not in already and is_users_module(name)
+        if name not in registered and is_users_module(name)
     ]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)

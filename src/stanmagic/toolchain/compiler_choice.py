@@ -9,7 +9,7 @@ from stanmagic.errors import ToolchainError
 from stanmagic.runtime import platforms, processes, progress
 from stanmagic.runtime.platforms import Setup
 from stanmagic.toolchain import cache, compiler_errors
-from stanmagic.toolchain.recipes import Installation, Recipe, Unusable
+from stanmagic.toolchain.recipes import BuildRecipe, Installation, Unusable
 
 MODEL_HEADER = "stan/src/stan/model/model_header.hpp"
 # It needs what every model needs of the system: the C++ library, exceptions and TBB.
@@ -30,13 +30,20 @@ _ANSWER = "caught 1"
 
 
 @dataclass(frozen=True)
-class Choice:
-    recipe: Recipe
+class CompilerChoice:
+    """The first way to compile that works."""
+
+    recipe: BuildRecipe
     refused: dict[str, str]  # Why each better setup was passed over, by its name.
 
 
-def choose(installation: Installation, setups: Sequence[Setup], afresh: bool = False) -> Choice:
-    """`afresh` trusts nothing remembered, and has the program include all of Stan's library."""
+def choose(
+    installation: Installation, setups: Sequence[Setup], afresh: bool = False
+) -> CompilerChoice:
+    """Return the first of `setups` that works, or raise Unusable with the reason for each.
+
+    `afresh` trusts nothing remembered, and has the test program include all of Stan's library.
+    """
     # With a new SDK the setups differ, and so are tried again.
     note = cache.entry_name("setup", str(installation.cmdstan), setups, suffix=".json")
     if not afresh and (choice := _earlier_choice(note, installation, setups)):
@@ -46,14 +53,14 @@ def choose(installation: Installation, setups: Sequence[Setup], afresh: bool = F
         for setup in setups:
             show(partial(_tasks, setup))
             try:
-                recipe = _recipe(installation, setup)
-                _prove(installation, recipe, with_stan=afresh)
+                recipe = _recipe_if_built(installation, setup)
+                _build_test_program(installation, recipe, with_stan=afresh)
             except Unusable as error:
                 refused[setup.name] = str(error)
             else:
-                facts = {"setup": setup.name, "recipe": _fingerprint(recipe), "refused": refused}
-                cache.write_note(note, json.dumps(facts))
-                return Choice(recipe, refused)
+                record = {"setup": setup.name, "recipe": _fingerprint(recipe), "refused": refused}
+                cache.write_note(note, json.dumps(record))
+                return CompilerChoice(recipe, refused)
     cache.remove_notes(note)
     raise Unusable("; ".join(f"with {name}, {reason}" for name, reason in refused.items()))
 
@@ -64,21 +71,24 @@ def _tasks(setup: Setup) -> list[progress.Task]:
 
 def _earlier_choice(
     note: str, installation: Installation, setups: Sequence[Setup]
-) -> Choice | None:
-    """The setup that worked before, if its compiler and commands are still the same."""
+) -> CompilerChoice | None:
+    """Return the setup that worked before, if its compiler and commands are still the same."""
     try:
-        facts = json.loads(cache.read_note(note) or "")
-        recipe = _recipe(installation, {each.name: each for each in setups}[facts["setup"]])
-        return Choice(recipe, facts["refused"]) if facts["recipe"] == _fingerprint(recipe) else None
+        record = json.loads(cache.read_note(note) or "")
+        recipe = _recipe_if_built(
+            installation, {setup.name: setup for setup in setups}[record["setup"]]
+        )
+        is_unchanged = record["recipe"] == _fingerprint(recipe)
+        return CompilerChoice(recipe, record["refused"]) if is_unchanged else None
     except (ValueError, KeyError, Unusable):
         return None
 
 
-def _fingerprint(recipe: Recipe) -> str:
+def _fingerprint(recipe: BuildRecipe) -> str:
     return cache.entry_name("recipe", recipe)
 
 
-def _recipe(installation: Installation, setup: Setup) -> Recipe:
+def _recipe_if_built(installation: Installation, setup: Setup) -> BuildRecipe:
     recipe = installation.recipe(setup)
     for needed in (recipe.main, *(part for part in recipe.libraries if not part.startswith("-"))):
         if not (installation.cmdstan / needed).exists():
@@ -86,7 +96,8 @@ def _recipe(installation: Installation, setup: Setup) -> Recipe:
     return recipe
 
 
-def _prove(installation: Installation, recipe: Recipe, with_stan: bool) -> None:
+def _build_test_program(installation: Installation, recipe: BuildRecipe, with_stan: bool) -> None:
+    """Compile, link and run the test program, and raise Unusable if any step fails."""
     env = {**installation.env, **recipe.setup.env}
 
     def run(step: str, *command: str) -> str:
@@ -110,11 +121,11 @@ def _prove(installation: Installation, recipe: Recipe, with_stan: bool) -> None:
             library = ["-include", MODEL_HEADER] if with_stan else []
             run("compiled", *recipe.compile, *library, str(source), "-o", code)
             run("linked", *recipe.link, code, *recipe.libraries, "-o", program)
-            said = run("run", program)
+            answer = run("run", program)
     except OSError as error:
         raise ToolchainError(
             f"The C++ compiler could not be tested: {error}.\n"
             "Free some space, or set STANMAGIC_HOME to a folder that you can write to."
         ) from None
-    if _ANSWER not in said:
-        raise Unusable(f"a test program gave a wrong answer ({said.strip()[:100]!r})")
+    if _ANSWER not in answer:
+        raise Unusable(f"a test program gave a wrong answer ({answer.strip()[:100]!r})")

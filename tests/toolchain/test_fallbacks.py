@@ -24,6 +24,11 @@ NO_HEADER = (
 )
 # To compile a model takes long, and is not at stake here. One file stands in for each product.
 QUICK = 'case "$*" in *.hpp\\ *|*model.o*) for last; do :; done; echo made >"$last"; exit; esac'
+# The model has to read all of Stan's library, so the test program before it need not.
+READS_STAN_ONCE = (
+    'case "$*" in *probe.cpp*) for a; do shift; '
+    'case $a in *model_header.hpp) a=cmath;; esac; set -- "$@" "$a"; done;; esac'
+)
 
 
 @pytest.fixture
@@ -142,10 +147,10 @@ def test_a_users_cmdstan_that_cannot_link_is_passed_over(compilers, prefix, monk
 
 
 def test_the_doctor_finds_a_way_that_works_and_shows_it(compilers, new_kernel):
-    """Here all is real: clang cannot read Stan, and g++ fits the model without a header."""
+    """Here the build is real: clang cannot read Stan, and g++ fits the model without a header."""
     no_stan = 'case "$*" in *model_header*) echo "error: no member named isnan"; exit 1;; esac'
     compilers.wrap("clang", no_stan)
-    compilers.wrap("gcc", NO_HEADER)
+    compilers.wrap("gcc", f"{NO_HEADER}\n{READS_STAN_ONCE}")
     assert finding.require().recipe.is_clang
     report = "\n".join(doctor.examine())
     assert (

@@ -1,6 +1,7 @@
 """stanc's messages, the build cache, and builds that go wrong."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -104,7 +105,10 @@ def test_a_killed_compiler_is_not_blamed_on_the_model(empty_home, children_with,
 
 
 @pytest.mark.once
-def test_a_header_that_the_compiler_refuses_is_rebuilt(empty_home):
+def test_a_header_that_the_compiler_refuses_is_rebuilt(empty_home, monkeypatch):
+    # To make a header takes a minute, and the one that this home borrows has just been made.
+    sound = {entry.path.name: entry.path.resolve() for entry in cache.entries()}
+    monkeypatch.setattr(Compilation, "_make_header", lambda _, to: shutil.copy(sound[to.name], to))
     for entry in cache.entries():
         entry.path.unlink()
         entry.path.write_bytes(b"from some other compiler")

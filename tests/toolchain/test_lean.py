@@ -8,6 +8,7 @@ import pytest
 
 from stanmagic.toolchain import finding, lean, stanc
 from stanmagic.toolchain.compiler import Compilation
+from stanmagic.toolchain.header import Header
 
 PROGRAM = """
 functions {
@@ -64,7 +65,11 @@ POINT = {
 
 @pytest.fixture(scope="module")
 def executables():
-    return [Compilation(PROGRAM, threads=False, quick=quick).run() for quick in (True, False)]
+    quick = Compilation(PROGRAM, threads=False).run()
+    # A stock build has a header of its own, which for one program costs more than it saves.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Header, "why_unused", lambda _: "it is not worth making")
+        return quick, Compilation(PROGRAM, threads=False, quick=False).run()
 
 
 def output(executable, method, folder, name="output.csv"):
