@@ -69,8 +69,10 @@ def test_a_role_survives_its_attributes(role):
 
 
 @pytest.fixture
-def fresh(funnel_fit):
-    return replace(funnel_fit, derived_cache=DerivedCache())
+def fresh(model):
+    """A fit whose program has no generated quantities, and from which nothing is derived yet."""
+    rows = {"dose": [0, 1, 2, 3], "age": [1, 0, 0, 1], "site": list("abab"), "y": [0, 1, 0, 1]}
+    return model("logistic").sample(rows, chains=2, iter_sampling=100, seed=1)
 
 
 def test_deriving_leaves_the_draws_as_they_are(fresh):

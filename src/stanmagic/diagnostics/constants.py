@@ -34,7 +34,7 @@ def stillness(samples: Samples, selection: Selection) -> Stillness:
         elif block == "parameters":
             fixed = _fixed_by_type(array).ravel()[selection.positions[name]]
             masks.append(np.array([fixed, in_a_chain & ~fixed, none]))
-        elif block is not None or moves_together or not everywhere.all():
+        elif block or moves_together or not everywhere.all():
             masks.append(np.array([everywhere, none, none]))
         else:
             masks.append(

@@ -42,9 +42,9 @@ def save(fit: FitRecord, path: FilePath) -> Path:
     tree = xr.DataTree.from_dict({n: g for n, g in kept.items() if g or not groups[n]})
     target = write(fit, tree, path)
     progress.announce(
-        f"The file leaves out {', '.join(derived.variables)}: at {progress.size(size)} they are past "
-        f"the limit of {progress.size(MOST_DERIVED_BYTES)}. A loaded fit derives them again when "
-        "they are asked for, which needs Stan."
+        f"The file leaves out {', '.join(derived.variables)}: at {progress.size(size)} they are "
+        f"past the limit of {progress.size(MOST_DERIVED_BYTES)}. A loaded fit derives them again "
+        "when they are asked for, which needs Stan."
     )
     return target
 
