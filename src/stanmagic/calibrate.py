@@ -1,4 +1,4 @@
-"""sbc(): plans a study, has its trials run, and keeps each as it ends."""
+"""`sbc()`: plans a calibration, runs its trials, and keeps each as it ends."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -41,11 +41,23 @@ class Calibration(CalibrationRecord, Displayed):
 
     @property
     def plot(self) -> "CalibrationPlots":
+        """The plots: `calibration.plot.ecdf()`, `calibration.plot.coverage()`, and so on."""
         from stanmagic.plots.calibration_plots import CalibrationPlots
 
         return CalibrationPlots(self)
 
     def report(self) -> "Report":
+        """Make the report of this calibration.
+
+        Returns
+        -------
+        Report
+            A notebook shows it, and `.save("sbc.html")` writes it as one offline page.
+
+        Examples
+        --------
+        >>> calibration.report()
+        """
         from stanmagic.reports.calibration_report import calibration_report
 
         return calibration_report(self)
@@ -76,7 +88,16 @@ class CalibrationError(StanError):
         self.finished = finished
 
 
-@options.takes(options.SBC, subject="sbc has")
+@options.takes(
+    options.SBC,
+    subject="sbc has",
+    model="The Model to test.",
+    generator="A Model with no parameters, or a function of a NumPy Generator that returns "
+    "a dict. It gives true values and data under the model's names. With none, "
+    "both are drawn from the model's own priors and likelihood, and `data` gives "
+    "the rest.",
+    sources="The data that the generator does not give: dataframes, dicts or JSON files.",
+)
 def sbc(
     model: Model,
     generator: Generator | None = None,
@@ -120,25 +141,29 @@ def sbc(
 ) -> Calibration:
     """Test a program by fitting it to many simulated data sets whose true values are known.
 
-    `generator` is a Model with no parameters, or function(rng) -> dict. It yields true values and
-    data under the model's names, and `sources` give the rest of the data. With no generator,
-    both are drawn from the model's own priors and likelihood, and `data` gives the rest. Each of
-    `quantities` is function(values) -> float, of one draw and that trial's data.
+    This is simulation-based calibration (SBC).
 
-    Example::
+    Returns
+    -------
+    Calibration
+        The verdict, a test of each quantity, a table of the trials, and plots.
 
-        result = sbc(model, generate, {"N": 10}, n_sims=400, chains=2, checkpoint="study.jsonl")
+    Examples
+    --------
+    >>> stanmagic.sbc(model, data=df, n_sims=20, chains=2, checkpoint="study.jsonl")
     """
-    given = options.given_options(options.SBC, locals())
-    options.require_valid(options.SBC, given | {"n_sims": n_sims})
+    chosen = options.given_options(options.SBC, locals())
+    options.require_valid(options.SBC, chosen | {"n_sims": n_sims})
     n_sims, placement = int(n_sims), Placement(workers, executor)
     with stoppable(), checkpoints.opened(checkpoint) as store, progress.silenced(quiet):
         stored = store.stored if store else None
         seed = stored.seed if stored and seed is None else seed
-        study, notes = plan(model, generator, sources, quantities, given | {"seed": seed})
+        study, notes = plan(model, generator, sources, quantities, chosen | {"seed": seed})
         if store:
             store.begin(identity(study), notes)
-        ended = {n: each for n, each in stored.outcomes.items() if n < n_sims} if stored else {}
+        ended = (
+            {n: outcome for n, outcome in stored.outcomes.items() if n < n_sims} if stored else {}
+        )
         trials = [n for n in range(n_sims) if _is_due(ended.get(n), study.timeout)]
 
         def result() -> Calibration:
@@ -161,7 +186,10 @@ def sbc(
 
 
 def _is_due(earlier: Outcome | None, timeout: float | None) -> bool:
-    """A failure may have been the machine's, so it is tried again, unless time would run out."""
+    """Return whether a trial has to be run.
+
+    A failure may have been the machine's, so it is tried again, unless time would run out again.
+    """
     if isinstance(earlier, Failure):
         return earlier.timeout is None or timeout is None or timeout > earlier.timeout
     return earlier is None
@@ -176,8 +204,11 @@ def _run_trials(
     placement: Placement,
     quiet: bool,
 ) -> None:
-    """Each outcome goes into `ended` and the checkpoint as it comes, so that Stop loses none."""
-    any_worked = any(isinstance(each, Ranked) for each in ended.values())
+    """Run the trials.
+
+    Each outcome goes into `ended` and the checkpoint at once, so Stop loses none.
+    """
+    any_worked = any(isinstance(outcome, Ranked) for outcome in ended.values())
     first = range(min(HOPELESS, n_sims))
 
     def keep(trial: int, result: Outcome | WorkerDied) -> None:
@@ -205,7 +236,7 @@ def _run_trials(
 
 
 def _hopeless(outcomes: Sequence[Outcome]) -> SamplingError:
-    failures = [each for each in outcomes if isinstance(each, Failure)]
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
     advice = "\nRaise the timeout, or leave it out." if failures[0].timeout else ""
     which = f"Each of the first {len(failures)} trials" if failures[1:] else "The trial"
     return SamplingError(

@@ -71,10 +71,10 @@ def _install(options: argparse.Namespace) -> None:
 
 
 def _build(options: argparse.Namespace) -> int:
-    """A lesson may hold a model that is wrong on purpose, so one failure stops no other build."""
+    """Build each model that can be read, since a lesson may hold one that is wrong on purpose."""
     builds: list[tuple[str, Build]] = []
     failures = 0
-    for label, read in [found for path in options.files for found in models_in(path)]:
+    for label, read in [entry for path in options.files for entry in models_in(path)]:
         try:
             model = read()
         except StanError as error:

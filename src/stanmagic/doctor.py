@@ -21,17 +21,17 @@ _PACKAGES = ("stanmagic", "cmdstanpy", "arviz", "bokeh", "jupyterlab")
 
 
 def examine() -> Iterator[str]:
-    """Lines to show as they come. Raises the error that a user's own model would meet."""
+    """Yield lines to show as they come. Raise the error that a user's own model would meet."""
     yield f"Python    {platform.python_version()} on {platform.system()} {platform.machine()}"
     yield f"Packages  {', '.join(f'{name} {version(name)}' for name in _PACKAGES)}"
     yield f"Machine   {processes.cores()} cores, {progress.size(processes.free_memory())} free"
     yield f"Home      {home.writable()}"
     for shared in home.readable()[:-1]:
         yield f"Shared    {shared} (read-only)"
-    own = finding.users_cmdstan()
-    tools = finding.try_users(own, afresh=True) if own else None
+    users_own = finding.users_cmdstan()
+    tools = finding.try_users(users_own, afresh=True) if users_own else None
     if isinstance(tools, str):
-        yield f"Not used  the CmdStan in {own}: {tools}"
+        yield f"Not used  the CmdStan in {users_own}: {tools}"
     if not isinstance(tools, finding.Toolchain):
         tools = finding.require_ours(afresh=True)
     whose = "installed by stanmagic" if tools.managed else "your own"

@@ -57,7 +57,7 @@ class ToolchainError(StanError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence offering the likely spelling of `word`, with a leading space, or ''."""
+    """Return a sentence that offers the likely spelling of `word`, with a leading space, or ""."""
     by_folded = {choice.casefold(): choice for choice in choices}
     close = get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[close[0]]}?" if close else ""

@@ -8,8 +8,11 @@ from stanmagic.errors import StanError
 
 
 def copy_examples(folder: Path) -> Iterator[str]:
-    """Yields a line for each notebook. One that is already there may hold a student's work."""
-    notebooks = sorted(each for each in files("stanmagic") or () if each.suffix == ".ipynb")
+    """Copy the notebooks, and yield a line about each.
+
+    One that is there may hold a student's work.
+    """
+    notebooks = sorted(file for file in files("stanmagic") or () if file.suffix == ".ipynb")
     for notebook in notebooks:
         target = folder / notebook.name
         try:

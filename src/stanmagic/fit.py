@@ -13,6 +13,7 @@ import xarray as xr
 from stanmagic import call_site
 from stanmagic.checked_model import FilePath
 from stanmagic.criticism.loo import Loo, loo
+from stanmagic.docstrings import with_parameters
 from stanmagic.draws.for_arviz import to_arviz
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.fit_record import FitRecord
@@ -30,14 +31,40 @@ if TYPE_CHECKING:
     from stanmagic.prediction.predicting import Prediction
     from stanmagic.reports.report import Report
 
+_CROSS_VALIDATION = {
+    "var_name": "The log-likelihood to use, if there are several.",
+}
+_NEW_ROWS = {
+    "sources": "The new rows: a dataframe with the columns that the fit used. With none, the "
+    "fitted rows.",
+    "rows": "The same, by keyword.",
+    "columns": "The column for a Stan variable, where the new rows name it differently: "
+    '{"x": "dose"}.',
+    "new_groups": "Draw effects for labels that the fit never saw.",
+    "varying": "With False, a formula's group effects are set to zero.",
+    "seed": "With none, each call has noise of its own, which a seeded fit repeats when "
+    "it is run again.",
+    "var_name": "The outcome, if there are several.",
+}
+_EFFECTS = {
+    "by": "A column, or its name. The rows of each of its groups get a result of their own.",
+    "var_name": "The outcome, if there are several.",
+    "seed": "With many rows, this chooses the sample of them that speeds up the average.",
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(FitRecord, Displayed):
+    """The draws from a model, with their checks, plots, predictions and criticism."""
+
     model: Model
 
     @classmethod
     def of(cls, record: FitRecord, model: Model) -> Fit:
-        parts: dict[str, Any] = {each.name: getattr(record, each.name) for each in fields(record)}
+        """Return the record as a Fit, whose `.model` is the public Model."""
+        parts: dict[str, Any] = {
+            field.name: getattr(record, field.name) for field in fields(record)
+        }
         return replace(cls(**parts), model=model)
 
     @property
@@ -47,6 +74,7 @@ class Fit(FitRecord, Displayed):
 
         return FitPlots(self, self.omit)
 
+    @with_parameters()
     def report(
         self,
         var_names: Names = None,
@@ -55,12 +83,30 @@ class Fit(FitRecord, Displayed):
         *,
         prob: float | None = None,
     ) -> Report:
-        """The checks, summary and plots. `.save("fit.html")` writes them as one offline page."""
+        """Make the report of checks, summary and plots.
+
+        The names choose what the summary and the plots show. The checks cover the whole fit.
+
+        Returns
+        -------
+        Report
+            A notebook shows it, and `.save("fit.html")` writes it as one offline page.
+
+        Examples
+        --------
+        >>> fit.report(prob=0.95)
+        """
         from stanmagic.reports.fit_report import report
 
         return report(self, var_names, parameters, omit, prob=prob)
 
     @stoppable()
+    @with_parameters(
+        _CROSS_VALIDATION,
+        refit="Fit the model again without each influential row. The options below are for "
+        "those refits.",
+        seed="The refits' seed.",
+    )
     def loo(
         self,
         var_name: str | None = None,
@@ -71,10 +117,20 @@ class Fit(FitRecord, Displayed):
         executor: Any = None,
         quiet: bool = False,
     ) -> Loo:
-        """Leave-one-out cross-validation: `.elpd`, `.se`, `.p` and `.pareto_k`.
+        """Estimate how well the model predicts each row when it is left out.
 
-        `var_name` chooses among log-likelihoods. `refit=True` fits the model again without each
-        influential row, and the other options are then those of `kfold`.
+        This is leave-one-out cross-validation (LOO), by Pareto-smoothed importance sampling.
+
+        Returns
+        -------
+        Loo
+            `.elpd` is the expected log predictive density, where higher is better, and `.se` is its
+            standard error. `.p` is the effective number of parameters, and `.pareto_k` says how
+            reliable each row is.
+
+        Examples
+        --------
+        >>> fit.loo()
         """
         if not refit:
             return loo(self.samples, var_name, self.checks)
@@ -84,6 +140,12 @@ class Fit(FitRecord, Displayed):
         return loo_with_refits(self, var_name, seed, Placement(workers, executor), quiet)
 
     @stoppable()
+    @with_parameters(
+        _CROSS_VALIDATION,
+        k="The number of folds. Each refit leaves one out.",
+        by="A column, or its name, whose groups are left out whole.",
+        seed="Another seed deals the rows into other folds.",
+    )
     def kfold(
         self,
         k: int = 10,
@@ -95,21 +157,43 @@ class Fit(FitRecord, Displayed):
         executor: Any = None,
         quiet: bool = False,
     ) -> Loo:
-        """Cross-validation by `k` refits. With `by`, a column, whole groups are left out.
+        """Estimate how well the model predicts rows that it has not seen, by `k` refits.
 
-        The refits run on `workers` local processes, or on `executor`, a Dask Client. `seed` deals
-        other folds, and `quiet` hides the progress.
+        Returns
+        -------
+        Loo
+            `.elpd` is the expected log predictive density, where higher is better, and `.se` is its
+            standard error.
+
+        Examples
+        --------
+        >>> fit.kfold(k=3)
         """
         from stanmagic.criticism.crossvalidation import kfold
         from stanmagic.engine import Placement
 
         return kfold(self, k, by, var_name, seed, Placement(workers, executor), quiet)
 
+    @with_parameters(
+        functions="Each new variable's name, with a function that computes it from the "
+        "posterior's Dataset."
+    )
     def derive(self, **functions: Callable[[xr.Dataset], Any]) -> Fit:
-        """A new fit with more variables: `fit.derive(tau=lambda p: np.exp(p["log_tau"]))`."""
+        """Compute more variables from the posterior, draw by draw.
+
+        Returns
+        -------
+        Fit
+            A new fit that also has those variables. This one is not changed.
+
+        Examples
+        --------
+        >>> fit.derive(variance=lambda p: p["sigma"] ** 2)
+        """
         return with_quantities(self, functions)
 
     @stoppable()
+    @with_parameters(_NEW_ROWS)
     def predict(
         self,
         *sources: object,
@@ -119,18 +203,26 @@ class Fit(FitRecord, Displayed):
         varying: bool = True,
         seed: int | None = None,
     ) -> Prediction:
-        """New observations for `rows`, a dataframe that is coded as the fitted one was.
+        """Draw new observations, for new rows or for the fitted ones.
 
-        With no `rows`, they are the fitted ones. `columns` names the column of a Stan variable.
-        `new_groups=True` draws effects for labels that the fit never saw, and `varying=False` sets
-        a formula's group effects to zero. With no `seed`, each call has noise of its own, which a
-        seeded fit repeats when rerun.
+        Returns
+        -------
+        Prediction
+            Draws from the posterior predictive distribution. `.to_frame()` gives a mean and an
+            interval for each row.
+
+        Examples
+        --------
+        >>> fit.predict(df.head())
         """
         from stanmagic.prediction.predicting import predict
 
-        return predict(self, _given([*sources, rows]), columns or {}, new_groups, varying, seed)
+        return predict(
+            self, _without_none([*sources, rows]), columns or {}, new_groups, varying, seed
+        )
 
     @stoppable()
+    @with_parameters(_NEW_ROWS)
     def expected(
         self,
         *sources: object,
@@ -141,17 +233,38 @@ class Fit(FitRecord, Displayed):
         var_name: str | None = None,
         seed: int | None = None,
     ) -> Expectation:
-        """The outcome's mean for each row and draw, or each category's probability.
+        """Compute the outcome's mean, or each category's probability, for each row and draw.
 
-        `var_name` chooses among outcomes. The other options are those of `predict`.
+        Unlike `predict`, it leaves out the noise of a single observation.
+
+        Returns
+        -------
+        Expectation
+            `.draws` has the values, and `.to_frame()` gives a mean and an interval for each row.
+
+        Examples
+        --------
+        >>> fit.expected(df.head())
         """
         from stanmagic.prediction.expectation import expected
 
         return expected(
-            self, _given([*sources, rows]), columns or {}, var_name, new_groups, varying, seed
+            self,
+            _without_none([*sources, rows]),
+            columns or {},
+            var_name,
+            new_groups,
+            varying,
+            seed,
         )
 
     @stoppable()
+    @with_parameters(
+        _EFFECTS,
+        column="The name of the column that is varied.",
+        at='Values at which other columns are fixed, such as {"age": 40}, or the values '
+        "to give this column.",
+    )
     def effect(
         self,
         column: str,
@@ -162,17 +275,30 @@ class Fit(FitRecord, Displayed):
         seed: int | None = None,
         prob: float | None = None,
     ) -> Effect:
-        """The expected outcome along a column, averaged over the fitted rows.
+        """Compute the expected outcome along a column, averaged over the fitted rows.
 
-        `by` gives a curve for the rows of each group. `at={"age": 40}` fixes other columns, or
-        chooses this one's values. `var_name` chooses among outcomes, and `prob` is the width of
-        the intervals. With many rows, `seed` chooses the sample that speeds up the average.
+        This is the marginal effect of that column.
+
+        Returns
+        -------
+        Effect
+            A notebook shows its plot, and `.to_frame()` gives the numbers.
+
+        Examples
+        --------
+        >>> fit.effect("x", by="g")
         """
         from stanmagic.effects.marginal import effect
 
         return effect(self, column, by, at, var_name, seed, prob)
 
     @stoppable()
+    @with_parameters(
+        _EFFECTS,
+        changes='A dict, for a column whose name cannot be a keyword: {"body mass": (3, 4)}.',
+        at='Values at which other columns are fixed, such as {"age": 40}.',
+        columns="A column, with the value that it changes from and the one that it changes to.",
+    )
     def contrast(
         self,
         changes: Mapping[str, Any] | None = None,
@@ -185,9 +311,16 @@ class Fit(FitRecord, Displayed):
         prob: float | None = None,
         **columns: Any,
     ) -> Contrast:
-        """The average change in the expected outcome: `fit.contrast(dose=(0, 2))`.
+        """Compute the average change in the expected outcome between two values of a column.
 
-        A column whose name is no keyword goes in a dict. The options are those of `effect`.
+        Returns
+        -------
+        Contrast
+            `.draws` has the change in each draw, and `.to_frame()` gives its mean and interval.
+
+        Examples
+        --------
+        >>> fit.contrast(x=(0, 2))
         """
         from stanmagic.effects.marginal import contrast
 
@@ -197,28 +330,60 @@ class Fit(FitRecord, Displayed):
         return contrast(self, pairs, by, at, var_name, seed, prob)
 
     @stoppable()
+    @with_parameters(var_name="The outcome, if there are several.")
     def r2(self, var_name: str | None = None) -> xr.DataArray:
-        """Bayesian R², for each draw: the share of the outcome's variance that the mean has."""
+        """Compute Bayesian R²: the share of the outcome's variance that its mean accounts for.
+
+        Returns
+        -------
+        DataArray
+            A value for each chain and draw.
+
+        Examples
+        --------
+        >>> fit.r2().mean()
+        """
         from stanmagic.criticism.r_squared import r_squared
 
         return r_squared(self, var_name)
 
     @stoppable()
+    @with_parameters(
+        priors="The variables whose priors are scaled. With none, all but the group effects."
+    )
     def sensitivity(self, var_names: Names = None, *, priors: Names = None) -> pd.DataFrame:
-        """How far each result moves with a little more or less `prior`, and `likelihood`.
+        """Measure how far each result moves if the prior or the likelihood counts a little more.
 
-        From 0.05 it is sensitive, and `diagnosis` says what that means. `priors` names the
-        variables whose priors are scaled: by default, all but the group effects.
+        This is power-scaling sensitivity analysis. It needs no refit.
+
+        Returns
+        -------
+        DataFrame
+            A row for each element. A `prior` or `likelihood` of 0.05 or more is sensitive, and
+            `diagnosis` says what that means.
+
+        Examples
+        --------
+        >>> fit.sensitivity("sigma")
         """
         from stanmagic.priors.sensitivity import sensitivity
 
         return sensitivity(self, var_names, priors)
 
+    @with_parameters(quiet="Show neither the progress nor the account of what was done.")
     def mend(self, *, quiet: bool = False) -> Fit:
-        """A new fit of the same posterior, with the cure for this one's trouble applied.
+        """Fit the same posterior again, with the cure for this fit's trouble applied.
 
-        `.model.code` and `.settings` show what changed. `quiet` hides the progress and the account
-        of it. With no sure cure, it raises a StanError that gives the advice.
+        With no sure cure, it raises a StanError that gives the advice.
+
+        Returns
+        -------
+        Fit
+            The new fit. Its `.model.code` and `.settings` show what changed.
+
+        Examples
+        --------
+        >>> fit.mend()
         """
         from stanmagic.fitting.mending import mend
 
@@ -233,29 +398,63 @@ class Fit(FitRecord, Displayed):
         )
 
     def to_arviz(self) -> Any:
-        """A copy for the installed ArviZ, with each replicate under its outcome's name."""
+        """Copy the draws for ArviZ's functions, with each replicate under its outcome's name.
+
+        Returns
+        -------
+        InferenceData or DataTree
+            The first with ArviZ 0.x, and the second with 1.x.
+
+        Examples
+        --------
+        >>> fit.to_arviz()
+        """
         return to_arviz(replace(self.samples, tree=self.idata))
 
+    @with_parameters(
+        path="The file. An earlier saved fit there is replaced, and any other file is refused."
+    )
     def save(self, path: FilePath) -> Path:
-        """Write one NetCDF file, which `stanmagic.load` and ArviZ both open."""
+        """Write the fit to one NetCDF file, which `stanmagic.load` and ArviZ both open.
+
+        Returns
+        -------
+        Path
+            The file that was written.
+
+        Examples
+        --------
+        >>> fit.save("fit.nc")
+        """
         return fit_file.save(self, path)
 
     def __repr__(self) -> str:
-        from stanmagic.reports.static import fit_text
+        from stanmagic.reports.fit_overview import fit_text
 
         return fit_text(self)
 
     def _repr_html_(self) -> str:
-        from stanmagic.reports.static import fit_html
+        from stanmagic.reports.fit_overview import fit_html
 
         return fit_html(self)
 
 
-def _given(rows: Sequence[object]) -> list[object]:
-    return [each for each in rows if each is not None]
+def _without_none(rows: Sequence[object]) -> list[object]:
+    return [source for source in rows if source is not None]
 
 
+@with_parameters(path="The file.")
 def load(path: FilePath) -> Fit:
-    """Read a file written by `fit.save`. It needs no CmdStan, and runs nothing from the file."""
+    """Read a file that `fit.save` wrote. This needs no CmdStan, and runs nothing from the file.
+
+    Returns
+    -------
+    Fit
+        The fit, with its model and data.
+
+    Examples
+    --------
+    >>> stanmagic.load(fit.save("fit.nc"))
+    """
     record = fit_file.load(path)
     return Fit.of(record, Model.unchecked(record.model.program, record.model.threads))

@@ -21,6 +21,7 @@ from stanmagic.derived.quantities import Derived
 from stanmagic.diagnostics.checks import check
 from stanmagic.diagnostics.results import select_results
 from stanmagic.diagnostics.verdicts import Checks
+from stanmagic.docstrings import with_parameters
 from stanmagic.draws.intervals import summarise
 from stanmagic.draws.labelling import COMPLEX_DIM, stored_name
 from stanmagic.draws.run_info import RunInfo
@@ -75,11 +76,12 @@ class FitRecord:
 
     @cached_property
     def checks(self) -> Checks:
+        """The diagnostic checks, with their verdict and the next step."""
         return check(self.samples, omit=self.omit)
 
     @cached_property
     def calls(self) -> Counter[str]:
-        """How often each thing that draws from this fit was called: each call has its own noise."""
+        """How often each method that draws noise was called, so that each call can have its own."""
         return Counter()
 
     def with_posterior(self, posterior: xr.Dataset) -> Self:
@@ -101,11 +103,14 @@ class FitRecord:
     @property
     def messages(self) -> str:
         """What the program printed, then what Stan complained of."""
-        complaints = [f"{each.count:,} x in {each.stage}: {each}" for each in self.log.complaints]
+        complaints = [
+            f"{complaint.count:,} x in {complaint.stage}: {complaint}"
+            for complaint in self.log.complaints
+        ]
         return "\n".join([self.log.printed, *complaints]).strip()
 
     def __getitem__(self, name: str) -> xr.DataArray:
-        """A variable, as (chain, draw, ...), or one element such as `alpha[AITKIN]`."""
+        """Return a variable, as (chain, draw, ...), or one element such as `alpha[AITKIN]`."""
         if "[" in name:
             return self.samples.element(name)
         array = self.samples.variable(stored_name(name))
@@ -117,6 +122,9 @@ class FitRecord:
     def __iter__(self) -> Iterator[str]:
         return iter(self.samples.names)
 
+    @with_parameters(
+        hdi="Give the narrowest interval that holds `prob`, from `hdi_lower` to `hdi_upper`."
+    )
     def summary(
         self,
         var_names: Names = None,
@@ -126,10 +134,20 @@ class FitRecord:
         prob: float | None = None,
         hdi: bool = False,
     ) -> pd.DataFrame:
-        """A row for each element. Constants, replicates and log_lik appear only if named.
+        """Summarise the posterior of each element.
 
-        `prob=0.95` gives the 95% interval, from `q2.5` to `q97.5`. With `hdi=True` it is the
-        narrowest such interval, from `hdi_lower` to `hdi_upper`.
+        Constants, replicates and the log-likelihood appear only if they are named.
+
+        Returns
+        -------
+        DataFrame
+            A row for each element, with its mean, sd, median, interval, Monte Carlo error,
+            effective sample sizes and R-hat. With `prob=0.95`, the interval is from `q2.5` to
+            `q97.5`.
+
+        Examples
+        --------
+        >>> fit.summary(["Intercept", "sigma"], prob=0.95)
         """
         if omit is None and var_names is None and parameters is None:
             omit = self.omit
@@ -137,10 +155,24 @@ class FitRecord:
             self.samples, select_results(self.samples, var_names, parameters, omit), prob, hdi
         )
 
+    @with_parameters()
     def to_dataframe(
         self, var_names: Names = None, parameters: Names = None, omit: Patterns = ()
     ) -> pd.DataFrame:
-        """A row for each draw. Replicates and the log-likelihood appear only if named."""
+        """Put the draws in a table.
+
+        Replicates and the log-likelihood appear only if they are named.
+
+        Returns
+        -------
+        DataFrame
+            A row for each draw and a column for each element, then `chain__`, `draw__` and
+            `diverging__`.
+
+        Examples
+        --------
+        >>> fit.to_dataframe("sigma")
+        """
         selection = self.samples.select(var_names, parameters, omit)
         chain, draw = np.indices(self.samples.shape).reshape(2, -1)
         parts = [

@@ -21,7 +21,10 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True)
 class Landscape:
-    """js/src/widgets/playground/targets.ts has the same three formulas, and reads `grid`."""
+    """A density in two dimensions, with the region to draw and where the samplers start.
+
+    js/src/widgets/playground/targets.ts has the same three formulas, and reads `grid`.
+    """
 
     name: str
     title: str
@@ -52,8 +55,8 @@ def _funnel(x: Floats, v: Floats) -> Floats:
 
 
 BUILT_IN = {
-    each.name: each
-    for each in [
+    landscape.name: landscape
+    for landscape in [
         Landscape(
             "normal", "a correlated normal", ("x", "y"), (-4, -4), (4, 4), (-1.5, -1), 0.2, _normal
         ),
@@ -66,7 +69,7 @@ BUILT_IN = {
 
 
 def of_model(model: CheckedModel, values: Mapping[str, Any], seed: int) -> Landscape:
-    """Stan evaluates the density once, on a grid that lies along the posterior."""
+    """Return a model's density, which Stan evaluates once, on a grid along the posterior."""
     free = list(leaves(model.program, "parameters"))
     count = sum(int(np.prod(known_shape(leaf, values))) for leaf in free)
     # A constrained type, such as a simplex of 3, has more elements than directions.
@@ -133,7 +136,9 @@ def _not_two(count: int) -> StanError:
 
 def _label(model: CheckedModel, coordinate: Coordinate) -> str:
     parameter, name = coordinate
-    declared = {each.name: each.type for each in model.program.declared("parameters")}
+    declared = {
+        declaration.name: declaration.type for declaration in model.program.declared("parameters")
+    }
     kind = declared[parameter]
     is_plain = kind.base in ("real", "vector", "row_vector", "matrix")
     if is_plain and not (kind.upper or kind.offset or kind.multiplier):

@@ -63,13 +63,18 @@ class Model(CheckedModel):
         omit: Patterns = (),
         quiet: bool = False,
     ) -> Fit:
-        """Bind the sources (dataframes, dicts or JSON files) and draw from the posterior.
+        """Bind data to the model, and draw from its posterior.
 
-        Example::
+        Returns
+        -------
+        Fit
+            The draws, with their checks. A notebook shows its report.
 
-            fit = model.sample(df, levels=["school"], chains=4, adapt_delta=0.95, seed=1)
+        Examples
+        --------
+        >>> model.sample(df, chains=4, adapt_delta=0.95, seed=1)
         """
-        given = options.given_options(options.SAMPLE, locals())
+        chosen = options.given_options(options.SAMPLE, locals())
         with stoppable():
             model = self.current()
             # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
@@ -78,8 +83,8 @@ class Model(CheckedModel):
             from stanmagic.fit import Fit
             from stanmagic.fitting.sampling import sample
 
-            given["command"] = command or call_site.python_call()
-            record = sample(model, sources, given, lambda: building or model.start_build(threaded))
+            chosen["command"] = command or call_site.python_call()
+            record = sample(model, sources, chosen, lambda: building or model.start_build(threaded))
         return Fit.of(record, model)
 
     def _repr_html_(self) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, ParamSpec, TypeVar
 
+from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError, did_you_mean
 
 P = ParamSpec("P")
@@ -180,7 +181,9 @@ GLM = {
 }
 SBC = {
     "n_sims": Option("value", "How many trials to run (1000).", _whole(1, 10**6, Integral)),
-    "quantities": Option("value", "More to rank: a dict of functions of one draw and its data."),
+    "quantities": Option(
+        "value", "More to rank: a dict of functions, each of one dict with a draw and its data."
+    ),
     "thin_ranks": Option(
         "value", "Rank among one draw in this many (10 / thin).", _whole(1, 10**9, Integral)
     ),
@@ -199,12 +202,12 @@ PLAYGROUND = {
 
 
 def given_options(table: Table, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `values` that are options in `table`. None stands for "not given"."""
+    """Return those of `values` that are options in `table` and are not None."""
     return {name: values[name] for name in table if values.get(name) is not None}
 
 
 def require_valid(table: Table, values: Mapping[str, Any]) -> None:
-    """Raise every unknown name and every broken rule at once."""
+    """Raise one error that lists every unknown name and every broken rule."""
     problems = []
     for name, value in values.items():
         if name not in table:
@@ -221,8 +224,14 @@ def _unknown(name: str, known: Collection[str], subject: str = "There is") -> st
     return f"{subject} no option called {name}.{hint}"
 
 
-def takes(table: Table, subject: str = "There is") -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Add the table's help to a function's docstring, and make a misspelt keyword a StanError."""
+def takes(
+    table: Table, subject: str = "There is", **parameters: str
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Return a decorator for a function that takes the table's options.
+
+    It describes them and the other `parameters` in the docstring, and makes a misspelt keyword a
+    StanError whose message starts with `subject`.
+    """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         keywords = inspect.signature(function).parameters
@@ -237,13 +246,13 @@ def takes(table: Table, subject: str = "There is") -> Callable[[Callable[P, R]],
         checked.__code__ = checked.__code__.replace(co_name=function.__name__)
         functools.update_wrapper(checked, function)
         helps = {name: option.help for name, option in table.items()}
-        checked.__doc__ = f"{inspect.getdoc(function)}\n\n{help_text(helps)}"
-        return checked
+        return with_parameters(helps, **parameters)(checked)
 
     return decorate
 
 
 def help_text(helps: Mapping[str, str]) -> str:
+    """Return the Options section of a magic's docstring."""
     width = max(map(len, helps)) + 2
     rows = [
         textwrap.fill(f"    {name:<{width}}{words}", 96, subsequent_indent=" " * (width + 4))

@@ -12,17 +12,17 @@ class NotebookPresenter:
     """The implementation of `presentation.Presenter`."""
 
     def to_html(self, result: object) -> str:
-        from stanmagic.reports.forms import html_of
+        from stanmagic.reports.result_forms import html_of
 
         return html_of(result)
 
     def to_plot(self, result: object, prob: float | None) -> Any:
-        from stanmagic.reports.forms import plot_for
+        from stanmagic.reports.result_forms import plot_for
 
         return plot_for(result, prob)
 
     def save(self, result: object, path: str | PathLike[str]) -> Path:
-        from stanmagic.reports.forms import save_file
+        from stanmagic.reports.result_forms import save_file
 
         return save_file(result, path)
 

@@ -1,4 +1,4 @@
-"""A regression from a formula: write the program and its data, then take the ordinary route."""
+"""`glm()`: writes a formula's program and data, then fits them like any other."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -37,7 +37,7 @@ _NO_POINT = (
 _FOR_SAMPLE = options.RUN | options.REPORTING | options.ONE_FIT
 
 
-@options.takes(options.GLM)
+@options.takes(options.GLM, formula='The model, such as "y ~ x + (1 | county)".')
 def glm(
     formula: str,
     data: object,
@@ -71,21 +71,27 @@ def glm(
     omit: Patterns = (),
     quiet: bool = False,
 ) -> Fit:
-    """Fit `formula` to a dataframe. With few groups or loose slopes, adapt_delta is 0.95.
+    """Fit a regression, given as a formula, to a dataframe.
 
-    Example::
+    With few groups or loose slopes, adapt_delta is 0.95. `fit.model.code` is the Stan program.
 
-        fit = glm("y ~ x + (1 | county)", df, priors={"x": "normal(0, 1)"}, seed=1)
-        print(fit.model.code)
+    Returns
+    -------
+    Fit
+        The draws, with their checks. A notebook shows its report.
+
+    Examples
+    --------
+    >>> stanmagic.glm("y ~ x + (1 | g)", df, priors={"x": "normal(0, 1)"}, seed=1)
     """
-    given = options.given_options(_FOR_SAMPLE, locals())
+    chosen = options.given_options(_FOR_SAMPLE, locals())
     model, bound = prepare(formula, data, family, priors, prior_only, drop_missing, link)
     groups = [name[2:] for name in bound.values if name.startswith("M_") and name in bound.labels]
-    if groups and given.get("method") == "optimize":
+    if groups and chosen.get("method") == "optimize":
         raise StanError(_NO_POINT)
     if any(_needs_short_steps(bound.values, group) for group in groups):
-        given.setdefault("adapt_delta", 0.95)
-    fit = model.sample(bound, **given)
+        chosen.setdefault("adapt_delta", 0.95)
+    fit = model.sample(bound, **chosen)
     notes = bound.notes + tuple(note for note in fit.data.notes if note not in bound.notes)
     return replace(
         fit.with_posterior(_results_first(fit, groups)), data=replace(bound, notes=notes)
@@ -99,7 +105,7 @@ def _needs_short_steps(values: Mapping[str, Any], group: str) -> bool:
 
 
 def _results_first(fit: Fit, groups: list[str]) -> xr.Dataset:
-    """With what only helps the sampler marked, so that tables and plots pass it by."""
+    """Return the posterior with the main results first, and the sampler's helpers marked."""
     helpers = {"b_raw", "Intercept_centred", "cutpoints_centred"}
     helpers |= {f"{part}_{group}" for part in "zLC" for group in groups}
     helpers |= {f"corr_{group}" for group in groups if fit.data.values[f"M_{group}"] == 1}
@@ -126,7 +132,7 @@ def prepare(
     drop_missing: bool = False,
     link: str | None = None,
 ) -> tuple[Model, BoundData]:
-    """The program and its data. It needs no C++ build."""
+    """Return the formula's model and its bound data. This needs no C++ build."""
     kind, table = family_named(family, link), table_of(data)
     parsed, about_formula = _parsed_for(kind, formula)
     design = make_design(parsed, kind, table, drop_missing)
@@ -137,8 +143,8 @@ def prepare(
     fixed = _fixed_values(kind, parsed, design, scales, used, choices, prior_only)
     labels = _labels_with_no_column(kind, parsed, design)
     sizes = {size: len(names) for size, names in labels.items()}
-    declared = {each.name for each in model.program.declared("data")}
-    variables = {name: given for name, given in design.variables.items() if name in declared}
+    declared = {declaration.name for declaration in model.program.declared("data")}
+    variables = {name: value for name, value in design.variables.items() if name in declared}
     bound = model.bind({**variables, **fixed, **sizes})
     if prior_only:
         notes.append("These are draws from the prior alone. The outcome only set its scale.")
@@ -149,8 +155,8 @@ def prepare(
         bound,
         labels=bound.labels | labels,
         bindings=tuple(
-            _described(each, sizes) if each.name in fixed | sizes else each
-            for each in bound.bindings
+            _described(binding, sizes) if binding.name in fixed | sizes else binding
+            for binding in bound.bindings
         ),
         notes=(*about_formula, *design.notes, *notes),
         encoder=replace(bound.encoder, formula=record, columns=design.columns),
@@ -163,7 +169,7 @@ def model_without_data(
     priors: Mapping[str, Any] | None = None,
     link: str | None = None,
 ) -> Model:
-    """A program that shares its build with every fit of this formula."""
+    """Return a model that shares its build with every fit of this formula."""
     kind = family_named(family, link)
     parsed, _ = _parsed_for(kind, formula)
     choices = read_choices(priors or {}, writing.variables(kind, parsed))
@@ -173,7 +179,10 @@ def model_without_data(
 
 
 def _parsed_for(family: Family, formula: str) -> tuple[Parsed, list[str]]:
-    """Cutpoints stand for an intercept, so with them the terms are always coded as beside one."""
+    """Return the parsed formula, and notes on it.
+
+    Cutpoints stand for an intercept, so with them the terms are always coded as beside one.
+    """
     parsed = parse(formula)
     if parsed.common.has_intercept or not family.has_cutpoints:
         return parsed, []
@@ -184,7 +193,7 @@ def _parsed_for(family: Family, formula: str) -> tuple[Parsed, list[str]]:
 def _labels_with_no_column(
     family: Family, parsed: Parsed, design: Design
 ) -> dict[str, list[Label]]:
-    """By size. The binder labels the others from the data that have them."""
+    """Return the labels of the sizes that no column gives labels to, by size."""
     labels: dict[str, list[Label]] = {
         f"M_{group}": ["Intercept"]
         for group, varying in parsed.varying.items()
@@ -209,10 +218,14 @@ def _priors(
     scales: scaling.Scales,
     choices: Mapping[str, Prior],
 ) -> tuple[dict[str, Prior], list[str]]:
-    """The prior of each result, in the order of the summary."""
+    """Return the prior of each result, in the order of the summary, and notes on them."""
     defaults = _scalar_priors(family, parsed, scales)
     results = [f"b[{name}]" for name in design.variables["X"].stacked]
-    results = writing.levels(family, parsed) + results + [each.name for each in family.parameters]
+    results = (
+        writing.levels(family, parsed)
+        + results
+        + [parameter.name for parameter in family.parameters]
+    )
     for group in parsed.varying:
         results += [f"sd_{group}[{name}]" for name in design.variables[f"Z_{group}"].stacked]
         results += [f"corr_{group}"] * parsed.varying[group].has_correlations
@@ -229,7 +242,7 @@ def _priors(
 
 
 def _about_centred_priors(chosen: Collection[str], design: Design) -> list[str]:
-    """The summary's Intercept is not what its prior is about, unless the predictors average 0."""
+    """Return a note if a chosen prior is on the centred intercept, and not on the summary's."""
     matrix = design.variables["X"].data
     if not len(matrix) or not (np.abs(matrix.mean(axis=0)) > 1e-8 * matrix.std(axis=0)).any():
         return []
@@ -250,6 +263,8 @@ def _fixed_values(
     choices: Mapping[str, Prior],
     prior_only: bool,
 ) -> dict[str, Any]:
+    """Return the program's data that do not go by row: its priors' numbers and its scaling."""
+
     def of(variable: str) -> list[Prior]:
         return [prior for name, prior in priors.items() if name.startswith(f"{variable}[")]
 
@@ -272,6 +287,7 @@ def _fixed_values(
 
 
 def _described(binding: Binding, sizes: Mapping[str, int]) -> Binding:
+    """Return the binding with the origin that users see for a value that we supplied."""
     origin = "the priors" if "_prior" in binding.name else "the data's centre and spread"
     origin = "the --prior-only option" if binding.name == "prior_only" else origin
     origin = "the formula" if binding.name in sizes else origin

@@ -26,7 +26,7 @@ def test_ties_are_shared_at_random_so_that_discrete_ranks_are_uniform():
 
 def test_only_rounding_separates_a_constant_from_its_truth():
     draws = np.array([[[1, 0, 1e-9, 0], [1 - 1e-12, 0, 2e-9, 0]]])
-    found = ranks.pinned(np.array([1, 1e-17, 1e-9, 1]), draws)
+    found = ranks.equal_to_truth(np.array([1, 1e-17, 1e-9, 1]), draws)
     assert found.tolist() == [True, True, False, False]
 
 

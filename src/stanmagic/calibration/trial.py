@@ -112,7 +112,7 @@ class TrialJob:
         _refuse_nan(names, true, "The true value")
         _refuse_nan(names, draws, "A draw")
         true = true[0, 0]
-        constant = ranks.pinned(true, draws)
+        constant = ranks.equal_to_truth(true, draws)
         draws[:, :, constant] = true[constant]
         kept = ranks.thinned(draws, self.study.thin_ranks)
         rank = ranks.ranks(true, kept, Stream.TIES.rng(self.study.settings.seed, trial))

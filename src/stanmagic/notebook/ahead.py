@@ -13,8 +13,11 @@ from stanmagic.runtime import processes
 _COMMAND = [sys.executable, "-P", "-m", "stanmagic.notebook.ahead_worker"]
 
 
-class Latest:
-    """Passes programs between threads. One that has not been taken is replaced by the next."""
+class LatestProgram:
+    """Passes the latest program to another thread.
+
+    One that was not taken is replaced by the next.
+    """
 
     def __init__(self) -> None:
         self._code: str | None = None
@@ -33,11 +36,11 @@ class Latest:
             return code
 
 
-class Builder:
-    """The process starts with the first program, and ends when the server does."""
+class AheadBuilder:
+    """Feeds the building process, which starts with the first program and ends with the server."""
 
     def __init__(self) -> None:
-        self._latest = Latest()
+        self._latest = LatestProgram()
         # A starved process may leave its pipe full, and the server must not wait for it.
         threading.Thread(target=self._feed, name="stan build ahead", daemon=True).start()
 
@@ -55,7 +58,7 @@ class Builder:
                 code = self._latest.take()
 
     def _feed_while_alive(self, worker: subprocess.Popen[str], code: str) -> str:
-        """Returns the program that found it dead."""
+        """Send programs to the worker. Return the first that comes after it has died."""
         while True:
             print(json.dumps(code), file=worker.stdin, flush=True)
             code = self._latest.take()

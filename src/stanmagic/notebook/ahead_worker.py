@@ -1,4 +1,4 @@
-"""The process that builds edited programs ahead. Each line of its input is one, as JSON."""
+"""The process that builds edited programs ahead. Each line of its input is a program, as JSON."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from stanmagic.lang import read_program
 from stanmagic.model import Model
-from stanmagic.notebook.ahead import Latest
+from stanmagic.notebook.ahead import LatestProgram
 from stanmagic.runtime import processes
 from stanmagic.toolchain import finding, locks
 from stanmagic.toolchain.build import Build
@@ -17,6 +17,8 @@ from stanmagic.toolchain.compiler import CompilationAhead
 
 
 class OneAtATime:
+    """Keeps at most one build ahead running."""
+
     def __init__(self) -> None:
         self.build: Build | None = None
 
@@ -35,13 +37,14 @@ class OneAtATime:
                 self.build = Build(compilation)
 
     def _make_way(self) -> None:
+        """Wait until the current build has ended. Cancel it unless a kernel is waiting for it."""
         while self.build and not self.build.result.done():
             if not locks.is_held(self.build.name):  # Or a kernel is waiting for it.
                 self.build.cancel()
             wait([self.build.result], timeout=0.5)
 
 
-def _listen(latest: Latest) -> None:
+def _listen(latest: LatestProgram) -> None:
     try:
         for line in sys.stdin:
             latest.put(json.loads(line))
@@ -54,7 +57,7 @@ def main() -> None:
     nowhere = os.open(os.devnull, os.O_WRONLY)
     for stream in (sys.stdout, sys.stderr):  # Nobody reads them, and a full pipe would stop us.
         os.dup2(nowhere, stream.fileno())
-    latest, builds = Latest(), OneAtATime()
+    latest, builds = LatestProgram(), OneAtATime()
     threading.Thread(target=_listen, args=[latest], daemon=True).start()
     while True:
         builds.consider(latest.take())

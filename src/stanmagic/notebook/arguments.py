@@ -1,4 +1,4 @@
-"""What a magic's line asks for: plain words, VAR=EXPR pairs, and options."""
+"""Parses a magic's line into plain words, VAR=EXPR pairs, and options."""
 
 import inspect
 import os
@@ -26,6 +26,7 @@ HMC_LINE = {name: option for name, option in options.PLAYGROUND.items() if name 
 
 
 def kinds(table: options.Table) -> dict[str, Kind]:
+    """Return how the value of each flag is read, for the options that a magic has flags for."""
     return {name: option.kind for name, option in table.items() if option.kind}
 
 
@@ -58,7 +59,7 @@ def flag(name: str) -> str:
 
 
 def with_help(table: options.Table) -> Callable[[Magic], Magic]:
-    """End a magic's docstring with its flags."""
+    """Return a decorator that ends a magic's docstring with its flags."""
 
     def decorate(magic: Magic) -> Magic:
         helps = {flag(name): table[name].help for name in kinds(table)}
@@ -95,6 +96,7 @@ def _take_option(
     known: Mapping[str, Kind],
     namespace: Mapping[str, Any],
 ) -> None:
+    """Add the option in `word` to `parsed`, taking its value from `rest` if need be."""
     typed, _, text = (part.strip() for part in word.partition("="))
     name = typed[2:].replace("-", "_")
     if name.startswith("no_") and known.get(name[3:]) == "flag" and not text:
@@ -112,7 +114,7 @@ def _take_option(
     if known[name] == "list":
         parsed.options[name] = [*parsed.options.get(name, []), *words.listed(text)]
     elif known[name] == "paths":
-        folders = [path(each, namespace, typed) for each in words.at_commas(text)]
+        folders = [path(folder, namespace, typed) for folder in words.at_commas(text)]
         parsed.options[name] = [*parsed.options.get(name, []), *folders]
     elif known[name] == "path":
         parsed.options[name] = path(text, namespace, typed)
@@ -133,7 +135,10 @@ def _unknown_option(typed: str, known: Mapping[str, Kind]) -> StanError:
 
 
 def evaluate(text: str, namespace: Mapping[str, Any], what: str) -> Any:
-    """A Python expression over the notebook's variables, or the name of a data file."""
+    """Return the value of a Python expression over the notebook's variables, or a data file's name.
+
+    `what` names the text in any error.
+    """
     stem, _, suffix = text.rpartition(".")
     is_attribute = stem in namespace and hasattr(namespace[stem], suffix)
     if suffix.lower() in ("json", "csv") and not is_attribute:
@@ -151,7 +156,7 @@ def evaluate(text: str, namespace: Mapping[str, Any], what: str) -> Any:
 
 
 def path(text: str, namespace: Mapping[str, Any], what: str) -> str:
-    """A file's name as typed, or held by a variable. In quotes it is always as typed."""
+    """Return a file's name, as typed or as held by a variable. In quotes it is always as typed."""
     if words.unquoted(text) != text:
         return words.unquoted(text)
     is_on_disk = os.path.exists(text)  # noqa: PTH110  (Path's raises on a name that is too long.)
@@ -175,7 +180,7 @@ def path(text: str, namespace: Mapping[str, Any], what: str) -> str:
 
 
 def priors(texts: Iterable[str]) -> dict[str, str]:
-    """What the --prior options say, by term."""
+    """Return what the --prior options say, by term."""
     by_term = {}
     for text in texts:
         if not (pair := re.fullmatch(r"(.+?)\s*[=~]\s*(\w+\s*\([^()]*\))", text)):

@@ -20,7 +20,7 @@ _TRANSIENT = {"stanmagic": {"progress": True}}
 
 
 def is_watched() -> bool:
-    """Whether a person is at the other end. nbconvert and its kin cannot answer input()."""
+    """Return whether a person is at the other end. nbconvert and its kin cannot answer input()."""
     kernel: Any = getattr(get_ipython(), "kernel", None)
     return kernel is not None and bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
 

@@ -40,15 +40,15 @@ Choices = dict[str, str]  # What to insert, and the kind of thing that it is.
 def install(completer: IPCompleter, models: Models, namespace: Mapping[str, Any]) -> None:
     from IPython.core import completer as module
 
-    ours = Completer(models, namespace)
+    matcher = Completer(models, namespace)
     if hasattr(module, "CompletionContext"):
-        completer.custom_matchers.append(ours)
+        completer.custom_matchers.append(matcher)
     else:  # Before IPython 8.6, only the matchers in this list can silence the others.
-        completer.magic_arg_matchers.append(lambda _line: ours.replacements(completer))
+        completer.magic_arg_matchers.append(lambda _line: matcher.replacements(completer))
 
 
 class Completer:
-    """An IPython matcher."""
+    """An IPython matcher that completes the magics' lines."""
 
     matcher_api_version = 2
     matcher_priority = 200
@@ -70,12 +70,16 @@ class Completer:
         }
 
     def replacements(self, completer: IPCompleter) -> list[str]:
-        """For an IPython that shows us one line, and itself decides how much is replaced."""
+        """Return completions for an older IPython, which itself decides how much of the line is
+        replaced.
+        """
         line = completer.text_until_cursor
         typed, choices = self._attempt(line)
-        kept = len(line) - len(completer.splitter.split_line(line))
+        unchanged = len(line) - len(completer.splitter.split_line(line))
         whole = [line.removesuffix(typed) + choice for choice in choices]
-        return [each[kept:] for each in whole if each.startswith(line[:kept])]
+        return [
+            completed[unchanged:] for completed in whole if completed.startswith(line[:unchanged])
+        ]
 
     def _attempt(self, text: str) -> tuple[str, Choices]:
         try:
@@ -84,7 +88,7 @@ class Completer:
             return "", {}
 
     def _complete(self, text: str) -> tuple[str, Choices]:
-        """What is being typed at the end of `text`, and what it may become."""
+        """Return what is being typed at the end of `text`, and what it may become."""
         if _STAN_CELL.match(text) and "\n" in text.lstrip():
             typed = _last_name(text.rpartition("\n")[2])
             # IPython silences its other matchers only for one that has an answer.
@@ -103,6 +107,8 @@ class Completer:
 
 @dataclass(frozen=True)
 class _Line:
+    """A magic's line, as far as it has been typed."""
+
     before: str  # From the magic's name to the start of the name that is being typed.
     options: Mapping[str, Kind]
     models: Models
@@ -129,7 +135,7 @@ class _Line:
         return self._next_word(done) | flags
 
     def _binds_data(self) -> bool:
-        """Whether the line is a model, its sources and VAR=EXPR pairs."""
+        """Return whether the line is a model, its sources and VAR=EXPR pairs."""
         return "levels" in self.options
 
     def _wants_value(self, word: str) -> bool:
@@ -137,7 +143,7 @@ class _Line:
         return is_bare_option and self.options.get(_option_name(word), "flag") != "flag"
 
     def _plain(self, done: list[str]) -> list[str]:
-        """The words that name a model or a source."""
+        """Return the words that name a model or a source."""
         return [
             word
             for before, word in zip(["", *done], done, strict=False)
@@ -154,8 +160,8 @@ class _Line:
 
     def _next_word(self, done: list[str]) -> Choices:
         models = {name: "model" for name, value in self._named().items() if is_model(value)}
-        given = {word.partition("=")[0].strip() for word in done}
-        pairs = {f"{name}=": "param" for name in self._declared(done, "data") if name not in given}
+        bound = {word.partition("=")[0].strip() for word in done}
+        pairs = {f"{name}=": "param" for name in self._declared(done, "data") if name not in bound}
         plain = self._plain(done)
         sources = {name: kind for name, kind in self._sources().items() if name not in plain}
         if not plain:
@@ -186,7 +192,9 @@ class _Line:
     def _declared(self, done: list[str], *blocks: str) -> Choices:
         model = self._model(done) if self._binds_data() else None
         declarations = model.program.declarations if model else ()
-        return {each.name: "param" for each in declarations if each.block in blocks}
+        return {
+            declaration.name: "param" for declaration in declarations if declaration.block in blocks
+        }
 
     def _columns(self, done: list[str]) -> Choices:
         # df.dropna() and df[df.x > 0] are not run: they are taken to have the columns of df.
@@ -201,7 +209,7 @@ class _Line:
 
 
 def _path_being_typed(magic: str, line: str) -> str | None:
-    """The start of a path, if the line ends where one belongs."""
+    """Return the start of a path, if the line ends where one belongs."""
     options = [arguments.flag(name) for name, kind in OPTIONS[magic].items() if "path" in kind]
     places = [rf"{option}[ =]\s*(?:\S*,)?" for option in options] + [r"^\s*"] * (magic == "stanf")
     quoted_or_bare = r"""(?:["']([^"']*)|(?!-)([^\s"',]*))$"""
@@ -210,7 +218,7 @@ def _path_being_typed(magic: str, line: str) -> str | None:
 
 
 def _links(done: list[str]) -> list[str]:
-    """Those of the family that the line has named, or else of every family."""
+    """Return the links of the family that the line has named, or else of every family."""
     named = [FAMILIES.get(name) for name in re.findall(r"--family[ =]+(\w+)", " ".join(done))]
     return [link for family in [*filter(None, named)] or FAMILIES.values() for link in family.links]
 
@@ -225,6 +233,7 @@ def _begins(choice: str, typed: str) -> bool:
 
 
 def _closers(text: str) -> str:
+    """Return the brackets that would close those that are open."""
     opened: list[str] = []
     for bracket in re.findall(r"[][(){}]", re.sub(r"""`.*?`|".*?"|'.*?'""", "", text)):
         opened = [*opened, ")]}"["([{".index(bracket)]] if bracket in "([{" else opened[:-1]
@@ -240,8 +249,11 @@ def _quoted(column: str) -> str:
 
 
 def _column_names(value: object) -> list[object]:
-    """By its class alone: asking an unknown object for an attribute can run any code."""
-    classes = {(each.__module__.partition(".")[0], each.__name__) for each in type(value).__mro__}
+    """Return a dataframe's columns.
+
+    It goes by the class, as asking for an attribute can run any code.
+    """
+    classes = {(base.__module__.partition(".")[0], base.__name__) for base in type(value).__mro__}
     frame: Any = value
     if classes & _FRAMES:
         return list(frame.columns)

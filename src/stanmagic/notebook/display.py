@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from stanmagic.fit import Fit
     from stanmagic.plots.plot import Plot
     from stanmagic.reports.report import Report
-    from stanmagic.reports.saved import Saved
+    from stanmagic.reports.saved import SavedOutput
 
 # A magic shows its result and also returns it, and IPython would show that again.
 _shown_in_this_cell: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
@@ -47,7 +47,7 @@ def new_cell() -> None:
 
 
 def _request() -> tuple[str | None, str | None, list[str]]:
-    """The running cell's id, this run's id, and the cells deleted since the last run."""
+    """Return the running cell's id, this run's id, and the cells deleted since the last run."""
     kernel: Any = getattr(get_ipython(), "kernel", None)
     request = kernel.get_parent() if kernel else {}
     metadata, run = request.get("metadata", {}), request.get("header", {}).get("msg_id")
@@ -68,7 +68,7 @@ def mark_shown(result: object) -> None:
 
 
 def mark_returned(result: object, shown: bool) -> None:
-    """A quiet magic's result stays quiet as the value of its cell, but not when asked by name."""
+    """Keep a quiet magic's result from being shown as its cell's value, unless it is named."""
     if shown or not call_site.magic_targets():
         mark_shown(result)
 
@@ -78,7 +78,10 @@ def show(html: str, text: str) -> None:
 
 
 def wants_widgets() -> bool:
-    """With nobody watching, a widget would only add its state to the saved file."""
+    """Return whether to show live widgets.
+
+    With nobody watching, one would only bloat the saved file.
+    """
     shell: Any = get_ipython()
     chosen = shell and getattr(shell.magics_manager.registry.get("StanMagics"), "widgets", None)
     return is_watched() if chosen is None else bool(chosen)
@@ -127,7 +130,7 @@ def show_result(result: Any) -> None:
 
 
 def show_fit(fit: "Fit") -> None:
-    from stanmagic.reports.static import fit_html, fit_text
+    from stanmagic.reports.fit_overview import fit_html, fit_text
 
     if id(fit) in _shown_in_this_cell:
         return
@@ -166,11 +169,15 @@ def show_report(report: "Report", send: Callable[..., Any] = display) -> None:
 
         if not report.is_tunable:
             return ReportWidget(report, saved_class)
-        place = display(outputs.still_or_none(None, saved_class), raw=True, display_id=True)
+        place = display(
+            outputs.picture_or_placeholder(None, saved_class), raw=True, display_id=True
+        )
         return ReportWidget(
             report,
             saved_class,
-            lambda still: place.update(outputs.still_or_none(still, saved_class), raw=True),
+            lambda picture: place.update(
+                outputs.picture_or_placeholder(picture, saved_class), raw=True
+            ),
         )
 
     show_live(report, report.saved, widget, send)
@@ -178,11 +185,11 @@ def show_report(report: "Report", send: Callable[..., Any] = display) -> None:
 
 def show_live(
     shown: object,
-    saved: Callable[[], "Saved"],
+    saved: Callable[[], "SavedOutput"],
     make_widget: Callable[[str], Any],
     send: Callable[..., Any] = display,
 ) -> None:
-    """`make_widget` gets the class of the saved outputs, which the widget hides."""
+    """Show the saved outputs, then the widget. `make_widget` gets their CSS class, to hide them."""
     if id(shown) in _shown_in_this_cell:
         return
     saved_class = f"stanmagic-saved-{uuid.uuid4().hex}" if wants_widgets() else ""

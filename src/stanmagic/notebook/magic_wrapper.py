@@ -1,4 +1,4 @@
-"""What every magic needs around it."""
+"""The decorator that every magic has."""
 
 import functools
 from collections.abc import Callable

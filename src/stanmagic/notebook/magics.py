@@ -37,11 +37,19 @@ def _default(kind: type, help_text: str) -> Any:
 
 
 def _defaults(table: Table) -> dict[str, Any]:
-    return {name: _default(each.config, each.help) for name, each in table.items() if each.config}
+    """Return a configurable trait for each option that %config can set."""
+    return {
+        name: _default(option.config, option.help)
+        for name, option in table.items()
+        if option.config
+    }
 
 
 class Probability(traitlets.Float):  # type: ignore[type-arg]
-    """Refused as it is set: by the time a report needs it, a long fit would be at stake."""
+    """A trait that is checked when it is set.
+
+    By the time a report needs it, a long fit is at stake.
+    """
 
     def validate(self, obj: Any, value: Any) -> float:
         return resolve_prob(value)
@@ -152,8 +160,8 @@ class StanMagics(magic.Magics):
         display.prepare_while_idle()
         if target:
             key = name, os.path.realpath(target)
-            own = [model.code, model.source, self._saved.get(key, "")]
-            paths.save_program(target, model.code, None if overwrite else own)
+            replaceable = [model.code, model.source, self._saved.get(key, "")]
+            paths.save_program(target, model.code, None if overwrite else replaceable)
             self._saved[key] = model.code
 
     @magic.line_magic
@@ -190,13 +198,15 @@ class StanMagics(magic.Magics):
         self.present(fit, f"stan_sample {line}", quiet=bool(options.get("quiet")))
         return fit
 
-    def with_defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+    def with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Return the options with the %config defaults filled in."""
         # A preset on the line outranks a configured number of chains or iterations.
-        outranked = PRESETS.get(given.get("preset", ""), {})
+        outranked = PRESETS.get(options.get("preset", ""), {})
         names = [n for n in self.trait_names(config=True) if n in arguments.SAMPLE_OPTIONS]
-        return {name: getattr(self, name) for name in names if name not in outranked} | given
+        return {name: getattr(self, name) for name in names if name not in outranked} | options
 
     def present(self, fit: Fit, line: str, quiet: bool) -> None:
+        """Show the fit's report. If `quiet`, print only one line, and only if there is trouble."""
         if not quiet:
             display.show_fit(fit)
         elif not fit.checks.ok:
@@ -221,14 +231,14 @@ class StanMagics(magic.Magics):
 
 
 def _refuse_options_as_data(parsed: arguments.Arguments, model: Model) -> None:
-    declared = {each.name for each in model.program.declared("data")}
+    declared = {declaration.name for declaration in model.program.declared("data")}
     for name, text in parsed.expressions.items():
         if name in arguments.SAMPLE_OPTIONS and name not in declared:
             raise StanError(f"{name} is not data. Did you mean {arguments.flag(name)} {text}?")
 
 
 def _catch_misplaced_stan(lines: list[str]) -> list[str]:
-    """Python would call the program below a mistyped %%stan a SyntaxError before we saw it."""
+    """Return a mistyped %%stan cell as a line that gets our own error, and not a SyntaxError."""
     match = _MISPLACED.match("".join(lines))
     return [f"%stan {match[1]}\n"] if match else lines
 

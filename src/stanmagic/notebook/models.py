@@ -25,7 +25,9 @@ def is_model(value: object) -> bool:
 
 
 def name_in(line: str, place: int = 0) -> str:
-    """The name on a %%stan line, or after %stanf's file, even if the rest of the line is wrong."""
+    """Return the name on a %%stan line, or after %stanf's file, even if the rest of the line is
+    wrong.
+    """
     typed = re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", line)
     valued = [name for name, kind in arguments.MODEL_OPTIONS.items() if kind != "flag"]
     plain = [
@@ -50,13 +52,16 @@ class Models:
         self._builds: dict[str, Build] = {}
 
     def retire(self, name: str) -> None:
-        """Called before an edit is tried, so that a failed one leaves no old model to be run."""
+        """Remove a model before its edit is tried, so that a failed edit leaves no old model to
+        run.
+        """
         self._last = name
         self._broken.add(name)
         if is_model(self._namespace.get(name)):
             del self._namespace[name]
 
     def define(self, name: str, make: Callable[[], Model]) -> tuple[Model, Build]:
+        """Make the model, put it in the notebook under `name`, and start its build."""
         self.retire(name)
         if not name.isidentifier() or keyword.iskeyword(name):
             raise StanError(f"{name} cannot name a model. Use letters, digits and _, as in Python.")
@@ -74,7 +79,7 @@ class Models:
         return model, build
 
     def take(self, words: list[str], namespace: Mapping[str, Any]) -> tuple[Model, list[Any]]:
-        """The model that a line begins with, or else the last one, and the line's sources."""
+        """Return the model that a line begins with, or else the last one, and its sources."""
         if words and words[0].isidentifier() and words[0] not in namespace:
             raise self._missing(words[0], namespace)
         values = [arguments.evaluate(word, namespace, "A data source") for word in words]
@@ -87,7 +92,9 @@ class Models:
         return namespace[self._last], values
 
     def implied(self, words: list[str], sources: list[Any]) -> list[str]:
-        """The name that a line left out, so that advice still means this model later."""
+        """Return the model's name if the line left it out, so that advice still means this model
+        later.
+        """
         return [self._last] if self._last and len(words) == len(sources) else []
 
     def _missing(self, name: str, namespace: Mapping[str, Any]) -> StanError:
@@ -101,7 +108,7 @@ class Models:
                 f"{name} was a model, but is now {_kind_of(namespace[name])}. Give the model "
                 "another name in its %%stan cell, and run that again."
             )
-        models = [each for each, value in namespace.items() if is_model(value)]
-        others = [each for each in namespace if not each.startswith("_")]
+        models = [variable for variable, value in namespace.items() if is_model(value)]
+        others = [variable for variable in namespace if not variable.startswith("_")]
         hint = did_you_mean(name, models) or did_you_mean(name, others) or " Run its cell first."
         return StanError(f"There is no model or data called {name}.{hint}")

@@ -4,7 +4,7 @@ import base64
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stanmagic.reports.saved import Saved, Still
+    from stanmagic.reports.saved import Picture, SavedOutput
 
 # These two carry no content. They hand an output to our renderers, in js/src/lab.
 SAVED_MIME = "application/vnd.stanmagic.saved+json"
@@ -22,29 +22,33 @@ def widget(model_id: str) -> Output:
     return {LIVE_MIME: view, WIDGET_MIME: view, "text/plain": ""}
 
 
-def saved(form: "Saved", text: str, css_class: str) -> list[Output]:
-    """Each picture is an output of its own: nbconvert's sanitiser lets no other kind through."""
+def saved(form: "SavedOutput", text: str, css_class: str) -> list[Output]:
+    """Return a report's saved outputs.
+
+    Each picture is an output of its own, since nbconvert's sanitiser lets no other kind through.
+    """
 
     def marked(content: str, text: str) -> Output:
         return html(f'<div class="{css_class}">{content}</div>', text)
 
-    found = [marked(form.html, text)] if form.html else []
-    for still in form.stills:
-        found += [_picture(still, css_class), marked(still.caption_html, still.caption)]
-    return found
+    outputs = [marked(form.html, text)] if form.html else []
+    for picture in form.pictures:
+        outputs += [_picture(picture, css_class), marked(picture.caption_html, picture.caption)]
+    return outputs
 
 
-def still_or_none(still: "Still | None", css_class: str) -> Output:
-    return _picture(still, css_class) if still else html(f'<div class="{css_class}"></div>', "")
+def picture_or_placeholder(picture: "Picture | None", css_class: str) -> Output:
+    """Return the picture's output, or an empty one that holds its place."""
+    return _picture(picture, css_class) if picture else html(f'<div class="{css_class}"></div>', "")
 
 
-def _picture(still: "Still", css_class: str) -> Output:
+def _picture(picture: "Picture", css_class: str) -> Output:
     return {
-        SAVED_MIME: {"alt": still.title},
+        SAVED_MIME: {"alt": picture.title},
         # js/src/widgets/saved.ts knows the picture by how it starts.
-        "image/svg+xml": still.svg.replace("<svg", f'<svg class="{css_class}"', 1),
+        "image/svg+xml": picture.svg.replace("<svg", f'<svg class="{css_class}"', 1),
         "application/pdf": _PDF_STAND_IN,
-        "text/plain": f"[{still.title}, which Jupyter shows in a trusted notebook]",
+        "text/plain": f"[{picture.title}, which Jupyter shows in a trusted notebook]",
     }
 
 

@@ -11,7 +11,11 @@ _STAN_BLOCK = re.compile(r"^\s*(functions|data|parameters|model)\s*\{", re.MULTI
 
 
 def save_program(target: str, code: str, replaceable: Collection[str] | None) -> None:
-    """Write a program. An earlier file must hold a `replaceable` text, or with None, Stan."""
+    """Write a program to a file.
+
+    An earlier file is replaced only if it holds one of the `replaceable` texts. With None, any Stan
+    program is replaced.
+    """
     path = Path(target).expanduser()
     try:
         is_program = path.suffix.lower() in (".stan", ".stanfunctions")
@@ -22,8 +26,8 @@ def save_program(target: str, code: str, replaceable: Collection[str] | None) ->
                     "--overwrite replaces no other kind of file. Save it under another name."
                 )
         elif replaceable is not None and path.is_file():
-            held = path.read_text(encoding="utf-8-sig", errors="replace")
-            if held.split() not in [[], *(text.split() for text in replaceable)]:
+            earlier = path.read_text(encoding="utf-8-sig", errors="replace")
+            if earlier.split() not in [[], *(text.split() for text in replaceable)]:
                 raise StanError(
                     f"The model is ready, but was not saved: {target} holds other text, which "
                     "would be lost. Save it under another name, or add --overwrite."
@@ -34,7 +38,7 @@ def save_program(target: str, code: str, replaceable: Collection[str] | None) ->
 
 
 def starting_with(typed: str) -> list[str]:
-    """The files and folders that a half-typed path may become. A folder ends in a slash."""
+    """Return the files and folders that a half-typed path may become. A folder ends in a slash."""
     folder, slash, start = typed.rpartition("/")
     with os.scandir(Path(folder + slash).expanduser()) as entries:
         return sorted(

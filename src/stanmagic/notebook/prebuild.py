@@ -18,18 +18,18 @@ _WRITEFILE = re.compile(r"\s*%%(?:writefile|file) +(.+\.stan)\s*?\n((?s:.*))")
 
 
 def models_in(path: Path) -> Iterator[tuple[str, Callable[[], Model]]]:
-    """A label for each model, and a function that reads it, which may raise its own error."""
+    """Yield a label for each model, and a function that reads it, which may raise its own error."""
     if path.suffix != ".ipynb":
         yield str(path), partial(Model.from_file, path)
         return
     cells = _code_cells(path)
-    written = {found[1]: found[2] for text in cells.values() if (found := _WRITEFILE.match(text))}
+    files = {match[1]: match[2] for text in cells.values() if (match := _WRITEFILE.match(text))}
     for number, text in cells.items():
         label = f"{path}, cell {number}"
         if cell := _CELL.match(text):
             yield label, partial(_from_cell, path.parent, cell)
         for line in _FILE_LINE.findall(text):
-            yield label, partial(_from_file_line, path.parent, line, written)
+            yield label, partial(_from_file_line, path.parent, line, files)
         for line in _FORMULA_LINE.findall(text.replace("\\\n", " ")):
             yield label, partial(_from_formula_line, line)
 
@@ -49,11 +49,12 @@ def _from_cell(folder: Path, cell: re.Match[str]) -> Model:
     return Model(cell[3], first_line=cell[1].count("\n") + 2, **options)
 
 
-def _from_file_line(folder: Path, line: str, written: dict[str, str]) -> Model:
+def _from_file_line(folder: Path, line: str, files: dict[str, str]) -> Model:
+    """Return the model of a %stanf line. `files` are those that the notebook's cells write."""
     names, options = _line(folder, line)
     name = words.unquoted(names[0]) if names else ""
-    if name in written:
-        return Model(written[name], **options)
+    if name in files:
+        return Model(files[name], **options)
     return Model.from_file(folder / name, **options)
 
 
@@ -70,6 +71,6 @@ def _from_formula_line(line: str) -> Model:
 
 
 def _line(folder: Path, line: str) -> tuple[list[str], dict[str, Any]]:
-    found = arguments.parse(line, arguments.MODEL_OPTIONS, {})
-    paths = [folder / each for each in [*found.options.get("include_paths", []), "."]]
-    return found.words, {"include_paths": paths, "threads": found.options.get("threads", False)}
+    parsed = arguments.parse(line, arguments.MODEL_OPTIONS, {})
+    paths = [folder / path for path in [*parsed.options.get("include_paths", []), "."]]
+    return parsed.words, {"include_paths": paths, "threads": parsed.options.get("threads", False)}

@@ -64,6 +64,7 @@ class CalibrationMagics(magic.Magics):
     def _take(
         self, parsed: arguments.Arguments, namespace: dict[str, Any]
     ) -> tuple[Any, Any, list[Any]]:
+        """Return the line's model, its generator or None, and its sources."""
         usage = "Write %stan_sbc MODEL --data DF, or %stan_sbc MODEL GENERATOR [SOURCE ...]"
         if not parsed.words:
             raise StanError(usage)
@@ -76,8 +77,14 @@ class CalibrationMagics(magic.Magics):
         ]
         has_generator = sources and (is_model(sources[0]) or callable(sources[0]))
         generator = sources.pop(0) if has_generator else None
-        programs = [each.program for each in (model, generator) if each and is_model(each)]
-        declared = {each.name for program in programs for each in program.declared("data")}
+        programs = [
+            candidate.program
+            for candidate in (model, generator)
+            if candidate and is_model(candidate)
+        ]
+        declared = {
+            declaration.name for program in programs for declaration in program.declared("data")
+        }
         for name, text in parsed.expressions.items():
             if name in arguments.SBC_OPTIONS and name not in declared:
                 raise StanError(f"{name} is not data. Did you mean {arguments.flag(name)} {text}?")

@@ -12,13 +12,13 @@ from tornado import web
 
 from stanmagic.errors import CompileError
 from stanmagic.lang import Location, upgrade
-from stanmagic.notebook.ahead import Builder
+from stanmagic.notebook.ahead import AheadBuilder
 
 MOST_BYTES_AHEAD = 200_000
 
 
 def describe_upgrade(text: str) -> dict[str, Any]:
-    """The upgraded text with its changes, or the reason that it cannot be read."""
+    """Return the upgraded text with its changes, or the reason that it cannot be read."""
     try:
         code, changes = upgrade(text)
     except CompileError as error:
@@ -26,9 +26,9 @@ def describe_upgrade(text: str) -> dict[str, Any]:
         refusal = {"line": place.line, "column": place.column, "reason": error.reason}
         return {"code": text, "changes": [], "refusal": refusal}
     described = [
-        {"line": each.location.line, "column": each.location.column}
-        | {"old": each.old, "new": each.new, "reason": each.reason}
-        for each in changes
+        {"line": change.location.line, "column": change.location.column}
+        | {"old": change.old, "new": change.new, "reason": change.reason}
+        for change in changes
     ]
     return {"code": code, "changes": described}
 
@@ -49,7 +49,7 @@ class UpgradeHandler(ProgramHandler):
 
 
 class BuildAheadHandler(ProgramHandler):
-    def initialize(self, builder: Builder) -> None:
+    def initialize(self, builder: AheadBuilder) -> None:
         self._builder = builder
 
     # Not for those who may only read.
@@ -69,6 +69,6 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     base = url_path_join(server.base_url, "stanmagic")
     routes = [
         (f"{base}/upgrade", UpgradeHandler, {}),
-        (f"{base}/build-ahead", BuildAheadHandler, {"builder": Builder()}),
+        (f"{base}/build-ahead", BuildAheadHandler, {"builder": AheadBuilder()}),
     ]
     server.web_app.add_handlers(".*$", routes)

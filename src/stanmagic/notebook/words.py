@@ -14,7 +14,10 @@ _OPTION = re.compile(r"--[A-Za-z]")
 
 
 def split(line: str) -> list[str]:
-    """`df y = np.log(a + 1) - b --seed 1` is four words. A `#` starts a comment."""
+    """Return the line's words.
+
+    `df y = np.log(a + 1) - b --seed 1` has four, and `#` starts a comment.
+    """
     words: list[str] = []
     for word in _at_spaces(line):
         if words and _continues(words[-1], word):
@@ -48,6 +51,7 @@ def _at_spaces(line: str) -> list[str]:
 
 
 def _continues(before: str, word: str) -> bool:
+    """Return whether `word` belongs to the same expression or list as the word before it."""
     if is_option(word):
         return False
     if before.endswith(",") or word.startswith(",") or word == "=":
@@ -63,10 +67,10 @@ def is_option(word: str) -> bool:
 
 
 def before_options(line: str) -> tuple[str, str]:
-    """The text up to the first option, and the rest."""
-    found = _at_spaces(line)
-    first = next((at for at, word in enumerate(found) if is_option(word)), len(found))
-    return " ".join(found[:first]), " ".join(found[first:])
+    """Return the text up to the first option, and the rest."""
+    words = _at_spaces(line)
+    first = next((at for at, word in enumerate(words) if is_option(word)), len(words))
+    return " ".join(words[:first]), " ".join(words[first:])
 
 
 def unquoted(word: str) -> str:
@@ -75,12 +79,12 @@ def unquoted(word: str) -> str:
 
 
 def listed(word: str) -> list[str]:
-    """The names in `day, "batch no", theta[1,2]`."""
+    """Return the names in a list such as `day, "batch no", theta[1,2]`."""
     return [unquoted(item) for item in at_commas(word)]
 
 
 def at_commas(word: str) -> list[str]:
-    """The parts between commas that are outside brackets and quotes, as typed."""
+    """Return the parts between the commas that are outside brackets and quotes, as typed."""
     items, depth = [""], 0
     for piece in _PIECE.findall(word):
         depth += (piece in ("[", "(")) - (piece in ("]", ")"))

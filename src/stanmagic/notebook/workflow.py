@@ -91,8 +91,8 @@ class WorkflowMagics(magic.Magics):
                 "%stan_glm y ~ x --data df --prior x=normal(0, 1)"
             )
         options = self.core.with_defaults(parsed.options)
-        given = arguments.priors(options.pop("prior", ()))
-        options["priors"] = {**(options.get("priors") or {}), **given}
+        priors = arguments.priors(options.pop("prior", ()))
+        options["priors"] = {**(options.get("priors") or {}), **priors}
         typed = (formula, *parsed.kept_for_rerun)
         command = MagicCall(call_site.magic_targets(), "%stan_glm", typed)
         display.prepare_for_report()

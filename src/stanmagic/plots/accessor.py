@@ -1,4 +1,4 @@
-"""`fit.plot`: each plot function as a method."""
+"""Makes each plot function a method of `fit.plot`."""
 
 import functools
 import inspect
@@ -16,6 +16,7 @@ P = ParamSpec("P")
 def _method(
     function: Callable[Concatenate[Any, P], Plot],
 ) -> Callable[Concatenate["FitPlots", P], Plot]:
+    """Return a method that calls the plot function on the fit, leaving out what the fit omits."""
     takes_omit = "omit" in inspect.signature(function).parameters
 
     @functools.wraps(function)
@@ -29,6 +30,8 @@ def _method(
 
 @dataclass(frozen=True, repr=False)
 class FitPlots:
+    """The plots of one fit, such as `fit.plot.trace()`."""
+
     _fit: Any
     _omit: Patterns = ()
 

@@ -1,4 +1,4 @@
-"""The range and the ticks of an axis."""
+"""Chooses the range and the ticks of an axis."""
 
 import math
 from collections.abc import Iterable
@@ -13,19 +13,22 @@ _LARGEST = 1e300  # Beyond this, the width of a range overflows.
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class AxisRange:
+    """An axis, with the values at its two ends."""
+
     axis: Axis
     start: float
     end: float
 
     def fraction(self, values: Floats) -> Floats:
-        """How far along the axis each value lies. NaN where it cannot be drawn."""
+        """Return how far along the axis each value lies, or NaN where it cannot be drawn."""
         warp = np.log10 if self.axis.log else np.asarray
         with np.errstate(all="ignore"):
-            found = (warp(values) - warp(self.start)) / (warp(self.end) - warp(self.start))
-        return np.where(np.isfinite(found), found.clip(-1e3, 1e3), np.nan)
+            fractions = (warp(values) - warp(self.start)) / (warp(self.end) - warp(self.start))
+        return np.where(np.isfinite(fractions), fractions.clip(-1e3, 1e3), np.nan)
 
     def ticks(self, wanted: int) -> dict[float, str]:
+        """Return about `wanted` round values, each with its label."""
         if not self.axis.numbered:
             return {}
         if self.axis.log and self.end > 5 * self.start:
@@ -33,9 +36,10 @@ class Scale:
         return _even_ticks(self.start, self.end, wanted)
 
 
-def fitted(axis: Axis, channels: Iterable[Floats], vertical: bool) -> Scale:
+def range_covering(axis: Axis, channels: Iterable[Floats], vertical: bool) -> AxisRange:
+    """Return a range that covers all the values in `channels`, with a little room at each end."""
     if count := len(axis.categories):
-        return Scale(axis, *((count - 0.4, -0.6) if vertical else (-0.4, count - 0.6)))
+        return AxisRange(axis, *((count - 0.4, -0.6) if vertical else (-0.4, count - 0.6)))
     values = np.concatenate([np.empty(0), *(channel.ravel() for channel in channels)])
     values = values[(np.abs(values) < _LARGEST) & ((values > 1 / _LARGEST) | (not axis.log))]
     values = np.log10(values) if axis.log else values
@@ -44,7 +48,7 @@ def fitted(axis: Axis, channels: Iterable[Floats], vertical: bool) -> Scale:
     start, end = (
         (10 ** (low - room), 10 ** (high + room)) if axis.log else (low - room, high + room)
     )
-    return Scale(
+    return AxisRange(
         axis, start if axis.low is None else axis.low, end if axis.high is None else axis.high
     )
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import colours, marks
-from stanmagic.plots.choice import Choice, Element, choose
-from stanmagic.plots.layout import wrapped
+from stanmagic.plots.choice import ChosenElements, Element, choose
+from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marginals import chain_style, outlines
 from stanmagic.plots.marks import Axis, Floats, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
+from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.smoothing import ranks
 from stanmagic.plots.thinning import extremes
 from stanmagic.stats.convergence import MIN_DRAWS, autocovariance
@@ -18,7 +19,8 @@ from stanmagic.stats.convergence import MIN_DRAWS, autocovariance
 _RANK_BINS = 20
 
 
-def _chains(x: Any, var_names: Names, parameters: Names, omit: Patterns) -> Choice:
+def _chains(x: Any, var_names: Names, parameters: Names, omit: Patterns) -> ChosenElements:
+    """Return the elements to plot. Raise unless the draws are Markov chains of some length."""
     choice = choose(x, var_names, parameters, omit, usual=6, most=40)
     if not choice.samples.is_markov:
         raise NothingToPlot(
@@ -30,8 +32,9 @@ def _chains(x: Any, var_names: Names, parameters: Names, omit: Patterns) -> Choi
     return choice
 
 
+@plot_help('fit.plot.trace("sigma")')
 def trace(x: Any, var_names: Names = None, parameters: Names = None, omit: Patterns = ()) -> Plot:
-    """Each chain's draws in order, with their density alongside."""
+    """Plot each chain's draws in order, with their density alongside."""
     choice = _chains(x, var_names, parameters, omit)
     diverging = choice.samples.diverging
     along = Axis("draw", low=0, high=choice.samples.shape[1] + 1)
@@ -53,17 +56,21 @@ def trace(x: Any, var_names: Names = None, parameters: Names = None, omit: Patte
 def _trace_marks(element: Element, diverging: Any) -> list[Mark]:
     chains, drawn = len(element.draws), []
     for chain, values in enumerate(element.draws):
-        kept = extremes(values, max(100, 2000 // chains))
+        shown = extremes(values, max(100, 2000 // chains))
         style = chain_style(chain, chains) | {"size": 0.9, "alpha": 0.75, "crowd": True}
-        drawn.append(marks.line(kept + 1, values[kept], **style))
+        drawn.append(marks.line(shown + 1, values[shown], **style))
     if diverging.any():
         at, values = np.nonzero(diverging)[1] + 1, element.draws[diverging]
         drawn.append(marks.dots(at, values, colour=colours.ORANGE, size=4.5, label="divergent"))
     return drawn
 
 
+@plot_help('fit.plot.rank("sigma")')
 def rank(x: Any, var_names: Names = None, parameters: Names = None, omit: Patterns = ()) -> Plot:
-    """For each chain, a histogram of its draws' ranks among all draws (Vehtari et al. 2021)."""
+    """Plot, for each chain, a histogram of its draws' ranks among all the draws.
+
+    Chains that agree have flat histograms (Vehtari et al. 2021).
+    """
     choice = _chains(x, var_names, parameters, omit)
     chains = choice.samples.shape[0]
     if chains < 2:
@@ -78,7 +85,7 @@ def rank(x: Any, var_names: Names = None, parameters: Names = None, omit: Patter
         "Good: every chain's bars are about level with the dashed line. "
         "Bad: a slope, a hump or a tall end, where a chain favours part of the posterior."
     )
-    return Plot("Ranks", hint, wrapped(panels), choice.notes)
+    return Plot("Ranks", hint, in_rows(panels), choice.notes)
 
 
 def _rank_marks(element: Element) -> list[Mark]:
@@ -95,6 +102,10 @@ def _rank_marks(element: Element) -> list[Mark]:
     return [*drawn, marks.hline(floors - heights.mean(), alpha=0.7)]
 
 
+@plot_help(
+    "fit.plot.autocorr(max_lag=20)",
+    max_lag="The greatest distance between two draws that is shown.",
+)
 def autocorr(
     x: Any,
     var_names: Names = None,
@@ -102,7 +113,7 @@ def autocorr(
     omit: Patterns = (),
     max_lag: int = 40,
 ) -> Plot:
-    """How alike two draws of a chain are, by how far apart they are."""
+    """Plot each chain's autocorrelation: how alike two draws are, by how far apart they are."""
     choice = _chains(x, var_names, parameters, omit)
     lags = np.arange(min(max(1, max_lag) + 1, choice.samples.shape[1]))
     along, y, panels = Axis("lag"), Axis(), []
@@ -117,7 +128,7 @@ def autocorr(
         "Good: the lines fall to zero within a few lags. "
         "Bad: they fall slowly, so each draw adds little that is new."
     )
-    return Plot("Autocorrelation", hint, wrapped(panels), choice.notes)
+    return Plot("Autocorrelation", hint, in_rows(panels), choice.notes)
 
 
 def _correlations(values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Which elements a plot shows: those asked for, or else the few that tell the most."""
+"""Chooses the elements that a plot shows: those asked for, or else the few that tell the most."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,14 +22,17 @@ _SEARCHED = 150  # Elements searched for the place where divergences gather.
 
 @dataclass(frozen=True, eq=False)
 class Element:
+    """The draws of one number, such as `theta[2]`."""
+
     name: str
     variable: str
     draws: Floats  # (chain, draw), with NaN for whatever is not finite.
-    is_whole: bool
-    is_scale: bool
+    is_whole: bool  # Its values are integers.
+    is_scale: bool  # It is positive, as a standard deviation is.
 
     @property
     def values(self) -> Floats:
+        """The finite draws of all chains together."""
         return finite(self.draws)
 
     @property
@@ -46,7 +49,7 @@ class Element:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenElements:
     samples: Samples
     elements: list[Element]
     notes: list[str]
@@ -54,8 +57,8 @@ class Choice:
 
 def choose(
     x: Any, var_names: Names, parameters: Names, omit: Patterns, usual: int, most: int
-) -> Choice:
-    """With no names, the `usual` number of elements. With names, no more than `most`."""
+) -> ChosenElements:
+    """Return the elements that were named, up to `most` of them, or else the `usual` number."""
     samples = as_samples(x)
     selection = select_results(samples, var_names, parameters, omit)
     if not selection.names:
@@ -63,15 +66,15 @@ def choose(
     named = var_names is not None or parameters is not None
     total, notes = len(selection.names), []
     if not named or total > most:
-        kept = elements_to_show(samples, selection, most if named else usual)
-        selection = samples.select(parameters=kept)
-        if total > len(kept):
-            notes.append(f"Showing {len(kept)} of {total:,} elements; parameters= picks others.")
+        shown = elements_to_show(samples, selection, most if named else usual)
+        selection = samples.select(parameters=shown)
+        if total > len(shown):
+            notes.append(f"Showing {len(shown)} of {total:,} elements; parameters= picks others.")
     elements = _elements(samples, selection)
     if gaps := [element.name for element in elements if np.isnan(element.draws).any()]:
         more = f" and {len(gaps) - 1} more" if len(gaps) > 1 else ""
         notes.append(f"Draws of {gaps[0]}{more} that are NaN or infinite are not shown.")
-    return Choice(samples, elements, notes)
+    return ChosenElements(samples, elements, notes)
 
 
 def require_draws(samples: Samples) -> None:
@@ -80,7 +83,7 @@ def require_draws(samples: Samples) -> None:
 
 
 def _elements(samples: Samples, selection: Selection) -> list[Element]:
-    names, found = iter(selection.names), []
+    names, elements = iter(selection.names), []
     for variable, positions in selection.positions.items():
         array, flat = samples.variable(variable), samples.flat(variable)
         whole = array.dtype.kind != "f" or role_of(array).stan_type == "int"
@@ -90,14 +93,17 @@ def _elements(samples: Samples, selection: Selection) -> list[Element]:
             draws = flat[:, :, at].astype(float)
             draws[~np.isfinite(draws)] = np.nan
             is_scale = may_be_scale and not (draws <= 0).any()
-            found.append(Element(next(names), variable, draws, whole, is_scale))
-    return found
+            elements.append(Element(next(names), variable, draws, whole, is_scale))
+    return elements
 
 
 def elements_to_show(
     samples: Samples, selection: Selection, count: int, first: Sequence[str] = ()
 ) -> list[str]:
-    """The worst-behaved elements, then the model's main ones, in the order of the program."""
+    """Return up to `count` elements, in the program's order.
+
+    Those in `first` are chosen first, then the worst-behaved, then the model's main ones.
+    """
     if not selection.names:
         return []
     table = _in_order_of_interest(samples, selection)
@@ -119,12 +125,12 @@ def elements_to_show(
         *moving.index[:count],
         *(table.index[:count] if moving.empty else ()),
     ]
-    kept = set(list(dict.fromkeys(ranked))[:count])
-    return [name for name in selection.names if name in kept]
+    shown = set(list(dict.fromkeys(ranked))[:count])
+    return [name for name in selection.names if name in shown]
 
 
 def _in_order_of_interest(samples: Samples, selection: Selection) -> pd.DataFrame:
-    """Parameters before what is derived from them, and small variables, whole, before large."""
+    """Return the summary with parameters before other variables, and small variables first."""
     sizes = [len(at) for at in selection.positions.values()]
     roles = [role_of(samples.variable(name)) for name in selection.positions]
     size, place = np.repeat(sizes, sizes), np.concatenate([np.arange(n) for n in sizes])
@@ -135,7 +141,10 @@ def _in_order_of_interest(samples: Samples, selection: Selection) -> pd.DataFram
 
 
 def _funnel(samples: Samples, names: list[str]) -> list[str]:
-    """The element at one end of which divergences gather, and the one whose spread follows it."""
+    """Return the two elements that look most like a funnel, or none if no draw diverged.
+
+    The divergences gather at one end of the first, and the spread of the second follows it.
+    """
     diverging = samples.diverging.ravel()
     if not names or not diverging.any() or diverging.all():
         return []

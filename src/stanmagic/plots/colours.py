@@ -12,4 +12,5 @@ _SERIES = (BLUE, "#009e73", "#cc79a7", "#56b4e9", "#8a6fdf", "#a8a232", GREY, "#
 
 
 def series(index: int) -> str:
+    """Return the colour of the chain, fit or subgroup with this index."""
     return _SERIES[index % len(_SERIES)]

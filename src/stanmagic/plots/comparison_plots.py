@@ -1,4 +1,4 @@
-"""LOO for one fit, and several fits side by side."""
+"""Plots of LOO for one fit, and of several fits side by side."""
 
 from collections.abc import Mapping
 from itertools import groupby
@@ -18,6 +18,7 @@ from stanmagic.plots import colours, marks
 from stanmagic.plots.choice import elements_to_show
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
+from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.thinning import evenly
 from stanmagic.stats.width import percent, resolve_prob
 
@@ -25,24 +26,25 @@ MOST_ROWS = 40
 _MOST_DOTS, _PIT_STEPS = 3000, 50
 
 
+@plot_help("fit.plot.pareto_k()", var_name="The log-likelihood to use, if there are several.")
 def pareto_k(x: Any, var_name: str | None = None) -> Plot:
-    """How much each row sways the posterior by itself."""
-    found = x if isinstance(x, Loo) else loo(as_samples(x), var_name)
-    k = found.pareto_k.to_numpy()
-    if found.method != "LOO":
-        raise NothingToPlot(f"Pareto k belongs to LOO, and this is {found.method}.")
+    """Plot each row's Pareto k: how much that row alone sways the posterior."""
+    result = x if isinstance(x, Loo) else loo(as_samples(x), var_name)
+    k = result.pareto_k.to_numpy()
+    if result.method != "LOO":
+        raise NothingToPlot(f"Pareto k belongs to LOO, and this is {result.method}.")
     heights = np.where(np.isfinite(k), k, max(1.5, k[np.isfinite(k)].max(initial=0)))
-    fine, high = np.flatnonzero(k <= found.good_k), np.flatnonzero(k > found.good_k)
+    fine, high = np.flatnonzero(k <= result.good_k), np.flatnonzero(k > result.good_k)
 
     def dots(at: Any, **style: Any) -> list[Mark]:
         tips = {
-            "row": [str(row) for row in found.pareto_k.index[at]],
+            "row": [str(row) for row in result.pareto_k.index[at]],
             "k": [f"{v:.2f}" for v in k[at]],
         }
         return [marks.dots(at + 1, heights[at], tips=tips, **style)] if len(at) else []
 
     shown = [
-        marks.hline(found.good_k),
+        marks.hline(result.good_k),
         *dots(fine[evenly(len(fine), _MOST_DOTS)], size=5, alpha=0.7, label="reliable", crowd=True),
         *dots(high[:_MOST_DOTS], size=8, colour=colours.ORANGE, label="influential"),
     ]
@@ -51,8 +53,9 @@ def pareto_k(x: Any, var_name: str | None = None) -> Plot:
     return Plot("Pareto k by row", hint, [[panel]])
 
 
+@plot_help("fit.plot.loo_pit()", var_name="The log-likelihood to use, if there are several.")
 def loo_pit(x: Any, var_name: str | None = None) -> Plot:
-    """Whether the observations fall among their leave-one-out predictions as they should."""
+    """Plot whether the observations fall among their leave-one-out predictions as they should."""
     from stanmagic.stats import uniformity  # It imports scipy.stats, which is slow.
 
     values, outcome, notes = pit_values(as_samples(x), var_name)
@@ -61,7 +64,7 @@ def loo_pit(x: Any, var_name: str | None = None) -> Plot:
     ranks = np.minimum(values * _PIT_STEPS, top).astype(np.int64)
     limits = uniformity.band(count, top, uniformity.log_threshold(count, top))
     low, high, seen = (
-        np.pad(each / count - at, 1) for each in (*limits, uniformity.counts_under(ranks, top))
+        np.pad(counts / count - at, 1) for counts in (*limits, uniformity.counts_under(ranks, top))
     )
     at = np.r_[0, at, 1]
     shown = [
@@ -77,6 +80,7 @@ def loo_pit(x: Any, var_name: str | None = None) -> Plot:
 
 
 def elpd_differences(table: pd.DataFrame) -> Plot:
+    """Plot how much worse than the best each fit of a comparison predicts."""
     rows, gap, error = np.arange(len(table)), table["elpd_diff"], table["dse"]
     names = [str(name) for name in table.index]
     shown = [
@@ -93,6 +97,11 @@ def elpd_differences(table: pd.DataFrame) -> Plot:
     return Plot("Comparison by cross-validation", hint, [[panel]])
 
 
+@plot_help(
+    'stanmagic.compare_posteriors({"first": fit, "second": other_fit}, "sigma")',
+    fits="The fits, by the names that the legend gives them.",
+    observed="Values to mark on the intervals, by variable, such as the true ones of a simulation.",
+)
 def compare_posteriors(
     fits: Mapping[str, Any],
     var_names: Names = None,
@@ -101,30 +110,32 @@ def compare_posteriors(
     observed: Mapping[str, Any] | None = None,
     prob: float | None = None,
 ) -> Plot:
-    """Intervals of the elements that the fits share. `observed` gives values to mark."""
+    """Plot the intervals of the elements that several fits share, side by side."""
     if not isinstance(fits, Mapping) or not fits:
         raise StanError('Give the fits by name: compare_posteriors({"a": fit_a, "b": fit_b}).')
     prob = resolve_prob(prob)
-    every = {str(name): as_samples(fit) for name, fit in fits.items()}
-    first = next(iter(every.values()))
-    asked = select_results(first, var_names, parameters, omit).names
-    tables = {name: _summary(samples, asked, prob) for name, samples in every.items()}
-    shared = [element for element in asked if all(element in t.index for t in tables.values())]
+    samples_of = {str(name): as_samples(fit) for name, fit in fits.items()}
+    first = next(iter(samples_of.values()))
+    requested = select_results(first, var_names, parameters, omit).names
+    tables = {name: _summary(samples, requested, prob) for name, samples in samples_of.items()}
+    shared = [element for element in requested if all(element in t.index for t in tables.values())]
     if not shared:
         raise NothingToPlot("These fits have none of those elements in common.")
     failed = [str(name) for name, fit in fits.items() if _has_failed(fit)]
     notes = [f"Failed checks: {', '.join(failed)}."] if failed else []
     if len(shared) > MOST_ROWS:
         shared = elements_to_show(first, first.select(parameters=shared), MOST_ROWS)
-    if len(shared) < len(asked):
-        notes.append(f"Showing {len(shared)} of {len(asked):,} elements, which all the fits have.")
+    if len(shared) < len(requested):
+        notes.append(
+            f"Showing {len(shared)} of {len(requested):,} elements, which all the fits have."
+        )
     seen = _by_element(first, observed or {})
     grid = [
         [_side_by_side(list(elements), tables, seen)]
         for _, elements in groupby(shared, lambda element: element.partition("[")[0])
     ]
     key = hint = f"Medians with {percent(prob)} intervals."
-    if any(samples.method not in MARKOV_METHODS for samples in every.values()):
+    if any(samples.method not in MARKOV_METHODS for samples in samples_of.values()):
         hint += " An approximation that is off, or too narrow, stands out."
     return Plot("Posteriors side by side", hint, grid, notes, key=key)
 
@@ -141,23 +152,26 @@ def _summary(samples: Samples, elements: list[str], prob: float) -> pd.DataFrame
 
 
 def _by_element(samples: Samples, observed: Mapping[str, Any]) -> dict[str, float]:
+    """Return the observed values under the names of the elements that they belong to."""
     seen = {}
-    for name, given in observed.items():
+    for name, values in observed.items():
         array, elements = samples.variable(name), samples.elements(name)
-        if isinstance(given, pd.Series | Mapping) and array.ndim == 3 and _is_labelled(given):
-            for label, value in given.items():
+        if isinstance(values, pd.Series | Mapping) and array.ndim == 3 and _is_labelled(values):
+            for label, value in values.items():
                 if (element := f"{name}[{str(label).strip()}]") not in elements:
                     raise StanError(f"There is no {element}.{did_you_mean(element, elements)}")
                 seen[element] = float(value)
-        elif np.size(given) == len(elements):
-            seen |= dict(zip(elements, np.ravel(given).astype(float), strict=True))
+        elif np.size(values) == len(elements):
+            seen |= dict(zip(elements, np.ravel(values).astype(float), strict=True))
         else:
-            raise StanError(f"{name} has {len(elements)} elements; {np.size(given)} were observed.")
+            raise StanError(
+                f"{name} has {len(elements)} elements; {np.size(values)} were observed."
+            )
     return seen
 
 
-def _is_labelled(given: Any) -> bool:
-    return isinstance(given, Mapping) or not given.index.equals(pd.RangeIndex(len(given)))
+def _is_labelled(values: Any) -> bool:
+    return isinstance(values, Mapping) or not values.index.equals(pd.RangeIndex(len(values)))
 
 
 def _side_by_side(

@@ -1,4 +1,4 @@
-"""The expected outcome along a column, over the data."""
+"""Plots a marginal effect: the expected outcome along a column, over the data."""
 
 from dataclasses import replace
 from itertools import product
@@ -9,7 +9,7 @@ import pandas as pd
 
 from stanmagic.effects.marginal import NOT_CAUSAL, Effect
 from stanmagic.plots import colours, marks
-from stanmagic.plots.layout import wrapped
+from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Floats, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.prediction.tables import described
@@ -20,10 +20,12 @@ _MOST_CURVES, _MOST_DOTS, _MOST_BINS = 12, 1500, 10
 
 
 def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
-    """A colour for each subgroup, and a panel for each category of the outcome."""
+    """Return a plot with a colour for each subgroup, and a panel for each outcome category."""
     prob, draws = effect.width(prob), effect.draws
     if has_categories := draws.dims[-1] == "category" and "column" not in draws["category"].attrs:
-        parts = {str(each): draws.sel(category=each) for each in draws["category"].values}
+        parts = {
+            str(category): draws.sel(category=category) for category in draws["category"].values
+        }
     else:
         parts = {"": draws}
     along, *others = (str(dim) for dim in next(iter(parts.values())).dims[2:])
@@ -40,33 +42,39 @@ def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
     for number, (title, part) in enumerate(parts.items(), 1):
         shown: list[Mark] = []
         for at, places in enumerate(series):
-            one = part.isel(dict(zip(others, places, strict=True)))
-            label = ", ".join(f"{one[dim].attrs['column']} = {one[dim].item()}" for dim in others)
+            curve = part.isel(dict(zip(others, places, strict=True)))
+            label = ", ".join(
+                f"{curve[dim].attrs['column']} = {curve[dim].item()}" for dim in others
+            )
             style: marks.Style = {"colour": colours.series(at), "label": label or "expected"}
             shift = 0.6 * ((at + 0.5) / len(series) - 0.5)
-            if (points := _own_points(effect, one, others, at)) is not None:
-                seen = points["outcome"] == number if has_categories else points["outcome"]
+            if (points := _own_points(effect, curve, others, at)) is not None:
+                observed = points["outcome"] == number if has_categories else points["outcome"]
                 colour = style["colour"] if (points["group"] != "").any() else colours.ORANGE
-                shown += _data(effect, points, np.asarray(seen, float), values, shift, colour)
-            shown += _estimate(described(one, prob), values, effect, shift, style)
+                shown += _observation_marks(
+                    effect, points, np.asarray(observed, float), values, shift, colour
+                )
+            shown += _estimate_marks(described(curve, prob), values, effect, shift, style)
         height = 170 if has_categories else 260
         panel = Panel(shown, across, up, title, height)
         panels.append(_on_its_side(panel, len(series)) if effect.is_labelled else panel)
     key = f"Means with {percent(prob)} intervals."
     notes = [note for note in effect.notes if note != NOT_CAUSAL]
-    return Plot(f"{draws.name} by {column}", f"{key} {NOT_CAUSAL}", wrapped(panels), notes, key=key)
+    return Plot(f"{draws.name} by {column}", f"{key} {NOT_CAUSAL}", in_rows(panels), notes, key=key)
 
 
-def _own_points(effect: Effect, one: Any, others: list[str], at: int) -> pd.DataFrame | None:
+def _own_points(effect: Effect, curve: Any, others: list[str], at: int) -> pd.DataFrame | None:
+    """Return the observations to draw with this curve, or None if it has none."""
     points = effect.points
     if points is None or (points["group"] == "").all():
         return None if at else points
-    return points.loc[points["group"] == str(one[others[-1]].item())]
+    return points.loc[points["group"] == str(curve[others[-1]].item())]
 
 
-def _estimate(
+def _estimate_marks(
     figures: dict[str, Any], values: list[Any], effect: Effect, shift: float, style: marks.Style
 ) -> list[Mark]:
+    """Return the marks for the mean and its interval: a line in a band, or dots on bars."""
     mean, low, high = figures["mean"], figures["lower"], figures["upper"]
     colour, has_interval = style["colour"], bool(np.isfinite(low).all())
     if effect.is_line:
@@ -75,36 +83,36 @@ def _estimate(
         band = [marks.band(x, low[order], high[order], colour=colour, alpha=0.25)] * has_interval
         return [*band, marks.line(x, mean[order], size=2.5, **style)]  # type: ignore[misc]
     x = np.arange(len(values)) + shift if effect.is_labelled else np.array(values, float)
-    tips = {"at": [*map(str, values)], "mean": [f"{each:.4g}" for each in mean]}
+    tips = {"at": [*map(str, values)], "mean": [f"{value:.4g}" for value in mean]}
     bars = [marks.segments(x, x, low, high, colour=colour, size=2.5)] * has_interval
     size = 9 if effect.is_labelled or len(x) <= _MOST_BINS else 5
     return [*bars, marks.dots(x, mean, size=size, tips=tips, **style)]  # type: ignore[misc]
 
 
-def _data(
+def _observation_marks(
     effect: Effect,
     points: pd.DataFrame,
-    seen: Floats,
+    observed: Floats,
     values: list[Any],
     shift: float,
     colour: str,
 ) -> list[Mark]:
-    """Single values, but for 0s and 1s, which are shown as shares."""
+    """Return dots for the observations. An outcome of 0s and 1s is shown as shares, in bins."""
     column, weights = points["value"], points["weight"].to_numpy(float)
     if effect.is_labelled:
         x = pd.Index(values).get_indexer(pd.Index(column.astype(object))).astype(float)
-        x, seen, weights = x[x >= 0] + shift, seen[x >= 0], weights[x >= 0]
+        x, observed, weights = x[x >= 0] + shift, observed[x >= 0], weights[x >= 0]
     else:
         x = column.to_numpy(float)
     if not len(x):
         return []
     label = "observed" if colour == colours.ORANGE else ""
     n_rows = max(len(x), round(weights.sum()))  # As if each were repeated by its weight.
-    if np.isin(seen, (0, 1)).all():
+    if np.isin(observed, (0, 1)).all():
         count = np.clip(n_rows // 15, 1, _MOST_BINS)
         is_few = effect.is_labelled or len(np.unique(x)) <= _MOST_BINS
         cuts = weighted.quantiles(x, weights, np.arange(1, count) / count)
-        totals = pd.DataFrame({"x": x * weights, "seen": seen * weights, "weight": weights})
+        totals = pd.DataFrame({"x": x * weights, "seen": observed * weights, "weight": weights})
         totals = totals.groupby(x if is_few else np.searchsorted(cuts, x)).sum()
         shares = totals.div(totals["weight"], axis=0)
         return [
@@ -117,15 +125,15 @@ def _data(
                 label=label and "observed share",
             )
         ]
-    kept = weighted.systematic_sample(weights, min(n_rows, _MOST_DOTS))
-    x, seen = x[kept], seen[kept]
+    rows = weighted.systematic_sample(weights, min(n_rows, _MOST_DOTS))
+    x, observed = x[rows], observed[rows]
     if effect.is_labelled:  # Spread out, or they would hide each other and the interval.
         x = x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
-    return [marks.dots(x, seen, colour=colour, size=3.5, alpha=0.35, crowd=True, label=label)]
+    return [marks.dots(x, observed, colour=colour, size=3.5, alpha=0.35, crowd=True, label=label)]
 
 
 def _on_its_side(panel: Panel, n_series: int) -> Panel:
-    """Labels read better down the side."""
+    """Return the panel with x and y swapped, since labels read better down the side."""
     other = str.maketrans("xy", "yx")
     turned = [
         replace(mark, data={k.translate(other): v for k, v in mark.data.items()})

@@ -1,4 +1,4 @@
-"""The one small plot that demonstrates a likely cause."""
+"""Chooses the one small plot that shows a likely cause of a troubled fit."""
 
 from dataclasses import replace
 
@@ -20,15 +20,15 @@ _HINTS = {
 }
 
 
-def demonstration(samples: Samples, found: Finding, prob: float | None = None) -> Plot:
-    if found.kind == "scale":
-        plot = intervals(samples, parameters=found.elements, shared_axis=True, prob=prob)
-    elif found.kind == "bounds":
-        plot = density(samples, parameters=found.elements)
-    elif found.kind in ("funnel", "collinear") and len(found.elements) > 1:
-        plot = corner(samples, parameters=found.elements[:2])
+def demonstration(samples: Samples, finding: Finding, prob: float | None = None) -> Plot:
+    if finding.kind == "scale":
+        plot = intervals(samples, parameters=finding.elements, shared_axis=True, prob=prob)
+    elif finding.kind == "bounds":
+        plot = density(samples, parameters=finding.elements)
+    elif finding.kind in ("funnel", "collinear") and len(finding.elements) > 1:
+        plot = corner(samples, parameters=finding.elements[:2])
         scatter = replace(plot.panels[1], height=170)
         plot = replace(plot, grid=[[scatter]], square=False)
     else:
-        plot = trace(samples, parameters=found.elements[:2])
-    return replace(plot, hint=f"{plot.key} {_HINTS[found.kind]}".lstrip())
+        plot = trace(samples, parameters=finding.elements[:2])
+    return replace(plot, hint=f"{plot.key} {_HINTS[finding.kind]}".lstrip())

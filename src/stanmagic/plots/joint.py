@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.errors import StanError
 from stanmagic.plots import colours, marks, smoothing
-from stanmagic.plots.choice import Choice, Element, choose, require_draws
+from stanmagic.plots.choice import ChosenElements, Element, choose, require_draws
 from stanmagic.plots.marks import Axis, Floats, Mark, Panel, Style
 from stanmagic.plots.plot import Plot
+from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.thinning import evenly
 from stanmagic.stats.width import percent, resolve_prob, with_inner
 
@@ -21,22 +22,32 @@ _DIVERGENT: Style = {"colour": colours.ORANGE, "label": "divergent"}
 _SCALINGS = {None: "value", "minmax": "lowest (0) to highest (1)", "rank": "rank"}
 
 
-def _thinned(choice: Choice, most: int) -> tuple[NDArray[np.intp], NDArray[np.intp], list[str]]:
-    """The ordinary draws to show, all the divergent ones, and the plot's notes."""
+def _thinned(
+    choice: ChosenElements, most: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp], list[str]]:
+    """Return the positions of the ordinary draws to show and of all divergent ones, and notes."""
     diverging = choice.samples.diverging.ravel()
     calm, divergent = np.flatnonzero(~diverging), np.flatnonzero(diverging)
     notes = list(choice.notes)
     if len(calm) > most:
-        kept = f", but all {len(divergent):,} divergent ones are shown" if len(divergent) else ""
-        notes.append(f"The draws are thinned{kept}.")
+        exception = (
+            f", but all {len(divergent):,} divergent ones are shown" if len(divergent) else ""
+        )
+        notes.append(f"The draws are thinned{exception}.")
     return calm[evenly(len(calm), most)], divergent, notes
 
 
-def _require_one_of(option: str, given: object, allowed: Any) -> None:
-    if given not in allowed:
-        raise StanError(f"{option} is {given!r}. Use one of: {', '.join(map(repr, allowed))}.")
+def _require_one_of(option: str, value: object, allowed: Any) -> None:
+    if value not in allowed:
+        raise StanError(f"{option} is {value!r}. Use one of: {', '.join(map(repr, allowed))}.")
 
 
+@plot_help(
+    'fit.plot.corner(["Intercept", "sigma"], contours=True)',
+    diagonal='What the diagonal shows of each element: "histogram" or "ecdf".',
+    contours="Outline the densest regions that hold 50% and `prob` of the draws.",
+    log_scales="Give a log axis to each positive element that spans a factor of ten or more.",
+)
 def corner(
     x: Any,
     var_names: Names = None,
@@ -47,11 +58,7 @@ def corner(
     log_scales: bool = True,
     prob: float | None = None,
 ) -> Plot:
-    """Every pair of elements. Draws selected in one panel light up in all.
-
-    `contours` outlines the densest 50% and `prob` (usually 0.9). `log_scales` gives a log axis to
-    each positive element that spans a factor of ten or more.
-    """
+    """Plot every pair of elements. Draws that you select in one panel light up in all."""
     _require_one_of("diagonal", diagonal, ("histogram", "ecdf"))
     masses = with_inner(resolve_prob(prob))
     choice = choose(x, var_names, parameters, omit, usual=5, most=10)
@@ -94,9 +101,9 @@ def _marginal(element: Element, diagonal: str, log: bool, divergent: Floats) -> 
     if not len(values):
         return []
     if diagonal == "ecdf":
-        kept = evenly(len(values), 400)
-        heights = np.searchsorted(values, values[kept], "right") / len(values)
-        drawn = marks.steps(np.r_[values[0], values[kept]], np.r_[0, heights], size=2)
+        shown = evenly(len(values), 400)
+        heights = np.searchsorted(values, values[shown], "right") / len(values)
+        drawn = marks.steps(np.r_[values[0], values[shown]], np.r_[0, heights], size=2)
     else:
         edges = smoothing.bin_edges(values, element.is_whole, log)
         counts = np.histogram(values, edges)[0]
@@ -115,6 +122,10 @@ def _contours(
     return marks.line(x, y, colour=colours.INK, size=1.2, label=label)
 
 
+@plot_help(
+    'fit.plot.parcoord(scaling="rank")',
+    scaling='How the elements are put on one axis: "minmax", "rank", or None for their own values.',
+)
 def parcoord(
     x: Any,
     var_names: Names = None,
@@ -122,7 +133,7 @@ def parcoord(
     omit: Patterns = (),
     scaling: Literal["minmax", "rank"] | None = "minmax",
 ) -> Plot:
-    """Parallel coordinates: a line for each draw, across the elements."""
+    """Plot parallel coordinates: a line for each draw, across the elements."""
     scaling = None if str(scaling) == "none" else scaling
     _require_one_of("scaling", scaling, tuple(_SCALINGS))
     choice = choose(x, var_names, parameters, omit, usual=12, most=40)

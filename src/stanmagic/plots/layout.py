@@ -1,4 +1,4 @@
-"""Where each panel goes at a given width, and how it is labelled. Figure and still share this."""
+"""Places and labels the panels for a given width. The live figure and the picture share this."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from stanmagic.plots import lettering
-from stanmagic.plots.axis_ticks import Scale, fitted
+from stanmagic.plots.axis_ticks import AxisRange, range_covering
 from stanmagic.plots.lettering import HEADING, LINE, TICK
 from stanmagic.plots.marks import Axis, Floats, Panel
 
 Grid = Sequence[Sequence[Panel | None]]
-Scales = Mapping[tuple[Axis, str], Scale]
+Scales = Mapping[tuple[Axis, str], AxisRange]
 Ticks = dict[float, str]
 WIDTH = 780
 GAP = 7
@@ -24,7 +24,7 @@ _TOOLBAR = 90  # Beside a shorter plot, Bokeh would fold away the reset button.
 
 
 @dataclass(frozen=True)
-class Labels:
+class AxisLabels:
     """The text along one axis of a panel."""
 
     ticks: Ticks
@@ -38,22 +38,22 @@ class Labels:
 
 @dataclass(frozen=True)
 class Cell:
-    """A panel's frame, in pixels."""
+    """A panel with its labels and the place of its frame, in pixels."""
 
     panel: Panel
     row: int
     column: int
-    x: Scale
-    y: Scale
+    x: AxisRange
+    y: AxisRange
     title: str
-    across: Labels
-    up: Labels
+    across: AxisLabels
+    up: AxisLabels
     left: int
     top: int
     width: int
     height: int
-    margin: int  # To the left of the frame,
-    headroom: int  # and above it.
+    margin: int  # The room to the left of the frame.
+    headroom: int  # The room above it.
 
 
 @dataclass(frozen=True)
@@ -66,16 +66,17 @@ class Layout:
 
 
 def scales_of(panels: Sequence[Panel]) -> Scales:
+    """Return the range of each axis, wide enough for all the panels that share it."""
     channels: dict[tuple[Axis, str], list[Floats]] = defaultdict(list)
     for panel in panels:
         for axis, letter in ((panel.x, "x"), (panel.y, "y")):
             named = (item for mark in panel.marks for item in mark.data.items())
             channels[axis, letter] += [values for name, values in named if name[0] == letter]
-    return {key: fitted(key[0], found, key[1] == "y") for key, found in channels.items()}
+    return {key: range_covering(key[0], values, key[1] == "y") for key, values in channels.items()}
 
 
-def wrapped(panels: Sequence[Panel], columns: int = 3) -> Grid:
-    """Panels in rows, as evenly filled as `columns` allows."""
+def in_rows(panels: Sequence[Panel], columns: int = 3) -> Grid:
+    """Return the panels in rows, as evenly filled as `columns` allows."""
     rows = -(-len(panels) // columns)
     across = -(-len(panels) // rows)
     return [panels[at : at + across] for at in range(0, len(panels), across)]
@@ -84,10 +85,11 @@ def wrapped(panels: Sequence[Panel], columns: int = 3) -> Grid:
 def lay_out(
     grid: Grid, scales: Scales, weights: Sequence[float], square: bool, width: int
 ) -> Layout:
+    """Return the place and labels of each panel. `weights` are the columns' relative widths."""
     panels = [panel for row in grid for panel in row if panel]
     columns = max(1, width // _ROOM_FOR_A_PANEL)
     if columns < max(map(len, grid)) and not (weights or square):
-        grid = wrapped(panels, columns)
+        grid = in_rows(panels, columns)
     rows = [{c: panel for c, panel in enumerate(row) if panel} for row in grid]
     weights = weights or [1] * max(map(len, grid))
     by_column = [[row[c] for row in rows if c in row] for c in range(len(weights))]
@@ -136,39 +138,41 @@ def _widths(
 
 def _labels_up(
     panels: Sequence[Panel], scales: Scales, names: Mapping[str, str], side: int
-) -> dict[Panel, Labels]:
+) -> dict[Panel, AxisLabels]:
     heights = {panel: side or panel.height for panel in panels}
     room = min((heights[p] for p in panels if p.y.label), default=0)
     labels = _axis_names(panels, room)
     return {
-        p: Labels(_ticks(scales[p.y, "y"], max(3, height // 45), names), labels[p.y.label])
+        p: AxisLabels(_ticks(scales[p.y, "y"], max(3, height // 45), names), labels[p.y.label])
         for p, height in heights.items()
     }
 
 
 def _labels_across(
     frames: Mapping[Panel, int], scales: Scales, names: Mapping[str, str]
-) -> dict[Panel, Labels]:
+) -> dict[Panel, AxisLabels]:
     room = min((width for p, width in frames.items() if p.x.label), default=0)
     labels = _axis_names(frames, room)
-    found = {}
+    by_panel = {}
     for panel, width in frames.items():
         for wanted in range(max(2, width // 70), 0, -1):
             ticks = _ticks(scales[panel.x, "x"], wanted, names)
-            is_crowded = (Labels(ticks, "").widest + 6) * len(ticks) > width
+            is_crowded = (AxisLabels(ticks, "").widest + 6) * len(ticks) > width
             if not is_crowded:
                 break
-        found[panel] = Labels(ticks, labels[panel.x.label], is_crowded and bool(panel.x.categories))
-    return found
+        by_panel[panel] = AxisLabels(
+            ticks, labels[panel.x.label], is_crowded and bool(panel.x.categories)
+        )
+    return by_panel
 
 
 def _axis_names(panels: Iterable[Panel], room: int) -> dict[str, str]:
-    """Those of both directions together, so that an element is written alike on each."""
+    """Fit the names of both axes together, so that an element is written alike on each."""
     names = [axis.label for panel in panels for axis in (panel.x, panel.y)]
     return lettering.fit(names, HEADING, room or WIDTH, _MOST_LINES)
 
 
-def _ticks(scale: Scale, wanted: int, names: Mapping[str, str]) -> Ticks:
+def _ticks(scale: AxisRange, wanted: int, names: Mapping[str, str]) -> Ticks:
     if scale.axis.categories:
         return {at: names[name] for at, name in enumerate(scale.axis.categories)}
     return scale.ticks(wanted)
@@ -178,14 +182,14 @@ def _height(text: str, padding: int) -> int:
     return LINE * (text.count("\n") + 1) + padding if text else 0
 
 
-def _left_margin(panel: Panel, labels: Labels) -> int:
+def _left_margin(panel: Panel, labels: AxisLabels) -> int:
     return labels.widest + 14 + _height(labels.name, 7) if panel.show_y else GAP
 
 
-def _bottom_margin(panel: Panel, labels: Labels) -> int:
+def _bottom_margin(panel: Panel, labels: AxisLabels) -> int:
     return tick_depth(labels) + _height(labels.name, 5) if panel.show_x else GAP
 
 
-def tick_depth(labels: Labels) -> int:
-    """How far the tick labels reach below a frame."""
+def tick_depth(labels: AxisLabels) -> int:
+    """Return how far the tick labels reach below a frame."""
     return labels.widest + 12 if labels.upright else 24

@@ -19,7 +19,9 @@ class Font:
     weight: float  # How much wider than the plain face.
 
     def width(self, text: str) -> float:
-        """Of the longest line. The reader's font is not known, so this allows for a wide one."""
+        """Return the longest line's width in pixels, allowing for a wide font in the reader's
+        browser.
+        """
         return self.size * self.weight * max(sum(map(_ems, line)) for line in text.split("\n"))
 
 
@@ -37,7 +39,7 @@ def _ems(letter: str) -> float:
 
 
 def fit(texts: Iterable[str], font: Font, room: float, lines: int = 1) -> dict[str, str]:
-    """How to write each text in at most so many lines, each no wider than `room`."""
+    """Return each text broken or shortened to at most `lines` lines, none wider than `room`."""
     distinct = sorted(set(texts))
     shared = [_shared_start(a, b) for a, b in pairwise(distinct)]
     fitted = {}
@@ -56,25 +58,30 @@ def fit(texts: Iterable[str], font: Font, room: float, lines: int = 1) -> dict[s
 
 
 def _shared_start(a: str, b: str) -> int:
+    """Return how many characters the two texts have in common at their start."""
     return next(
         (at for at, pair in enumerate(zip(a, b, strict=False)) if len(set(pair)) > 1), len(a)
     )
 
 
 def _shortened(text: str, forks: set[int], font: Font, room: float, lines: int) -> str:
-    """Keeps what tells it from the others, then both ends, then what lies nearest to those."""
+    """Return the text with ellipses in place of its least useful parts.
+
+    It keeps the places in `forks`, which tell it from other texts, then both ends, then what lies
+    nearest to those.
+    """
     pieces = list(_PIECE.finditer(text))
     distinctive = [
         at for at, p in enumerate(pieces) if any(p.start() <= f < p.end() for f in forks)
     ]
     anchors = [*reversed(distinctive), 0, len(pieces) - 1]
-    others = sorted(range(len(pieces)), key=lambda at: min(abs(at - each) for each in anchors))
-    kept: set[int] = set()
+    others = sorted(range(len(pieces)), key=lambda at: min(abs(at - anchor) for anchor in anchors))
+    chosen: set[int] = set()
     best = "…"
     for at in dict.fromkeys([*anchors, *others]):
-        parts = (p[0] if n in kept or n == at else "…" for n, p in enumerate(pieces))
+        parts = (p[0] if n in chosen or n == at else "…" for n, p in enumerate(pieces))
         if trial := _within(re.sub("…+", "…", "".join(parts)), font, room, lines):
-            kept.add(at)
+            chosen.add(at)
             best = trial
         elif at not in anchors:
             break
@@ -82,7 +89,10 @@ def _shortened(text: str, forks: set[int], font: Font, room: float, lines: int) 
 
 
 def _within(text: str, font: Font, room: float, most_lines: int) -> str | None:
-    """Broken between words, and inside one only if it is wider than a line. None if too long."""
+    """Return the text broken into lines, or None if it needs too many.
+
+    A word is broken only if it is wider than a line.
+    """
     if (width := font.width(text)) <= room:
         return text
     if width > room * most_lines:

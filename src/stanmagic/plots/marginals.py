@@ -9,10 +9,11 @@ import numpy as np
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import colours, marks
 from stanmagic.plots.choice import Element, choose, require_draws
-from stanmagic.plots.layout import wrapped
+from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Floats, Mark, Panel, Style
 from stanmagic.plots.plot import Plot
-from stanmagic.plots.smoothing import bin_edges, bulk, finite, kde
+from stanmagic.plots.plot_help import plot_help
+from stanmagic.plots.smoothing import bin_edges, bulk_range, finite, kde
 from stanmagic.stats.width import percent, resolve_prob, tails, with_inner
 
 _ROW_HEIGHT, _ROWS_TO_AN_AXIS = 18, 25
@@ -23,8 +24,8 @@ def chain_style(chain: int, chains: int) -> Style:
 
 
 def outline(values: Floats, element: Element) -> tuple[Floats, Floats]:
-    """The density of some of an element's draws. Whole numbers get steps, and no smoothing."""
-    low, high = bulk(element.values)
+    """Return the density curve of some of an element's draws. Integers get steps, not smoothing."""
+    low, high = bulk_range(element.values)
     if element.is_whole:
         edges = bin_edges(np.array([np.floor(low), np.ceil(high)]), whole=True)
         heights = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
@@ -35,14 +36,16 @@ def outline(values: Floats, element: Element) -> tuple[Floats, Floats]:
 
 
 def outlines(element: Element, by_chain: bool) -> Iterator[tuple[Floats, Floats, Style]]:
+    """Yield the density curve and style of each chain, or one for all the chains together."""
     rows = element.draws if by_chain else element.draws.reshape(1, -1)
     for chain, row in enumerate(rows):
         if len(values := finite(row)):
             yield *outline(values, element), chain_style(chain, len(rows))
 
 
+@plot_help('fit.plot.density(["Intercept", "sigma"])')
 def density(x: Any, var_names: Names = None, parameters: Names = None, omit: Patterns = ()) -> Plot:
-    """The distribution of each element, with a line for each chain."""
+    """Plot the distribution of each element, with a line for each chain."""
     choice = choose(x, var_names, parameters, omit, usual=9, most=60)
     require_draws(choice.samples)
     by_chain = choice.samples.is_markov and choice.samples.shape[0] > 1
@@ -60,13 +63,17 @@ def density(x: Any, var_names: Names = None, parameters: Names = None, omit: Pat
         hint += "Good: the chains' curves agree. Bad: they differ in place or in shape."
     else:
         hint += "Good: the mass lies on plausible values. Bad: it lies where it cannot be true."
-    return Plot("Density", hint, wrapped(panels), notes)
+    return Plot("Density", hint, in_rows(panels), notes)
 
 
 def _has_far_outliers(values: Floats) -> bool:
-    return bulk(values) != (values.min(), values.max())
+    return bulk_range(values) != (values.min(), values.max())
 
 
+@plot_help(
+    "fit.plot.intervals(prob=0.95)",
+    shared_axis="Put all the variables on one axis. Otherwise each has its own.",
+)
 def intervals(
     x: Any,
     var_names: Names = None,
@@ -75,15 +82,12 @@ def intervals(
     shared_axis: bool = False,
     prob: float | None = None,
 ) -> Plot:
-    """Medians, with intervals that hold `prob` (usually 0.9), drawn thicker over the middle 50%.
-
-    Each variable has its own axis, unless `shared_axis`.
-    """
+    """Plot each element's median and interval. The line is thicker over the middle 50%."""
     probs = with_inner(resolve_prob(prob))
     choice = choose(x, var_names, parameters, omit, usual=100, most=400)
     grid = []
-    for _, found in groupby(choice.elements, lambda element: shared_axis or element.variable):
-        elements, across = list(found), Axis()
+    for _, group in groupby(choice.elements, lambda element: shared_axis or element.variable):
+        elements, across = list(group), Axis()
         # A long list is broken up, so that no row is far from an axis.
         panels = -(-len(elements) // _ROWS_TO_AN_AXIS)
         size = -(-len(elements) // panels)

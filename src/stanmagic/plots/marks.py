@@ -15,7 +15,10 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True, eq=False)
 class Mark:
-    """`data` has channels named x, y, x0 and so on. The first letter tells the axis."""
+    """One thing that is drawn, such as a line or a set of dots.
+
+    `data` has arrays named x, y, x0 and so on. The first letter of the name tells the axis.
+    """
 
     kind: Kind
     data: Mapping[str, Floats]
@@ -26,11 +29,14 @@ class Mark:
     label: str = ""  # Its entry in the legend.
     tips: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Text for each item.
     link: str = ""  # Dots with the same link are the same draws, and are selected together.
-    crowd: bool = False  # Only the overall shape matters, so a still may draw fewer.
+    crowd: bool = False  # Only the overall shape matters, so a picture may draw fewer.
 
     @property
     def legend_alpha(self) -> float:
-        """An area is pale in the legend too, since two may differ in nothing else."""
+        """The opacity in the legend.
+
+        An area is pale there too, as two may differ in nothing else.
+        """
         return min(1, 1.5 * self.alpha) if self.kind in ("band", "bars") else 1
 
 
@@ -47,7 +53,7 @@ class Style(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """Panels that hold the same Axis object share its range, and zoom together."""
+    """An axis. Panels that hold the same Axis object share its range, and zoom together."""
 
     label: str = ""
     log: bool = False
@@ -74,17 +80,17 @@ def _mark(kind: Kind, style: Style, **channels: Any) -> Mark:
 
 
 def line(x: ArrayLike, y: ArrayLike, **style: Unpack[Style]) -> Mark:
-    """NaN leaves a gap."""
+    """Return a line through the points, with a gap at each NaN."""
     return _mark("line", style, x=x, y=y)
 
 
 def lines(x: ArrayLike, y: ArrayLike, **style: Unpack[Style]) -> Mark:
-    """One line for each row of `y`."""
+    """Return one line for each row of `y`."""
     return _mark("lines", style, x=x, y=y)
 
 
 def steps(x: ArrayLike, y: ArrayLike, **style: Unpack[Style]) -> Mark:
-    """Each y holds until the next x."""
+    """Return a line in which each y holds until the next x."""
     return line(np.repeat(x, 2)[1:], np.repeat(y, 2)[:-1], **style)
 
 

@@ -1,4 +1,4 @@
-"""Where a still picture's words and grid lines go, in pixels. The SVG, PNG and PDF share this."""
+"""Places a picture's text and grid lines, in pixels. The SVG, PNG and PDF share this."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ LEGEND_ROW = 20
 
 
 @dataclass(frozen=True)
-class Words:
+class PlacedText:
     text: str
     x: float
     y: float  # Of the baseline, downwards.
@@ -28,7 +28,7 @@ class Words:
 
 
 def legend_places(marks: Sequence[Mark], width: int, swatch: int) -> list[tuple[Mark, int, int]]:
-    """Each entry's left and top."""
+    """Return each mark with the left and top of its entry in the legend."""
     places, x, y = [], 8, 0
     for mark in marks:
         needed = swatch + 22 + round(TICK.width(mark.label))
@@ -44,33 +44,33 @@ def tick_places(cell: Cell) -> tuple[Floats, Floats]:
     return xs, (1 - cell.y.fraction(np.array(list(cell.up.ticks)))) * cell.height
 
 
-def words_of(cell: Cell) -> Iterator[Words]:
-    """From the top left of its frame."""
+def texts_of(cell: Cell) -> Iterator[PlacedText]:
+    """Yield a panel's title and labels, placed from the top left of its frame."""
     width, height, across, up = cell.width, cell.height, cell.across, cell.up
     xs, ys = tick_places(cell)
     for at, line in enumerate(reversed(cell.title.splitlines())):
-        yield Words(line, 0, -7 - LINE * at, is_heading=True)
+        yield PlacedText(line, 0, -7 - LINE * at, is_heading=True)
     if cell.panel.show_x:
         for x, label in zip(xs, across.ticks.values(), strict=True):
             if across.upright:
-                yield Words(label, x + 4, height + 6, "end", upright=True)
+                yield PlacedText(label, x + 4, height + 6, "end", upright=True)
             else:  # A label at either end is nudged inwards, or the picture's edge would cut it.
                 half = TICK.width(label) / 2
                 inside = min(max(x, half - cell.margin), width + GAP - half)
-                yield Words(label, inside, height + 15, "middle")
+                yield PlacedText(label, inside, height + 15, "middle")
         for at, line in enumerate(across.name.splitlines()):
             y = height + tick_depth(across) + 11 + LINE * at
-            yield Words(line, width / 2, y, "middle", is_heading=True)
+            yield PlacedText(line, width / 2, y, "middle", is_heading=True)
     if cell.panel.show_y:
         for y, label in zip(ys, up.ticks.values(), strict=True):
-            yield Words(label, -6, y + 4, "end")
+            yield PlacedText(label, -6, y + 4, "end")
         for at, line in enumerate(up.name.splitlines(), 1):
             x = LINE * at - cell.margin
-            yield Words(line, x, height / 2, "middle", upright=True, is_heading=True)
+            yield PlacedText(line, x, height / 2, "middle", upright=True, is_heading=True)
 
 
 def mark_places(mark: Mark, cell: Cell, width: int, height: int) -> dict[str, Floats]:
-    """Its channels, from the top left of a frame of this size."""
+    """Return a mark's coordinates in pixels, from the top left of a frame of this size."""
     return {
         name: cell.x.fraction(v) * width if name[0] == "x" else (1 - cell.y.fraction(v)) * height
         for name, v in mark.data.items()

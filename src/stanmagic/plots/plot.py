@@ -1,4 +1,4 @@
-"""A plot, defined once. Its Bokeh figure and its still picture are both derived from this."""
+"""A plot, defined once. Its Bokeh figure and its static picture are both made from this."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
-from stanmagic.plots import document, still
+from stanmagic.plots import document, svg_picture
 from stanmagic.plots.layout import WIDTH, Grid, Layout, Scales, lay_out, scales_of
 from stanmagic.plots.marks import Mark, Panel
 from stanmagic.presentation import Displayed, HasHtml, presenter
@@ -22,6 +23,8 @@ class NothingToPlot(StanError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plot(HasHtml, Displayed):
+    """A plot. A notebook shows it, `.save` writes a file, and `.figure` is the Bokeh object."""
+
     title: str
     hint: str  # One line on what good and bad look like.
     grid: Grid
@@ -57,11 +60,25 @@ class Plot(HasHtml, Displayed):
 
     @property
     def svg(self) -> str:
-        """The still picture."""
-        return still.svg(self.layout, self.legend, self.key)
+        """The static picture, as SVG text."""
+        return svg_picture.svg(self.layout, self.legend, self.key)
 
+    @with_parameters(
+        path="Its ending chooses a picture (.png, .pdf or .svg) or an interactive, offline "
+        "page (.html)."
+    )
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write a picture (.png, .pdf or .svg), or an interactive, offline page (.html)."""
+        """Write the plot to a file.
+
+        Returns
+        -------
+        Path
+            The file that was written.
+
+        Examples
+        --------
+        >>> fit.plot.trace().save("trace.png")
+        """
         return presenter().save(self, path)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Each prior behind its posterior, and what the priors expect of the data."""
+"""Plots each prior behind its posterior, and what the priors expect of the data."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,11 +15,11 @@ from stanmagic.draws.stated_priors import StatedPrior, stated_priors
 from stanmagic.errors import StanError
 from stanmagic.plots import colours, marks
 from stanmagic.plots.choice import Element, choose, require_draws
-from stanmagic.plots.layout import wrapped
+from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Floats, Mark, Panel
 from stanmagic.plots.plot import Plot
 from stanmagic.plots.predictive_checks import ppc_ecdf
-from stanmagic.plots.smoothing import bulk, finite, kde
+from stanmagic.plots.smoothing import bulk_range, finite, kde
 from stanmagic.priors.prior_trials import Trial
 from stanmagic.transforms.rewrites.editing import PLAIN
 
@@ -30,7 +30,7 @@ _HINT = (
     "Good: the posterior lies inside its prior, and is narrower. "
     "Bad: it lies in the prior's tail, or is the prior again."
 )
-Exact = tuple[StatedPrior, int]
+_ExactPrior = tuple[StatedPrior, int]  # A prior, and an element's place among those that it covers.
 
 
 def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
@@ -43,9 +43,9 @@ def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
         choice = replace(choice, elements=elements)
     exact, flat = _exact_priors(trial.stated), without_prior(samples.derived.factors.graph)
     panels = [
-        _panel(trial, each, exact.get(each.name), each.variable in flat)
-        for each in choice.elements
-        if each.varies
+        _panel(trial, element, exact.get(element.name), element.variable in flat)
+        for element in choice.elements
+        if element.varies
     ]
     notes = [*choice.notes, *trial.notes]
     if samples.derived.factors.opaque:
@@ -57,40 +57,41 @@ def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
             panels.append(_predictive(trial.prior.samples))
         except StanError as error:
             notes.append(f"There is no prior predictive check. {str(error).splitlines()[0]}")
-    return Plot("Priors", _HINT, wrapped(panels), notes)
+    return Plot("Priors", _HINT, in_rows(panels), notes)
 
 
 def _with_the_prior(samples: Samples, element: str) -> str:
+    """Return the element that has the prior: for a formula's intercept, the centred one."""
     variable, bracket, index = element.partition("[")
     is_centred = f"{variable}_centred" in samples.variables and samples.flat("b").size > 0
     return f"{variable}_centred{bracket}{index}" if is_centred else element
 
 
-def _exact_priors(samples: Samples) -> dict[str, Exact]:
-    """By element, where one statement is all that there is to its prior."""
+def _exact_priors(samples: Samples) -> dict[str, _ExactPrior]:
+    """Return, by element, the priors that one statement gives in full. They are drawn exactly."""
     if samples.program is None or samples.data is None:
         return {}
     graph, is_formula = graph_of(samples.program), samples.data.encoder.formula is not None
-    stated, exact, twice = stated_priors(samples), dict[str, Exact](), set()
+    stated, exact, twice = stated_priors(samples), dict[str, _ExactPrior](), set()
     parameters = graph.declared("parameters")
-    known = {(each.location, each.variable) for each in stated if each.variable in parameters}
+    known = {(prior.location, prior.variable) for prior in stated if prior.variable in parameters}
     others = [e for e in factors_of(graph).priors if (e.statement.location, e.name) not in known]
-    own = parameters - shaped_by(graph, others) - tied_by_bounds(graph)
+    unshaped = parameters - shaped_by(graph, others) - tied_by_bounds(graph)
     for prior in stated:
         # An order, or a transform with no Jacobian, makes it other than what is written.
         is_plain = (declared := graph.symbols[prior.variable].type) and declared.base in PLAIN
-        if is_plain and (prior.variable in own or is_formula):
+        if is_plain and (prior.variable in unshaped or is_formula):
             names = samples.elements(prior.variable)
             for at, position in enumerate(prior.positions):
                 twice |= {names[position]} & exact.keys()
                 exact[names[position]] = prior, at
-    return {name: each for name, each in exact.items() if name not in twice}
+    return {name: place for name, place in exact.items() if name not in twice}
 
 
-def _panel(trial: Trial, element: Element, exact: Exact | None, is_flat: bool) -> Panel:
+def _panel(trial: Trial, element: Element, exact: _ExactPrior | None, is_flat: bool) -> Panel:
     before, after = element.values, _draws(trial.posterior, element.name)
     drawn = _draws(trial.prior.samples, element.name) if trial.prior and not exact else None
-    low, high = bulk(before if after is None else np.r_[before, after])
+    low, high = bulk_range(before if after is None else np.r_[before, after])
     if exact:
         low, high = _widened(low, high, *_middle_of(exact, low, high))
         low, high = max(low, exact[0].low[exact[1]]), min(high, exact[0].high[exact[1]])
@@ -106,16 +107,17 @@ def _panel(trial: Trial, element: Element, exact: Exact | None, is_flat: bool) -
         at_values, heights = kde(inside, start, stop)
         shown += _area(at_values, heights * len(inside) / len(drawn), _PRIOR, "prior")
     # At first the posterior covers it. It is there so that the first move needs no new plot.
-    ghost, name = kde(before, *bulk(before)), "your own fit" * trial.is_changed
+    ghost, name = kde(before, *bulk_range(before)), "your own fit" * trial.is_changed
     shown.append(marks.line(*ghost, colour=colours.GREY, dashed=True, label=name))
     if (current := after if trial.is_changed else before) is not None:
         label = "posterior (preview)" if trial.is_preview else "posterior"
-        shown += _area(*kde(current, *bulk(current)), colours.BLUE, label)
+        shown += _area(*kde(current, *bulk_range(current)), colours.BLUE, label)
     title = shown_name(trial.original.samples, element.name) + (" (no prior)" if is_flat else "")
     return Panel(shown, Axis(low=low, high=high), Axis(low=0, numbered=False), title)
 
 
 def _draws(samples: Samples | None, element: str) -> Floats | None:
+    """Return an element's finite draws, or None if it is absent or constant."""
     with suppress(StanError):  # What the user derived is not in another fit.
         values = finite(samples.element(element).values.ravel()) if samples else np.empty(0)
         return values.astype(float) if len(values) and np.ptp(values) else None
@@ -129,17 +131,20 @@ def _area(at: Floats, heights: Floats, colour: str, label: str) -> list[Mark]:
     ]
 
 
-def _middle_of(exact: Exact, low: float, high: float) -> Floats:
-    """Roughly, the prior's 5% and 95% points."""
+def _middle_of(exact: _ExactPrior, low: float, high: float) -> Floats:
+    """Return the prior's 5% and 95% quantiles, roughly."""
     (prior, at), steps = exact, (high - low) * np.geomspace(1e-4, 1e12, 400)
-    centres = [(low + high) / 2, 0, *(each[at] for each in prior.arguments)]
+    centres = [(low + high) / 2, 0, *(argument[at] for argument in prior.arguments)]
     edges = np.unique([centre + sign * steps for centre in centres for sign in (-1, 1)])
     shares = np.cumsum(prior.density(edges, at) * np.diff(edges))
     return np.asarray(edges[1:][np.searchsorted(shares, [0.05, 0.95]).clip(max=len(shares) - 1)])
 
 
 def _widened(low: float, high: float, start: float, stop: float) -> tuple[float, float]:
-    """A prior that lies apart from the posterior is shown whole, and a wide one only nearby."""
+    """Return the posterior's range, widened towards the prior's range from `start` to `stop`.
+
+    A prior that lies apart from the posterior is shown whole, and a wide one only nearby.
+    """
     spare, room = (stop - start) * 0.25, (high - low) * _ROOM
     if stop < low or start > high:
         return min(low, start - spare), max(high, stop + spare)
@@ -149,8 +154,8 @@ def _widened(low: float, high: float, start: float, stop: float) -> tuple[float,
 def _predictive(prior: Samples) -> Panel:
     panel = ppc_ecdf(prior).panels[0]
     shown = [
-        replace(each, colour=_PRIOR, label="prior") if each.colour == colours.BLUE else each
-        for each in panel.marks
+        replace(mark, colour=_PRIOR, label="prior") if mark.colour == colours.BLUE else mark
+        for mark in panel.marks
     ]
     title = f"What the priors expect of {panel.x.label}"
     return replace(

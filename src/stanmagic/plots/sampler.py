@@ -9,9 +9,10 @@ from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import colours, marks
-from stanmagic.plots.layout import wrapped
+from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Floats, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
+from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.smoothing import finite, kde
 from stanmagic.stats.convergence import MIN_DRAWS, ebfmi
 
@@ -21,20 +22,21 @@ if TYPE_CHECKING:
 _BINS = 24
 
 
+@plot_help("fit.plot.energy()")
 def energy(x: Any, var_names: Names = None, parameters: Names = None, omit: Patterns = ()) -> Plot:
-    """For each chain, the spread of energy beside that of its jumps (Betancourt 2016).
+    """Plot, for each chain, the spread of the energy beside that of its jumps (Betancourt 2016).
 
     Energy belongs to the whole draw, so the choice of variables changes nothing.
     """
-    found = as_samples(x).stat("energy")
-    if found is None:
+    energies = as_samples(x).stat("energy")
+    if energies is None:
         raise NothingToPlot("Only Hamiltonian samplers record energy, and these draws have none.")
-    if found.shape[1] < MIN_DRAWS or not np.isfinite(found).all() or not np.ptp(found):
+    if energies.shape[1] < MIN_DRAWS or not np.isfinite(energies).all() or not np.ptp(energies):
         raise NothingToPlot("The energy is constant, not finite, or has too few draws to plot.")
-    levels, jumps = found - found.mean(axis=1, keepdims=True), np.diff(found, axis=1)
+    levels, jumps = energies - energies.mean(axis=1, keepdims=True), np.diff(energies, axis=1)
     reach = max(np.abs(levels).max(), np.abs(jumps).max()) or 1
     across, up, panels = Axis("energy, centred"), Axis(low=0, numbered=False), []
-    for chain, value in enumerate(ebfmi(found)):
+    for chain, value in enumerate(ebfmi(energies)):
         drawn = [
             *_filled(levels[chain], reach, colours.GREY, "energy levels"),
             *_filled(jumps[chain], reach, colours.BLUE, "jumps between draws"),
@@ -44,7 +46,7 @@ def energy(x: Any, var_names: Names = None, parameters: Names = None, omit: Patt
         "Good: the two curves match. "
         "Bad: the jumps are much narrower than the levels (E-BFMI under 0.3), so tails are missed."
     )
-    return Plot("Energy", hint, wrapped(panels, 4))
+    return Plot("Energy", hint, in_rows(panels, 4))
 
 
 def _filled(values: Floats, reach: float, colour: str, label: str) -> list[Mark]:
@@ -55,10 +57,11 @@ def _filled(values: Floats, reach: float, colour: str, label: str) -> list[Mark]
     ]
 
 
+@plot_help("fit.plot.convergence()")
 def convergence(
     x: Any, var_names: Names = None, parameters: Names = None, omit: Patterns = ()
 ) -> Plot:
-    """Bulk ESS, tail ESS and R-hat over all the elements, against their thresholds."""
+    """Plot bulk ESS, tail ESS and R-hat over all the elements, against their thresholds."""
     samples = as_samples(x)
     table = samples.summary(samples.select(var_names, parameters, omit))
     needed = ESS_PER_CHAIN * samples.shape[0]
@@ -91,9 +94,9 @@ def _distribution(column: "pd.Series[float]", title: str, threshold: float) -> P
     # The threshold is an edge, so no bar mixes good with bad.
     place = np.ceil((values - threshold) / step) - 1 if is_rhat else (values - threshold) // step
     drawn = [marks.vline(threshold)]
-    for kept, colour in ((~is_bad, colours.BLUE), (is_bad, colours.ORANGE)):
-        bins, counts = np.unique(place[kept], return_counts=True)
-        names = [few(list(column.index[kept & (place == at)]), 4) for at in bins]
+    for on_this_side, colour in ((~is_bad, colours.BLUE), (is_bad, colours.ORANGE)):
+        bins, counts = np.unique(place[on_this_side], return_counts=True)
+        names = [few(list(column.index[on_this_side & (place == at)]), 4) for at in bins]
         left, right = (threshold + (bins + edge) * step for edge in (0.05, 0.95))
         drawn.append(marks.bars(left, right, 0, counts, colour=colour, tips={"elements": names}))
     heading = f"{title}: {is_bad.sum():,} {'over' if is_rhat else 'under'} {threshold:,}"

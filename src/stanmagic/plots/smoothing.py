@@ -16,8 +16,8 @@ def finite(values: Floats) -> Floats:
     return values[np.isfinite(values)]
 
 
-def bulk(values: Floats) -> tuple[float, float]:
-    """The range, short of outliers so far out that the rest would be drawn as one spike."""
+def bulk_range(values: Floats) -> tuple[float, float]:
+    """Return the range, without outliers so far out that the rest would be drawn as one spike."""
     low, near, far, high = np.quantile(values, [0, 0.05, 0.95, 1])
     reach = 3 * (far - near) or np.inf
     return max(low, near - reach), min(high, far + reach)
@@ -34,7 +34,9 @@ def bin_edges(values: Floats, whole: bool = False, log: bool = False, bins: int 
 
 
 def kde(values: Floats, low: float, high: float) -> tuple[Floats, Floats]:
-    """A Gaussian kernel estimate, reflected at both ends so that it respects a bound."""
+    """Return a Gaussian kernel density estimate, reflected at both ends so that it respects a
+    bound.
+    """
     counts, edges = np.histogram(values, np.linspace(low, high, _GRID + 1))
     step = (high - low) / _GRID
     width = np.clip(_bandwidth((values - low) / step), 0.7, _GRID)
@@ -43,13 +45,13 @@ def kde(values: Floats, low: float, high: float) -> tuple[Floats, Floats]:
 
 
 def _bandwidth(values: Floats) -> float:
-    """Silverman's rule of thumb."""
+    """Return the kernel's width by Silverman's rule of thumb."""
     spread = np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34
     return float(0.9 * min(values.clip(-1e9, 1e9).std(), spread or np.inf) * len(values) ** -0.2)
 
 
 def contours(x: Floats, y: Floats, masses: tuple[float, ...]) -> Floats:
-    """The outlines of the densest regions that hold each mass: rows of (x, y), parted by NaN."""
+    """Return the outlines of the densest regions that hold each mass: (x, y) rows parted by NaN."""
     from contourpy import contour_generator
 
     usable = np.isfinite(x + y)
@@ -66,24 +68,24 @@ def contours(x: Floats, y: Floats, masses: tuple[float, ...]) -> Floats:
     counts = np.histogram2d(up, across, bins=(edges, edges))[0]
     heights = ndimage.gaussian_filter(counts, 8 * len(x) ** (-1 / 6), mode="constant")
     order = np.argsort(-heights, axis=None)
-    held = np.searchsorted(np.cumsum(counts.ravel()[order]), np.multiply(masses, len(x)))
+    cutoffs = np.searchsorted(np.cumsum(counts.ravel()[order]), np.multiply(masses, len(x)))
     middles = (edges[1:] + edges[:-1]) / 2
     tracer: Any = contour_generator(middles, middles, heights, line_type="Separate")
-    levels = heights.ravel()[order][held.clip(max=len(order) - 1)]
+    levels = heights.ravel()[order][cutoffs.clip(max=len(order) - 1)]
     gap = np.full((1, 2), np.nan)
     parts = [part for level in levels for ring in tracer.lines(level) for part in (ring, gap)]
     return np.asarray(np.vstack([gap, *parts]) * lengths @ axes.T * spread + centre)
 
 
 def ranks(values: Floats) -> Floats:
-    """From 0 to 1 over all the values. Ties share their mean, and NaN stays."""
+    """Return each value's rank among all, from 0 to 1. Ties share their mean, and NaN stays NaN."""
     ordered = np.sort(finite(values))
     both = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
     return np.where(np.isfinite(values), both / max(1, 2 * len(ordered)), np.nan)
 
 
 def silhouettes(draws: Floats, low: Floats, high: Floats, bins: int = 24) -> NDArray[np.uint8]:
-    """For each column of `draws`, a smoothed histogram with heights from 0 to 25."""
+    """Return, for each column of `draws`, a smoothed histogram with heights from 0 to 25."""
     with np.errstate(all="ignore"):
         place = (draws - low) / (high - low)
         inside = (place >= 0) & (place <= 1)

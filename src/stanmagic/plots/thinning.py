@@ -1,4 +1,4 @@
-"""Which draws to draw, when there are too many."""
+"""Chooses which draws to show, when there are too many."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,11 +7,12 @@ from stanmagic.plots.marks import Floats
 
 
 def evenly(count: int, most: int) -> NDArray[np.intp]:
+    """Return up to `most` evenly spaced positions among `count`."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
 def extremes(values: Floats, buckets: int) -> NDArray[np.intp]:
-    """The lowest and the highest of each stretch, so that a thinned trace keeps its spikes."""
+    """Return where each stretch is lowest and highest, so that a thinned trace keeps its spikes."""
     if len(values) <= 2 * buckets:
         return np.arange(len(values))
     size = -(-len(values) // buckets)

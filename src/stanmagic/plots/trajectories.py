@@ -1,4 +1,4 @@
-"""The playground's still: a few moves of a random walk and of HMC, over a density."""
+"""The playground's static picture: a few moves of a random walk and of HMC, over a density."""
 
 import numpy as np
 from contourpy import contour_generator
@@ -20,7 +20,10 @@ def trajectories(landscape: Landscape, seed: int) -> Plot:
     )
     contours = _contours(landscape)
     with np.errstate(all="ignore"):
-        moves = {"Random-walk Metropolis": _walk(landscape, rng), "HMC": _slides(landscape, rng)}
+        moves = {
+            "Random-walk Metropolis": _random_walk_marks(landscape, rng),
+            "HMC": _hmc_marks(landscape, rng),
+        }
     panels = [Panel([contours, *shown], x, y, title, 280) for title, shown in moves.items()]
     hint = (
         f"What {_EVALUATIONS} evaluations of {landscape.title} buy each sampler. "
@@ -33,15 +36,15 @@ def _contours(landscape: Landscape) -> Mark:
     x, y = np.meshgrid(*np.linspace(landscape.low, landscape.high, 120).T)
     heights = landscape.log_density(x, y)
     ordered = np.sort(heights, axis=None)[::-1]
-    held = np.cumsum(np.exp(ordered - ordered[0]))
-    levels = ordered[np.searchsorted(held, held[-1] * np.array([0.5, 0.9, 0.99]))]
+    mass = np.cumsum(np.exp(ordered - ordered[0]))
+    levels = ordered[np.searchsorted(mass, mass[-1] * np.array([0.5, 0.9, 0.99]))]
     tracer = contour_generator(x, y, heights)
     rings = [np.asarray(ring) for level in levels for ring in tracer.lines(level)]
     points = np.vstack([np.vstack([ring, [np.nan, np.nan]]) for ring in rings])
     return marks.line(points[:, 0], points[:, 1], colour=colours.GREY, size=1)
 
 
-def _walk(landscape: Landscape, rng: np.random.Generator) -> list[Mark]:
+def _random_walk_marks(landscape: Landscape, rng: np.random.Generator) -> list[Mark]:
     path, scale = [np.array(landscape.start, float)], np.array(landscape.scale)
     for _ in range(_EVALUATIONS):
         proposal = path[-1] + 2 * landscape.step_size * scale * rng.normal(size=2)
@@ -51,7 +54,7 @@ def _walk(landscape: Landscape, rng: np.random.Generator) -> list[Mark]:
     return [marks.line(x, y, colour=colours.series(1)), marks.dots(x, y, size=5, label="draws")]
 
 
-def _slides(landscape: Landscape, rng: np.random.Generator) -> list[Mark]:
+def _hmc_marks(landscape: Landscape, rng: np.random.Generator) -> list[Mark]:
     scale, step = np.array(landscape.scale), landscape.step_size
 
     def height(at: Floats) -> float:

@@ -14,7 +14,7 @@ from stanmagic.plots.calibration_plots import CalibrationPlots, least_uniform
 from stanmagic.plots.plot import NothingToPlot
 from stanmagic.reports import markup
 from stanmagic.reports.report import Report, Tab, View
-from stanmagic.reports.saved import Saved, Still
+from stanmagic.reports.saved import Picture, SavedOutput
 
 _PICKED, _MOST_ROWS, _SAVED_ROWS, _CAUSES = 6, 500, 30, 5
 _MEANINGS = {
@@ -55,12 +55,12 @@ def calibration_report(result: CalibrationRecord) -> Report:
         Tab("Sampler", _warnings_table(result), [View("ESS a second", plot.efficiency)]),
     ]
 
-    def saved() -> Saved:
+    def saved() -> SavedOutput:
         stills = []
         with suppress(NothingToPlot):
-            stills.append(Still.of(plot.ecdf_difference(picked)))
+            stills.append(Picture.of(plot.ecdf_difference(picked)))
         table = markup.fold("Each quantity", _quantities(result, _SAVED_ROWS))
-        return Saved(markup.panel(header, findings, table), stills)
+        return SavedOutput(markup.panel(header, findings, table), stills)
 
     lines = [result.verdict, about, _warnings(result), *_advice(result), *_remarks(result)]
     lines += [f"{heading} {reason}" for heading, reason in _causes(result.failures)]
@@ -68,20 +68,20 @@ def calibration_report(result: CalibrationRecord) -> Report:
     return Report("Calibration", tabs, saved, text, header, list(result.ranks), picked)
 
 
-def _marked(status: str, heading: str, words: str = "") -> Markup:
+def _marked_line(status: str, heading: str, words: str = "") -> Markup:
     return markup.line(Markup("{} <b>{}</b> {}").format(markup.mark(status), heading, words))
 
 
 def _findings(result: CalibrationRecord) -> Markup:
     parts = [
-        _marked("fail", f"{way.capitalize()}: {few(names, 10)}.", _MEANINGS[way])
+        _marked_line("fail", f"{way.capitalize()}: {few(names, 10)}.", _MEANINGS[way])
         for way, names in result.directions.items()
     ]
     parts += [markup.line(Markup("<i>Next:</i> {}").format(a), 1.1) for a in _advice(result)]
     for heading, reason in _causes(result.failures):
-        parts += [_marked("warn", heading), markup.code(reason)]
+        parts += [_marked_line("warn", heading), markup.code(reason)]
     status = "warn" if any(result.warnings.values()) else "pass"
-    parts.append(_marked(status, "Warnings.", _warnings(result)))
+    parts.append(_marked_line(status, "Warnings.", _warnings(result)))
     return markup.joined([*parts, *map(markup.quiet, _remarks(result))])
 
 
@@ -118,7 +118,7 @@ def _remarks(result: CalibrationRecord) -> list[str]:
 
 
 def _causes(failures: list[Failure]) -> list[tuple[str, str]]:
-    """The commonest reasons, each with the trials that it ended."""
+    """Return the commonest reasons for failure, each after a heading that names its trials."""
     alike = defaultdict(list)
     for failure in failures:
         alike[re.sub(r"-?\d[\d.e+-]*", "", failure.reason)].append(failure)

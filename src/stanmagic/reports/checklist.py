@@ -14,38 +14,39 @@ def checklist_html(checks: Checks) -> Markup:
 
 def checklist(checks: Checks, about: str = "") -> Markup:
     others = [check for check in checks.results if not check.is_trouble]
-    folded = [evidence(check) for check in others]
+    folded = [check_line(check) for check in others]
     if checks.constants:
-        folded.append(constants(checks))
+        folded.append(constants_line(checks))
     parts = [markup.banner(checks.status, checks.verdict, about)]
-    parts += [step(checks.next)] if checks.next else []
+    parts += [next_step_line(checks.next)] if checks.next else []
     for check in troubles(checks):
-        parts.append(evidence(check))
-        parts += [cause(found) for found in checks.findings if found.check == check.name]
+        parts.append(check_line(check))
+        parts += [cause_line(finding) for finding in checks.findings if finding.check == check.name]
     if folded:
         parts.append(markup.fold(_tally(others), *folded))
     return markup.joined(parts)
 
 
 def troubles(checks: Checks) -> list[Check]:
+    """Return the checks that did not pass, with failures before warnings."""
     return sorted((c for c in checks.results if c.is_trouble), key=lambda c: c.status != "fail")
 
 
-def constants(checks: Checks) -> Markup:
+def constants_line(checks: Checks) -> Markup:
     listed = few(checks.constants, 20)
     return markup.quiet(f"Constant by construction: {listed}.") if listed else Markup()
 
 
-def evidence(check: Check) -> Markup:
+def check_line(check: Check) -> Markup:
     text = Markup("{} <b>{}.</b> {}").format(markup.mark(check.status), check.title, check.message)
     return markup.line(text)
 
 
-def cause(found: Finding) -> Markup:
-    return markup.line(Markup("<i>Likely cause:</i> {}").format(found.message), indent=1.1)
+def cause_line(finding: Finding) -> Markup:
+    return markup.line(Markup("<i>Likely cause:</i> {}").format(finding.message), indent=1.1)
 
 
-def step(action: Step) -> Markup:
+def next_step_line(action: Step) -> Markup:
     words = Markup("<b>Next:</b> {}").format(action.words)
     return markup.line(words + (markup.code(action.code) if action.code else ""))
 

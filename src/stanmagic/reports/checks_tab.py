@@ -10,7 +10,7 @@ from stanmagic.plots.findings import demonstration
 from stanmagic.plots.plot import NothingToPlot
 from stanmagic.reports import checklist, markup
 from stanmagic.reports.report import Link
-from stanmagic.reports.saved import Still
+from stanmagic.reports.saved import Picture
 
 MEND = "Mend it, and write the cells"
 _ELEMENTS_LINKED = 5
@@ -36,6 +36,7 @@ _FINDING_VIEWS = {
 def checks_html(
     checks: Checks, samples: Samples, prob: float, can_mend: bool
 ) -> tuple[Markup, list[Link]]:
+    """Return the tab's HTML, and the links in it."""
     cards = [_next_card(checks, can_mend)] if checks.next else []
     links: list[Link] = []
 
@@ -47,24 +48,24 @@ def checks_html(
         )
 
     for check in checklist.troubles(checks):
-        parts = [checklist.evidence(check), see(_check_links(check, samples.is_markov))]
-        for found in checks.findings:
-            if found.check == check.name:
+        parts = [checklist.check_line(check), see(_check_links(check, samples.is_markov))]
+        for finding in checks.findings:
+            if finding.check == check.name:
                 parts += [
-                    checklist.cause(found),
-                    _picture(samples, found, prob),
-                    see(_finding_links(found)),
+                    checklist.cause_line(finding),
+                    _picture(samples, finding, prob),
+                    see(_finding_links(finding)),
                 ]
         cards.append(Markup('<div class="sm-card">{}</div>').format(markup.joined(parts)))
     tiles = markup.joined(_tile(check) for check in checks.results if not check.is_trouble)
     rest = Markup('<div class="sm-tiles">{}</div>').format(tiles)
-    return markup.joined([*cards, rest, checklist.constants(checks)]), links
+    return markup.joined([*cards, rest, checklist.constants_line(checks)]), links
 
 
 def _next_card(checks: Checks, can_mend: bool) -> Markup:
     assert checks.next
-    parts = [checklist.step(checks.next)]
-    rewrites = [each.rewrite for each in checks.findings if each.rewrite]
+    parts = [checklist.next_step_line(checks.next)]
+    rewrites = [finding.rewrite for finding in checks.findings if finding.rewrite]
     if rewrites and checks.next.can_mend:
         parts.append(markup.fold("What changes in the program", markup.code(rewrites[0].lines)))
     if can_mend:  # js/src/widgets/actions.ts puts the button here, while there is a kernel.
@@ -72,9 +73,9 @@ def _next_card(checks: Checks, can_mend: bool) -> Markup:
     return Markup('<div class="sm-card sm-next">{}</div>').format(markup.joined(parts))
 
 
-def _picture(samples: Samples, found: Finding, prob: float) -> Markup:
+def _picture(samples: Samples, finding: Finding, prob: float) -> Markup:
     with suppress(NothingToPlot, ArithmeticError, ValueError):  # Its link says why.
-        picture = Still.of(demonstration(samples, found, prob), _PICTURE_WIDTH).html
+        picture = Picture.of(demonstration(samples, finding, prob), _PICTURE_WIDTH).html
         return Markup('<div class="sm-picture">{}</div>').format(picture)
     return Markup()
 
@@ -93,7 +94,7 @@ def _check_links(check: Check, has_chains: bool) -> dict[str, Link]:
     return links | {text: Link(view) for text, view in _WHOLE_VIEWS.get(check.name, {}).items()}
 
 
-def _finding_links(found: Finding) -> dict[str, Link]:
-    view, choices = _FINDING_VIEWS.get(found.kind, ("Trace", ()))
-    elements = found.elements[:_ELEMENTS_LINKED]
+def _finding_links(finding: Finding) -> dict[str, Link]:
+    view, choices = _FINDING_VIEWS.get(finding.kind, ("Trace", ()))
+    elements = finding.elements[:_ELEMENTS_LINKED]
     return {", ".join(elements): Link(view, elements, choices)} if elements else {}

@@ -16,7 +16,7 @@ from stanmagic.plots.plot import Plot
 from stanmagic.plots.predictive_checks import MOST_GROUPS, STATISTICS, suited_kind
 from stanmagic.prediction import row_columns
 from stanmagic.reports import markup
-from stanmagic.reports.report import Option, Tab, View
+from stanmagic.reports.report import Control, Tab, View
 from stanmagic.transforms.replay_outputs import Quantity
 
 _MOST_CHOICES = 8  # A saved page holds a plot for every combination.
@@ -39,10 +39,10 @@ def criticism_tabs(samples: Samples) -> list[Tab]:
         tabs.append(Tab("Predictive", why_not))
     names = list(samples.group("log_likelihood"))
     choice = _choice("var_name", "Log-likelihood", names)
-    if derived and (offers := derived.variables_of(Quantity.LOG_LIK)):
-        names = [each.name for each in offers]
+    if derived and (derivable := derived.variables_of(Quantity.LOG_LIK)):
+        names = [variable.name for variable in derivable]
         choices = {"all outcomes": None} | {name: name for name in names[:_MOST_CHOICES]}
-        choice = [Option("var_name", "Log-likelihood", choices)] * (len(names) > 1)
+        choice = [Control("var_name", "Log-likelihood", choices)] * (len(names) > 1)
     if names and not samples.is_prior:
         views = [View("LOO", partial(_loo, samples), choice, ahead=False)]
         if replicate_names(samples):
@@ -53,14 +53,17 @@ def criticism_tabs(samples: Samples) -> list[Tab]:
     return tabs
 
 
-def _choice(keyword: str, label: str, names: list[str]) -> list[Option]:
+def _choice(keyword: str, label: str, names: list[str]) -> list[Control]:
+    """Return a control that chooses among the names, or none if there is only one."""
     choices = {name: name for name in names[:_MOST_CHOICES]}
-    return [Option(keyword, label, choices)] if len(names) > 1 else []
+    return [Control(keyword, label, choices)] if len(names) > 1 else []
 
 
 def _predictive_views(samples: Samples, names: list[str]) -> list[View]:
-    found = outline(samples)
-    columns = {str(each.name): each for each in row_columns.covariates(samples, found).values()}
+    replicates = outline(samples)
+    columns = {
+        str(column.name): column for column in row_columns.covariates(samples, replicates).values()
+    }
     groups = [
         n
         for n, c in columns.items()
@@ -69,33 +72,33 @@ def _predictive_views(samples: Samples, names: list[str]) -> list[View]:
     numbers = [n for n, c in columns.items() if c.dtype != "category" and c.nunique() > 2]
     shared = _choice("var_name", "Replicate", names)
     if groups:
-        shared.append(Option("by", "By", {"all rows": None} | {n: n for n in groups[:3]}))
+        shared.append(Control("by", "By", {"all rows": None} | {n: n for n in groups[:3]}))
 
-    def view(title: str, draw: Callable[..., Plot], *options: Option) -> View:
+    def view(title: str, draw: Callable[..., Plot], *options: Control) -> View:
         return View(title, partial(draw, samples), [*options, *shared], ahead=False)
 
-    ecdf = view("ECDF", plots.ppc_ecdf, Option.switch("difference", "Difference", False))
-    own = {
+    ecdf = view("ECDF", plots.ppc_ecdf, Control.switch("difference", "Difference", False))
+    by_kind = {
         "calibration": view("Calibration", plots.ppc_calibration),
         "rootogram": view("Rootogram", plots.ppc_rootogram),
         "ecdf": ecdf,
         "bars": view("Categories", plots.ppc_bars),
         "survival": view("Kaplan-Meier", plots.ppc_survival),
     }
-    views = [replace(own[suited_kind(found)], ahead=is_at_hand(samples))]
-    if (found.censoring is not None or found.has_categories) and len(names) == 1:
+    views = [replace(by_kind[suited_kind(replicates)], ahead=is_at_hand(samples))]
+    if (replicates.censoring is not None or replicates.has_categories) and len(names) == 1:
         return views
-    if not isinstance(found, Binary):
+    if replicates.kind != "binary":
         views += [ecdf] * (views[0].title != ecdf.title) + [view("Overlay", plots.ppc_density)]
     views.append(
-        view("Statistic", plots.ppc_stat, Option("stat", "Of", {s: s for s in STATISTICS}))
+        view("Statistic", plots.ppc_stat, Control("stat", "Of", {s: s for s in STATISTICS}))
     )
     if numbers:
-        against = Option("against", "Against", {name: name for name in numbers[:_MOST_CHOICES]})
+        against = Control("against", "Against", {name: name for name in numbers[:_MOST_CHOICES]})
         views.append(view("Regression", plots.ppc_regression, against))
     return views
 
 
 def _loo(samples: Samples, var_name: str | None = None) -> Plot:
-    found = loo(samples, var_name)
-    return replace(plots.pareto_k(found), notes=[found.headline, found.verdict])
+    result = loo(samples, var_name)
+    return replace(plots.pareto_k(result), notes=[result.headline, result.verdict])

@@ -8,12 +8,13 @@ from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.plots.effect_plots import effect_plot
 from stanmagic.plots.plot import Plot
-from stanmagic.reports.report import Option, Tab, View
+from stanmagic.reports.report import Control, Tab, View
 
 _MOST_COLUMNS, _MOST_OUTCOMES = 12, 4  # A saved page holds a plot for each.
 
 
 def effects_tabs(fit: FitRecord | None, prob: float) -> list[Tab]:
+    """Return the Effects tab, or no tab if the fit has no column that an effect can go by."""
     if fit is None or not fit.samples.derived.factors.can_derive:
         return []
     outcomes, choices = fit.samples.derived.factors.outcomes[:_MOST_OUTCOMES], {}
@@ -24,16 +25,16 @@ def effects_tabs(fit: FitRecord | None, prob: float) -> list[Tab]:
             continue
         indexes = {
             name
-            for each in fit.data.encoder.recipes
-            if len(each.groups or ()) > MOST_SUBGROUPS
-            for name in each.reading.columns
+            for recipe in fit.data.encoder.recipes
+            if len(recipe.groups or ()) > MOST_SUBGROUPS
+            for name in recipe.reading.columns
         }
         for column in sorted(sizes, key=lambda name: name in indexes)[:_MOST_COLUMNS]:
             label = f"{column}, on {outcome.name}" if outcomes[1:] else column
             choices[label] = outcome.name, column
     if not choices:
         return []
-    view = View("Effect", partial(_effect, fit, prob), [Option("of", "Of", choices)], ahead=False)
+    view = View("Effect", partial(_effect, fit, prob), [Control("of", "Of", choices)], ahead=False)
     return [Tab("Effects", views=[view])]
 
 

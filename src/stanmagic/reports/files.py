@@ -29,7 +29,10 @@ _START_BYTES = 4096
 
 
 def destination(path: str | PathLike[str], suffixes: Sequence[str]) -> Path:
-    """Asked first, since the content may take a while to make."""
+    """Return the path to save to, or raise if it has none of the suffixes.
+
+    Call this before making the content, which may take a while.
+    """
     target = Path(path).expanduser()
     if target.suffix.lower() not in suffixes:
         listed = " or ".join(filter(None, [", ".join(suffixes[:-1]), suffixes[-1]]))
@@ -50,6 +53,7 @@ def _require_same_kind(target: Path) -> None:
 
 
 def write(target: Path, content: bytes) -> Path:
+    """Write the file, and return its path. An earlier file stays until this one is whole."""
     real = Path(os.path.realpath(target))  # A link stays a link.
     partial = real.with_name(f".{secrets.token_hex(4)}.partial")
     try:

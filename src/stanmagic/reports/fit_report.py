@@ -12,6 +12,7 @@ from stanmagic import plots
 from stanmagic.data.wording import counted
 from stanmagic.diagnostics.checks import check
 from stanmagic.diagnostics.results import select_results
+from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.intervals import summarise
 from stanmagic.draws.samples import Names, Patterns, Samples
@@ -19,14 +20,14 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.mending import mend
 from stanmagic.plots.choice import elements_to_show
 from stanmagic.plots.plot import NothingToPlot, Plot
-from stanmagic.reports import markup, new_cells, run_details, static
+from stanmagic.reports import fit_overview, markup, new_cells, run_details
 from stanmagic.reports.checklist import checklist
 from stanmagic.reports.checks_tab import MEND, checks_html
 from stanmagic.reports.criticism_tabs import criticism_tabs
 from stanmagic.reports.effects_tab import effects_tabs
 from stanmagic.reports.priors_tab import priors_tabs
-from stanmagic.reports.report import Option, Report, Tab, View
-from stanmagic.reports.saved import Saved, Still
+from stanmagic.reports.report import Control, Report, Tab, View
+from stanmagic.reports.saved import Picture, SavedOutput
 from stanmagic.reports.summary import summary_html, summary_text
 from stanmagic.reports.summary_table import MOST_ROWS, summary_table
 from stanmagic.stats.width import resolve_prob
@@ -36,6 +37,7 @@ _BRIEF_ROWS, _INTERVAL_ROWS = 10, 100
 _EVERY_ELEMENT = "Every element"
 
 
+@with_parameters()
 def report(
     x: Any,
     var_names: Names = None,
@@ -44,10 +46,19 @@ def report(
     *,
     prob: float | None = None,
 ) -> Report:
-    """The checks, summary and plots of a Fit, a cmdstanpy fit or an ArviZ DataTree.
+    """Make a report of the checks, the summary and the plots, for draws from any sampler.
 
-    The names choose what the summary and the plots show. The checks cover the whole fit.
-    `prob` is the probability in every interval. A Calibration gets its own report.
+    The names choose what the summary and the plots show. The checks cover the whole fit. A
+    Calibration gets its own report.
+
+    Returns
+    -------
+    Report
+        A notebook shows it, and `.save("fit.html")` writes it as one offline page.
+
+    Examples
+    --------
+    >>> stanmagic.report(fit, prob=0.95)
     """
     prob = resolve_prob(prob)  # Now, since the default may have changed when a plot is asked for.
     if hasattr(x, "miscalibrated"):  # Importing Calibration to ask would slow every fit.
@@ -61,11 +72,11 @@ def report(
     table = summarise(samples, selection, prob)
     causes = [name for finding in checks.findings[:1] for name in finding.elements[:_IN_OVERVIEW]]
     picked = elements_to_show(samples, selection, _PICKED_IF_NAMED if named else _PICKED, causes)
-    flagged = static.flagged(checks, table, samples.shape[0])
-    about = static.about(fit) if fit else _size(samples)
+    flagged = fit_overview.flagged_rows(checks, table, samples.shape[0])
+    about = fit_overview.run_line(fit) if fit else _size(samples)
     actions = {MEND: partial(_mend, fit)} if fit and checks.next and checks.next.can_mend else {}
     verdicts, links = checks_html(checks, samples, prob, bool(actions))
-    remarks = static.notes_html(fit) + run_details.origins_html(fit) if fit else ""
+    remarks = fit_overview.notes_html(fit) + run_details.origins_html(fit) if fit else ""
     brief = summary_table(samples, table, flagged, _BRIEF_ROWS, brief=True)
     empty = "" if len(table) else markup.quiet("There is no variable to summarise.")
     tabs = [
@@ -79,18 +90,21 @@ def report(
         Tab("Model", run_details.model_html(fit)),
     ]
 
-    def saved() -> Saved:
+    def saved() -> SavedOutput:
         stills = _overview(samples, elements_to_show(samples, selection, _IN_OVERVIEW, causes[:2]))
         if fit:
-            return Saved(static.fit_html(fit, table), stills)
-        return Saved(markup.panel(checklist(checks, about), summary_html(table, flagged)), stills)
+            return SavedOutput(fit_overview.fit_html(fit, table), stills)
+        return SavedOutput(
+            markup.panel(checklist(checks, about), summary_html(table, flagged)), stills
+        )
 
-    text = static.fit_text(fit, table) if fit else f"{checks!r}\n\n{summary_text(table)}"
+    text = fit_overview.fit_text(fit, table) if fit else f"{checks!r}\n\n{summary_text(table)}"
     header = markup.banner(checks.status, checks.verdict, about)
     return Report("Stan fit", tabs, saved, text, header, selection.names, picked, actions)
 
 
 def _mend(fit: FitRecord, tell: Callable[[str], None]) -> tuple[list[str], str]:
+    """Mend the fit. Return the cells that would do the same, and a note on the result."""
     mended = mend(fit, "mended", tell)
     outcome = "It passes its checks." if mended.fit.checks.ok else "It still fails some checks."
     cells = new_cells.cells_for(fit, mended.fit.model, mended.options, "mended")
@@ -103,7 +117,7 @@ def _size(samples: Samples) -> str:
 
 
 def _plot_tabs(samples: Samples, table: pd.DataFrame, prob: float) -> list[Tab]:
-    def view(title: str, draw: Any, *options: Option) -> View:
+    def view(title: str, draw: Any, *options: Control) -> View:
         return View(title, partial(draw, samples), options, picked=True)
 
     mixing = [
@@ -114,17 +128,17 @@ def _plot_tabs(samples: Samples, table: pd.DataFrame, prob: float) -> list[Tab]:
     intervals = view(
         "Intervals",
         partial(_intervals, offered=list(table.index), prob=prob),
-        Option.switch("whole", "Whole variables", True),
-        Option.switch("shared_axis", "One axis", False),
+        Control.switch("whole", "Whole variables", True),
+        Control.switch("shared_axis", "One axis", False),
     )
     corner = view(
         "Corner",
         partial(plots.corner, prob=prob),
-        Option("diagonal", "Diagonal", {"histogram": "histogram", "ECDF": "ecdf"}),
-        Option.switch("contours", "Contours", False),
-        Option.switch("log_scales", "Log axis for scales", True),
+        Control("diagonal", "Diagonal", {"histogram": "histogram", "ECDF": "ecdf"}),
+        Control.switch("contours", "Contours", False),
+        Control.switch("log_scales", "Log axis for scales", True),
     )
-    scaling = Option("scaling", "Scaling", {"min to max": "minmax", "rank": "rank", "none": None})
+    scaling = Control("scaling", "Scaling", {"min to max": "minmax", "rank": "rank", "none": None})
     run = [
         View("Energy", partial(plots.energy, samples)),
         View("Convergence", partial(plots.convergence, samples, parameters=list(table.index))),
@@ -143,12 +157,13 @@ def _plot_tabs(samples: Samples, table: pd.DataFrame, prob: float) -> list[Tab]:
 
 
 def _every_element(samples: Samples, elements: list[str], prob: float) -> View:
+    """Return a view that pages through the intervals of all the elements."""
     pages = {
         f"{at + 1:,} to {at + len(names):,}, from {names[0]}": names
         for at in range(0, len(elements), _INTERVAL_ROWS)
         for names in [elements[at : at + _INTERVAL_ROWS]]
     }
-    rows = Option("parameters", "Rows", pages)
+    rows = Control("parameters", "Rows", pages)
     return View(_EVERY_ELEMENT, partial(plots.intervals, samples, prob=prob), [rows], ahead=False)
 
 
@@ -177,13 +192,13 @@ def _intervals(
     return replace(plot, hint=f"{left_out} {plot.hint}")  # Above it, where it will be seen.
 
 
-def _overview(samples: Samples, elements: Sequence[str]) -> list[Still]:
-    """The stills that a saved notebook keeps."""
+def _overview(samples: Samples, elements: Sequence[str]) -> list[Picture]:
+    """Return the pictures that a saved notebook keeps."""
     draws: list[Any] = [plots.density if samples.shape != (1, 1) else plots.intervals]
     if samples.is_markov:
         draws = [plots.trace, plots.corner] if samples.diverging.any() else [plots.trace]
     stills = []
     for draw in draws:
         with suppress(NothingToPlot, ArithmeticError, ValueError):  # The tabs say why.
-            stills.append(Still.of(draw(samples, parameters=elements)))
+            stills.append(Picture.of(draw(samples, parameters=elements)))
     return stills

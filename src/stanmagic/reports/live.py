@@ -15,10 +15,12 @@ from stanmagic.plots.document import Json, bokeh_version
 from stanmagic.reports import page
 from stanmagic.reports.background import Background
 from stanmagic.reports.report import Report
-from stanmagic.reports.saved import Still
+from stanmagic.reports.saved import Picture
 from stanmagic.runtime import cancellation
 
-Keep = Callable[[Still | None], None]  # Puts a picture in the saved notebook, or takes it out.
+KeepPicture = Callable[
+    [Picture | None], None
+]  # Puts a picture in the saved notebook, or takes it out.
 
 
 def _packed(text: str) -> bytes:
@@ -30,7 +32,7 @@ def _packed_json(value: Json) -> bytes:
 
 
 class BokehLibrary(anywidget.AnyWidget):
-    """Never shown. It carries BokehJS to the page, once for all of a kernel's reports."""
+    """A hidden widget that carries BokehJS to the page, once for all of a kernel's reports."""
 
     _esm = "export default {}"
     source = traitlets.Bytes().tag(sync=True)
@@ -50,7 +52,7 @@ class Channel(ipywidgets.Widget):  # type: ignore[misc]
     two seconds while it starts.
     """
 
-    def __init__(self, report: Report, keep: Keep = lambda _: None) -> None:
+    def __init__(self, report: Report, keep: KeepPicture = lambda _: None) -> None:
         super().__init__()
         self._report, self._keep = report, keep
         self._workers: defaultdict[str, Background] = defaultdict(Background)
@@ -62,6 +64,8 @@ class Channel(ipywidgets.Widget):  # type: ignore[misc]
         super().close()
 
     def _serve(self, request: Json) -> None:
+        """Answer a slow request, in stages. This runs in a background thread."""
+
         def send(answer: Json) -> None:
             cancellation.check()
             self.send({}, [_packed_json(answer)])
@@ -92,7 +96,9 @@ class ReportWidget(anywidget.AnyWidget):
     library = traitlets.Instance(BokehLibrary).tag(sync=True, **ipywidgets.widget_serialization)
     channel = traitlets.Instance(Channel).tag(sync=True, **ipywidgets.widget_serialization)
 
-    def __init__(self, report: Report, saved_class: str, keep: Keep = lambda _: None) -> None:
+    def __init__(
+        self, report: Report, saved_class: str, keep: KeepPicture = lambda _: None
+    ) -> None:
         super().__init__(
             content=_packed_json(report.content()),
             saved_class=saved_class,

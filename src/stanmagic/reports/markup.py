@@ -30,6 +30,7 @@ def panel(*parts: object, kind: str = "") -> Markup:
 
 
 def mark(status: str) -> Markup:
+    """Return the coloured tick, cross or other sign for a check's status."""
     return Markup('<b style="color:{}" title="{}">{}</b>').format(
         COLOURS[status], status, _MARKS[status]
     )
@@ -47,10 +48,12 @@ def line(content: object, indent: float = 0) -> Markup:
 
 
 def quiet(content: object) -> Markup:
+    """Return a line in smaller, paler type."""
     return Markup('<div style="opacity:0.75;font-size:0.92em">{}</div>').format(content)
 
 
 def fold(title: object, *parts: object, opened: bool = False) -> Markup:
+    """Return a section that opens and closes under its title."""
     return Markup(
         '<div class="stanmagic-fold{}" style="margin:0.35em 0"><div><i>{}</i></div>'
         '<div style="margin:0.3em 0 0.5em 1em;max-height:24em;overflow:auto">{}</div></div>'
@@ -66,7 +69,7 @@ def code(content: object) -> Markup:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Markup:
-    """The first `text_columns` are aligned left, and the rest right, as numbers."""
+    """Return a table whose first `text_columns` are aligned left, and the rest right."""
 
     def row(cells: Sequence[object]) -> Markup:
         left, right = Markup('<td style="text-align:left">{}</td>'), Markup("<td>{}</td>")

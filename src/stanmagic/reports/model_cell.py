@@ -47,7 +47,10 @@ def model_text(model: CheckedModel, name: str = "", show_code: bool = False) -> 
 
 
 def listing(program: Program) -> Markup:
-    """The program with its upgraded lines shaded. It has no line numbers, so it can be copied."""
+    """Return the program with its upgraded lines shaded.
+
+    It has no line numbers, so it can be copied.
+    """
     changed = {change.location.line for change in program.changes if change.location.file is None}
     shaded = Markup('<span style="background-color:rgba(240,190,0,0.25)">{}</span>')
     lines = enumerate(program.code.rstrip().splitlines(), program.first_line)
@@ -60,8 +63,8 @@ def _typed(text: str) -> Markup:
 
 def _outline(program: Program) -> str:
     names = defaultdict(list)
-    for found in program.declarations:
-        names[found.block].append(found.name)
+    for declaration in program.declarations:
+        names[declaration.block].append(declaration.name)
     data, parameters = (", ".join(names[block]) or "none" for block in ("data", "parameters"))
     return f"Data: {data}. Parameters: {parameters}."
 

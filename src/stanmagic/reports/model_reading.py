@@ -12,16 +12,16 @@ _MOST_LISTED = 100
 
 def reading_html(derived: Derived) -> Markup:
     factors = derived.factors
-    statements = {id(each.statement): each.statement for each in factors.every}
+    statements = {id(factor.statement): factor.statement for factor in factors.every}
     rows = [
         [
-            f"{each.location.line} of {each.location.file}"
-            if each.location.file
-            else each.location.line,
-            Markup("<code>{}</code>").format(each.text + " ..." * bool(each.body)),
-            Markup("<br>").join(dict.fromkeys(map(_meaning, factors.of(each)))),
+            f"{statement.location.line} of {statement.location.file}"
+            if statement.location.file
+            else statement.location.line,
+            Markup("<code>{}</code>").format(statement.text + " ..." * bool(statement.body)),
+            Markup("<br>").join(dict.fromkeys(map(_meaning, factors.of(statement)))),
         ]
-        for each in list(statements.values())[:_MOST_LISTED]
+        for statement in list(statements.values())[:_MOST_LISTED]
     ]
     if not rows:
         return Markup()
@@ -30,13 +30,15 @@ def reading_html(derived: Derived) -> Markup:
         heading("What each statement is"),
         markup.table(["Line", "Statement", "Read as"], rows, 3),
     ]
-    if wanted := {(each.outcome.name, each.quantity) for each in derived.variables.values()}:
+    if wanted := {
+        (variable.outcome.name, variable.quantity) for variable in derived.variables.values()
+    }:
         replay = readable_replay(factors, wanted)
-        if had := wanted - replay.lacking.keys():
+        if derivable := wanted - replay.lacking.keys():
             parts += [
                 heading("Derived from the model block"),
                 markup.quiet("You need not write this. It is computed when a check asks for it."),
-                markup.code(readable_replay(factors, had).text),
+                markup.code(readable_replay(factors, derivable).text),
             ]
     return markup.joined(parts)
 

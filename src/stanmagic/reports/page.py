@@ -27,18 +27,21 @@ _PAGE = Markup("""<!doctype html>
 
 
 def bundle(name: str) -> str:
-    """What the package's build made of js/src/widgets/entries/NAME.ts."""
+    """Return the JavaScript that the package's build made of js/src/widgets/entries/NAME.ts."""
     return (Path(__file__).parent / "bundles" / f"{name}.js").read_text(encoding="utf-8")
 
 
 def bokeh_source() -> str:
-    """The installed BokehJS. Importing bokeh to ask where it lies would take half a second."""
+    """Return the installed BokehJS.
+
+    Importing bokeh to ask where it lies would take half a second.
+    """
     spec: Any = find_spec("bokeh")
     return (Path(spec.origin).parent / "server/static/js/bokeh.min.js").read_text(encoding="utf-8")
 
 
 def html(title: str, content: dict[str, Any], saved: Markup) -> str:
-    """`saved` is what a reader with scripts turned off sees."""
+    """Return the whole page. `saved` is what a reader with scripts turned off sees."""
     return _PAGE.format(
         title=title,
         saved=saved,
@@ -49,5 +52,5 @@ def html(title: str, content: dict[str, Any], saved: Markup) -> str:
 
 
 def _inert(value: object) -> Markup:
-    """JSON in which no label can end the <script> around it."""
+    """Return JSON in which no label can end the <script> around it."""
     return Markup(json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c"))

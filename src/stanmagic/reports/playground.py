@@ -1,4 +1,4 @@
-"""Three samplers side by side, animated in the browser. A saved notebook keeps a still."""
+"""Three samplers side by side, animated in the browser. A saved notebook keeps a picture."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from stanmagic.landscapes import BUILT_IN, Landscape, of_model
 from stanmagic.plots.trajectories import trajectories
 from stanmagic.presentation import Displayed
 from stanmagic.reports import page
-from stanmagic.reports.saved import Saved, Still
+from stanmagic.reports.saved import Picture, SavedOutput
 
 
 class PlaygroundWidget(anywidget.AnyWidget):
@@ -31,20 +31,22 @@ class Playground(Displayed):
     seed: int
 
     def widget(self, saved_class: str) -> PlaygroundWidget:
-        targets = [each.as_json() for each in self.landscapes]
+        targets = [landscape.as_json() for landscape in self.landscapes]
         return PlaygroundWidget(targets=targets, seed=self.seed, saved_class=saved_class)
 
     def __repr__(self) -> str:
         return f"Random-walk Metropolis, HMC and NUTS on {self.landscapes[0].title}."
 
-    def saved(self) -> Saved:
-        return Saved(Markup(), [Still.of(trajectories(self.landscapes[0], self.seed))])
+    def saved(self) -> SavedOutput:
+        return SavedOutput(Markup(), [Picture.of(trajectories(self.landscapes[0], self.seed))])
 
     def _repr_html_(self) -> str:
         return self.saved().as_one_page
 
 
-@options.takes(options.PLAYGROUND)
+@options.takes(
+    options.PLAYGROUND, model="A Model with two parameters. Leave it out to use `target`."
+)
 def playground(
     model: CheckedModel | None = None,
     *sources: object,
@@ -59,7 +61,17 @@ def playground(
     expressions: Mapping[str, str] | None = None,
     namespace: Mapping[str, object] | None = None,
 ) -> Playground:
-    """Animate samplers on a `target` (normal, banana or funnel), or on a two-parameter model."""
+    """Animate random-walk Metropolis, HMC and NUTS on a density in two dimensions.
+
+    Returns
+    -------
+    Playground
+        A notebook shows the animation.
+
+    Examples
+    --------
+    >>> stanmagic.playground(target="funnel")
+    """
     binding = options.given_options(options.BINDING, locals())
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise StanError(f"seed is {seed!r}, but must be a whole number from 0 to {2**32 - 1:,}.")
@@ -74,4 +86,6 @@ def playground(
         first = BUILT_IN[name]
     else:
         raise StanError(f"The targets are {', '.join(BUILT_IN)}.{did_you_mean(name, BUILT_IN)}")
-    return Playground((first, *(each for each in BUILT_IN.values() if each is not first)), seed)
+    return Playground(
+        (first, *(landscape for landscape in BUILT_IN.values() if landscape is not first)), seed
+    )

@@ -25,11 +25,12 @@ from stanmagic.reports.report import Tab, View
 from stanmagic.reports.tuning import Frame, Slider, Tuning
 
 _AT_THE_MEANS = ("Intercept", "cutpoints")  # A formula's priors for these hold there.
-_TIMES = 100  # How far a positive number's slider reaches, each way.
-_SCALES = 4  # And a location's.
+_TIMES = 100  # A positive number's slider reaches this factor up and down.
+_SCALES = 4  # A location's slider reaches this many of the prior's scales each way.
 
 
 def priors_tabs(fit: FitRecord | None) -> list[Tab]:
+    """Return the Priors tab, or no tab if these draws are no posterior of a known program."""
     if fit is None or not fit.model.program.declared("parameters") or fit.samples.is_prior:
         return []
     tab = _PriorsTab(fit)
@@ -47,7 +48,7 @@ class _PriorsTab:
 
     @property
     def sliders(self) -> list[Slider]:
-        return [self._slider(each) for each in self._numbers[:MOST_NUMBERS]]
+        return [self._slider(number) for number in self._numbers[:MOST_NUMBERS]]
 
     def draw(self, parameters: list[str]) -> Plot:
         return self._plot(self._trials.untouched, parameters)
@@ -69,6 +70,7 @@ class _PriorsTab:
         return new_cells.cells_for(self._fit, with_numbers(self._fit, changes)[0], {}, "tuned")
 
     def _changes(self, values: Sequence[float]) -> dict[PriorNumber, float]:
+        """Return the numbers whose sliders have moved, each with its new value."""
         changes = {}
         for number, value in zip(self._numbers[:MOST_NUMBERS], map(float, values), strict=True):
             limit = {"any": "a number", "positive": "over 0", "fraction": "between 0 and 1"}
@@ -113,9 +115,11 @@ class _PriorsTab:
         if number.kind == "positive":
             low, high = value / _TIMES, value * _TIMES
             return Slider(number.statement, prior, number.role, value, low, high, is_log=True)
-        own = [each for each in self._numbers if each.statement == number.statement]
-        scales = [each.value for each in own if each.role in ("sd", "scale")]
-        reach = _SCALES * (scales[0] if scales else max(1, *(abs(each.value) for each in own)))
+        of_same_prior = [other for other in self._numbers if other.statement == number.statement]
+        scales = [other.value for other in of_same_prior if other.role in ("sd", "scale")]
+        reach = _SCALES * (
+            scales[0] if scales else max(1, *(abs(other.value) for other in of_same_prior))
+        )
         with suppress(StanError):  # So that it can be moved to where the data are.
             summary = self._fit.samples.summary(self._fit.samples.select(number.subject))
             reach = max(reach, float(f"{1.5 * (summary['q50'] - value).abs().max():.1g}"))

@@ -15,13 +15,14 @@ from typing import Any
 
 from markupsafe import Markup
 
+from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
 from stanmagic.plots import colours, document
 from stanmagic.plots.document import Json
 from stanmagic.plots.plot import Plot
 from stanmagic.presentation import Displayed
 from stanmagic.reports import files, page
-from stanmagic.reports.saved import Saved, Still
+from stanmagic.reports.saved import Picture, SavedOutput
 from stanmagic.reports.tuning import Action, Tuning
 
 MOST_PICKED = 40
@@ -30,7 +31,7 @@ _NARROWER = (570, 380, 270)
 
 
 @dataclass(frozen=True)
-class Option:
+class Control:
     """A control above a plot. Two choices that are True and False make a checkbox."""
 
     keyword: str
@@ -38,25 +39,29 @@ class Option:
     choices: Mapping[str, Any]  # By label. The first is the default.
 
     @classmethod
-    def switch(cls, keyword: str, label: str, default: bool) -> Option:
+    def switch(cls, keyword: str, label: str, default: bool) -> Control:
         return cls(keyword, label, {str(value): value for value in (default, not default)})
 
 
 @dataclass(frozen=True)
 class View:
-    """One plot. `draw` gets a keyword for each option, and `parameters=` if it is `picked`."""
+    """One plot of a report.
+
+    `draw` gets a keyword for each control. If `picked`, it also gets the elements that the user has
+    picked, as `parameters=`.
+    """
 
     title: str  # No two views of a report have the same.
     draw: Callable[..., Plot]
-    options: Sequence[Option] = ()
+    options: Sequence[Control] = ()
     picked: bool = False
-    ahead: bool = True  # A slow one is drawn only when it is opened.
+    ahead: bool = True  # Whether it is drawn ahead of time. A slow view waits until it is opened.
     tuning: Tuning | None = None  # While there is a kernel, this draws it.
 
 
 @dataclass(frozen=True)
 class Link:
-    """Opens a view, on these elements and with these choices of its options."""
+    """A button that opens a view, on these elements and with these choices of its controls."""
 
     view: str
     elements: tuple[str, ...] = ()
@@ -79,27 +84,43 @@ class Tab:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Displayed):
+    """Tabs of checks, tables and plots. A notebook shows it, and `.save` writes it as a page."""
+
     title: str
     tabs: Sequence[Tab]
-    saved: Callable[[], Saved]  # What a notebook keeps.
+    saved: Callable[[], SavedOutput]  # What a notebook keeps.
     text: str
     header: str = ""  # HTML above the tabs.
-    elements: Sequence[str] = ()  # What the picker offers,
-    picked: Sequence[str] = ()  # and what it starts with.
+    elements: Sequence[str] = ()  # What the picker offers.
+    picked: Sequence[str] = ()  # What the picker starts with.
     actions: Mapping[str, Action] = field(default_factory=dict)  # By the words on its button.
 
+    @with_parameters(path="A name that ends in .html.")
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write one interactive page, which needs no network and no Python."""
+        """Write the report as one interactive page, which needs no network and no Python.
+
+        Returns
+        -------
+        Path
+            The file that was written.
+
+        Examples
+        --------
+        >>> fit.report().save("report.html")
+        """
         target = files.destination(path, (".html", ".htm"))
         content = self.content(every_choice=True)
         return files.write(target, page.html(self.title, content, self.saved_html()).encode())
 
     def saved_html(self) -> Markup:
-        """The saved form with its pictures inside it."""
+        """Return the HTML that a saved notebook keeps, with its pictures inside it."""
         return self.saved().as_one_page
 
     def content(self, every_choice: bool = False) -> Json:
-        """All that the browser needs. Plots go ahead of time, as a busy kernel answers nothing."""
+        """Return all that the browser needs.
+
+        Plots are drawn ahead of time, since a busy kernel answers no request.
+        """
         requests = {json.dumps(request): request for request in self._requests(every_choice)}
         return {
             "title": self.title,
@@ -113,6 +134,7 @@ class Report(Displayed):
         }
 
     def answer(self, request: Json) -> Json:
+        """Draw the plot that the browser asked for. Return it, or why it cannot be drawn."""
         view = self._views[request["view"]]
         keywords = {
             option.keyword: list(option.choices.values())[at]
@@ -132,9 +154,12 @@ class Report(Displayed):
         return any(view.tuning and view.tuning.sliders for view in self._views.values())
 
     def serve(
-        self, request: Json, send: Callable[[Json], None], keep: Callable[[Still | None], None]
+        self, request: Json, send: Callable[[Json], None], keep: Callable[[Picture | None], None]
     ) -> None:
-        """Answers a request with numbers or an action, in stages. `keep` gets the last picture."""
+        """Answer a slow request, from a slider or a button, by calling `send` at each stage.
+
+        `keep` gets the last picture, for the saved notebook.
+        """
 
         def tell(words: str) -> None:
             send({"request": request, "waiting": words})
@@ -151,7 +176,7 @@ class Report(Displayed):
                 for frame in tuning.frames(request["elements"], request["numbers"]):
                     words = {"waiting": frame.waiting, "warning": frame.warning}
                     send({"request": request, "plot": _plot_json(frame.plot), **words})
-                keep(Still.with_key(frame.plot) if frame.plot.key else None)
+                keep(Picture.with_key(frame.plot) if frame.plot.key else None)
         except StanError as error:
             send({"request": request, "why": str(error)})
 
@@ -160,6 +185,7 @@ class Report(Displayed):
         return {view.title: view for tab in self.tabs for view in tab.views}
 
     def _requests(self, every_choice: bool) -> Iterator[Json]:
+        """Yield the requests whose plots are drawn ahead of time."""
         views = self._views
         sent = [Link(title) for title, view in views.items() if view.ahead or every_choice]
         links = [link for tab in self.tabs for link in tab.links if not views[link.view].tuning]
@@ -190,7 +216,7 @@ def _tab_json(tab: Tab) -> Json:
     return {"title": tab.title, "html": str(tab.html), "table": tab.table, "views": views}
 
 
-def _option_json(option: Option) -> Json:
+def _option_json(option: Control) -> Json:
     values = list(option.choices.values())
     checked = values.index(True) if all(isinstance(value, bool) for value in values) else None
     return {"label": option.label, "choices": list(option.choices), "checked": checked}
@@ -210,5 +236,5 @@ def _plot_json(plot: Plot) -> Json:
         "framesWidth": layout.frames_width,
         "square": layout.square,
         "document": document.as_json(layout),
-        "narrower": document.rearranged([plot.layout_at(width) for width in _NARROWER]),
+        "narrower": document.parts_by_width([plot.layout_at(width) for width in _NARROWER]),
     }

@@ -12,9 +12,9 @@ from stanmagic.data.wording import counted
 from stanmagic.draws.samples import Samples
 from stanmagic.fit_record import FitRecord
 from stanmagic.reports import markup
+from stanmagic.reports.fit_overview import bindings_html, messages_html
 from stanmagic.reports.model_cell import listing
 from stanmagic.reports.model_reading import reading_html
-from stanmagic.reports.static import bindings_html, messages_html
 from stanmagic.stats import convergence
 
 _VALUES_SHOWN, _LABELS_SHOWN, _BINDINGS_NAMED = 8, 10_000, 12
@@ -31,9 +31,9 @@ _BY_CHAIN: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 def sampler_html(samples: Samples) -> Markup:
     columns = {
-        title: [describe(row) for row in found]
+        title: [describe(row) for row in values]
         for title, (name, describe) in _BY_CHAIN.items()
-        if (found := samples.stat(name)) is not None and found.shape[1] >= convergence.MIN_DRAWS
+        if (values := samples.stat(name)) is not None and values.shape[1] >= convergence.MIN_DRAWS
     }
     if not (columns and samples.is_markov):
         return Markup()
@@ -41,12 +41,14 @@ def sampler_html(samples: Samples) -> Markup:
 
 
 def origins_html(fit: FitRecord) -> Markup:
-    """In one line, where the data came from. A wrong binding passes every check."""
+    """Return one line on where the data came from, since a wrong binding passes every check."""
     if formula := fit.data.encoder.formula:
         return markup.quiet(f"Formula: {formula.text}, on {fit.data.values['N']:,} rows")
     bindings = fit.data.bindings
-    each = Markup("<b>{}</b> ← {}")
-    named = [each.format(found.name, found.origin) for found in bindings[:_BINDINGS_NAMED]]
+    template = Markup("<b>{}</b> ← {}")
+    named = [
+        template.format(binding.name, binding.origin) for binding in bindings[:_BINDINGS_NAMED]
+    ]
     more = ["the Data tab has more"] if len(bindings) > _BINDINGS_NAMED else []
     return markup.quiet("Data: " + Markup(" · ").join([*named, *more])) if named else Markup()
 
@@ -74,6 +76,7 @@ def _values_html(values: Mapping[str, Any]) -> Markup:
 
 
 def _glimpse(value: Any) -> list[str]:
+    """Return the first few values, then the lowest, the mean and the highest."""
     if isinstance(value, tuple | dict | list):
         return [reprlib.repr(value), "", "", ""]
     flat = np.ravel(value)
@@ -83,7 +86,10 @@ def _glimpse(value: Any) -> list[str]:
     if len(flat) < 2 or flat.dtype.kind not in "biuf":
         return [first, "", "", ""]
     with np.errstate(all="ignore"):
-        return [first, *(_number(found.item()) for found in (flat.min(), flat.mean(), flat.max()))]
+        return [
+            first,
+            *(_number(statistic.item()) for statistic in (flat.min(), flat.mean(), flat.max())),
+        ]
 
 
 def _number(value: object) -> str:

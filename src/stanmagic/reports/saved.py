@@ -1,4 +1,4 @@
-"""What a notebook keeps of a report: HTML, and still pictures."""
+"""What a saved notebook keeps of a report: HTML, and static pictures."""
 
 import base64
 from collections.abc import Sequence
@@ -6,26 +6,26 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from stanmagic.plots import still
+from stanmagic.plots import svg_picture
 from stanmagic.plots.layout import WIDTH
 from stanmagic.plots.plot import Plot
 from stanmagic.reports import markup
 
 
 @dataclass(frozen=True)
-class Still:
+class Picture:
     title: str
     svg: str
     caption: str
 
     @classmethod
-    def of(cls, plot: Plot, width: int = WIDTH) -> "Still":
-        drawn = still.svg(plot.layout_at(width), plot.legend)
+    def of(cls, plot: Plot, width: int = WIDTH) -> "Picture":
+        drawn = svg_picture.svg(plot.layout_at(width), plot.legend)
         return cls(f"{plot.title} plot", drawn, " ".join([plot.hint, *plot.notes]))
 
     @classmethod
-    def with_key(cls, plot: Plot) -> "Still":
-        """For a picture that has no caption beside it."""
+    def with_key(cls, plot: Plot) -> "Picture":
+        """Return a picture with the plot's key inside it, for where there is no caption."""
         return cls(f"{plot.title} plot", plot.svg, "")
 
     @property
@@ -34,17 +34,20 @@ class Still:
 
     @property
     def html(self) -> Markup:
-        """For a page or a widget. In a notebook's HTML, nbconvert would print this as text."""
+        """The picture and its caption, for a page or a widget.
+
+        In a notebook's own HTML, nbconvert would print the image as text.
+        """
         picture = Markup('<img src="data:image/svg+xml;base64,{}" alt="{}" style="max-width:100%">')
         encoded = base64.b64encode(self.svg.encode()).decode()
         return picture.format(encoded, self.title) + self.caption_html
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedOutput:
     html: Markup
-    stills: Sequence[Still] = ()
+    pictures: Sequence[Picture] = ()
 
     @property
     def as_one_page(self) -> Markup:
-        return self.html + markup.joined(each.html for each in self.stills)
+        return self.html + markup.joined(picture.html for picture in self.pictures)

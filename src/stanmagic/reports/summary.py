@@ -22,7 +22,7 @@ _HEADINGS = {
 
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """Text cells. A row has as many decimals as give its sd three digits."""
+    """Return the table as text. A row has as many decimals as give its sd three digits."""
     columns = list(table.columns)
     rows = [
         [_cell(column, value, sd) for column, value in zip(columns, row, strict=True)]
@@ -51,8 +51,8 @@ def _cell(column: str, value: float, sd: float) -> str:
     return f"{value:z.{decimals}f}"
 
 
-def informative(table: pd.DataFrame) -> pd.DataFrame:
-    """Without the columns that the method leaves empty."""
+def without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table without the columns that the method leaves empty."""
     low, _, high = quantile_columns(table)
     if table["sd"].isna().all() and table["mean"].notna().any() and table[low].equals(table[high]):
         return table[["mean", "sd"]]
@@ -60,8 +60,8 @@ def informative(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def interval_note(table: pd.DataFrame) -> str:
-    """A column headed 95% is easily taken for a 95% interval."""
-    levels = list(quantile_columns(informative(table)).values())
+    """Return a sentence on the interval, as a column headed 95% is easily taken for its width."""
+    levels = list(quantile_columns(without_empty_columns(table)).values())
     if len(levels) < 3:
         return ""
     low, _, high = levels
@@ -69,7 +69,9 @@ def interval_note(table: pd.DataFrame) -> str:
 
 
 def leading_rows(table: pd.DataFrame, limit: int, flagged: Collection[str] = ()) -> pd.DataFrame:
-    """Up to `limit` rows, in order, shared among the variables so that a long one hides none."""
+    """Return up to `limit` rows, in order, shared among the variables so that a long one hides
+    none.
+    """
     if len(table) <= limit:
         return table
     variable = table.index.str.partition("[").get_level_values(0)
@@ -81,20 +83,20 @@ def leading_rows(table: pd.DataFrame, limit: int, flagged: Collection[str] = ())
 def summary_html(table: pd.DataFrame, flagged: frozenset[str] = frozenset()) -> Markup:
     if table.empty:
         return Markup()
-    parts = [_table(leading_rows(informative(table), SHOWN, flagged), flagged)]
+    parts = [_table(leading_rows(without_empty_columns(table), SHOWN, flagged), flagged)]
     if note := interval_note(table):
         parts.append(markup.quiet(note))
     if len(table) > SHOWN:
         title = f"All {len(table):,} rows"
         if len(table) > SAVED:
             title = f"{SAVED} of the {len(table):,} rows (fit.summary() has them all)"
-        saved = leading_rows(informative(table), SAVED, flagged)
+        saved = leading_rows(without_empty_columns(table), SAVED, flagged)
         parts.append(markup.fold(title, _table(saved, flagged)))
     return markup.joined(parts)
 
 
 def _table(table: pd.DataFrame, flagged: frozenset[str]) -> Markup:
-    text = headed(table)
+    text = with_headings(table)
     rows = [
         [Markup("{} {}").format(name, markup.mark("warn")) if name in flagged else name, *cells]
         for name, *cells in text.itertuples()
@@ -105,14 +107,15 @@ def _table(table: pd.DataFrame, flagged: frozenset[str]) -> Markup:
 def summary_text(table: pd.DataFrame) -> str:
     if table.empty:
         return ""
-    text = headed(leading_rows(informative(table), 2 * SHOWN)).to_string()
+    text = with_headings(leading_rows(without_empty_columns(table), 2 * SHOWN)).to_string()
     left_out = len(table) - 2 * SHOWN
     if left_out > 0:
         text += f"\n... and {counted(left_out, 'more row')} in fit.summary()"
     return f"{text}\n{interval_note(table)}".rstrip()
 
 
-def headed(table: pd.DataFrame) -> pd.DataFrame:
+def with_headings(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table as text, under the headings that users see."""
     if list(table.columns) == ["mean", "sd"] and table["sd"].isna().all():
         return rounded(table)[["mean"]].rename(columns={"mean": "estimate"})
     ends = {name: percent(level) for name, level in quantile_columns(table).items()}

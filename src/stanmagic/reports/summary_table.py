@@ -9,7 +9,12 @@ from stanmagic.draws.samples import Samples
 from stanmagic.plots.document import Json
 from stanmagic.plots.smoothing import silhouettes
 from stanmagic.plots.thinning import evenly
-from stanmagic.reports.summary import headed, informative, interval_note, leading_rows
+from stanmagic.reports.summary import (
+    interval_note,
+    leading_rows,
+    with_headings,
+    without_empty_columns,
+)
 
 MOST_ROWS = 10_000
 _DRAWS, _BATCH = 1_000, 500
@@ -18,11 +23,14 @@ _DRAWS, _BATCH = 1_000, 500
 def summary_table(
     samples: Samples, table: pd.DataFrame, flagged: Collection[str], limit: int, brief: bool = False
 ) -> Json | None:
-    """A `brief` table has no filter and does not sort."""
+    """Return the table's JSON, or None if it is empty.
+
+    A `brief` one has no filter and does not sort.
+    """
     if table.empty:
         return None
-    shown = leading_rows(informative(table), limit, flagged)
-    text = headed(shown)
+    shown = leading_rows(without_empty_columns(table), limit, flagged)
+    text = with_headings(shown)
     shapes = _shapes(samples, table.loc[table.index.isin(shown.index)])
     rows = [
         {"name": name, "cells": cells, "shape": shapes.get(name, ""), "flagged": name in flagged}
@@ -35,7 +43,7 @@ def summary_table(
 
 
 def _shapes(samples: Samples, table: pd.DataFrame) -> dict[str, str]:
-    """Each element's density, with heights written as the letters a to z."""
+    """Return each element's density, with heights written as the letters a to z."""
     table = table[~table.index.duplicated() & (table["sd"] > 0)]
     selection = samples.select(parameters=list(table.index))
     table = samples.summary(selection)  # A shape is the same whatever the report's interval.

@@ -8,8 +8,8 @@ from stanmagic.plots.plot import Plot
 
 @dataclass(frozen=True)
 class Slider:
-    group: int  # Those of one group share a row,
-    heading: str  # under this.
+    group: int  # The sliders of one group share a row.
+    heading: str  # Of that row.
     label: str
     value: float
     low: float
@@ -19,6 +19,8 @@ class Slider:
 
 @dataclass(frozen=True)
 class Frame:
+    """One stage of the answer to a moved slider."""
+
     plot: Plot  # Its key says which numbers were tried, if they are not the original ones.
     waiting: str = ""  # What is still to come, if anything is.
     warning: str = ""
@@ -26,10 +28,12 @@ class Frame:
 
 @dataclass(frozen=True)
 class Tuning:
+    """A view's sliders, with the functions that redraw it and write cells for their values."""
+
     sliders: Sequence[Slider]
     frames: Callable[[list[str], Sequence[float]], Iterator[Frame]]  # For elements, and numbers.
     cells: Callable[[Sequence[float]], list[str]]
 
 
-# Is told how far it has got. Gives some cells, and a note on them.
+# What a button does. It takes a function for reporting progress, and returns cells and a note.
 Action = Callable[[Callable[[str], None]], tuple[list[str], str]]

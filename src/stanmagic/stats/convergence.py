@@ -19,7 +19,7 @@ _BATCH_NUMBERS = 250_000  # Keeps the working arrays small enough for the proces
 
 
 def describe(draws: NDArray[Any], is_markov: bool = True) -> Floats:
-    """A row of COLUMNS for each element of a (chain, draw, element) array.
+    """Return a row of COLUMNS for each element of a (chain, draw, element) array.
 
     What cannot be computed is NaN: R-hat of one chain, and every diagnostic of an element that is
     constant or not finite, or of draws that do not come from Markov chains.
@@ -56,6 +56,7 @@ def _describe_batch(x: Floats, table: Floats, is_markov: bool) -> None:
 
 
 def _split(x: Floats) -> Floats:
+    """Return each chain's two halves as two chains."""
     half = x.shape[2] // 2
     return np.concatenate([x[:, :, :half], x[:, :, -half:]], axis=1)
 
@@ -67,7 +68,7 @@ def _score_of_doubled_rank(n: int) -> Floats:
 
 
 def _normal_scores(x: Floats) -> Floats:
-    """Each draw's rank among its element's draws, as a normal quantile. Ties share their mean."""
+    """Return each draw's rank among its element's, as a normal quantile. Ties share their mean."""
     flat = x.reshape(len(x), -1)
     order = np.argsort(flat, axis=1)
     ordered = np.take_along_axis(flat, order, axis=1)
@@ -88,7 +89,7 @@ def _rhat(x: Floats) -> Floats:
 
 
 def autocovariance(x: Floats) -> Floats:
-    """Of (..., chain, draw), averaged over the chains: (..., lag)."""
+    """Return the autocovariance of (..., chain, draw) as (..., lag), averaged over the chains."""
     n = x.shape[-1]
     size = fft.next_fast_len(2 * n, real=True)
     spectrum = fft.rfft(x - x.mean(axis=-1, keepdims=True), size)
@@ -116,6 +117,6 @@ def _ess(x: Floats) -> Floats:
 
 
 def ebfmi(energy: Floats) -> Floats:
-    """The energy Bayesian fraction of missing information of each chain (Betancourt 2016)."""
+    """Return each chain's energy Bayesian fraction of missing information (Betancourt 2016)."""
     with np.errstate(all="ignore"):
         return np.asarray((np.diff(energy, axis=1) ** 2).mean(axis=1) / energy.var(axis=1, ddof=1))

@@ -7,7 +7,7 @@ from stanmagic.stats.convergence import Floats
 
 
 def thinned(draws: Floats, every: int) -> Floats:
-    """(chain, draw, element) as (kept draw, element), each chain thinned in its own order.
+    """Return (chain, draw, element) as (kept draw, element), each chain thinned in its own order.
 
     An odd number is kept, so that the possible ranks are even in number and split into bins.
     """
@@ -15,14 +15,14 @@ def thinned(draws: Floats, every: int) -> Floats:
     return pooled if len(pooled) % 2 else pooled[:-1]
 
 
-def ranks(truth: Floats, kept: Floats, rng: np.random.Generator) -> NDArray[np.int64]:
-    """The draws below each truth, plus a random share of those that equal it."""
-    below, tied = (kept < truth).sum(axis=0), (kept == truth).sum(axis=0)
+def ranks(truth: Floats, draws: Floats, rng: np.random.Generator) -> NDArray[np.int64]:
+    """Return how many draws are below each true value, plus a random share of any equal to it."""
+    below, tied = (draws < truth).sum(axis=0), (draws == truth).sum(axis=0)
     return np.asarray(below + rng.integers(0, tied + 1))
 
 
-def pinned(truth: Floats, draws: Floats) -> NDArray[np.bool_]:
-    """The elements that equal their truth in every draw, but for rounding."""
+def equal_to_truth(truth: Floats, draws: Floats) -> NDArray[np.bool_]:
+    """Return which elements equal their true value in every draw, but for rounding."""
     low, high = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
     still = np.isclose(low, high, rtol=2e-11, atol=0)
     return np.asarray(still & np.isclose(truth, low, rtol=2e-11, atol=1e-14))

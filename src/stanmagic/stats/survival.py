@@ -9,7 +9,10 @@ from stanmagic.stats.convergence import Floats
 
 
 def survival(values: Floats, censoring: NDArray[Any], at: Floats) -> Floats:
-    """Kaplan-Meier's estimate. `censoring` is 0, and either 1 (above the value) or -1 (below)."""
+    """Return the Kaplan-Meier estimate at each point.
+
+    `censoring` is 0 for an exact value, and either 1 (the truth is above it) or -1 (below).
+    """
     from scipy import stats  # Slow to import, and seldom needed.
 
     is_left = bool((censoring < 0).any())

@@ -20,16 +20,17 @@ _HALVINGS = 12  # Leaves the threshold's logarithm within 0.002, on the safe sid
 
 
 def cuts(top: int) -> Floats:
-    """The chance of a rank under k, for k from 1 to `top`."""
+    """Return the chance of a rank under k, for k from 1 to `top`."""
     return np.arange(1, top + 1) / (top + 1)
 
 
 def counts_under(ranks: Integers, top: int) -> Integers:
+    """Return how many ranks are under k, for k from 1 to `top`."""
     return np.bincount(ranks, minlength=top + 1).cumsum()[:-1]
 
 
 def log_gamma(ranks: Integers, top: int) -> float:
-    """The log of twice the smallest tail probability of any count."""
+    """Return the log of twice the smallest tail probability of any count."""
     n, counts, chance = len(ranks), counts_under(ranks, top), cuts(top)
     tail = np.minimum(special.bdtr(counts, n, chance), special.bdtr(n - counts, n, 1 - chance))
     if tail.min() < 1e-300:  # So far out, a tail is little more than its first term.
@@ -38,13 +39,13 @@ def log_gamma(ranks: Integers, top: int) -> float:
 
 
 def band(n: int, top: int, log_level: float) -> tuple[Integers, Integers]:
-    """The least and the greatest of each count that keep log gamma at `log_level` or above."""
+    """Return the least and the greatest of each count that keep log gamma at `log_level` or above."""
     low = binom.ppf(math.exp(log_level) / 2, n, cuts(top)).astype(np.int64)
     return low, n - low[::-1]
 
 
 def coverage(n: int, low: Integers, high: Integers) -> float:
-    """The exact chance that n uniform ranks keep every count within a band."""
+    """Return the exact chance that n uniform ranks keep every count within a band."""
     # Multinomial counts are independent Poisson counts, given their total.
     lows, highs = [0, *low.tolist(), n], [0, *high.tolist(), n]
     longest = int((np.array(highs[1:]) - lows[:-1]).max())
@@ -57,7 +58,7 @@ def coverage(n: int, low: Integers, high: Integers) -> float:
 
 @lru_cache(maxsize=256)
 def log_threshold(n: int, top: int, alpha: float = FALSE_ALARMS) -> float:
-    """Uniform ranks give a log gamma under this with probability `alpha` at most."""
+    """Return the log gamma that uniform ranks fall under with probability `alpha` at most."""
     safe, risky = math.log(alpha / top), math.log(alpha)
     for _ in range(_HALVINGS):
         middle = (safe + risky) / 2
@@ -69,7 +70,7 @@ def log_threshold(n: int, top: int, alpha: float = FALSE_ALARMS) -> float:
 
 
 def direction(ranks: Integers, top: int) -> str:
-    """The main way in which the posterior misses. Low ranks mean that it lies above the truth."""
+    """Return the main way in which the posterior misses. Low ranks mean that it is too high."""
     scores = special.ndtri((ranks + 0.5) / (top + 1))
     expected = special.ndtri((np.arange(top + 1) + 0.5) / (top + 1)).std()
     shift, stretch = scores.mean() / expected, scores.std() / expected - 1

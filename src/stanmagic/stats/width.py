@@ -11,7 +11,7 @@ _configured: float | None = None
 
 
 def resolve_prob(prob: object = None) -> float:
-    """`prob`, checked. None stands for `%config StanMagics.prob`, or else 0.9."""
+    """Return `prob`, checked. None stands for `%config StanMagics.prob`, or else 0.9."""
     if prob is None:
         return _configured or USUAL_PROB
     if isinstance(prob, Real) and 0 < float(prob) < 1:
@@ -23,9 +23,9 @@ def resolve_prob(prob: object = None) -> float:
     )
 
 
-def _likely_meant(given: object) -> float:
+def _likely_meant(value: object) -> float:
     with suppress(ValueError):
-        number = float(str(given).replace(",", ".").strip(" %"))
+        number = float(str(value).replace(",", ".").strip(" %"))
         if 0 < number < 100 and number != 1:
             return number / 100 if number > 1 else number
     return 0.95
@@ -38,12 +38,14 @@ def configure_prob(prob: float | None) -> None:
 
 
 def tails(prob: float) -> tuple[float, float]:
-    """The quantiles that bound the central interval."""
+    """Return the levels of the two quantiles that bound the central interval."""
     return round((1 - prob) / 2, 12), round((1 + prob) / 2, 12)
 
 
 def with_inner(prob: float) -> tuple[float, ...]:
-    """What a plot marks, narrowest first: the middle half too, if that lies inside."""
+    """Return the widths that a plot marks, narrowest first: the middle half too, if that lies
+    inside.
+    """
     return (_INNER_PROB, prob) if prob > _INNER_PROB else (prob,)
 
 
@@ -52,5 +54,5 @@ def percent(share: float) -> str:
 
 
 def quantile_name(level: float) -> str:
-    """Its column in a summary, such as `q2.5`."""
+    """Return the quantile's column in a summary, such as `q2.5`."""
     return f"q{percent(level).removesuffix('%')}"

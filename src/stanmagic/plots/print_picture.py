@@ -1,4 +1,4 @@
-"""A plot as PNG or PDF, fit to print. Matplotlib only paints it: the layout is the still's.
+"""Paints a plot as PNG or PDF, fit to print, with Matplotlib. The layout is the same as the SVG's.
 
 pyplot is never imported, so the notebook's own figures and backend are not disturbed.
 """
@@ -25,7 +25,7 @@ from stanmagic.plots import placing
 from stanmagic.plots.layout import Cell
 from stanmagic.plots.lettering import HEADING, LINE, TICK
 from stanmagic.plots.marks import Floats, Mark
-from stanmagic.plots.placing import LEGEND_ROW, Words
+from stanmagic.plots.placing import LEGEND_ROW, PlacedText
 from stanmagic.plots.plot import Plot
 
 DPI = 300
@@ -42,7 +42,7 @@ _SETTINGS = {"pdf.fonttype": 42, "text.parse_math": False, "agg.path.chunksize":
 
 
 def picture(plot: Plot, kind: str) -> bytes:
-    """`kind` is "png" or "pdf"."""
+    """Return the bytes of the picture's file. `kind` is "png" or "pdf"."""
     file = io.BytesIO()
     with style.context(["default", _SETTINGS]):  # A theme that the user chose is for their own.
         figure = _figure(plot)
@@ -74,11 +74,11 @@ def _figure(plot: Plot) -> Figure:
     figure = Figure((width / _PIXELS_TO_AN_INCH, height / _PIXELS_TO_AN_INCH))
     page = Affine2D().scale(1 / width, -1 / height).translate(0, 1) + figure.transFigure
 
-    title = _text(Words(plot.title, 8, 18, is_heading=True), page, _TITLE_SIZE)
+    title = _text(PlacedText(plot.title, 8, 18, is_heading=True), page, _TITLE_SIZE)
     artists: list[Artist] = [title, *(_text(words, page) for words in [*above, *below])]
     for mark, x, y in entries:
         artists.append(_swatch(mark, Affine2D().translate(x, legend_top + y + 10) + page))
-        artists.append(_text(Words(mark.label, x + _SWATCH + 5, legend_top + y + 14), page))
+        artists.append(_text(PlacedText(mark.label, x + _SWATCH + 5, legend_top + y + 14), page))
     for cell in layout.cells:
         artists += _cell(cell, Affine2D().translate(cell.left, top + cell.top) + page)
     for artist in artists:
@@ -87,12 +87,12 @@ def _figure(plot: Plot) -> Figure:
     return figure
 
 
-def _lines(text: str, width: int, top: int) -> list[Words]:
+def _lines(text: str, width: int, top: int) -> list[PlacedText]:
     lines = textwrap.wrap(text, int(width / TICK.width("n")))
-    return [Words(line, 8, top + 11 + LINE * at) for at, line in enumerate(lines)]
+    return [PlacedText(line, 8, top + 11 + LINE * at) for at, line in enumerate(lines)]
 
 
-def _text(words: Words, place: Transform, size: int = 0) -> Text:
+def _text(words: PlacedText, place: Transform, size: int = 0) -> Text:
     return Text(
         words.x,
         words.y,
@@ -108,7 +108,7 @@ def _text(words: Words, place: Transform, size: int = 0) -> Text:
 
 
 def _swatch(mark: Mark, place: Transform) -> Artist:
-    """A piece of the mark itself, so that a line is told from a band of the same colour."""
+    """Return a piece of the mark for the legend, which tells a line from a band of its colour."""
     ends: dict[str, Any] = {"x0": 0, "x1": _SWATCH, "y0": 0, "y1": 0}
     if mark.kind == "dots":
         mark, ends = replace(mark, size=7, alpha=1), {"x": _SWATCH / 2, "y": 0}
@@ -138,7 +138,7 @@ def _cell(cell: Cell, place: Transform) -> Iterator[Artist]:
         yield artist
     corners = [0, width, width, 0, 0], [0, 0, height, height, 0]
     yield Line2D(*corners, color=_FRAME, linewidth=0.5, transform=place)
-    yield from (_text(words, place) for words in placing.words_of(cell))
+    yield from (_text(words, place) for words in placing.texts_of(cell))
 
 
 def _mark(mark: Mark, at: dict[str, Floats], width: int, height: int) -> Artist:
@@ -180,16 +180,16 @@ def _areas(mark: Mark, outlines: Any) -> Artist:
 
 
 def _choose_fonts(texts: list[Text]) -> list[str]:
-    """Adds installed fonts for letters that ours lacks. Returns those that none has."""
+    """Add installed fonts for the letters that ours lacks. Return the letters that no font has."""
     lacking = {ord(letter) for text in texts for letter in text.get_text()}
     plain = [f for f in font_manager.fontManager.ttflist if (f.style, f.weight) == ("normal", 400)]
     families = []
     for font in sorted(plain, key=lambda font: (font.name != _FONT, font.name)):
         if lacking and "LastResort" not in font.name.replace(" ", ""):  # That one is all boxes.
             with suppress(OSError, RuntimeError):  # Its file is gone, or cannot be read.
-                if found := lacking & font_manager.get_font(font.fname).get_charmap().keys():
+                if covered := lacking & font_manager.get_font(font.fname).get_charmap().keys():
                     families.append(font.name)
-                    lacking -= found
+                    lacking -= covered
     for text in texts:
         text.set_fontfamily(families)
     return sorted(map(chr, lacking))

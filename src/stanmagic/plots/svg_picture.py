@@ -1,4 +1,4 @@
-"""A plot as SVG, on a clear background. It is saved in notebooks, so every byte counts."""
+"""Writes a plot as SVG, on a clear background. It is saved in notebooks, so every byte counts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +8,7 @@ from markupsafe import escape
 from stanmagic.plots import colours, placing
 from stanmagic.plots.layout import Cell, Layout
 from stanmagic.plots.marks import Floats, Mark
-from stanmagic.plots.placing import LEGEND_ROW, Words
+from stanmagic.plots.placing import LEGEND_ROW, PlacedText
 from stanmagic.plots.thinning import evenly, extremes
 
 _DOTS_IN_ALL, _LINES = 7_500, 120  # Drawn from a crowd.
@@ -32,16 +32,16 @@ def svg(layout: Layout, legend: Sequence[Mark], key: str = "") -> str:
 
 def _legend(marks: Sequence[Mark], key: str, width: int) -> tuple[str, int]:
     top = LEGEND_ROW if key else 0
-    parts = [_text(Words(key, 8, 14))] if key else []
+    parts = [_text(PlacedText(key, 8, 14))] if key else []
     places = placing.legend_places(marks, width, swatch=8)
     for mark, x, y in places:
         paint = f'fill="{mark.colour}" opacity="{mark.legend_alpha:g}"'
         parts.append(f'<circle cx="{x + 4}" cy="{top + y + 10}" r="4" {paint}/>')
-        parts.append(_text(Words(mark.label, x + 13, top + y + 14)))
+        parts.append(_text(PlacedText(mark.label, x + 13, top + y + 14)))
     return "".join(parts), top + (places[-1][2] + LEGEND_ROW if places else 0)
 
 
-def _text(words: Words) -> str:
+def _text(words: PlacedText) -> str:
     x, y = words.x, words.y
     turned = f' transform="rotate(-90 {x:.0f} {y:.0f})"' if words.upright else ""
     bold = ' font-size="12" font-weight="600"' if words.is_heading else ""
@@ -62,7 +62,7 @@ def _cell(cell: Cell, dots: int) -> Iterator[str]:
     for mark in panel.marks:
         yield _mark(mark, cell, dots)
     yield "</svg>"
-    yield from map(_text, placing.words_of(cell))
+    yield from map(_text, placing.texts_of(cell))
     yield "</g>"
 
 
@@ -83,54 +83,58 @@ def _paths(mark: Mark, at: dict[str, Floats], width: int, height: int, dots: int
     match mark.kind:
         case "line":
             buckets = width // (5 * _FINE)
-            kept = extremes(at["y"], buckets) if mark.crowd else slice(None)
-            return [_polyline(at["x"][kept], at["y"][kept])]
+            shown = extremes(at["y"], buckets) if mark.crowd else slice(None)
+            return [_polyline(at["x"][shown], at["y"][shown])]
         case "lines":
             rows = evenly(len(at["y"]), _LINES if mark.crowd else len(at["y"]))
             return list(dict.fromkeys(_polyline(at["x"][row], at["y"][row]) for row in rows))
         case "dots":
-            kept = evenly(len(at["x"]), dots if mark.crowd else len(at["x"]))
-            x, y = at["x"][kept], at["y"][kept]
+            shown = evenly(len(at["x"]), dots if mark.crowd else len(at["x"]))
+            x, y = at["x"][shown], at["y"][shown]
             if mark.alpha > _OPAQUE:
                 x, y = _not_covered(x, y, mark.size * _FINE / 2)
             return [_dots(x[layer::_LAYERS], y[layer::_LAYERS]) for layer in range(_LAYERS)]
         case "band":
             return [_polyline(np.r_[at["x"], at["x"][::-1]], np.r_[at["y0"], at["y1"][::-1]])]
         case "bars":
-            return [_each("M{0} {2}H{1}V{3}H{0}", at["x0"], at["x1"], at["y0"], at["y1"])]
+            return [
+                _path_for_each_row("M{0} {2}H{1}V{3}H{0}", at["x0"], at["x1"], at["y0"], at["y1"])
+            ]
         case "segments":
-            return [_each("M{0} {2}L{1} {3}", at["x0"], at["x1"], at["y0"], at["y1"])]
+            return [_path_for_each_row("M{0} {2}L{1} {3}", at["x0"], at["x1"], at["y0"], at["y1"])]
         case "hline":
-            return [_each(f"M0 {{}}h{width}", at["y"])]
+            return [_path_for_each_row(f"M0 {{}}h{width}", at["y"])]
         case "vline":
-            return [_each(f"M{{}} 0v{height}", at["x"])]
+            return [_path_for_each_row(f"M{{}} 0v{height}", at["x"])]
 
 
-def _whole(*channels: Floats) -> Floats:
-    """Rows of whole numbers, without those that cannot be drawn."""
+def _rounded_rows(*channels: Floats) -> Floats:
+    """Return rows of rounded coordinates, without the rows that cannot be drawn."""
     rows = np.column_stack(channels)
     return np.asarray(rows[np.isfinite(rows).all(axis=1)].clip(-1e6, 1e6).round().astype(int))
 
 
-def _each(template: str, *channels: Floats) -> str:
-    return "".join(dict.fromkeys(template.format(*row) for row in _whole(*channels).tolist()))
+def _path_for_each_row(template: str, *channels: Floats) -> str:
+    return "".join(
+        dict.fromkeys(template.format(*row) for row in _rounded_rows(*channels).tolist())
+    )
 
 
 def _not_covered(x: Floats, y: Floats, radius: float) -> tuple[Floats, Floats]:
-    """One of each heap of solid dots, which looks the same as the heap."""
+    """Return one dot from each heap of solid dots, which looks the same as the heap."""
     first = np.unique(np.column_stack([x, y]) // radius, axis=0, return_index=True)[1]
     return x[first], y[first]
 
 
 def _dots(x: Floats, y: Floats) -> str:
-    moves = np.diff(np.unique(_whole(x, y), axis=0), axis=0, prepend=[[0, 0]])
+    moves = np.diff(np.unique(_rounded_rows(x, y), axis=0), axis=0, prepend=[[0, 0]])
     return "".join(f"m{dx} {dy}h0" for dx, dy in moves.tolist()).replace(" -", "-")
 
 
 def _polyline(x: Floats, y: Floats) -> str:
     parts = []
     for run in np.split(np.arange(len(x)), np.flatnonzero(np.isnan(x + y))):
-        moves = np.diff(_whole(x[run], y[run]), axis=0, prepend=[[0, 0]]).tolist()
+        moves = np.diff(_rounded_rows(x[run], y[run]), axis=0, prepend=[[0, 0]]).tolist()
         if len(moves) > 1:
             rest = " ".join(f"{dx} {dy}" for dx, dy in moves[1:])
             parts.append(f"M{moves[0][0]} {moves[0][1]}l{rest}")

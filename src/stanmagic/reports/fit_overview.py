@@ -28,9 +28,9 @@ _STAGES = {
 def fit_html(fit: FitRecord, table: pd.DataFrame | None = None) -> Markup:
     table = fit.summary() if table is None else table
     return markup.panel(
-        checklist(fit.checks, about(fit)),
+        checklist(fit.checks, run_line(fit)),
         notes_html(fit),
-        summary_html(table, flagged(fit.checks, table, fit.samples.shape[0])),
+        summary_html(table, flagged_rows(fit.checks, table, fit.samples.shape[0])),
         markup.fold("Data given to Stan", bindings_html(fit.data), opened=not fit.priors)
         if fit.data.bindings
         else "",
@@ -40,11 +40,11 @@ def fit_html(fit: FitRecord, table: pd.DataFrame | None = None) -> Markup:
 
 def fit_text(fit: FitRecord, table: pd.DataFrame | None = None) -> str:
     bindings = [
-        f"  {each.name}: {each.origin}; {_shape(each.shape)}. {each.coding}".rstrip()
-        for each in fit.data.bindings
+        f"  {binding.name}: {binding.origin}; {_shape(binding.shape)}. {binding.coding}".rstrip()
+        for binding in fit.data.bindings
     ]
     parts = [
-        "\n".join([repr(fit.checks), about(fit), *notes(fit)]),
+        "\n".join([repr(fit.checks), run_line(fit), *notes(fit)]),
         summary_text(fit.summary() if table is None else table),
         "\n".join(f"Prior for {name}: {prior}" for name, prior in _prior_rows(fit)),
         "\n".join(["Data given to Stan:", *bindings]) if bindings else "",
@@ -52,8 +52,8 @@ def fit_text(fit: FitRecord, table: pd.DataFrame | None = None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def flagged(checks: Checks, table: pd.DataFrame, chains: int) -> frozenset[str]:
-    """The rows that miss a threshold. A check names only its worst few."""
+def flagged_rows(checks: Checks, table: pd.DataFrame, chains: int) -> frozenset[str]:
+    """Return the names of all the rows that miss a threshold. A check names only its worst few."""
     misses = table[["ess_bulk", "ess_tail"]].min(axis=1) < ESS_PER_CHAIN * chains
     named = (name for check in checks.values() for name in check.elements)
     return frozenset([*table.index[misses | (table["r_hat"] > RHAT)], *named])
@@ -72,8 +72,8 @@ def _prior_rows(fit: FitRecord) -> list[tuple[str, str]]:
     return [(names.get(name, name), prior) for name, prior in fit.priors.items()]
 
 
-def about(fit: FitRecord) -> str:
-    """One line on how the draws were made."""
+def run_line(fit: FitRecord) -> str:
+    """Return one line on how the draws were made."""
     settings = fit.settings
     chains, draws = fit.samples.shape
     if settings.method == SIMULATE:
@@ -90,22 +90,22 @@ def about(fit: FitRecord) -> str:
 
 
 def notes(fit: FitRecord) -> list[str]:
-    """What the reader must know even when every check passes."""
-    found = [*fit.data.notes, *filter(None, [fit.run.origin.mended])]
+    """Return what the reader must know even when every check passes."""
+    lines = [*fit.data.notes, *filter(None, [fit.run.origin.mended])]
     if fit.settings.preset == "quick":
         full = option_as_typed(fit.samples, "preset", "full")
-        found.append(f"This was only a quick fit. Run it with {full} before you report it.")
+        lines.append(f"This was only a quick fit. Run it with {full} before you report it.")
     select = fit.samples.select
     if fit.omit and (omitted := len(select().names) - len(select(omit=fit.omit).names)):
-        found.append(f"--omit left {omitted:,} of the elements out of the checks and the table.")
-    return found
+        lines.append(f"--omit left {omitted:,} of the elements out of the checks and the table.")
+    return lines
 
 
 def bindings_html(data: BoundData) -> Markup:
     rows = [
-        [Markup('<span title="{}">{}</span>').format(each.declared, each.name), *rest]
-        for each in data.bindings
-        for rest in [(each.origin, _shape(each.shape), each.coding)]
+        [Markup('<span title="{}">{}</span>').format(binding.declared, binding.name), *rest]
+        for binding in data.bindings
+        for rest in [(binding.origin, _shape(binding.shape), binding.coding)]
     ]
     return markup.table(["Variable", "From", "Shape", "Coding"], rows, text_columns=4)
 
@@ -116,11 +116,11 @@ def messages_html(fit: FitRecord) -> Markup:
         more = "\n... fit.messages has more" if len(printed) > _PRINTED_SHOWN else ""
         parts.append(markup.fold("What Stan printed", markup.code(printed[:_PRINTED_SHOWN] + more)))
     if complaints := fit.log.complaints:
-        rows = [_complaint_row(each) for each in complaints]
+        rows = [_complaint_row(complaint) for complaint in complaints]
         table = markup.table(["Where", "When", "Stan's reason", "Times"], rows, text_columns=3)
-        count = sum(each.count for each in complaints)
+        count = sum(complaint.count for complaint in complaints)
         title = f"Notes from Stan ({count:,})"
-        if all(each.stage in ("start", "warmup") for each in complaints):
+        if all(complaint.stage in ("start", "warmup") for complaint in complaints):
             title = f"Stan set aside {counted(count, 'trial value')} while tuning, which is normal"
         parts.append(markup.fold(title, table))
     return markup.joined(parts)

@@ -1,0 +1,67 @@
+"""What Shift+Tab shows: every public function says what it takes and returns, with an example."""
+
+import doctest
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stanmagic
+from stanmagic import lang, plots
+from stanmagic.plots.calibration_plots import CalibrationPlots
+from stanmagic.reports.report import Report
+
+METHODS = {
+    stanmagic.Model: "from_file bind sample build",
+    stanmagic.Fit: "summary to_dataframe to_arviz report loo derive predict expected effect "
+    "contrast kfold r2 mend sensitivity save",
+    stanmagic.Calibration: "report",
+    CalibrationPlots: " ".join(name for name in dir(CalibrationPlots) if name[0] != "_"),
+    plots.Plot: "save",
+    Report: "save",
+}
+EXPORTED = [getattr(module, name) for module in (stanmagic, plots) for name in module.__all__]
+PUBLIC = [
+    *filter(inspect.isfunction, EXPORTED),
+    lang.upgrade,
+    *(getattr(owner, name) for owner, names in METHODS.items() for name in names.split()),
+]
+each_function = pytest.mark.parametrize("function", PUBLIC, ids=lambda f: f.__qualname__)
+
+
+@each_function
+def test_it_describes_each_parameter_and_the_result(function):
+    text = inspect.getdoc(function)
+    takes, heading, rest = text.partition("\n\nReturns\n-------\n")
+    assert heading and "\n\nExamples\n--------\n>>> " in rest
+    entries = takes.partition("\n\nParameters\n----------\n")[2].splitlines()
+    described = [line.split(" : ")[0].lstrip("*") for line in entries if line[:1].strip()]
+    assert described == [name for name in inspect.signature(function).parameters if name != "self"]
+
+
+@pytest.fixture(scope="module")
+def names(model):
+    """What the examples take for granted."""
+    rng = np.random.default_rng(1)
+    df = pd.DataFrame({"x": rng.normal(size=40), "g": list("abcd") * 10})
+    df["y"] = rng.normal(df["x"])
+    df["group"] = df["g"]
+    quick = {"chains": 2, "iter_sampling": 300, "seed": 1}
+    fit = stanmagic.glm("y ~ x + (1 | g)", df, **quick)
+    rows = {"dose": df["x"], "age": df["y"], "site": df["g"], "y": rng.integers(2, size=40)}
+    binary_fit = model("logistic").sample(rows, **quick)
+    calibration = stanmagic.sbc(model("group_means"), data=df, n_sims=4, workers=1, **quick)
+    fits = {"fit": fit, "other_fit": fit, "binary_fit": binary_fit, "count_fit": binary_fit}
+    others = {"df": df, "model": model("group_means"), "calibration": calibration}
+    return {"stanmagic": stanmagic, "pd": pd, **fits, **others}
+
+
+@pytest.mark.once
+@each_function
+def test_its_example_runs(function, names, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples, scope = doctest.DocTestParser().get_examples(inspect.getdoc(function)), dict(names)
+    assert any(function.__name__ in example.source for example in examples)
+    for example in examples:
+        exec(example.source, scope)
