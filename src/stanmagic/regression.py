@@ -228,7 +228,7 @@ def _priors(
     )
     for group in parsed.varying:
         results += [f"sd_{group}[{name}]" for name in design.variables[f"Z_{group}"].stacked]
-        results += [f"corr_{group}"] * parsed.varying[group].has_correlations
+        results += [f"corr_{group}"] if parsed.varying[group].has_correlations else []
     chosen = by_result(choices, results)
     slopes, notes = scaling.slope_priors(
         design.variables["X"], scales, parsed.common.has_intercept, chosen

@@ -211,7 +211,9 @@ class _Line:
 def _path_being_typed(magic: str, line: str) -> str | None:
     """Return the start of a path, if the line ends where one belongs."""
     options = [arguments.flag(name) for name, kind in OPTIONS[magic].items() if "path" in kind]
-    places = [rf"{option}[ =]\s*(?:\S*,)?" for option in options] + [r"^\s*"] * (magic == "stanf")
+    places = [rf"{option}[ =]\s*(?:\S*,)?" for option in options] + (
+        [r"^\s*"] if magic == "stanf" else []
+    )
     quoted_or_bare = r"""(?:["']([^"']*)|(?!-)([^\s"',]*))$"""
     match = places and re.search(f"(?:{'|'.join(places)}){quoted_or_bare}", line)
     return (match[1] or match[2] or "") if match else None

@@ -89,7 +89,9 @@ def wants_widgets() -> bool:
 
 def prepare_for_report() -> None:
     """Have the report's modules imported while Stan runs."""
-    preload.add("stanmagic.reports.fit_report", *["stanmagic.reports.live"] * wants_widgets())
+    preload.add(
+        "stanmagic.reports.fit_report", *(["stanmagic.reports.live"] if wants_widgets() else [])
+    )
 
 
 def prepare_while_idle() -> None:

@@ -42,7 +42,7 @@ def starting_with(typed: str) -> list[str]:
     folder, slash, start = typed.rpartition("/")
     with os.scandir(Path(folder + slash).expanduser()) as entries:
         return sorted(
-            folder + slash + entry.name + "/" * entry.is_dir()
+            folder + slash + entry.name + ("/" if entry.is_dir() else "")
             for entry in entries
             if entry.name.startswith(start) and (start or not entry.name.startswith("."))
         )

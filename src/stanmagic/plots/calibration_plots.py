@@ -273,8 +273,10 @@ class CalibrationPlots:
         return lambda name: groups.get_group(name).head(_MOST_DOTS)
 
     def _thinned(self) -> str:
-        return f"Showing the first {_MOST_DOTS:,} trials." * (
-            self._calibration.n_ranked > _MOST_DOTS
+        return (
+            f"Showing the first {_MOST_DOTS:,} trials."
+            if self._calibration.n_ranked > _MOST_DOTS
+            else ""
         )
 
     def __repr__(self) -> str:

@@ -80,11 +80,15 @@ def _estimate_marks(
     if effect.is_line:
         order = np.argsort(values)
         x = np.array(values, float)[order]
-        band = [marks.band(x, low[order], high[order], colour=colour, alpha=0.25)] * has_interval
+        band = (
+            [marks.band(x, low[order], high[order], colour=colour, alpha=0.25)]
+            if has_interval
+            else []
+        )
         return [*band, marks.line(x, mean[order], size=2.5, **style)]  # type: ignore[misc]
     x = np.arange(len(values)) + shift if effect.is_labelled else np.array(values, float)
     tips = {"at": [*map(str, values)], "mean": [f"{value:.4g}" for value in mean]}
-    bars = [marks.segments(x, x, low, high, colour=colour, size=2.5)] * has_interval
+    bars = [marks.segments(x, x, low, high, colour=colour, size=2.5)] if has_interval else []
     size = 9 if effect.is_labelled or len(x) <= _MOST_BINS else 5
     return [*bars, marks.dots(x, mean, size=size, tips=tips, **style)]  # type: ignore[misc]
 

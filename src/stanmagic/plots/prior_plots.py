@@ -107,7 +107,7 @@ def _panel(trial: Trial, element: Element, exact: _ExactPrior | None, is_flat: b
         at_values, heights = kde(inside, start, stop)
         shown += _area(at_values, heights * len(inside) / len(drawn), _PRIOR, "prior")
     # At first the posterior covers it. It is there so that the first move needs no new plot.
-    ghost, name = kde(before, *bulk_range(before)), "your own fit" * trial.is_changed
+    ghost, name = kde(before, *bulk_range(before)), "your own fit" if trial.is_changed else ""
     shown.append(marks.line(*ghost, colour=colours.GREY, dashed=True, label=name))
     if (current := after if trial.is_changed else before) is not None:
         label = "posterior (preview)" if trial.is_preview else "posterior"

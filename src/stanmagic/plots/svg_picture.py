@@ -74,7 +74,7 @@ def _mark(mark: Mark, cell: Cell, dots: int) -> str:
         paint = (
             f'fill="none" stroke="{mark.colour}" stroke-opacity="{mark.alpha:g}" '
             f'stroke-width="{mark.size * _FINE:g}" stroke-linecap="round"'
-        ) + f' stroke-dasharray="{4 * _FINE}"' * mark.dashed
+        ) + (f' stroke-dasharray="{4 * _FINE}"' if mark.dashed else "")
     paths = "".join(f'<path d="{d}"/>' for d in _paths(mark, at, width, height, dots) if d)
     return f"<g {paint}>{paths}</g>"
 

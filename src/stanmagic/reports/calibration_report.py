@@ -114,7 +114,7 @@ def _advice(result: CalibrationRecord) -> list[str]:
 
 def _remarks(result: CalibrationRecord) -> list[str]:
     constants = few(result.constants, 20)
-    return [*result.notes, *[f"Left out as constant: {constants}."] * bool(constants)]
+    return [*result.notes, *([f"Left out as constant: {constants}."] if constants else [])]
 
 
 def _causes(failures: list[Failure]) -> list[tuple[str, str]]:
@@ -125,7 +125,9 @@ def _causes(failures: list[Failure]) -> list[tuple[str, str]]:
     causes = []
     for group in sorted(alike.values(), key=len, reverse=True)[:_CAUSES]:
         which = few([str(failure.trial) for failure in group], 8)
-        causes.append((f"Trial{'s' * (len(group) > 1)} {which} did not finish.", group[0].reason))
+        causes.append(
+            (f"Trial{'s' if len(group) > 1 else ''} {which} did not finish.", group[0].reason)
+        )
     return causes
 
 

@@ -42,7 +42,7 @@ def criticism_tabs(samples: Samples) -> list[Tab]:
     if derived and (derivable := derived.variables_of(Quantity.LOG_LIK)):
         names = [variable.name for variable in derivable]
         choices = {"all outcomes": None} | {name: name for name in names[:_MOST_CHOICES]}
-        choice = [Control("var_name", "Log-likelihood", choices)] * (len(names) > 1)
+        choice = [Control("var_name", "Log-likelihood", choices)] if len(names) > 1 else []
     if names and not samples.is_prior:
         views = [View("LOO", partial(_loo, samples), choice, ahead=False)]
         if replicate_names(samples):
@@ -89,7 +89,9 @@ def _predictive_views(samples: Samples, names: list[str]) -> list[View]:
     if (replicates.censoring is not None or replicates.has_categories) and len(names) == 1:
         return views
     if replicates.kind != "binary":
-        views += [ecdf] * (views[0].title != ecdf.title) + [view("Overlay", plots.ppc_density)]
+        views += ([ecdf] if views[0].title != ecdf.title else []) + [
+            view("Overlay", plots.ppc_density)
+        ]
     views.append(
         view("Statistic", plots.ppc_stat, Control("stat", "Of", {s: s for s in STATISTICS}))
     )

@@ -57,7 +57,7 @@ def fold(title: object, *parts: object, opened: bool = False) -> Markup:
     return Markup(
         '<div class="stanmagic-fold{}" style="margin:0.35em 0"><div><i>{}</i></div>'
         '<div style="margin:0.3em 0 0.5em 1em;max-height:24em;overflow:auto">{}</div></div>'
-    ).format(" stanmagic-open" * opened, title, joined(parts))
+    ).format(" stanmagic-open" if opened else "", title, joined(parts))
 
 
 def code(content: object) -> Markup:

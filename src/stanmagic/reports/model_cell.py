@@ -71,4 +71,4 @@ def _outline(program: Program) -> str:
 
 def _upgrade_headline(program: Program) -> str:
     count = len(program.changes)
-    return f"Old syntax was upgraded in {count} place{'s' * (count > 1)}"
+    return f"Old syntax was upgraded in {count} place{'s' if count > 1 else ''}"

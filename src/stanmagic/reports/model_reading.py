@@ -18,7 +18,7 @@ def reading_html(derived: Derived) -> Markup:
             f"{statement.location.line} of {statement.location.file}"
             if statement.location.file
             else statement.location.line,
-            Markup("<code>{}</code>").format(statement.text + " ..." * bool(statement.body)),
+            Markup("<code>{}</code>").format(statement.text + (" ..." if statement.body else "")),
             Markup("<br>").join(dict.fromkeys(map(_meaning, factors.of(statement)))),
         ]
         for statement in list(statements.values())[:_MOST_LISTED]

@@ -58,7 +58,7 @@ class _PriorsTab:
         tried = ", ".join(f"{e.role} {value:.6g} for {e.subject}" for e, value in changes.items())
         for trial in self._trials.stages(changes):
             plot = self._plot(trial, parameters)
-            key = f"With {tried}. {trial.warning}".strip() * bool(changes)
+            key = f"With {tried}. {trial.warning}".strip() if changes else ""
             yield Frame(replace(plot, key=key), trial.waiting, trial.warning)
 
     def cells(self, values: Sequence[float]) -> list[str]:
@@ -108,7 +108,7 @@ class _PriorsTab:
 
     def _slider(self, number: PriorNumber) -> Slider:
         is_centred = number.subject in _AT_THE_MEANS and self._fit.data.encoder.formula
-        subject = number.subject + " (at the means)" * bool(is_centred)
+        subject = number.subject + (" (at the means)" if is_centred else "")
         prior, value = f"{subject} ~ {number.family}", number.value
         if number.kind == "fraction":
             return Slider(number.statement, prior, number.role, value, 0.01, 0.99)

@@ -43,17 +43,19 @@ def frame_html(
     ]
     rows = [
         [
-            *[name] * with_index,
+            *([name] if with_index else []),
             *(f"{cell:z#.4g}".rstrip(".") if isinstance(cell, float) else cell for cell in cells),
         ]
         for name, *cells in table.head(_ROWS_SHOWN).itertuples()
     ]
-    more = [f"These are the first {_ROWS_SHOWN} of {len(table):,} rows: .to_frame() has all."] * (
-        len(table) > _ROWS_SHOWN
+    more = (
+        [f"These are the first {_ROWS_SHOWN} of {len(table):,} rows: .to_frame() has all."]
+        if len(table) > _ROWS_SHOWN
+        else []
     )
     width = f"From lower to upper is the {percent(resolve_prob(prob))} interval."
     return markup.panel(
         markup.line(Markup("<b>{}</b>").format(title)),
-        markup.table([*[""] * with_index, *headings], rows),
+        markup.table([*([""] if with_index else []), *headings], rows),
         markup.quiet(" ".join([*more, width, *notes])),
     )

@@ -62,7 +62,7 @@ def data_html(fit: FitRecord | None, samples: Samples) -> Markup:
     parts = [_heading("Where it came from"), bindings_html(fit.data), _values_html(fit.data.values)]
     for size, labels in fit.data.labels.items():
         coded = [f"{at} = {label}" for at, label in enumerate(labels[:_LABELS_SHOWN], 1)]
-        rest = " … fit.data.labels has the rest." * (len(labels) > _LABELS_SHOWN)
+        rest = " … fit.data.labels has the rest." if len(labels) > _LABELS_SHOWN else ""
         text = " · ".join(coded) + rest
         title = f"The {counted(len(labels), 'label')} of {size}"
         parts.append(markup.fold(title, markup.quiet(text)))
@@ -80,8 +80,8 @@ def _glimpse(value: Any) -> list[str]:
     if isinstance(value, tuple | dict | list):
         return [reprlib.repr(value), "", "", ""]
     flat = np.ravel(value)
-    first = ", ".join(map(_number, flat[:_VALUES_SHOWN].tolist())) + " …" * (
-        len(flat) > _VALUES_SHOWN
+    first = ", ".join(map(_number, flat[:_VALUES_SHOWN].tolist())) + (
+        " …" if len(flat) > _VALUES_SHOWN else ""
     )
     if len(flat) < 2 or flat.dtype.kind not in "biuf":
         return [first, "", "", ""]

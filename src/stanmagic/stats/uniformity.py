@@ -39,7 +39,7 @@ def log_gamma(ranks: Integers, top: int) -> float:
 
 
 def band(n: int, top: int, log_level: float) -> tuple[Integers, Integers]:
-    """Return the least and the greatest of each count that keep log gamma at `log_level` or above."""
+    """Return the least and greatest of each count that keep log gamma at `log_level` or above."""
     low = binom.ppf(math.exp(log_level) / 2, n, cuts(top)).astype(np.int64)
     return low, n - low[::-1]
 
