@@ -20,12 +20,12 @@ from stanmagic.fit import Fit
 from stanmagic.formula import centring, scaling, writing
 from stanmagic.formula.design import Design, make_design
 from stanmagic.formula.families import Family, family_named
-from stanmagic.formula.parsing import Parsed, parse
-from stanmagic.formula.prior_choices import Prior, by_result, read_choices
+from stanmagic.formula.parsing import ParsedFormula, parse
+from stanmagic.formula.prior_choices import PriorChoice, by_result, read_choices
 from stanmagic.formula.response import cutpoint_labels
 from stanmagic.model import Model
 
-_DEFAULT_CORRELATION = Prior("lkj", (2,))
+_DEFAULT_CORRELATION = PriorChoice("lkj", (2,))
 # For each term that varies. With fewer groups their sd is poorly known, and Stan's usual steps
 # often diverge.
 _MANY_GROUPS = 30
@@ -137,7 +137,7 @@ def prepare(
     parsed, about_formula = _parsed_for(kind, formula)
     design = make_design(parsed, kind, table, drop_missing)
     choices = read_choices(priors or {}, writing.variables(kind, parsed))
-    scales = scaling.scales(kind, design.variables, parsed.common.has_intercept)
+    scales = scaling.measure_scales(kind, design.variables, parsed.common.has_intercept)
     used, notes = _priors(kind, parsed, design, scales, choices)
     model = Model(writing.program(formula, kind, parsed, used, choices))
     fixed = _fixed_values(kind, parsed, design, scales, used, choices, prior_only)
@@ -178,7 +178,7 @@ def model_without_data(
     return Model(writing.program(formula, kind, parsed, scalars, choices))
 
 
-def _parsed_for(family: Family, formula: str) -> tuple[Parsed, list[str]]:
+def _parsed_for(family: Family, formula: str) -> tuple[ParsedFormula, list[str]]:
     """Return the parsed formula, and notes on it.
 
     Cutpoints stand for an intercept, so with them the terms are always coded as beside one.
@@ -191,7 +191,7 @@ def _parsed_for(family: Family, formula: str) -> tuple[Parsed, list[str]]:
 
 
 def _labels_with_no_column(
-    family: Family, parsed: Parsed, design: Design
+    family: Family, parsed: ParsedFormula, design: Design
 ) -> dict[str, list[Label]]:
     """Return the labels of the sizes that no column gives labels to, by size."""
     labels: dict[str, list[Label]] = {
@@ -204,20 +204,22 @@ def _labels_with_no_column(
     return labels
 
 
-def _scalar_priors(family: Family, parsed: Parsed, scales: scaling.Scales) -> dict[str, Prior]:
+def _scalar_priors(
+    family: Family, parsed: ParsedFormula, scales: scaling.Scales
+) -> dict[str, PriorChoice]:
     priors = {name: scaling.level_prior(scales) for name in writing.levels(family, parsed)}
     correlated = [group for group, varying in parsed.varying.items() if varying.has_correlations]
-    priors |= scaling.own_priors(family, scales.unit)
+    priors |= scaling.family_priors(family, scales.unit)
     return priors | {f"corr_{group}": _DEFAULT_CORRELATION for group in correlated}
 
 
 def _priors(
     family: Family,
-    parsed: Parsed,
+    parsed: ParsedFormula,
     design: Design,
     scales: scaling.Scales,
-    choices: Mapping[str, Prior],
-) -> tuple[dict[str, Prior], list[str]]:
+    choices: Mapping[str, PriorChoice],
+) -> tuple[dict[str, PriorChoice], list[str]]:
     """Return the prior of each result, in the order of the summary, and notes on them."""
     defaults = _scalar_priors(family, parsed, scales)
     results = [f"b[{name}]" for name in design.variables["X"].stacked]
@@ -256,16 +258,16 @@ def _about_centred_priors(chosen: Collection[str], design: Design) -> list[str]:
 
 def _fixed_values(
     family: Family,
-    parsed: Parsed,
+    parsed: ParsedFormula,
     design: Design,
     scales: scaling.Scales,
-    priors: Mapping[str, Prior],
-    choices: Mapping[str, Prior],
+    priors: Mapping[str, PriorChoice],
+    choices: Mapping[str, PriorChoice],
     prior_only: bool,
 ) -> dict[str, Any]:
     """Return the program's data that do not go by row: its priors' numbers and its scaling."""
 
-    def of(variable: str) -> list[Prior]:
+    def of(variable: str) -> list[PriorChoice]:
         return [prior for name, prior in priors.items() if name.startswith(f"{variable}[")]
 
     values: dict[str, Any] = {"prior_only": int(prior_only)}

@@ -1,4 +1,4 @@
-"""How much of each column of a design the others leave unexplained."""
+"""Measures how much of each column of a design the other columns leave unexplained."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,8 @@ from stanmagic.data.labels import Array
 from stanmagic.data.wording import listing
 from stanmagic.errors import DataError
 
-# Of a column's length. Rounding leaves far less; years cubed, beside years squared, far more.
+# A share of a column's length. Rounding leaves far less, and years cubed, beside years squared,
+# far more.
 _NOTHING_LEFT = 1e-11
 
 
@@ -21,9 +22,9 @@ class Aliased(DataError):
 
 
 def residual_spreads(matrix: Array, names: Sequence[str], has_intercept: bool) -> Array:
-    """For each column, the root mean square of what is left of it after all the others.
+    """Return each column's root mean square residual, after regression on all the others.
 
-    Raises Aliased if nothing is left of one, since its effect could be anything.
+    Raise Aliased if nothing is left of a column, since its effect could then be anything.
     """
     rows = len(matrix)
     if has_intercept:
@@ -38,9 +39,10 @@ def residual_spreads(matrix: Array, names: Sequence[str], has_intercept: bool) -
 
 
 def _explained(triangle: Array, names: Sequence[str], at: int, rows: int) -> Aliased:
+    """Return the error that says which columns the one at `at` follows from."""
     name = names[at]
     weights = np.linalg.solve(triangle[:at, :at], triangle[:at, at])
-    others = [each for each, weight in zip(names, weights, strict=False) if abs(weight) > 1e-8]
+    others = [other for other, weight in zip(names, weights, strict=False) if abs(weight) > 1e-8]
     cells = "Leave out the interaction, or let the effect vary by group: (1 | a:b)."
     if not others and ":" in name:
         cause = f"No row has the combination {name}, so its effect cannot be estimated."

@@ -16,7 +16,7 @@ from stanmagic.data import BoundData
 from stanmagic.data.labels import Array
 from stanmagic.data.sources.given import Given
 from stanmagic.formula.families import Family
-from stanmagic.formula.links import linked
+from stanmagic.formula.links import apply_link
 from stanmagic.formula.parsing import Varying
 
 # The sampler's unit for a centred effect, in the linear predictor's. Until warmup has learnt the
@@ -34,7 +34,10 @@ def centring_data(
     unit: float,
     prior_only: bool,
 ) -> dict[str, Any]:
-    """`predictors` are as the sampler sees them: the columns that go with b_raw."""
+    """Return the Stan data that set how far each grouping is centred.
+
+    `predictors` are as the sampler sees them: the columns that go with b_raw.
+    """
     values: dict[str, Any] = {}
     # One grouping's effects can be traded for another's, however many rows they have.
     is_pinned = len(groupings) == 1 and not prior_only
@@ -55,7 +58,7 @@ def centring_data(
 
 
 def for_the_prior(data: BoundData) -> BoundData:
-    """A formula's data with its slopes non-centred, which suits them when no rows are heeded."""
+    """Return a formula's data with its slopes non-centred, which suits a fit of the prior alone."""
     values = dict(data.values)
     for g in [
         name[2:] for name in values if name.startswith("J_") and f"overlap_{name[2:]}" in values
@@ -68,7 +71,7 @@ def for_the_prior(data: BoundData) -> BoundData:
 def _row_precision(
     family: Family, variables: Mapping[str, Given], groups: Array, predictors: Array
 ) -> float:
-    """One row's, about its linear predictor, from how the outcome varies within the groups."""
+    """Return one row's precision about its linear predictor, from the variation within groups."""
     y = variables["y"].data
     if family.support == "successes":
         trials = variables["trials"].data
@@ -78,7 +81,7 @@ def _row_precision(
         codes = y.astype(int)  # Under the logit link it is 4 times the variance of the ranks.
         shares = np.bincount(codes) / len(y)
         return 4 * _variance_left((np.cumsum(shares) - shares / 2)[codes], groups, predictors)
-    values = linked(family.link, y if family.is_continuous else y + 0.5)
+    values = apply_link(family.link, y if family.is_continuous else y + 0.5)
     shift = variables["row_offset"].data if "row_offset" in variables else 0
     variance = _variance_left(values - shift, groups, predictors)
     precision = 1 / variance if variance > 0 else 0.0
@@ -88,7 +91,9 @@ def _row_precision(
 
 
 def _variance_left(values: Array, groups: Array, predictors: Array) -> float:
-    """After the groups' means and the predictors. It is 0 if they leave nothing to judge by."""
+    """Return the variance that the groups' means and the predictors leave, or 0 if none can be
+    told.
+    """
     counts = np.bincount(groups)
     within = np.c_[values, predictors]
     for column in within.T:
@@ -99,9 +104,10 @@ def _variance_left(values: Array, groups: Array, predictors: Array) -> float:
 
 
 def _typical_root(terms: Array, groups: Array) -> tuple[Array, float]:
-    """A lower triangle R whose R'R is the rows' mean Z'Z, and how many such rows a group is worth.
+    """Return a lower triangle R whose R'R is the rows' mean Z'Z, and the rows that a group is
+    worth.
 
-    Three groups in four are worth that many in every direction.
+    Three groups in four are worth that many such rows in every direction.
     """
     root = np.flip(np.asarray(np.linalg.qr(terms[:, ::-1] / math.sqrt(len(terms)), mode="r")))
     lengths = np.linalg.norm(root, axis=0)

@@ -1,4 +1,4 @@
-"""A formula and a dataframe, as the values that Stan gets for each row."""
+"""Turns a formula and a dataframe into the values that Stan gets for each row."""
 
 import ast
 import math
@@ -26,7 +26,7 @@ from stanmagic.formula.factors import (
 )
 from stanmagic.formula.families import Family
 from stanmagic.formula.lexer import Atom
-from stanmagic.formula.parsing import Parsed, Side, Varying
+from stanmagic.formula.parsing import ParsedFormula, TermList, Varying
 from stanmagic.formula.response import outcome_variables
 
 MOST_IN_A_TERM, MOST_COEFFICIENTS = 2000, 5000
@@ -39,7 +39,7 @@ class Design:
     notes: tuple[str, ...]
 
 
-def make_design(parsed: Parsed, family: Family, table: Table, drop_missing: bool) -> Design:
+def make_design(parsed: ParsedFormula, family: Family, table: Table, drop_missing: bool) -> Design:
     names = list(dict.fromkeys(n for atom in parsed.atoms() for n in columns_of(atom, table)))
     table, notes = _complete_rows(table, names, drop_missing)
     variables, about_outcome = outcome_variables(parsed.outcome, family, table)
@@ -47,7 +47,7 @@ def make_design(parsed: Parsed, family: Family, table: Table, drop_missing: bool
     factors: dict[str, Factor] = {}
     variables["X"] = _matrix(parsed.common, table, factors, with_ones=False)
     if parsed.offsets:
-        variables["row_offset"] = numbers_of(total(parsed.offsets), table)
+        variables["row_offset"] = numbers_of(sum_of(parsed.offsets), table)
     for group, varying in parsed.varying.items():
         variables[f"{group}_id"] = _groups(varying.by, table, family)
         variables[f"Z_{group}"] = _matrix(varying.side, table, factors, with_ones=True)
@@ -58,9 +58,9 @@ def make_design(parsed: Parsed, family: Family, table: Table, drop_missing: bool
                 f"The / after {factor.name} makes an interaction, as in R, and does not divide. To "
                 f"divide, write I({factor.name} / ...)."
             )
-    givens = [from_column(table, name) for name in names]
-    notes += suspect_rows(givens)
-    columns = [_fitted_column(given) for given in givens]
+    supplied = [from_column(table, name) for name in names]
+    notes += suspect_rows(supplied)
+    columns = [_fitted_column(values) for values in supplied]
     for column in columns:
         for alike in look_alikes(column.labels or ()):
             notes.append(
@@ -69,22 +69,24 @@ def make_design(parsed: Parsed, family: Family, table: Table, drop_missing: bool
     return Design(variables, tuple(columns), tuple(notes))
 
 
-def total(offsets: Sequence[Atom]) -> Atom:
+def sum_of(offsets: Sequence[Atom]) -> Atom:
+    """Return the sum of the offsets, as one expression."""
     tree = offsets[0].tree
-    for each in offsets[1:]:
-        tree = ast.BinOp(tree, ast.Add(), each.tree)
-    return Atom(" + ".join(each.name for each in offsets), tree)
+    for offset in offsets[1:]:
+        tree = ast.BinOp(tree, ast.Add(), offset.tree)
+    return Atom(" + ".join(offset.name for offset in offsets), tree)
 
 
 def _complete_rows(table: Table, names: list[str], drop_missing: bool) -> tuple[Table, list[str]]:
-    givens = [from_column(table, name) for name in names]
-    gaps = [f"{g.origin} is missing{g.where(g.blank)}" for g in givens if g.blank.any()]
+    """Return the table without its incomplete rows, if asked, and a note on those."""
+    columns = [from_column(table, name) for name in names]
+    gaps = [f"{g.origin} is missing{g.where(g.blank)}" for g in columns if g.blank.any()]
     if gaps and not drop_missing:
         raise DataError(
             f"{'; '.join(gaps)}. Fill them in, or leave those rows out: --drop-missing (in Python, "
             "drop_missing=True)."
         )
-    blank = np.logical_or.reduce([np.zeros(len(table), bool), *(by_row(g.blank) for g in givens)])
+    blank = np.logical_or.reduce([np.zeros(len(table), bool), *(by_row(g.blank) for g in columns)])
     if blank.all():
         raise DataError("The dataframe has no complete row in the columns that the formula uses.")
     if not gaps:
@@ -93,7 +95,11 @@ def _complete_rows(table: Table, names: list[str], drop_missing: bool) -> tuple[
     return table.take(np.flatnonzero(~blank)), [note]
 
 
-def _matrix(side: Side, table: Table, factors: dict[str, Factor], with_ones: bool) -> Given:
+def _matrix(side: TermList, table: Table, factors: dict[str, Factor], with_ones: bool) -> Given:
+    """Return the design matrix of some terms.
+
+    New factors are added to `factors`, to be used again.
+    """
     for term in side.terms:
         factors |= {atom.key: factor_of(atom, table) for atom in term if atom.key not in factors}
         if math.prod(_width(factors[atom.key]) for atom in term) > MOST_IN_A_TERM:
@@ -103,11 +109,13 @@ def _matrix(side: Side, table: Table, factors: dict[str, Factor], with_ones: boo
                 "(1 | column)."
             )
     used = {atom.key for term in side.terms for atom in term}
-    whole = {key: found for key in used if (found := _with_level(factors[key], table))}
+    whole = {key: factor for key in used if (factor := _with_level(factors[key], table))}
     blocks: list[tuple[Factor, ...]] = [()] if with_ones and side.has_intercept else []
     for block in codings(side.terms, side.has_intercept, set(whole)):
         usual = [(factors[atom.key], atom.key, omits) for atom, omits in block]
-        blocks.append(tuple(each if omits else whole.get(key, each) for each, key, omits in usual))
+        blocks.append(
+            tuple(default if omits else whole.get(key, default) for default, key, omits in usual)
+        )
     names = [name for block in blocks for name in column_names(block)]
     if len(names) > MOST_COEFFICIENTS:
         raise DataError(f"The formula needs over {MOST_COEFFICIENTS:,} coefficients. Use fewer.")
@@ -122,9 +130,10 @@ def _require_same_as_apart(
 ) -> None:
     """Refuse brackets for one grouping that are another model when merged than when coded alone."""
     brackets = varying.brackets
-    apart = [_matrix(each.side, table, factors, with_ones=True).stacked for each in brackets]
+    apart = [_matrix(bracket.side, table, factors, with_ones=True).stacked for bracket in brackets]
     has_correlations = any(
-        each.correlated and len(names) > 1 for each, names in zip(brackets, apart, strict=True)
+        bracket.correlated and len(names) > 1
+        for bracket, names in zip(brackets, apart, strict=True)
     )
     if apart and (has_correlations or set().union(*apart) != set(merged.stacked)):
         group = ":".join(varying.by)
@@ -137,7 +146,7 @@ def _require_same_as_apart(
 
 
 def _with_level(factor: Factor, table: Table) -> Factor | None:
-    """The factor as it is coded where no other term stands for its level, if that differs."""
+    """Return the factor as it is coded where no other term is its intercept, if that differs."""
     if isinstance(factor, Labels):
         return with_every_label(factor)
     if isinstance(factor, Numbers):  # True and false are two labels, as in R.
@@ -155,6 +164,7 @@ def _width(factor: Factor) -> int:
 
 
 def _groups(by: tuple[str, ...], table: Table, family: Family) -> Given:
+    """Return each row's group, numbered from 1."""
     codes, paths = np.zeros(len(table), int), list[Path]([()])
     for name in by:
         column = from_column(table, name)
@@ -170,13 +180,13 @@ def _groups(by: tuple[str, ...], table: Table, family: Family) -> Given:
             f"Each group of {grouping} has one row, so its effect cannot be told from the noise. "
             "The groups go after the |, as in (x | group)."
         )
-    origin = f"column{'s' * (len(by) > 1)} {listing([*map(shown, by)])}"
-    given = Given(codes + 1, origin, table.index, table, paths=tuple(paths), columns=by)
-    return replace(given, reading=Columns(by))
+    origin = f"column{'s' if len(by) > 1 else ''} {listing([*map(shown, by)])}"
+    numbered = Given(codes + 1, origin, table.index, table, paths=tuple(paths), columns=by)
+    return replace(numbered, reading=Columns(by))
 
 
-def _fitted_column(given: Given) -> FittedColumn:
-    if given.is_numeric and given.categories is None:
-        return FittedColumn(given.columns[0], tuple((given.data * 1).tolist()))
-    labels = labels_in_order(given)
-    return FittedColumn(given.columns[0], tuple(recode(*given.distinct, labels).tolist()), labels)
+def _fitted_column(column: Given) -> FittedColumn:
+    if column.is_numeric and column.categories is None:
+        return FittedColumn(column.columns[0], tuple((column.data * 1).tolist()))
+    labels = labels_in_order(column)
+    return FittedColumn(column.columns[0], tuple(recode(*column.distinct, labels).tolist()), labels)

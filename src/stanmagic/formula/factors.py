@@ -1,4 +1,4 @@
-"""What each column or call in a formula stands for, learnt from the fitted rows."""
+"""Learns from the fitted rows what each column or call in a formula stands for."""
 
 import ast
 import inspect
@@ -25,7 +25,7 @@ CURVE_NAMES = ("poly", "bs", "cr", "cc")
 _CODINGS = ("Treatment", "Sum")
 _CONSTANTS = {"pi": math.pi, "np.pi": math.pi}
 _ELEMENTWISE = {
-    *(name for name, each in vars(np).items() if isinstance(each, np.ufunc) and not each.signature),
+    *(name for name, f in vars(np).items() if isinstance(f, np.ufunc) and not f.signature),
     *("where", "clip", "round"),
 }
 _HINTS = {
@@ -51,7 +51,7 @@ _MANY_LABELS = 10
 
 
 def columns_of(atom: Atom, table: Table) -> list[str]:
-    """The columns that it uses, all of which the table has."""
+    """Return the columns that an atom uses. Raise if the table lacks one."""
     match atom.tree:
         case ast.Call(ast.Name("C"), [inner, *_], _):
             names = columns_in(inner)  # The rest may name a coding.
@@ -72,47 +72,50 @@ def columns_of(atom: Atom, table: Table) -> list[str]:
 
 
 def factor_of(atom: Atom, table: Table) -> Factor:
-    """A Labels has its omitted label set, whether or not the design will leave it out."""
+    """Return how an atom is coded: as numbers, labels or curves.
+
+    Labels have their reference label set, whether or not the design will leave it out.
+    """
     if atom.function in CURVE_NAMES:
         return _curves(atom, table)
     if atom.function in ("C", "S", "T"):
         return _coded(atom, table)
-    given = values_of(atom, table)
-    assert isinstance(given.reading, Columns | Computed)
-    if given.is_numeric and given.categories is None:
-        return Numbers(atom.name, given.reading)
-    _require_categories(atom.name, given)
-    labels = _labels_of(atom.name, given)
-    return Labels(atom.name, given.reading, labels, labels[0])
+    supplied = values_of(atom, table)
+    assert isinstance(supplied.reading, Columns | Computed)
+    if supplied.is_numeric and supplied.categories is None:
+        return Numbers(atom.name, supplied.reading)
+    _require_categories(atom.name, supplied)
+    labels = _labels_of(atom.name, supplied)
+    return Labels(atom.name, supplied.reading, labels, labels[0])
 
 
 def values_of(atom: Atom, table: Table) -> Given:
-    """Its value in each row, with the reading that gives it."""
+    """Return the atom's value in each row, with the reading that gives it."""
     tree = _Arithmetic(atom.name, table).visit(deepcopy(atom.tree))
     if isinstance(tree, ast.Name):
-        given = read(Columns((tree.id.removeprefix(COLUMN_PREFIX),)), table)
+        supplied = read(Columns((tree.id.removeprefix(COLUMN_PREFIX),)), table)
     elif reading := freeze(tree, atom.name, table):
-        given = read(reading, table)
+        supplied = read(reading, table)
     else:
         raise StanError(f"{atom.name} is not arithmetic on columns. Make it a column first.")
-    if given.data.ndim > 1:
-        raise DataError(f"{given.origin} holds lists. A formula takes one value in each row.")
-    return given
+    if supplied.data.ndim > 1:
+        raise DataError(f"{supplied.origin} holds lists. A formula takes one value in each row.")
+    return supplied
 
 
 def numbers_of(atom: Atom, table: Table) -> Given:
-    given = values_of(atom, table)
-    return replace(given, data=finite_numbers(given, atom.name), categories=None)
+    supplied = values_of(atom, table)
+    return replace(supplied, data=finite_numbers(supplied, atom.name), categories=None)
 
 
-def labels_in_order(given: Given) -> tuple[Label, ...]:
-    seen = set(given.distinct[1])
-    kept = [label for label in given.categories or () if label in seen]
-    return tuple(kept or sorted(seen, key=natural_key))
+def labels_in_order(supplied: Given) -> tuple[Label, ...]:
+    seen = set(supplied.distinct[1])
+    declared = [label for label in supplied.categories or () if label in seen]
+    return tuple(declared or sorted(seen, key=natural_key))
 
 
-def _labels_of(name: str, given: Given) -> tuple[Label, ...]:
-    labels = labels_in_order(given)
+def _labels_of(name: str, supplied: Given) -> tuple[Label, ...]:
+    labels = labels_in_order(supplied)
     if len(labels) < 2:
         raise DataError(
             f"{name} is {shown_all(labels)} in every row, so it has no effect to estimate."
@@ -120,46 +123,46 @@ def _labels_of(name: str, given: Given) -> tuple[Label, ...]:
     return labels
 
 
-def _require_categories(name: str, given: Given) -> None:
-    """Times, or numbers with one "n/a", would otherwise get a coefficient for each value."""
-    texts = [str(label) for label in given.distinct[1]]
+def _require_categories(name: str, supplied: Given) -> None:
+    """Raise for times, or numbers with one "n/a", which would get a coefficient for each value."""
+    texts = [str(label) for label in supplied.distinct[1]]
 
     def are_mostly(test: Callable[[str], object]) -> bool:
         return sum(bool(test(text)) for text in texts) > len(texts) / 2
 
-    hardly_repeat = len(texts) > max(_MANY_LABELS, len(given.data) / 2)
-    if given.categories is not None and not hardly_repeat:
+    hardly_repeat = len(texts) > max(_MANY_LABELS, len(supplied.data) / 2)
+    if supplied.categories is not None and not hardly_repeat:
         return
     otherwise = f"For a coefficient for each value, write C({in_expression(name)})."
-    if held_in(given) == "times" or are_mostly(_TIME_LIKE.search):
-        column = f"df[{shown(given.column or name)}]"
+    if held_in(supplied) == "times" or are_mostly(_TIME_LIKE.search):
+        column = f"df[{shown(supplied.column or name)}]"
         raise DataError(
-            f"{given.origin} holds dates or times, such as {shown(texts[0])}. Make it a number "
+            f"{supplied.origin} holds dates or times, such as {shown(texts[0])}. Make it a number "
             f'first, as in t = pd.to_datetime({column}); df["days"] = (t - t.min()) / '
             f"pd.Timedelta(days=1). {otherwise}"
         )
-    refuse_numbers_as_text(given, f" {otherwise}")
+    refuse_numbers_as_text(supplied, f" {otherwise}")
     if hardly_repeat and are_mostly(re.compile(r"\d").search):
         raise DataError(
-            f"{given.origin} holds text that hardly repeats, such as {shown(texts[0])}. If it is a "
-            f"measurement or a time, convert it to numbers. {otherwise}"
+            f"{supplied.origin} holds text that hardly repeats, such as {shown(texts[0])}. If it "
+            f"is a measurement or a time, convert it to numbers. {otherwise}"
         )
 
 
-def refuse_numbers_as_text(given: Given, advice: str = "") -> None:
-    texts = [str(label) for label in given.distinct[1]]
+def refuse_numbers_as_text(supplied: Given, advice: str = "") -> None:
+    texts = [str(label) for label in supplied.distinct[1]]
     if sum(bool(_NUMBER_LIKE.fullmatch(text)) for text in texts) > len(texts) / 2:
         odd = min(texts, key=lambda text: text.isascii() and bool(NUMBER.fullmatch(text)))
         raise DataError(
-            f"{given.origin} holds text that would look like numbers, such as {shown(odd)}. "
+            f"{supplied.origin} holds text that would look like numbers, such as {shown(odd)}. "
             f"Convert it to numbers.{advice}"
         )
 
 
 def _call(function: Callable[..., Any], call: ast.Call, name: str, first: Any) -> Any:
-    """`function` of `first`, and of the call's other arguments, which are plain values."""
-    rest = [_argument(each, name) for each in call.args[1:]]
-    keywords = {each.arg or "": _argument(each.value, name) for each in call.keywords}
+    """Call `function` with `first`, and with the call's other arguments, which are plain values."""
+    rest = [_argument(argument, name) for argument in call.args[1:]]
+    keywords = {keyword.arg or "": _argument(keyword.value, name) for keyword in call.keywords}
     try:
         inspect.signature(function).bind(first, *rest, **keywords)
     except TypeError as error:
@@ -198,26 +201,28 @@ def _first_argument(call: ast.expr, name: str, table: Table) -> tuple[ast.Call, 
 def _curves(atom: Atom, table: Table) -> Curves:
     from stanmagic.formula.splines import CURVES  # SciPy's splines are slow to import.
 
-    call, given = _first_argument(atom.tree, atom.name, table)
-    x = finite_numbers(given, atom.name)
-    return as_curves(atom.name, given, _call(CURVES[atom.function or ""], call, atom.name, x))
+    call, supplied = _first_argument(atom.tree, atom.name, table)
+    x = finite_numbers(supplied, atom.name)
+    return as_curves(atom.name, supplied, _call(CURVES[atom.function or ""], call, atom.name, x))
 
 
-def as_curves(name: str, given: Given, basis: Any) -> Curves:
+def as_curves(name: str, supplied: Given, basis: Any) -> Curves:
     spline, tails = basis
-    assert isinstance(given.reading, Columns | Computed)
+    assert isinstance(supplied.reading, Columns | Computed)
     coefficients = tuple(map(tuple, spline.c.tolist()))
-    return Curves(name, given.reading, tuple(spline.t.tolist()), spline.k, coefficients, tails)
+    return Curves(name, supplied.reading, tuple(spline.t.tolist()), spline.k, coefficients, tails)
 
 
 def _coded(atom: Atom, table: Table) -> Labels:
+    """Return the labels and coding that a call of C, S or T asks for."""
+
     def C(data: Given, contrast: Any = None, levels: Any = None) -> Labels:
         if contrast is not None and not (isinstance(contrast, tuple) and contrast[0] in _CODINGS):
             raise ValueError("its coding is Treatment, Treatment('label'), Sum or Sum('label')")
         coding, omitted = contrast or ("Treatment", None)
         labels = _labels_of(atom.name, data)
         if levels is not None:
-            listed = tuple(_label_among(each, labels) for each in levels)
+            listed = tuple(_label_among(level, labels) for level in levels)
             if sorted(listed, key=natural_key) != sorted(labels, key=natural_key):
                 raise ValueError(f"levels must list each of {shown_all(labels)} once")
             labels = listed
@@ -232,8 +237,8 @@ def _coded(atom: Atom, table: Table) -> Labels:
     def T(data: Given, ref: Any = None, levels: Any = None) -> Labels:
         return C(data, ("Treatment", ref), levels)
 
-    call, given = _first_argument(atom.tree, atom.name, table)
-    factor: Labels = _call({"C": C, "S": S, "T": T}[atom.function or ""], call, atom.name, given)
+    call, supplied = _first_argument(atom.tree, atom.name, table)
+    factor: Labels = _call({"C": C, "S": S, "T": T}[atom.function or ""], call, atom.name, supplied)
     return factor
 
 
@@ -245,7 +250,7 @@ def _label_among(value: object, labels: tuple[Label, ...]) -> Label:
 
 
 def with_every_label(factor: Factor) -> Factor:
-    """For a block that nothing else in the design stands in for."""
+    """Return the factor with a column for every label, for a block with no intercept."""
     if not isinstance(factor, Labels):
         return factor
     return replace(factor, has_mean=True) if factor.sums_to_zero else replace(factor, omitted=None)
@@ -263,7 +268,7 @@ class _Arithmetic(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         word = getattr(node.func, "id", "")
-        own: dict[str, Callable[..., Any]] = {
+        functions: dict[str, Callable[..., Any]] = {
             "I": lambda x: x,
             "center": self._centred,
             "B": self._binary,
@@ -271,25 +276,25 @@ class _Arithmetic(ast.NodeTransformer):
             "standardize": self._scaled,
             "binary": self._binary,
         }
-        if word in own and node.args:
-            result: ast.expr = _call(own[word], node, self._name, node.args[0])
+        if word in functions and node.args:
+            result: ast.expr = _call(functions[word], node, self._name, node.args[0])
             return self.visit(result)  # type: ignore[no-any-return]
         short = word.removeprefix("np.")
         if short not in _ELEMENTWISE or node.keywords:
-            raise self._unknown(word, known=short in _ELEMENTWISE or word in own)
+            raise self._unknown(word, known=short in _ELEMENTWISE or word in functions)
         function = ast.Attribute(ast.Name("np", ast.Load()), short, ast.Load())
         return ast.Call(function, [*map(self.visit, node.args)], [])
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         match self.generic_visit(node):
             case ast.Compare(ast.Name() as column, [ast.Eq() | ast.NotEq()], [ast.Constant(label)]):
-                given = self._values(column)
-                if (isinstance(label, str) or not given.is_numeric) and (
-                    label not in given.distinct[1]
+                supplied = self._values(column)
+                if (isinstance(label, str) or not supplied.is_numeric) and (
+                    label not in supplied.distinct[1]
                 ):
                     raise DataError(
-                        f"No row of {given.column} is {shown(label)}, so {self._name} may be "
-                        f"mistyped. It has {shown_all(labels_in_order(given))}."
+                        f"No row of {supplied.column} is {shown(label)}, so {self._name} may be "
+                        f"mistyped. It has {shown_all(labels_in_order(supplied))}."
                     )
         return node
 
@@ -320,8 +325,10 @@ class _Arithmetic(ast.NodeTransformer):
         return ast.BinOp(centred, ast.Div(), literal(values.std()))
 
     def _binary(self, x: ast.expr, success: Any = None) -> ast.expr:
-        given = self._values(x)
-        labels = tuple(sorted(given.distinct[1], key=str if not given.is_numeric else natural_key))
+        supplied = self._values(x)
+        labels = tuple(
+            sorted(supplied.distinct[1], key=str if not supplied.is_numeric else natural_key)
+        )
         label = labels[0] if success is None else _label_among(success, labels)
-        value = given.data[given.distinct[0] == given.distinct[1].index(label)][0]
-        return ast.Compare(x, [ast.Eq()], [literal(value if given.is_numeric else label)])
+        value = supplied.data[supplied.distinct[0] == supplied.distinct[1].index(label)][0]
+        return ast.Compare(x, [ast.Eq()], [literal(value if supplied.is_numeric else label)])

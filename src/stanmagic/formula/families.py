@@ -5,22 +5,24 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.formula.prior_choices import Prior
+from stanmagic.formula.prior_choices import PriorChoice
 
 Support = Literal["real", "positive", "fraction", "binary", "successes", "count", "ordered"]
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One of a family's own."""
+    """A parameter of a family other than its mean, such as sigma."""
 
     name: str
     bounds: str
-    default: Callable[[float], Prior]  # Of the outcome's spread, on the linear predictor's scale.
+    default: Callable[
+        [float], PriorChoice
+    ]  # Of the outcome's spread, on the linear predictor's scale.
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class LikelihoodLines:
     """The lines of Stan for one link."""
 
     lines: tuple[str, ...]  # With eta for the linear predictor.
@@ -31,7 +33,7 @@ class Likelihood:
 class Family:
     name: str
     support: Support
-    links: Mapping[str, Likelihood]  # The default comes first.
+    links: Mapping[str, LikelihoodLines]  # The default comes first.
     parameters: tuple[Parameter, ...] = ()
     chosen_link: str | None = None
 
@@ -40,7 +42,7 @@ class Family:
         return self.chosen_link or next(iter(self.links))
 
     @property
-    def likelihood(self) -> Likelihood:
+    def likelihood(self) -> LikelihoodLines:
         return self.links[self.link]
 
     @property
@@ -49,27 +51,30 @@ class Family:
 
     @property
     def has_cutpoints(self) -> bool:
-        """They take the intercept's place."""
+        """Whether it has cutpoints, which take the intercept's place."""
         return self.support == "ordered"
 
 
 _SIGMA = Parameter(
-    "sigma", "lower=0", lambda unit: Prior("exponential", (float(f"{1 / unit:.3g}"),))
+    "sigma", "lower=0", lambda unit: PriorChoice("exponential", (float(f"{1 / unit:.3g}"),))
 )
-_NU = Parameter("nu", "lower=1", lambda _: Prior("gamma", (2, 0.1)))
-_PHI = Parameter("phi", "lower=0", lambda _: Prior("exponential", (0.1,)))
-_ZI = Parameter("zi", "lower=0, upper=1", lambda _: Prior("beta", (1, 1)))
+_NU = Parameter("nu", "lower=1", lambda _: PriorChoice("gamma", (2, 0.1)))
+_PHI = Parameter("phi", "lower=0", lambda _: PriorChoice("exponential", (0.1,)))
+_ZI = Parameter("zi", "lower=0, upper=1", lambda _: PriorChoice("beta", (1, 1)))
 # These have no units, and may be anything from a fraction to many thousands.
-_SHAPE = Parameter("shape", "lower=0", lambda _: Prior("lognormal", (2, 3)))
+_SHAPE = Parameter("shape", "lower=0", lambda _: PriorChoice("lognormal", (2, 3)))
 _KAPPA = replace(_SHAPE, name="kappa")
 
 
-def _tilde(distribution: str, glm: str = "") -> Likelihood:
-    return Likelihood((f"y ~ {distribution};",), glm and f"y ~ {glm};")
+def _tilde(distribution: str, glm: str = "") -> LikelihoodLines:
+    return LikelihoodLines((f"y ~ {distribution};",), glm and f"y ~ {glm};")
 
 
-def _yes_or_no(distribution: str, glm: str = "") -> dict[str, Likelihood]:
-    """`distribution` takes log odds, which stay exact where a probability would round to 1."""
+def _yes_or_no(distribution: str, glm: str = "") -> dict[str, LikelihoodLines]:
+    """Return the likelihood for each link of a yes-or-no outcome.
+
+    `distribution` takes log odds, which stay exact where a probability would round to 1.
+    """
     last = f"y ~ {distribution.format('log_odds')};"
     probit = (
         "vector[N] log_odds;  // of Phi(eta), without rounding it to 0 or 1",
@@ -81,13 +86,13 @@ def _yes_or_no(distribution: str, glm: str = "") -> dict[str, Likelihood]:
     )
     return {
         "logit": _tilde(distribution.format("eta"), glm),
-        "probit": Likelihood((*probit, last)),
-        "cloglog": Likelihood((*cloglog, last)),
+        "probit": LikelihoodLines((*probit, last)),
+        "cloglog": LikelihoodLines((*cloglog, last)),
     }
 
 
-def _zero_inflated(density: str) -> Likelihood:
-    return Likelihood(
+def _zero_inflated(density: str) -> LikelihoodLines:
+    return LikelihoodLines(
         (
             "for (n in 1:N) {",
             "  // With chance zi the count is a sure zero, and otherwise it is drawn as usual.",
@@ -190,7 +195,7 @@ def family_named(name: str, link: str | None = None) -> Family:
 
 
 def _wrong_link(family: Family, link: str) -> str:
-    others = [name for name, each in FAMILIES.items() if link in each.links]
+    others = [name for name, other in FAMILIES.items() if link in other.links]
     hint = f" The families with that link are: {', '.join(others)}."
     hint = hint if others else did_you_mean(link, family.links)
     return f"The {family.name} family's link is {' or '.join(family.links)}, and not {link}.{hint}"

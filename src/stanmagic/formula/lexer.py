@@ -1,4 +1,4 @@
-"""A formula's words and signs, and the expressions in it, such as `log(x + 1)`."""
+"""Splits a formula into words and signs, and reads its expressions, such as `log(x + 1)`."""
 
 import ast
 import re
@@ -34,7 +34,7 @@ _CONSTANTS = {"True": True, "False": False, "None": None}
 
 
 @dataclass(frozen=True)
-class Token:
+class FormulaToken:
     kind: Literal["quoted", "text", "number", "name", "sign"]
     text: str
 
@@ -45,11 +45,11 @@ class Token:
         return f"`{self.text}`" if self.kind == "quoted" else self.text
 
 
-Tokens = Sequence[Token]
+FormulaTokens = Sequence[FormulaToken]
 
 
-class Misread(StanError):
-    """What is wrong with a part of a formula. `parse` says which formula."""
+class FormulaError(StanError):
+    """An error in a part of a formula. `parse` adds which formula it is."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,31 +65,31 @@ class Atom:
 
     @property
     def key(self) -> str:
-        """The same for the same expression, however it was spaced and quoted."""
+        """A key that is the same for the same expression, however it was spaced and quoted."""
         return ast.dump(self.tree)
 
 
-def tokenise(formula: str) -> list[Token]:
+def tokenise(formula: str) -> list[FormulaToken]:
     tokens = []
-    for found in _TOKEN.finditer(formula.rstrip()):
-        kind = found.lastgroup or ""
+    for match in _TOKEN.finditer(formula.rstrip()):
+        kind = match.lastgroup or ""
         if kind == "stray":
-            hint = _STRAY.get(found[kind], "Put backticks around a name that has it.")
-            raise Misread(f"{found[kind]} has no meaning there. {hint}")
-        tokens.append(Token(kind, found[kind]))  # type: ignore[arg-type]
+            hint = _STRAY.get(match[kind], "Put backticks around a name that has it.")
+            raise FormulaError(f"{match[kind]} has no meaning there. {hint}")
+        tokens.append(FormulaToken(kind, match[kind]))  # type: ignore[arg-type]
     return tokens
 
 
-def check_brackets(tokens: Tokens) -> None:
+def check_brackets(tokens: FormulaTokens) -> None:
     at = 0
     while at < len(tokens):
         if tokens[at].is_sign(*_PAIRS.values()):
-            raise Misread(f"the {tokens[at]} after {written(tokens[:at])} closes nothing.")
+            raise FormulaError(f"the {tokens[at]} after {as_text(tokens[:at])} closes nothing.")
         at = end_of(tokens, at)
 
 
-def end_of(tokens: Tokens, start: int) -> int:
-    """The place after a token, or after the bracket that closes it."""
+def end_of(tokens: FormulaTokens, start: int) -> int:
+    """Return the position after a token, or after the bracket that closes it."""
     waiting: list[str] = []
     for at in range(start, len(tokens)):
         if tokens[at].is_sign(*_PAIRS):
@@ -97,14 +97,14 @@ def end_of(tokens: Tokens, start: int) -> int:
         elif waiting and tokens[at].is_sign(*_PAIRS.values()) and waiting.pop() != tokens[at].text:
             break
         if len(waiting) > MAX_DEPTH:
-            raise Misread(f"its brackets are nested over {MAX_DEPTH} deep.")
+            raise FormulaError(f"its brackets are nested over {MAX_DEPTH} deep.")
         if not waiting:
             return at + 1
-    raise Misread(f"a bracket in {written(tokens[start:])} is never closed.")
+    raise FormulaError(f"a bracket in {as_text(tokens[start:])} is never closed.")
 
 
-def split(tokens: Tokens, *signs: str) -> list[tuple[str, Tokens]]:
-    """The parts between these signs, outside any bracket, each with the sign before it."""
+def split(tokens: FormulaTokens, *signs: str) -> list[tuple[str, FormulaTokens]]:
+    """Return the parts between these signs, outside any bracket, each with the sign before it."""
     parts, sign, start, at = [], "", 0, 0
     while at < len(tokens):
         if tokens[at].is_sign(*signs):
@@ -114,64 +114,78 @@ def split(tokens: Tokens, *signs: str) -> list[tuple[str, Tokens]]:
     return [*parts, (sign, tokens[start:])]
 
 
-def written(tokens: Tokens) -> str:
+def as_text(tokens: FormulaTokens) -> str:
     return re.sub(r"(?<=[(\[]) | (?=[)\],])|(?<=\w) (?=[(\[])", "", " ".join(map(str, tokens)))
 
 
-def missing_sign(before: Token, after: Token) -> Misread:
+def missing_sign(before: FormulaToken, after: FormulaToken) -> FormulaError:
     names = f" If they are one name, write `{before} {after}`."
-    return Misread(
+    return FormulaError(
         f"nothing joins {before} and {after}. Put a sign such as + between them."
-        + names * ({before.kind, after.kind} <= {"name", "number"})
+        + (names if {before.kind, after.kind} <= {"name", "number"} else "")
     )
 
 
-def with_atoms(tokens: Tokens) -> list[Token | Atom]:
-    """Each column and each call as an Atom, among the signs and numbers that join them."""
-    found: list[Token | Atom] = []
+def with_atoms(tokens: FormulaTokens) -> list[FormulaToken | Atom]:
+    """Return the tokens with each column and each call replaced by an Atom."""
+    parts: list[FormulaToken | Atom] = []
     at = 0
     while at < len(tokens):
         token, end = tokens[at], at + 1
         if token.is_sign("{"):
             end = end_of(tokens, at)
             inside = tokens[at + 1 : end - 1]
-            found.append(
-                atom([Token("name", "I"), Token("sign", "("), *inside, Token("sign", ")")])
+            parts.append(
+                atom(
+                    [
+                        FormulaToken("name", "I"),
+                        FormulaToken("sign", "("),
+                        *inside,
+                        FormulaToken("sign", ")"),
+                    ]
+                )
             )
         elif token.kind in ("name", "quoted"):
             if token.kind == "name" and end < len(tokens) and tokens[end].is_sign("("):
                 end = end_of(tokens, end)
-            found.append(atom(tokens[at:end]))
+            parts.append(atom(tokens[at:end]))
         else:
-            found.append(token)
+            parts.append(token)
         at = end
-    return found
+    return parts
 
 
-def atom(tokens: Tokens) -> Atom:
-    """Python gives the precedence. It sees only stand-ins for the user's words."""
+def atom(tokens: FormulaTokens) -> Atom:
+    """Read one expression.
+
+    Python gives the precedence, and sees only stand-ins for the user's words.
+    """
     for before, after in pairwise(tokens):
         ends = before.kind != "sign" or before.is_sign(*_PAIRS.values())
         if ends and after.kind != "sign":
             raise missing_sign(before, after)
         if before.is_sign("+", "-") and after.is_sign("+", "-"):
-            raise Misread(f"{written(tokens)} has two signs in a row.")
+            raise FormulaError(f"{as_text(tokens)} has two signs in a row.")
     text = " ".join(t.text if t.kind == "sign" else f"t{at}" for at, t in enumerate(tokens))
     try:
         tree = ast.parse(text, mode="eval").body
-        name = re.sub(r"t(\d+)", lambda found: tokens[int(found[1])].text, ast.unparse(tree))
+        name = re.sub(r"t(\d+)", lambda match: tokens[int(match[1])].text, ast.unparse(tree))
         check_operators(tree, name)
-        return Atom(name, _Words(tokens).visit(tree))
+        return Atom(name, _RestoreWords(tokens).visit(tree))
     except (SyntaxError, RecursionError):
         hint = POWER if "**" in text else "Check its signs and commas."
-        raise Misread(f"{written(tokens)} is not arithmetic that can be read. {hint}") from None
+        raise FormulaError(
+            f"{as_text(tokens)} is not arithmetic that can be read. {hint}"
+        ) from None
 
 
-class _Words(ast.NodeTransformer):
-    def __init__(self, tokens: Tokens) -> None:
+class _RestoreWords(ast.NodeTransformer):
+    """Puts the user's words back in the place of their stand-ins."""
+
+    def __init__(self, tokens: FormulaTokens) -> None:
         self._tokens = tokens
 
-    def _token(self, stand_in: str) -> Token:
+    def _token(self, stand_in: str) -> FormulaToken:
         return self._tokens[int(stand_in[1:])]
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -186,12 +200,14 @@ class _Words(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if not isinstance(node.func, ast.Name) or self._token(node.func.id).kind != "name":
-            raise Misread(f"in {written(self._tokens)}, a sign such as * is missing before a (.")
-        if any(each.arg is None for each in node.keywords):
+            raise FormulaError(
+                f"in {as_text(self._tokens)}, a sign such as * is missing before a (."
+            )
+        if any(keyword.arg is None for keyword in node.keywords):
             raise SyntaxError
         keywords = [
-            ast.keyword(self._token(each.arg or "").text, self.visit(each.value))
-            for each in node.keywords
+            ast.keyword(self._token(keyword.arg or "").text, self.visit(keyword.value))
+            for keyword in node.keywords
         ]
         function = ast.Name(self._token(node.func.id).text, ast.Load())
         return ast.Call(function, [*map(self.visit, node.args)], keywords)

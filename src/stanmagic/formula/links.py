@@ -7,8 +7,8 @@ import numpy as np
 from stanmagic.data.labels import Array
 
 
-def linked(link: str, mean: Array) -> Array:
-    """From the outcome's scale to the linear predictor's."""
+def apply_link(link: str, mean: Array) -> Array:
+    """Apply the link: from the outcome's scale to the linear predictor's."""
     if link in ("identity", "log"):
         return mean if link == "identity" else np.asarray(np.log(mean))
     if link == "cloglog":
@@ -19,7 +19,7 @@ def linked(link: str, mean: Array) -> Array:
 
 
 def log_odds(link: str, predictor: Array) -> tuple[Array, Array]:
-    """Those that a linear predictor stands for, and their slope."""
+    """Return the log odds that a linear predictor stands for, and their derivative."""
     if link == "logit":
         return predictor, np.ones(len(predictor))
     if link == "cloglog":

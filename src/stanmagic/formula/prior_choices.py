@@ -40,7 +40,7 @@ _LABEL = re.compile(r"\[.*?\](?=:|$)")
 
 
 @dataclass(frozen=True)
-class Prior:
+class PriorChoice:
     distribution: str
     arguments: tuple[float, ...]
 
@@ -53,16 +53,19 @@ class Prior:
         return f"{self.distribution}({self.numbers})"
 
 
-def read_choices(chosen: Mapping[str, Any], variables: Collection[str]) -> dict[str, Prior]:
-    """`variables` are the model's, b aside. Any other key is for some of b."""
+def read_choices(chosen: Mapping[str, Any], variables: Collection[str]) -> dict[str, PriorChoice]:
+    """Return the user's priors, checked.
+
+    `variables` are the model's, apart from b. Any other key is for some elements of b.
+    """
     if not isinstance(chosen, Mapping):
         raise StanError('priors is a dict, such as {"x": "normal(0, 1)"}.')
     choices = {}
-    for key, given in chosen.items():
+    for key, value in chosen.items():
         name = str(key).strip()
         if name.startswith("L_") and f"corr_{name[2:]}" in variables:
             name = f"corr_{name[2:]}"
-        choices[name] = _prior(name, given, variable_of(name, variables))
+        choices[name] = _prior(name, value, variable_of(name, variables))
     return choices
 
 
@@ -71,8 +74,11 @@ def variable_of(key: str, variables: Collection[str]) -> str:
     return name if name in variables else "b"
 
 
-def by_result(choices: Mapping[str, Prior], results: list[str]) -> dict[str, Prior]:
-    """A key is a result (`b[x]`, `sigma`), a term (`x`) or a whole variable (`b`)."""
+def by_result(choices: Mapping[str, PriorChoice], results: list[str]) -> dict[str, PriorChoice]:
+    """Return the chosen prior of each result that has one.
+
+    A key is a result (`b[x]`, `sigma`), a term (`x`) or a whole variable (`b`).
+    """
     meant = {key: _meant_by(key, results) for key in choices}
     variables = {name.partition("[")[0] for name in results}
     # The widest first, so that a prior for one term outranks the one for them all.
@@ -84,11 +90,11 @@ def by_result(choices: Mapping[str, Prior], results: list[str]) -> dict[str, Pri
 
 
 def _meant_by(key: str, results: list[str]) -> list[str]:
-    """A categorical term, or a spline, stands for each of its coefficients."""
+    """Return the results that a key names. A categorical term or a spline names several."""
     whole = key.removesuffix("[]")
-    if found := [name for name in results if whole in (name, name.partition("[")[0])]:
-        own = [name for name in found if _LABEL.sub("", name[2:-1]) == key == "b"]
-        if own and own != found:
+    if matches := [name for name in results if whole in (name, name.partition("[")[0])]:
+        column_b = [name for name in matches if _LABEL.sub("", name[2:-1]) == key == "b"]
+        if column_b and column_b != matches:
             raise StanError(
                 "A prior for b could be for the column b, or for every coefficient. Write b[b] for "
                 "the column, or b[] for them all."
@@ -98,42 +104,44 @@ def _meant_by(key: str, results: list[str]) -> list[str]:
                 f"A prior for {key} could be for the column {key}, or for the model's own {key}. "
                 f"Write b[{key}] for the column, or {key}[] for the model's own."
             )
-        return found
+        return matches
     variable, _, inside = key.partition("[")
     if not any(name.startswith(f"{variable}[") for name in results):
         variable, inside = "b", f"{key}]"
     start, wanted = f"{variable}[", _plain(inside[:-1])
     terms = {name: name[len(start) : -1] for name in results if name.startswith(start)}
-    found = [
+    matches = [
         n for n, term in terms.items() if wanted in (_plain(term), _plain(_LABEL.sub("", term)))
     ]
-    if not found:
+    if not matches:
         raise StanError(
             f"There is no {key} to set a prior on.{did_you_mean(key, results)} "
             f"This model has: {', '.join(results[:40])}."
         )
-    return found
+    return matches
 
 
 def _plain(term: str) -> list[str]:
-    """The same for `z:x` as for `x:z`, however it is spaced and quoted."""
+    """Return a key that is the same for `z:x` as for `x:z`, however it is spaced and quoted."""
     return sorted(re.sub(r"[\s`]", "", term).replace('"', "'").split(":"))
 
 
-def _prior(name: str, given: Any, variable: str) -> Prior:
-    """Only a known distribution's name and numbers reach the program."""
-    forms = ", ".join(f"{each}({', '.join(roles)})" for each, roles in ARGUMENTS.items())
+def _prior(name: str, value: Any, variable: str) -> PriorChoice:
+    """Read one prior. Only a known distribution's name and its numbers can reach the program."""
+    forms = ", ".join(
+        f"{distribution}({', '.join(roles)})" for distribution, roles in ARGUMENTS.items()
+    )
     usual_advice = (
         f"Write one of {forms}, with numbers and a positive scale. On a positive result, "
         "normal, student_t and cauchy are the half forms."
     )
     allowed, advice = _RESTRICTED.get(variable.partition("_")[0], (ARGUMENTS, usual_advice))
-    is_pair = isinstance(given, tuple | list)
-    text = f"normal({', '.join(map(str, given))})" if is_pair else str(given)
-    found = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
-    distribution = found[1].lower() if found else ""
+    is_pair = isinstance(value, tuple | list)
+    text = f"normal({', '.join(map(str, value))})" if is_pair else str(value)
+    match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
+    distribution = match[1].lower() if match else ""
     try:
-        numbers = tuple(map(float, found[2].split(","))) if found else ()
+        numbers = tuple(map(float, match[2].split(","))) if match else ()
     except ValueError:
         numbers = ()
     roles = allowed.get(distribution, ())
@@ -142,7 +150,7 @@ def _prior(name: str, given: Any, variable: str) -> Prior:
         for role, x in zip(roles, numbers, strict=True)
     )
     if is_valid:
-        return Prior("lkj" if distribution in _LKJ else distribution, numbers)
+        return PriorChoice("lkj" if distribution in _LKJ else distribution, numbers)
     raise StanError(
         f"The prior for {name} is {text}. {advice} For any other, paste fit.model.code into a "
         "%%stan cell and edit it."

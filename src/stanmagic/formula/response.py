@@ -1,4 +1,4 @@
-"""A formula's outcome, as its family needs it.
+"""Checks a formula's outcome, and codes it as its family needs.
 
 It is checked here because the binder would speak of a program that the user has not seen.
 """
@@ -16,15 +16,15 @@ from stanmagic.data.wording import in_expression, shown, shown_all
 from stanmagic.errors import DataError, StanError
 from stanmagic.formula.factors import labels_in_order, numbers_of, refuse_numbers_as_text, values_of
 from stanmagic.formula.families import Family
-from stanmagic.formula.parsing import Outcome
+from stanmagic.formula.parsing import Response
 
 MOST_CATEGORIES = 50
 
 
 def outcome_variables(
-    outcome: Outcome, family: Family, table: Table
+    outcome: Response, family: Family, table: Table
 ) -> tuple[dict[str, Given], list[str]]:
-    """`y` and any `trials`, with notes for the user."""
+    """Return `y` and any `trials`, with notes for the user."""
     name = outcome.name
     if (outcome.trials is not None) != (family.support == "successes"):
         raise StanError(
@@ -33,12 +33,12 @@ def outcome_variables(
         )
     if not columns_in(outcome.value.tree):
         raise StanError(f"The outcome {name} uses no column. Put backticks around its name.")
-    given = values_of(outcome.value, table)
+    supplied = values_of(outcome.value, table)
     if family.support == "ordered":
-        return _categories(name, given)
-    if not given.is_numeric:
-        refuse_numbers_as_text(given)
-        raise DataError(_text_outcome(name, given, family))
+        return _categories(name, supplied)
+    if not supplied.is_numeric:
+        refuse_numbers_as_text(supplied)
+        raise DataError(_text_outcome(name, supplied, family))
     y = numbers_of(outcome.value, table)
     if family.support == "positive":
         _require_positive(y, name, family.name)
@@ -59,19 +59,22 @@ def outcome_variables(
 
 
 def cutpoint_labels(y: Given) -> list[Label]:
-    """Each is named for the two categories that it separates."""
+    """Return each cutpoint's label, which names the two categories that it separates."""
     return [f"{below}|{above}" for (below,), (above,) in pairwise(y.paths or ())]
 
 
-def _as_operand(name: str, given: Given) -> str:
+def _as_operand(name: str, supplied: Given) -> str:
     """Return the outcome as it is written inside a longer expression."""
-    return in_expression(name) if isinstance(given.reading, Columns) else f"({name})"
+    return in_expression(name) if isinstance(supplied.reading, Columns) else f"({name})"
 
 
-def _text_outcome(name: str, given: Given, family: Family) -> str:
-    labels = labels_in_order(given)
-    label = next((each for each in labels if str(each).lower() in ("yes", "y", "true")), labels[-1])
-    choice = f"say which label is 1: ({_as_operand(name, given)} == {shown(label)}) ~ ..."
+def _text_outcome(name: str, supplied: Given, family: Family) -> str:
+    """Return the message for an outcome that holds text."""
+    labels = labels_in_order(supplied)
+    label = next(
+        (label for label in labels if str(label).lower() in ("yes", "y", "true")), labels[-1]
+    )
+    choice = f"say which label is 1: ({_as_operand(name, supplied)} == {shown(label)}) ~ ..."
     if family.support == "binary":
         return f"The outcome {name} holds {shown_all(labels)}, so {choice}"
     return (
@@ -81,37 +84,38 @@ def _text_outcome(name: str, given: Given, family: Family) -> str:
     )
 
 
-def _require_counts(given: Given, name: str, family: str, most: float) -> None:
-    values = given.data
+def _require_counts(supplied: Given, name: str, family: str, most: float) -> None:
+    values = supplied.data
     wrong = (values < 0) | (values != values.round()) | (values > min(most, 2**31 - 1))
     if wrong.any():
         raise DataError(
             f"The {family} family is for {'0s and 1s' if most == 1 else 'whole counts'}, but "
-            f"{name} has {given.first(wrong)}. Correct that, or change the family."
+            f"{name} has {supplied.first(wrong)}. Correct that, or change the family."
         )
 
 
-def _require_positive(given: Given, name: str, family: str) -> None:
-    wrong = given.data <= 0
+def _require_positive(supplied: Given, name: str, family: str) -> None:
+    wrong = supplied.data <= 0
     if not wrong.any():
         return
     advice = (
         "If a zero marks a missing value, leave its row out. If the zeros are real, fit them "
-        f"apart: ({_as_operand(name, given)} > 0) ~ ... with the bernoulli family, and this "
+        f"apart: ({_as_operand(name, supplied)} > 0) ~ ... with the bernoulli family, and this "
         "family to the other rows. For counts, use poisson or negative_binomial."
     )
-    if (given.data < 0).any():
+    if (supplied.data < 0).any():
         advice = "Correct that, or use the gaussian or student_t family."
     raise DataError(
-        f"The {family} family is for numbers above 0, but {name} has {given.first(wrong)}. {advice}"
+        f"The {family} family is for numbers above 0, but {name} has {supplied.first(wrong)}. "
+        f"{advice}"
     )
 
 
-def _require_fractions(given: Given, name: str) -> None:
-    wrong = (given.data < 0) | (given.data > 1)
-    advice = f"If it is a percentage, write {_as_operand(name, given)} / 100 ~ ..."
+def _require_fractions(supplied: Given, name: str) -> None:
+    wrong = (supplied.data < 0) | (supplied.data > 1)
+    advice = f"If it is a percentage, write {_as_operand(name, supplied)} / 100 ~ ..."
     if not wrong.any():
-        wrong = (given.data == 0) | (given.data == 1)
+        wrong = (supplied.data == 0) | (supplied.data == 1)
         advice = (
             "If it is a share of a count, use the binomial family with prop(successes, trials). "
             "If 0 and 1 come from rounding, move them inside by half of the rounding step. "
@@ -120,16 +124,16 @@ def _require_fractions(given: Given, name: str) -> None:
     if wrong.any():
         raise DataError(
             f"The beta family is for numbers strictly between 0 and 1, but {name} has "
-            f"{given.first(wrong)}. {advice}"
+            f"{supplied.first(wrong)}. {advice}"
         )
 
 
-def _categories(name: str, given: Given) -> tuple[dict[str, Given], list[str]]:
-    seen = set(given.distinct[1])
-    if given.ordered and given.categories:
-        labels = given.categories
+def _categories(name: str, supplied: Given) -> tuple[dict[str, Given], list[str]]:
+    seen = set(supplied.distinct[1])
+    if supplied.ordered and supplied.categories:
+        labels = supplied.categories
     else:
-        _require_integers(name, given)
+        _require_integers(name, supplied)
         labels = tuple(sorted(seen))
     if len(seen) < 2:
         raise DataError(f"{name} is {shown_all([*seen])} in every row, so there is nothing to fit.")
@@ -138,34 +142,34 @@ def _categories(name: str, given: Given) -> tuple[dict[str, Given], list[str]]:
             f"{name} has {len(labels):,} categories, and the ordinal family takes at most "
             f"{MOST_CATEGORIES}. Merge some, or use a family for numbers or counts."
         )
-    codes = recode(*given.distinct, labels) + 1
+    codes = recode(*supplied.distinct, labels) + 1
     paths = tuple((label,) for label in labels)
-    y = replace(given, data=codes, paths=paths, categories=None, ordered=False)
-    return {"y": y}, _empty_category_notes(name, given, labels)
+    y = replace(supplied, data=codes, paths=paths, categories=None, ordered=False)
+    return {"y": y}, _empty_category_notes(name, supplied, labels)
 
 
-def _require_integers(name: str, given: Given) -> None:
-    is_truth = set(given.distinct[1]) <= {"False", "True"}
-    if is_truth or all(isinstance(label, int) for label in given.distinct[1]):
+def _require_integers(name: str, supplied: Given) -> None:
+    is_truth = set(supplied.distinct[1]) <= {"False", "True"}
+    if is_truth or all(isinstance(label, int) for label in supplied.distinct[1]):
         return
-    held = "numbers that are not whole" if given.is_numeric else "text with no order"
-    labels = labels_in_order(given)
+    contents = "numbers that are not whole" if supplied.is_numeric else "text with no order"
+    labels = labels_in_order(supplied)
     raise DataError(
-        f"The ordinal family is for ordered categories or integers, but {name} holds {held}: "
-        f"{shown_all(labels)}. {_how_to_order(name, given)}"
+        f"The ordinal family is for ordered categories or integers, but {name} holds {contents}: "
+        f"{shown_all(labels)}. {_how_to_order(name, supplied)}"
     )
 
 
-def _how_to_order(name: str, given: Given) -> str:
-    column = f"df[{shown(given.column or name)}]"
+def _how_to_order(name: str, supplied: Given) -> str:
+    column = f"df[{shown(supplied.column or name)}]"
     return (
         f"List its categories from lowest to highest: {column} = pd.Categorical({column}, "
         "[lowest, ..., highest], ordered=True). In polars, cast it to a pl.Enum."
     )
 
 
-def _empty_category_notes(name: str, given: Given, labels: tuple[Label, ...]) -> list[str]:
-    seen = set(given.distinct[1])
+def _empty_category_notes(name: str, supplied: Given, labels: tuple[Label, ...]) -> list[str]:
+    seen = set(supplied.distinct[1])
     if unused := [label for label in labels if label not in seen]:
         return [
             f"In {name}, no row has {shown_all(unused)}. An unused category is kept, with a small "
@@ -173,7 +177,7 @@ def _empty_category_notes(name: str, given: Given, labels: tuple[Label, ...]) ->
             ".cat.remove_unused_categories()."
         ]
     numbers = [label for label in labels if isinstance(label, int)]
-    if given.ordered or all(above == below + 1 for below, above in pairwise(numbers)):
+    if supplied.ordered or all(above == below + 1 for below, above in pairwise(numbers)):
         return []
     return [
         f"The categories of {name} are the values that occur, in this order: {shown_all(labels)}. "

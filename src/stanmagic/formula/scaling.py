@@ -12,8 +12,8 @@ from stanmagic.data.sources.given import Given
 from stanmagic.errors import DataError
 from stanmagic.formula.aliasing import Aliased, residual_spreads
 from stanmagic.formula.families import Family
-from stanmagic.formula.links import linked, log_odds
-from stanmagic.formula.prior_choices import POSITIVE, Prior
+from stanmagic.formula.links import apply_link, log_odds
+from stanmagic.formula.prior_choices import POSITIVE, PriorChoice
 
 _WIDTH = 2.5
 
@@ -28,13 +28,13 @@ class Scales:
     cutpoint_spread: float = 0.0  # How far the cutpoints lie from their centre.
 
 
-def scales(family: Family, variables: Mapping[str, Given], has_intercept: bool) -> Scales:
+def measure_scales(family: Family, variables: Mapping[str, Given], has_intercept: bool) -> Scales:
     y, matrix = variables["y"].data, variables["X"].data
     shift = variables["row_offset"].data if "row_offset" in variables else np.zeros(len(y))
     if family.has_cutpoints:
         return _ordinal_scales(family, variables["y"], shift, matrix)
     if family.is_continuous:
-        values = linked(family.link, y) - shift
+        values = apply_link(family.link, y) - shift
         centre = float(values.mean())
         unit = spread = float(np.std(values, ddof=1)) if np.ptp(values) > 0 else 1.0
         if family.link != "identity":  # These scales have no units, so 1 is always plausible.
@@ -52,23 +52,23 @@ def scales(family: Family, variables: Mapping[str, Given], has_intercept: bool) 
 
 
 def _ordinal_scales(family: Family, y: Given, shift: Array, matrix: Array) -> Scales:
-    """Every split of the categories into low and high has the same slopes, so one is fitted."""
+    """Return the scales from one split into low and high, as every split has the same slopes."""
     counts = np.bincount(y.data - 1, minlength=len(y.paths or ())) + 0.5
     below = np.cumsum(counts)[:-1] / counts.sum()
     splits = np.unique(y.data)[:-1]
     is_high = y.data > splits[np.argmin(np.abs(below[splits - 1] - 0.5))]
     _, spread = _quick_fit(family.link, is_high * 1.0, np.ones(len(shift)), shift, matrix, True)
-    cutpoints = linked(family.link, below)
+    cutpoints = apply_link(family.link, below)
     return Scales(float(cutpoints.mean() + shift.mean()), 1.0, spread, float(cutpoints.std()))
 
 
 def _quick_fit(
     link: str, y: Array, trials: Array, shift: Array, matrix: Array, has_intercept: bool
 ) -> tuple[float, float]:
-    """The linear predictor's mean and spread, for counts or for successes in trials."""
+    """Return the linear predictor's mean and spread, for counts or for successes in trials."""
     if link != "log":
         chance = (y.sum() + 0.5) / (trials.sum() + 1)
-        centre = float(linked(link, chance)) - float(shift.mean())
+        centre = float(apply_link(link, chance)) - float(shift.mean())
     else:
         centre = math.log(max(y.sum(), 1)) - float(np.logaddexp.reduce(shift))
     if not matrix.shape[1]:
@@ -87,7 +87,7 @@ def _quick_fit(
 def _shrunk_fit(
     link: str, y: Array, trials: Array, start: Array, basis: Array, width: float
 ) -> Array:
-    """What the columns add to the linear predictor, at the mode under a normal(0, width) prior."""
+    """Return what the columns add to the linear predictor, at the mode under normal(0, width)."""
     from scipy.optimize import minimize
     from scipy.special import expit
 
@@ -109,31 +109,34 @@ def _shrunk_fit(
     return np.asarray(basis @ best.x)
 
 
-def own_priors(family: Family, unit: float) -> dict[str, Prior]:
-    return {each.name: each.default(unit) for each in family.parameters}
+def family_priors(family: Family, unit: float) -> dict[str, PriorChoice]:
+    """Return the default priors of the family's own parameters."""
+    return {parameter.name: parameter.default(unit) for parameter in family.parameters}
 
 
-def level_prior(found: Scales) -> Prior:
-    """Of the intercept, or of each cutpoint."""
-    width = _WIDTH * math.hypot(found.slope_unit, found.cutpoint_spread)
-    return Prior("normal", (_rounded(found.centre, width), _rounded(width)))
+def level_prior(scales: Scales) -> PriorChoice:
+    """Return the default prior of the intercept, or of each cutpoint."""
+    width = _WIDTH * math.hypot(scales.slope_unit, scales.cutpoint_spread)
+    return PriorChoice("normal", (_rounded(scales.centre, width), _rounded(width)))
 
 
 def slope_priors(
-    matrix: Given, found: Scales, has_intercept: bool, chosen: Collection[str]
-) -> tuple[dict[str, Prior], list[str]]:
-    """The priors, and a note if only the user's own priors tell some columns apart."""
-    width = _WIDTH * found.slope_unit
+    matrix: Given, scales: Scales, has_intercept: bool, chosen: Collection[str]
+) -> tuple[dict[str, PriorChoice], list[str]]:
+    """Return the default priors, and a note if only the user's priors tell some columns apart."""
+    width = _WIDTH * scales.slope_unit
     spreads, notes = _spreads("b", matrix, has_intercept, chosen)
-    return {name: Prior("normal", (0, _rounded(width / s))) for name, s in spreads.items()}, notes
+    return {
+        name: PriorChoice("normal", (0, _rounded(width / s))) for name, s in spreads.items()
+    }, notes
 
 
 def sd_priors(
-    group: str, matrix: Given, found: Scales, chosen: Collection[str]
-) -> tuple[dict[str, Prior], list[str]]:
+    group: str, matrix: Given, scales: Scales, chosen: Collection[str]
+) -> tuple[dict[str, PriorChoice], list[str]]:
     spreads, notes = _spreads(f"sd_{group}", matrix, False, chosen)
-    rates = {name: _rounded(spread / found.unit) for name, spread in spreads.items()}
-    return {name: Prior("exponential", (rate,)) for name, rate in rates.items()}, notes
+    rates = {name: _rounded(spread / scales.unit) for name, spread in spreads.items()}
+    return {name: PriorChoice("exponential", (rate,)) for name, rate in rates.items()}, notes
 
 
 def _spreads(
@@ -152,14 +155,16 @@ def _spreads(
 
 
 def _rounded(value: float, like: float | None = None) -> float:
-    """Three digits, so that the prior shown is the prior used."""
+    """Round to three digits, so that the prior shown is the prior used."""
     if not 1e-150 < (like or value) < 1e150:
         raise DataError("The data are too large or too small to compute with. Change their units.")
     return round(value, 2 - math.floor(math.log10(like or value))) + 0.0
 
 
-def sampling_basis(centred: Array, priors: list[Prior], unit: float, prior_only: bool) -> Array:
-    """A matrix T for which, with b = T z, the elements of z are alike in size and uncorrelated."""
+def sampling_basis(
+    centred: Array, priors: list[PriorChoice], unit: float, prior_only: bool
+) -> Array:
+    """Return a matrix T such that, with b = T z, the elements of z are alike and uncorrelated."""
     widths = np.array([_width(prior) for prior in priors])
     if prior_only or not priors:
         return np.diag(widths)
@@ -170,7 +175,7 @@ def sampling_basis(centred: Array, priors: list[Prior], unit: float, prior_only:
     return np.asarray(np.linalg.inv(np.linalg.qr(information / lengths, "r")) / lengths[:, None])
 
 
-def _width(prior: Prior) -> float:
+def _width(prior: PriorChoice) -> float:
     first, last = prior.arguments[0], prior.arguments[-1]
     if prior.distribution == "lognormal":
         return math.exp(np.clip(first, -300, 300))

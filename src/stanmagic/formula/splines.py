@@ -11,13 +11,13 @@ from stanmagic.data.labels import Array
 MOST_COLUMNS, HIGHEST_DEGREE = 2000, 20
 
 
-class Basis(NamedTuple):
+class SplineBasis(NamedTuple):
     spline: BSpline
     tails: Literal["polynomial", "linear", "periodic"]
 
 
-def poly(x: Array, degree: int = 1, raw: bool = False) -> Basis:
-    """Orthogonal polynomials, as R's, or with `raw`, the powers themselves."""
+def poly(x: Array, degree: int = 1, raw: bool = False) -> SplineBasis:
+    """Return orthogonal polynomials, as R's, or with `raw`, the powers themselves."""
     _require_count("degree", degree, 1, min(HIGHEST_DEGREE, len(np.unique(x)) - 1))
     knots = np.repeat([x.min(), x.max()], degree + 1)
     learnt: dict[str, Any] = {}
@@ -25,7 +25,7 @@ def poly(x: Array, degree: int = 1, raw: bool = False) -> Basis:
     at = x.min() + np.ptp(x) * np.sin(np.linspace(0, np.pi / 2, degree + 1)) ** 2
     at[-1] = x.max()
     values = np.asarray(orthogonal_polynomials(at, degree, raw=bool(raw), _state=learnt))
-    return Basis(make_interp_spline(at, values, degree, knots), "polynomial")
+    return SplineBasis(make_interp_spline(at, values, degree, knots), "polynomial")
 
 
 def bs(
@@ -37,8 +37,11 @@ def bs(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     center: bool = True,
-) -> Basis:
-    """B-splines, as R's. The first is left out unless the columns are to span the intercept."""
+) -> SplineBasis:
+    """Return B-splines, as R's.
+
+    The first is left out unless the columns are to span the intercept.
+    """
     _require_count("degree", degree, 0, HIGHEST_DEGREE)
     is_whole = bool(intercept or not center)
     bounds = _bounds(x, lower_bound, upper_bound)
@@ -46,7 +49,7 @@ def bs(
     inner = _inner_knots(x, bounds, fewest if df is None and knots is None else df, knots, fewest)
     padded = np.pad([bounds[0], *inner, bounds[1]], degree, mode="edge")
     columns = np.eye(len(padded) - degree - 1)[:, 0 if is_whole else 1 :]
-    return Basis(BSpline(padded, columns, degree), "polynomial")
+    return SplineBasis(BSpline(padded, columns, degree), "polynomial")
 
 
 def cr(
@@ -56,8 +59,8 @@ def cr(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     center: bool = True,
-) -> Basis:
-    """Natural cubic splines, which go on as straight lines beyond the data."""
+) -> SplineBasis:
+    """Return natural cubic splines, which go on as straight lines beyond the data."""
     bounds = _bounds(x, lower_bound, upper_bound)
     inside = np.unique(x[(x >= bounds[0]) & (x <= bounds[1])])
     df = 10 if df is None and knots is None else df
@@ -65,7 +68,7 @@ def cr(
     spline = make_interp_spline(sites, np.eye(len(sites)), bc_type="natural")
     clipped = np.clip(x, *bounds)
     means = (spline(clipped) + spline(clipped, nu=1) * (x - clipped)[:, None]).mean(axis=0)
-    return Basis(_centred(spline, means) if center else spline, "linear")
+    return SplineBasis(_centred(spline, means) if center else spline, "linear")
 
 
 def cc(
@@ -75,8 +78,8 @@ def cc(
     knots: Any = None,
     lower_bound: float | None = None,
     center: bool = True,
-) -> Basis:
-    """Cubic splines that repeat after `period`."""
+) -> SplineBasis:
+    """Return cubic splines that repeat after `period`."""
     start = x.min() if lower_bound is None else lower_bound
     bounds = _bounds(x, start, start + period)
     wrapped = start + (x - start) % period
@@ -85,7 +88,9 @@ def cc(
     sites = [bounds[0], *inner, bounds[1]]
     values = np.eye(len(sites) - 1)[[*range(len(sites) - 1), 0]]
     spline = make_interp_spline(sites, values, bc_type="periodic")
-    return Basis(_centred(spline, spline(wrapped).mean(axis=0)) if center else spline, "periodic")
+    return SplineBasis(
+        _centred(spline, spline(wrapped).mean(axis=0)) if center else spline, "periodic"
+    )
 
 
 def _require_count(name: str, value: object, least: int, most: int) -> None:
@@ -116,7 +121,7 @@ def _inner_knots(
 
 
 def _centred(spline: BSpline, means: Array) -> BSpline:
-    """The combinations whose mean over the fitted rows is 0, so that none is the intercept."""
+    """Return the combinations with mean 0 over the fitted rows, so that none is the intercept."""
     rotation = np.linalg.qr(means[:, None], mode="complete").Q
     return BSpline(spline.t, spline.c @ rotation[:, 1:], spline.k)
 

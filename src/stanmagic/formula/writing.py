@@ -7,8 +7,8 @@ import numpy as np
 
 from stanmagic.formula.centring import SPAN
 from stanmagic.formula.families import Family, Support
-from stanmagic.formula.parsing import Parsed, Varying
-from stanmagic.formula.prior_choices import ARGUMENTS, POSITIVE, Prior, variable_of
+from stanmagic.formula.parsing import ParsedFormula, Varying
+from stanmagic.formula.prior_choices import ARGUMENTS, POSITIVE, PriorChoice, variable_of
 
 Blocks = dict[str, list[str]]
 _COUNTS = "array[N] int<lower=0> y;"
@@ -25,28 +25,36 @@ _MOST_ARGUMENTS = 3
 _LIGHT_TAILED = ("exponential", "gamma", "normal", "logistic")
 
 
-def levels(family: Family, parsed: Parsed) -> list[str]:
-    """The variable that carries the outcome's level, if there is one."""
-    return ["cutpoints"] if family.has_cutpoints else ["Intercept"] * parsed.common.has_intercept
+def levels(family: Family, parsed: ParsedFormula) -> list[str]:
+    """Return the variable that carries the outcome's level: the intercept, cutpoints or none."""
+    return (
+        ["cutpoints"]
+        if family.has_cutpoints
+        else (["Intercept"] if parsed.common.has_intercept else [])
+    )
 
 
-def variables(family: Family, parsed: Parsed) -> list[str]:
-    """Those that take a prior, b aside."""
-    names = [*levels(family, parsed), *(each.name for each in family.parameters)]
+def variables(family: Family, parsed: ParsedFormula) -> list[str]:
+    """Return the variables that take a prior, apart from b."""
+    names = [*levels(family, parsed), *(parameter.name for parameter in family.parameters)]
     for group, varying in parsed.varying.items():
-        names += [f"sd_{group}", *[f"corr_{group}"] * varying.has_correlations]
+        names += [f"sd_{group}", *([f"corr_{group}"] if varying.has_correlations else [])]
     return names
 
 
-def distributions(variable: str, choices: Mapping[str, Prior], known: Sequence[str]) -> list[str]:
-    """Those that a vector's elements may have, the default first. They need no data."""
+def distributions(
+    variable: str, choices: Mapping[str, PriorChoice], known: Sequence[str]
+) -> list[str]:
+    """Return the distributions that a vector's elements may have as priors, the default first."""
     default = "normal" if variable == "b" else "exponential"
     chosen = {p.distribution for key, p in choices.items() if variable_of(key, known) == variable}
     return [default, *(name for name in ARGUMENTS if name in chosen - {default})]
 
 
-def prior_data(variable: str, kinds: Sequence[str], priors: Sequence[Prior]) -> dict[str, Any]:
-    """The data that `_add_vector_prior` declares."""
+def prior_data(
+    variable: str, kinds: Sequence[str], priors: Sequence[PriorChoice]
+) -> dict[str, Any]:
+    """Return the data that `_add_vector_prior` declares."""
     table = np.zeros((len(priors), _MOST_ARGUMENTS))
     for row, prior in zip(table, priors, strict=True):
         row[: len(prior.arguments)] = prior.arguments
@@ -60,11 +68,11 @@ def prior_data(variable: str, kinds: Sequence[str], priors: Sequence[Prior]) -> 
 def program(
     formula: str,
     family: Family,
-    parsed: Parsed,
-    scalars: Mapping[str, Prior],
-    choices: Mapping[str, Prior],
+    parsed: ParsedFormula,
+    scalars: Mapping[str, PriorChoice],
+    choices: Mapping[str, PriorChoice],
 ) -> str:
-    """`scalars` has the prior of each single result, and of each correlation matrix."""
+    """Return the program. `scalars` has the prior of each single result and correlation matrix."""
     known = variables(family, parsed)
     offset = ["row_offset"] if parsed.offsets else []
     blocks: Blocks = {
@@ -91,9 +99,9 @@ def program(
         level = "Intercept_centred - mu_centre"
     if parsed.varying or "Intercept" in known:
         blocks["data"] += ["real mu_centre;", "real<lower=0> mu_unit;"]
-    for each in family.parameters:
-        blocks["parameters"].append(f"real<{each.bounds}> {each.name};")
-        blocks["model"].append(f"{each.name} ~ {scalars[each.name]};")
+    for parameter in family.parameters:
+        blocks["parameters"].append(f"real<{parameter.bounds}> {parameter.name};")
+        blocks["model"].append(f"{parameter.name} ~ {scalars[parameter.name]};")
     for group, varying in parsed.varying.items():
         _add_grouping(blocks, group, varying, distributions(f"sd_{group}", choices, known))
         if varying.is_intercept_only:
@@ -101,9 +109,9 @@ def program(
         else:
             _add_varying_slopes(blocks, group, level, scalars.get(f"corr_{group}"))
     _add_likelihood(blocks, family, parsed, _is_glm_safe(family, scalars))
-    written = [_block(name, lines) for name, lines in blocks.items() if lines]
+    texts = [_block(name, lines) for name, lines in blocks.items() if lines]
     comment = "".join(c if c.isprintable() else " " for c in " ".join(formula.split()))
-    return "\n".join([f"// {comment}", *written, ""])
+    return "\n".join([f"// {comment}", *texts, ""])
 
 
 def _add_slopes(blocks: Blocks, kinds: Sequence[str]) -> None:
@@ -125,7 +133,7 @@ def _add_slopes(blocks: Blocks, kinds: Sequence[str]) -> None:
 def _add_vector_prior(blocks: Blocks, name: str, size: str, kinds: Sequence[str]) -> None:
     if len(kinds) == 1:
         arguments = [f"{name}_prior_{role}" for role in ARGUMENTS[kinds[0]]]
-        blocks["data"] += [f"vector[{size}] {each};" for each in arguments]
+        blocks["data"] += [f"vector[{size}] {argument};" for argument in arguments]
         blocks["model"].append(f"{name} ~ {kinds[0]}({', '.join(arguments)});")
         return
     blocks["data"] += [
@@ -142,7 +150,7 @@ def _add_vector_prior(blocks: Blocks, name: str, size: str, kinds: Sequence[str]
     blocks["model"].append("}")
 
 
-def _add_intercept(blocks: Blocks, prior: Prior) -> None:
+def _add_intercept(blocks: Blocks, prior: PriorChoice) -> None:
     blocks["data"].append("row_vector[K] X_mean;")
     limits = "lower=0" if prior.distribution in POSITIVE else "offset=mu_centre, multiplier=mu_unit"
     blocks["parameters"].append(f"real<{limits}> Intercept_centred;  // at the average predictors")
@@ -150,7 +158,7 @@ def _add_intercept(blocks: Blocks, prior: Prior) -> None:
     blocks["model"].insert(0, f"Intercept_centred ~ {prior};")
 
 
-def _add_cutpoints(blocks: Blocks, prior: Prior) -> None:
+def _add_cutpoints(blocks: Blocks, prior: PriorChoice) -> None:
     blocks["data"] += [
         "int<lower=n_categories - 1, upper=n_categories - 1> n_cutpoints;",
         "row_vector[K] X_mean;",
@@ -181,7 +189,7 @@ def _add_grouping(blocks: Blocks, g: str, varying: Varying, kinds: Sequence[str]
 
 
 def _add_varying_intercepts(blocks: Blocks, g: str, level: str) -> None:
-    """Given the other parameters, z's posterior shifts and narrows as its declaration says."""
+    """Add the effects, declared so that z shifts and narrows as its posterior does."""
     precision, sd = f"precision_{g}", f"sd_{g}[1]"
     blocks["data"].append(f"real<lower=0> row_{precision};  // roughly what one row tells")
     blocks["transformed data"] += [
@@ -191,17 +199,23 @@ def _add_varying_intercepts(blocks: Blocks, g: str, level: str) -> None:
     ]
     narrowing = f"1 + {precision} * square({sd})"
     offset = f"offset=-({level}) * {sd} * {precision}\n{' ' * 16}./ ({narrowing}),\n{' ' * 9}"
+    offset = offset if level else ""
     blocks["parameters"] += [
         "// Standardised effects. What is in <> only helps the sampler, which moves a group",
         "// with few rows in the non-centred form, and one with many in the centred form.",
-        f"vector<{offset * bool(level)}multiplier=stretch_{g} ./ sqrt({narrowing})>[J_{g}] z_{g};",
+        f"vector<{offset}multiplier=stretch_{g} ./ sqrt({narrowing})>[J_{g}] z_{g};",
     ]
     blocks["transformed parameters"].append(f"matrix[J_{g}, M_{g}] r_{g} = z_{g} * sd_{g}';")
     blocks["model"].append(f"z_{g} ~ std_normal();")
 
 
-def _add_varying_slopes(blocks: Blocks, g: str, level: str, correlation: Prior | None) -> None:
-    """A declaration scales each element by itself, which would leave the correlation's ridge."""
+def _add_varying_slopes(
+    blocks: Blocks, g: str, level: str, correlation: PriorChoice | None
+) -> None:
+    """Add the effects, scaled by a matrix.
+
+    A declaration's scaling would leave their correlation.
+    """
     square = f"matrix[M_{g}, M_{g}]"
     blocks["data"] += [
         "// These three only help the sampler. With zeros and 1, it has the non-centred form.",
@@ -230,18 +244,18 @@ def _add_varying_slopes(blocks: Blocks, g: str, level: str, correlation: Prior |
     blocks["model"].append(f"z_{g} ~ multi_normal_cholesky(rep_row_vector(0, M_{g}), C_{g});")
 
 
-def _level_terms(family: Family, parsed: Parsed) -> list[str]:
-    """Those of the linear predictor that no column multiplies."""
-    common = ["Intercept"] * ("Intercept" in levels(family, parsed))
+def _level_terms(family: Family, parsed: ParsedFormula) -> list[str]:
+    """Return the terms of the linear predictor that no column multiplies."""
+    common = ["Intercept"] if "Intercept" in levels(family, parsed) else []
     groups = [g for g, varying in parsed.varying.items() if varying.side.has_intercept]
     terms = [*common, *(f"r_{g}[{g}_id, 1]" for g in groups)]
     if common and groups:  # One sum for each group is quicker than one for each row.
         terms[:2] = [f"(Intercept + r_{groups[0]}[:, 1])[{groups[0]}_id]"]
-    return terms + ["row_offset"] * bool(parsed.offsets)
+    return terms + (["row_offset"] if parsed.offsets else [])
 
 
-def _slope_lines(parsed: Parsed, total: str) -> list[str]:
-    """Column by column, which is quicker than rows_dot_product."""
+def _slope_lines(parsed: ParsedFormula, total: str) -> list[str]:
+    """Return lines that add the varying slopes column by column, which beats rows_dot_product."""
     lines = []
     for g, varying in parsed.varying.items():
         if not varying.is_intercept_only:
@@ -252,15 +266,18 @@ def _slope_lines(parsed: Parsed, total: str) -> list[str]:
     return lines
 
 
-def _is_glm_safe(family: Family, scalars: Mapping[str, Prior]) -> bool:
-    """For a huge phi, neg_binomial_2_log_glm is all rounding error, whose peaks trap a chain.
+def _is_glm_safe(family: Family, scalars: Mapping[str, PriorChoice]) -> bool:
+    """Return whether the family's quicker `_glm` density can be used with these priors.
 
-    That error grows about as phi does, so the log prior has to fall at least as fast.
+    For a huge phi, neg_binomial_2_log_glm is all rounding error, whose peaks trap a chain. That
+    error grows about as phi does, so the log prior has to fall at least as fast.
     """
     return family.name != "negative_binomial" or scalars["phi"].distribution in _LIGHT_TAILED
 
 
-def _add_likelihood(blocks: Blocks, family: Family, parsed: Parsed, is_glm_safe: bool) -> None:
+def _add_likelihood(
+    blocks: Blocks, family: Family, parsed: ParsedFormula, is_glm_safe: bool
+) -> None:
     likelihood, terms = family.likelihood, _level_terms(family, parsed)
     has_no_place = (terms or parsed.varying) and "{alpha}" not in likelihood.glm
     if has_no_place or not (likelihood.glm and is_glm_safe):

@@ -12,7 +12,7 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
 from stanmagic.fit_record import FitRecord
 from stanmagic.formula.prior_choices import ARGUMENTS
-from stanmagic.formula.prior_choices import Prior as FormulaPrior
+from stanmagic.formula.prior_choices import PriorChoice as FormulaPrior
 from stanmagic.lang import Expression, Program, read_program
 from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import IntLiteral, literal_value

@@ -1,4 +1,4 @@
-"""A fit as one NetCDF file. docs/saving.md describes the format."""
+"""Saves and loads a fit as one NetCDF file. docs/saving.md describes the format."""
 
 import io
 import os
@@ -36,10 +36,10 @@ def save(fit: FitRecord, path: FilePath) -> Path:
         derived.compute_all()
         return write(fit, fit.export.current(), path)
     groups = {name: group.to_dataset() for name, group in fit.export.current().children.items()}
-    kept = {
+    without_derived = {
         name: group.drop_vars(derived.variables, errors="ignore") for name, group in groups.items()
     }
-    tree = xr.DataTree.from_dict({n: g for n, g in kept.items() if g or not groups[n]})
+    tree = xr.DataTree.from_dict({n: g for n, g in without_derived.items() if g or not groups[n]})
     target = write(fit, tree, path)
     progress.announce(
         f"The file leaves out {', '.join(derived.variables)}: at {progress.size(size)} they are "
@@ -96,7 +96,7 @@ def write(fit: FitRecord, draws: xr.DataTree, path: FilePath) -> Path:
 
 
 def _with_long_labels_as_text(group: xr.Dataset) -> xr.Dataset:
-    """NetCDF has no integer of over 64 bits."""
+    """Return the group with huge integer labels as text, since NetCDF has none over 64 bits."""
     long = {
         name: (name, labels.values.astype(str), {_LONG_INTEGERS: 1})
         for name, labels in group.coords.items()

@@ -1,4 +1,4 @@
-"""The encoder of a formula fit that was saved in format 1.
+"""Rebuilds the encoder of a formula fit that was saved in format 1.
 
 That format kept the formula's text, its columns and the matrices, but not how one gave the other.
 So each reading is worked out afresh, and is kept only if it gives the saved values again.
@@ -21,7 +21,7 @@ from stanmagic.data.readings import Columns, Curves, Factor, Labels, Terms, Unre
 from stanmagic.data.sources.apply_reading import column_names, factor_values, products, read
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.given import Given
-from stanmagic.formula.design import total
+from stanmagic.formula.design import sum_of
 from stanmagic.formula.factors import as_curves, factor_of, values_of, with_every_label
 from stanmagic.formula.lexer import Atom, tokenise, with_atoms
 from stanmagic.formula.parsing import read_offset, read_outcome, stan_name
@@ -33,10 +33,10 @@ def encoder_of(
     record: Mapping[str, Any], recipes: Sequence[Recipe], values: Mapping[str, Any]
 ) -> Encoder:
     columns = tuple(
-        FittedColumn(name, tuple(held["codes"]), tuple(held["categories"]))
-        if isinstance(held, dict)
-        else FittedColumn(name, tuple(held))
-        for name, held in record["columns"].items()
+        FittedColumn(name, tuple(column["codes"]), tuple(column["categories"]))
+        if isinstance(column, dict)
+        else FittedColumn(name, tuple(column))
+        for name, column in record["columns"].items()
     )
     rebuilder = _Rebuilder(record["text"], columns, values)
     outcome = record["text"].partition("~")[0].strip()
@@ -48,8 +48,8 @@ class _Rebuilder:
     def __init__(self, text: str, columns: Sequence[FittedColumn], values: Mapping[str, Any]):
         self._left, _, self._right = text.partition("~")
         self._values = values
-        held = {each.name: each.series() for each in columns}
-        self._table = Table.of(pd.DataFrame(held), "the fitted rows")
+        series = {column.name: column.series() for column in columns}
+        self._table = Table.of(pd.DataFrame(series), "the fitted rows")
 
     def recipe(self, recipe: Recipe) -> Recipe:
         if recipe.sizes[:1] != ("N",):
@@ -58,24 +58,32 @@ class _Rebuilder:
         with suppress(Exception):  # Whatever is lost, the fit still opens.
             if recipe.groups:
                 return self._grouping(recipe, saved)
-            given = self._given(recipe, saved)
+            rebuilt = self._recomputed(recipe, saved)
             tolerance = 1e-7 * np.abs(saved).max(axis=0, initial=0)
-            if given.data.shape == saved.shape and (np.abs(given.data - saved) <= tolerance).all():
-                return replace(recipe, reading=given.reading or _LOST)
+            if (
+                rebuilt.data.shape == saved.shape
+                and (np.abs(rebuilt.data - saved) <= tolerance).all()
+            ):
+                return replace(recipe, reading=rebuilt.reading or _LOST)
         return replace(recipe, reading=_LOST)
 
     def _atoms(self) -> list[Atom]:
-        atoms = [each for each in with_atoms(tokenise(self._right)) if isinstance(each, Atom)]
-        return [Atom(each.name, _AsItWasFitted().visit(each.tree)) for each in atoms]
+        atoms = [part for part in with_atoms(tokenise(self._right)) if isinstance(part, Atom)]
+        return [Atom(atom.name, _AsItWasFitted().visit(atom.tree)) for atom in atoms]
 
-    def _given(self, recipe: Recipe, saved: Array) -> Given:
+    def _recomputed(self, recipe: Recipe, saved: Array) -> Given:
+        """Return the variable as today's code would compute it from the saved columns."""
         if recipe.name in ("y", "trials"):
             outcome = read_outcome(tokenise(self._left))
             atom = outcome.trials if recipe.name == "trials" else outcome.value
             return values_of(atom or outcome.value, self._table)
         if recipe.name == "row_offset":
-            offsets = {each.key: each for each in self._atoms() if each.function == "offset"}
-            return values_of(total([*map(read_offset, offsets.values())]), self._table)
+            offsets = {
+                candidate.key: candidate
+                for candidate in self._atoms()
+                if candidate.function == "offset"
+            }
+            return values_of(sum_of([*map(read_offset, offsets.values())]), self._table)
         return read(self._terms([str(name) for name in recipe.stacked], saved), self._table)
 
     def _grouping(self, recipe: Recipe, codes: Array) -> Recipe:
@@ -96,11 +104,11 @@ class _Rebuilder:
         raise LookupError
 
     def _terms(self, names: list[str], saved: Array) -> Terms:
-        atoms = {_squeezed(each.name): each for each in self._atoms()}
+        atoms = {_squeezed(atom.name): atom for atom in self._atoms()}
         pieces = [[] if name == "Intercept" else _pieces(name, atoms) for name in names]
         blocks, start = [], 0
-        for block_atoms, same in groupby(pieces, lambda each: [atom for atom, _ in each]):
-            suffixes = [[suffix for _, suffix in each] for each in same]
+        for block_atoms, same in groupby(pieces, lambda piece: [atom for atom, _ in piece]):
+            suffixes = [[suffix for _, suffix in piece] for piece in same]
             columns = saved[:, start : start + len(suffixes)]
             blocks.append(self._block(block_atoms, suffixes, columns))
             start += len(suffixes)
@@ -110,12 +118,12 @@ class _Rebuilder:
         self, atoms: list[Atom], suffixes: list[list[str]], saved: Array
     ) -> tuple[Factor, ...]:
         factors = []
-        for atom, own in zip(atoms, zip(*suffixes, strict=True), strict=True):
+        for atom, labels in zip(atoms, zip(*suffixes, strict=True), strict=True):
             factor = self._factor(atom)
-            if isinstance(factor, Labels) and len(set(own)) == len(factor.labels):
+            if isinstance(factor, Labels) and len(set(labels)) == len(factor.labels):
                 factor = with_every_label(factor)
             factors.append(factor)
-        widths = [len(set(own)) for own in zip(*suffixes, strict=True)]
+        widths = [len(set(labels)) for labels in zip(*suffixes, strict=True)]
         for at, atom in enumerate(atoms):
             if atom.function in ("bs", "tp"):  # Their columns were other mixtures of these curves.
                 others = [factor_values(f, self._table) for f in factors if f is not factors[at]]
@@ -131,18 +139,18 @@ class _Rebuilder:
         from scipy.interpolate import make_interp_spline
 
         # In one dimension, a thin-plate spline is a natural cubic one with knots among the data.
-        given = values_of(Atom(atom.name, atom.tree.args[0]), self._table)
-        sites = np.unique(given.data).astype(float)
+        supplied = values_of(Atom(atom.name, atom.tree.args[0]), self._table)
+        sites = np.unique(supplied.data).astype(float)
         flat = make_interp_spline(sites, np.ones((len(sites), 1)), bc_type="natural")
-        return as_curves(atom.name, given, (flat, "linear"))
+        return as_curves(atom.name, supplied, (flat, "linear"))
 
     def _mixed(self, curves: Factor, others: list[Array], saved: Array) -> Curves:
-        """The splines on these knots that give `saved`, which is (row, other factors..., curve)."""
+        """Return the splines on these knots that give `saved`: (row, other factors..., curve)."""
         from scipy.interpolate import BSpline, make_interp_spline
 
         assert isinstance(curves, Curves)
-        given = read(curves.source, self._table)
-        x, rest = given.data.astype(float), products(others, len(saved))
+        supplied = read(curves.source, self._table)
+        x, rest = supplied.data.astype(float), products(others, len(saved))
         saved = saved.reshape(len(x), rest.shape[1], -1)
         if curves.tails == "linear":
             sites, first = np.unique(x, return_index=True)
@@ -158,11 +166,11 @@ class _Rebuilder:
             if rank < count:
                 raise LookupError
             spline = BSpline(curves.knots, mixture, curves.degree)
-        return as_curves(curves.name, given, (spline, curves.tails))
+        return as_curves(curves.name, supplied, (spline, curves.tails))
 
 
 class _AsItWasFitted(ast.NodeTransformer):
-    """Format 1 was fitted with -x**2 as (-x)**2, and with comparisons added as "or"."""
+    """Rewrites an expression as format 1 read it: -x**2 as (-x)**2, and added tests as "or"."""
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         match self.generic_visit(node):
@@ -180,12 +188,12 @@ class _AsItWasFitted(ast.NodeTransformer):
 
 
 def _squeezed(name: str) -> str:
-    """Format 1's names drop the brackets inside arithmetic, and space it in their own way."""
+    """Return a name without spaces and brackets, which format 1 wrote in its own way."""
     return re.sub(r"[\s()]", "", re.sub(r"[0-9]*\.[0-9]*", lambda n: n[0].strip("0"), name))
 
 
 def _pieces(name: str, atoms: Mapping[str, Atom]) -> list[tuple[Atom, str]]:
-    """`x:kind[b]` as each atom with its label. A label or a column's name may hold any sign."""
+    """Split `x:kind[b]` into atoms, each with its label. A label or a name may hold any sign."""
     for end in [*(at for at, sign in enumerate(name) if sign == ":"), len(name)]:
         piece = name[:end]
         starts = [at for at, sign in enumerate(piece) if sign == "[" and piece.endswith("]")]

@@ -67,8 +67,8 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
     """Return the fit, in today's form, from the `stanmagic` group of a file in any format."""
     document = json.loads(stored["record"].values.tobytes())
     complaints = tuple(
-        Complaint(**each | {"location": each["location"] and Location(**each["location"])})
-        for each in document["log"]["complaints"]
+        Complaint(**entry | {"location": entry["location"] and Location(**entry["location"])})
+        for entry in document["log"]["complaints"]
     )
     saved = document["program"]
     # With included=None, or with include_paths, an #include would be read from this disk.
@@ -83,7 +83,7 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
         log=RunLog(**document["log"] | {"complaints": complaints}),
         run=read_run_info(draws),
         omit=tuple(
-            each if isinstance(each, str) else re.compile(*each) for each in document["omit"]
+            entry if isinstance(entry, str) else re.compile(*entry) for entry in document["omit"]
         ),
         derived_cache=DerivedCache(check, is_from_file=True),
     )
@@ -113,7 +113,10 @@ def _unpacked_check(packed: dict[str, Any] | None, stored: xr.Dataset) -> Densit
 
 def _packed_omit(omit: Any) -> list[Any]:
     listed = [omit] if isinstance(omit, str | re.Pattern) else omit or ()
-    return [each if isinstance(each, str) else [each.pattern, each.flags] for each in listed]
+    return [
+        pattern if isinstance(pattern, str) else [pattern.pattern, pattern.flags]
+        for pattern in listed
+    ]
 
 
 def pack_data(data: BoundData, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -143,20 +146,25 @@ def _unpacked_data(packed: dict[str, Any], stored: xr.Dataset, program: Program)
         if is_current
         else encoder_from_format_1(packed, values, program),
         indexes={
-            size: _unpacked_index(each) for size, each in packed.get("indexes", {}).items() if each
+            size: _unpacked_index(entry)
+            for size, entry in packed.get("indexes", {}).items()
+            if entry
         },
     )
 
 
 def _packed_index(index: "pd.Index[Any]") -> list[Any] | None:
-    """None unless it comes back the same. The rows' names then stand for it."""
+    """Return the index as JSON, or None if it would not come back the same.
+
+    The rows' names then stand for it.
+    """
     with suppress(ValueError, TypeError, NotImplementedError, OverflowError):
         levels = {f"level_{at}": index.get_level_values(at) for at in range(index.nlevels)}
         # pandas' JSON has no periods, and rounds floats.
         as_text = {
-            name: str(each.dtype)
-            for name, each in levels.items()
-            if each.dtype.kind == "f" or isinstance(each.dtype, pd.PeriodDtype)
+            name: str(level.dtype)
+            for name, level in levels.items()
+            if level.dtype.kind == "f" or isinstance(level.dtype, pd.PeriodDtype)
         }
         frame = pd.DataFrame(levels).astype(dict.fromkeys(as_text, str))
         text = frame.to_json(orient="table", index=False, date_unit="ns")
@@ -172,9 +180,9 @@ def _unpacked_index(packed: list[Any]) -> "pd.Index[Any]":
 
 
 def _tagged(part: Any) -> dict[str, Any]:
-    """One part of an encoder, for JSON."""
+    """Return one part of an encoder as a dict that names its kind."""
     (tag,) = (tag for tag, kind in _ENCODER_PARTS.items() if type(part) is kind)
-    return {"is": tag, **{each.name: getattr(part, each.name) for each in fields(part)}}
+    return {"is": tag, **{field.name: getattr(part, field.name) for field in fields(part)}}
 
 
 def _untagged(value: Any) -> Any:
@@ -185,6 +193,7 @@ def _untagged(value: Any) -> Any:
 
 
 def _packed(value: Any, arrays: dict[str, Any]) -> Any:
+    """Return a value for JSON. An array goes into `arrays`, and a reference to it is returned."""
     if isinstance(value, np.ndarray):
         name = f"data_{len(arrays)}"
         flat = np.ascontiguousarray(value).ravel()
