@@ -11,7 +11,6 @@ from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.replicates import is_at_hand, outline, replicate_names
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
-from stanmagic.lang.expressions import Binary
 from stanmagic.plots.plot import Plot
 from stanmagic.plots.predictive_checks import MOST_GROUPS, STATISTICS, suited_kind
 from stanmagic.prediction import row_columns
