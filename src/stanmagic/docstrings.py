@@ -32,7 +32,7 @@ def with_parameters(*tables: Mapping[str, str], **own: str) -> Callable[[Functio
         entries = [
             f"{name}\n{textwrap.indent(textwrap.fill(descriptions[name], 92), '    ')}"
             for name in inspect.signature(function).parameters
-            if name not in ("self", "cls")
+            if name in descriptions  # tests/test_docstrings.py fails if one is missing.
         ]
         if not entries:
             return function
