@@ -21,6 +21,7 @@ import numpy as np
 import stanmagic
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.series import reads_itself
 from stanmagic.derived.density_check import require_understood
 from stanmagic.runtime import processes
 from stanmagic.runtime.cancellation import Cancelled, CancelToken
@@ -48,7 +49,10 @@ def replicates_match_density(fit: stanmagic.Fit) -> bool:
     """
     derived = fit.samples.derived
     outcomes = derived.factors.outcomes
-    if any(each.is_lagged or each.steps or each.source != each.name for each in outcomes):
+    if any(
+        reads_itself(derived.factors, each) or each.steps or each.source != each.name
+        for each in outcomes
+    ):
         return True
     own, scores = derived.replayer.at([0, -1]), []
     for seed in range(5):

@@ -19,8 +19,13 @@ from stanmagic.lang.statements import If
 
 def has_one_distribution(outcome: Outcome) -> bool:
     """Return whether its conditions say which values were censored, and nothing else."""
-    kinds = {(each.distribution, _shift(each), each.place.key) for each in outcome.likelihoods}
-    is_plain = all(each.distribution and not each.weight for each in outcome.likelihoods)
+    kinds = {
+        (likelihood.distribution, _shift(likelihood), likelihood.place.key)
+        for likelihood in outcome.likelihoods
+    }
+    is_plain = all(
+        likelihood.distribution and not likelihood.weight for likelihood in outcome.likelihoods
+    )
     return outcome.is_censored and is_plain and len(kinds) == 1
 
 
@@ -44,13 +49,13 @@ def censoring_data(factors: Factors) -> set[str]:
     dependence = Dependence(factors.graph)
     describing, needed = set[str](), set[str]()
     for outcome in factors.outcomes:
-        for each in outcome.likelihoods:
-            conditions = flow.guards(outer for outer in each.around if isinstance(outer, If))
-            marks = [*conditions, *_observed_parts(each)]
-            own = describing if has_one_distribution(outcome) else needed
-            own.update(*(node.names() for node in marks))
-            loops = flow.guards(outer for outer in each.around if not isinstance(outer, If))
-            needed.update(*(node.names() for node in (*each.inputs, *loops)))
+        for likelihood in outcome.likelihoods:
+            conditions = flow.guards(outer for outer in likelihood.around if isinstance(outer, If))
+            marks = [*conditions, *_observed_parts(likelihood)]
+            role = describing if has_one_distribution(outcome) else needed
+            role.update(*(node.names() for node in marks))
+            loops = flow.guards(outer for outer in likelihood.around if not isinstance(outer, If))
+            needed.update(*(node.names() for node in (*likelihood.inputs, *loops)))
     data = dependence.inputs(describing) - dependence.inputs(needed)
     return set(filter(dependence.is_array, data & dependence.data))
 
@@ -60,9 +65,11 @@ def without_censoring(
 ) -> list[flow.Assignment]:
     """Return a replay's steps, with each draw and mean taken out of the `if` that censors it."""
     censored = filter(has_one_distribution, factors.outcomes)
-    places = {each.statement.location for outcome in censored for each in outcome.likelihoods}
+    places = {
+        likelihood.statement.location for outcome in censored for likelihood in outcome.likelihoods
+    }
     return [
-        replace(step, around=tuple(each for each in step.around if not isinstance(each, If)))
+        replace(step, around=tuple(outer for outer in step.around if not isinstance(outer, If)))
         if step.statement.location in places and step.target not in log_likelihoods
         else step
         for step in steps

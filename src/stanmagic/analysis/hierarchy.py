@@ -13,31 +13,34 @@ _STANDARD = [(number(zero), number(one)) for zero in ("0", "0.0") for one in ("1
 
 
 def is_group_level(factors: Factors, prior: Prior) -> bool:
-    """`theta ~ normal(mu, tau)`, or the `z ~ std_normal()` that stands for it.
+    """Return whether it is like `theta ~ normal(mu, tau)`, or its non-centred form.
 
     Its mean or spread has to be estimated, and the noise in `b ~ normal(0, sigma)` does not count.
     """
-    law, dependence = prior.distribution, Dependence(factors.graph)
-    if not law or not prior.subject:
+    stated, dependence = prior.distribution, Dependence(factors.graph)
+    if not stated or not prior.subject:
         return False
     names = flow.containers(prior.subject)
-    own = dependence.parameters_in(law.arguments[law.traits.scale or 0 :])
-    own -= noise_parameters(factors)
-    own |= dependence.parameters_in(law.arguments[: law.traits.scale or 0])
+    estimated = dependence.parameters_in(stated.arguments[stated.traits.scale or 0 :])
+    estimated -= noise_parameters(factors)
+    estimated |= dependence.parameters_in(stated.arguments[: stated.traits.scale or 0])
     is_many = any(map(dependence.is_array, names))
-    return is_many and bool(own or scales_of(factors.graph, prior))
+    return is_many and bool(estimated or scales_of(factors.graph, prior))
 
 
 def noise_parameters(factors: Factors) -> frozenset[str]:
     """Return the parameters that the likelihood's scale is computed from."""
-    laws = [
-        each.distribution
+    distributions = [
+        likelihood.distribution
         for outcome in factors.outcomes
-        for each in outcome.likelihoods
-        if each.distribution
+        for likelihood in outcome.likelihoods
+        if likelihood.distribution
     ]
     scales = [
-        node for law in laws if law.traits.scale for node in law.arguments[law.traits.scale :]
+        node
+        for stated in distributions
+        if stated.traits.scale
+        for node in stated.arguments[stated.traits.scale :]
     ]
     return Dependence(factors.graph).parameters_in(scales)
 
@@ -72,34 +75,39 @@ def is_local_scale(factors: Factors, prior: Prior) -> bool:
 
 
 def scales_of(graph: Graph, prior: Prior) -> list[Expression]:
-    """The estimated spreads that standardised effects are multiplied by."""
+    """Return the estimated spreads that standardised effects are multiplied by."""
     dependence = Dependence(graph)
     return [other for other in _multipliers(graph, prior) if _is_spread(dependence, other)]
 
 
 def _multipliers(graph: Graph, prior: Prior) -> list[Expression]:
     """Return all that multiplies an array which has a standard distribution."""
-    law, names = prior.distribution, flow.containers(prior.subject) if prior.subject else set()
-    if law is None or law.is_user_defined or len(names) != 1:
+    stated, names = prior.distribution, flow.containers(prior.subject) if prior.subject else set()
+    if stated is None or stated.is_user_defined or len(names) != 1:
         return []
-    has_scale = law.traits.centre is not None and law.arguments[law.traits.centre :] in _STANDARD
+    has_scale = (
+        stated.traits.centre is not None and stated.arguments[stated.traits.centre :] in _STANDARD
+    )
     dependence, (name,) = Dependence(graph), names
-    if not (law.family == "std_normal" or has_scale) or not dependence.is_array(name):
+    if not (stated.family == "std_normal" or has_scale) or not dependence.is_array(name):
         return []
     nodes = nodes_in(graph.statements("transformed parameters", "model"))
     products = [node.parts for node in nodes if node.value in _PRODUCTS and len(node.parts) == 2]
     return [
         other
         for parts in products
-        for own, other in (parts, parts[::-1])
-        if flow.containers(own) == names and name not in other.names()
+        for operand, other in (parts, parts[::-1])
+        if flow.containers(operand) == names and name not in other.names()
     ]
 
 
 def _is_spread(dependence: Dependence, node: Expression) -> bool:
-    """Made of a positive parameter or the exp of one, and of no predictor."""
+    """Return whether it is made of a positive parameter or the exp of one, and of no predictor."""
     if any(map(dependence.is_array, flow.containers(node) & dependence.fixed)):
         return False
     types = [dependence.graph.symbols[name].type for name in dependence.parameters_in([node])]
     is_exp = isinstance(node, Call) and node.value == "exp"
-    return any(each and (is_exp or each.lower or "cholesky" in each.base) for each in types)
+    return any(
+        node_type and (is_exp or node_type.lower or "cholesky" in node_type.base)
+        for node_type in types
+    )

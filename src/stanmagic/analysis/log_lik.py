@@ -24,6 +24,8 @@ _BLOCKS: Final = ("transformed data", "transformed parameters", "generated quant
 
 @dataclass(frozen=True)
 class Observed:
+    """The data that a user's own log-likelihood is the density of."""
+
     outcomes: frozenset[frozenset[str]]  # For each density, the data that it is evaluated at.
     transforms: frozenset[str]  # What is done to them on the way, and not made good.
     # Whether it is a probability and not a density, if that is known. For each, if they differ.
@@ -31,43 +33,51 @@ class Observed:
 
 
 def observed_by(graph: Graph, name: str) -> Observed:
-    """Raises if `name` is evaluated at simulated values."""
-    every, data = graph.steps(*_BLOCKS), graph.declared("data")
-    feeding = flow.upstream([name], every)
-    steps = [step for step in every if step.target in feeding]
-    found = [(step, density) for step in steps for density in densities_in(graph, [step.statement])]
-    places = [(step, density.outcome) for step, density in found]
+    """Return what `name` is the density of. Raise if that is simulated values, or all the rows."""
+    all_steps, data = graph.steps(*_BLOCKS), graph.declared("data")
+    feeding = flow.upstream([name], all_steps)
+    steps = [step for step in all_steps if step.target in feeding]
+    evaluated = [
+        (step, density) for step in steps for density in densities_in(graph, [step.statement])
+    ]
+    places = [(step, density.outcome) for step, density in evaluated]
     _refuse_simulated(graph, name, places or [(s, s.value) for s in steps if s.target == name])
 
-    _refuse_whole_outcome(graph, name, found)
+    _refuse_whole_outcome(graph, name, evaluated)
 
     def data_in(density: Density) -> frozenset[str]:
-        return frozenset(flow.upstream(flow.containers(density.outcome), every) & data)
+        return frozenset(flow.upstream(flow.containers(density.outcome), all_steps) & data)
 
-    densities = [density for _, density in found if data_in(density)]
-    names = flow.upstream(set().union(*(flow.containers(d.outcome) for d in densities)), every)
-    unknown = flow.downstream(graph.declared("parameters"), every)
-    made = [step for step in every if step.target in names - unknown]
+    densities = [density for _, density in evaluated if data_in(density)]
+    names = flow.upstream(set().union(*(flow.containers(d.outcome) for d in densities)), all_steps)
+    unknown = flow.downstream(graph.declared("parameters"), all_steps)
+    on_the_way = [step for step in all_steps if step.target in names - unknown]
     transforms = set().union(
         *(
-            _transforms(each, unknown)
-            for each in [*(d.outcome for d in densities), *(s.value for s in made)]
+            _transforms(density, unknown)
+            for density in [*(d.outcome for d in densities), *(s.value for s in on_the_way)]
         ),
-        (f"{s.statement.value[0]} {s.value.text}" for s in made if s.statement.value in _SCALING),
+        (
+            f"{s.statement.value[0]} {s.value.text}"
+            for s in on_the_way
+            if s.statement.value in _SCALING
+        ),
         _transforms_in_functions(graph, steps),
     )
-    own = [(sign, term) for step in steps if step.target == name for sign, term in _terms(step)]
+    added = [(sign, term) for step in steps if step.target == name for sign, term in _terms(step)]
     terms = [
         (sign, term)
-        for sign, term in own
+        for sign, term in added
         if flow.containers(term) & names and not _uses_density(graph, term, steps)
     ]
-    if _is_log_jacobian(terms, densities, every):
+    if _is_log_jacobian(terms, densities, all_steps):
         transforms = set()
     else:
-        kept = [(s, t) for s, t in terms if transforms or not t.names() & unknown]
-        transforms |= {f"{sign} {term.text}" for sign, term in kept}
-    transforms |= {f"times {weight}" for _, term in own if (weight := _weight(graph, term, steps))}
+        suspects = [(s, t) for s, t in terms if transforms or not t.names() & unknown]
+        transforms |= {f"{sign} {term.text}" for sign, term in suspects}
+    transforms |= {
+        f"times {weight}" for _, term in added if (weight := _weight(graph, term, steps))
+    }
     kinds = tuple(d.is_discrete for d in densities or filter(data_in, model_densities(graph)))
     discrete = kinds if len(set(kinds)) > 1 else next(iter(kinds), None)
     outcomes = frozenset(map(data_in, densities))
@@ -89,10 +99,10 @@ def keeps_row_order(graph: Graph, name: str) -> bool:
         left = step.statement.expressions[0]
         for density in densities_in(graph, [step.statement]):
             place = place_of(graph, density.outcome)
-            held = graph.symbols[place.variable] if place else None
-            if not place or not held or not held.type or held.type.shape[:1] != (size,):
+            symbol = graph.symbols[place.variable] if place else None
+            if not place or not symbol or not symbol.type or symbol.type.shape[:1] != (size,):
                 continue
-            is_made = held.block == "transformed data"
+            is_made = symbol.block == "transformed data"
             if (
                 is_made
                 and rows
@@ -107,7 +117,7 @@ def keeps_row_order(graph: Graph, name: str) -> bool:
 
 
 def _weight(graph: Graph, term: Expression, steps: list[flow.Assignment]) -> str:
-    """The 0.5 of `0.5 * normal_lpdf(...)`."""
+    """Return the 0.5 of `0.5 * normal_lpdf(...)`, or "" if the term has no such number."""
     if (
         not isinstance(term, Binary)
         or term.value not in ("*", "/")
@@ -118,7 +128,7 @@ def _weight(graph: Graph, term: Expression, steps: list[flow.Assignment]) -> str
 
 
 def _transforms_in_functions(graph: Graph, steps: list[flow.Assignment]) -> Iterator[str]:
-    """Of a user's function that returns the density of its first argument, transformed."""
+    """Yield what the user's functions do to their first argument before taking its density."""
     called = {call.value for step in steps for call in step.value.calls()}
     for function in graph.statements("functions"):
         if (
@@ -128,7 +138,9 @@ def _transforms_in_functions(graph: Graph, steps: list[flow.Assignment]) -> Iter
         ):
             continue
         outcome, inside = function.arguments[0].value, flow.assignments(function.body)
-        for statement in (each for each in walk(function.body) if isinstance(each, Return)):
+        for statement in (
+            statement for statement in walk(function.body) if isinstance(statement, Return)
+        ):
             step = flow.Assignment("", statement.expressions[0], statement, ())
             densities = [
                 d for d in densities_in(graph, [statement]) if outcome in d.outcome.names()
@@ -136,12 +148,12 @@ def _transforms_in_functions(graph: Graph, steps: list[flow.Assignment]) -> Iter
             terms = [(sign, t) for sign, t in _terms(step) if not _uses_density(graph, t, [])]
             terms = [(sign, term) for sign, term in terms if outcome in term.names()]
             if not _is_log_jacobian(terms, densities, inside):
-                others = {each.value for each in function.arguments[1:]}
+                others = {argument.value for argument in function.arguments[1:]}
                 yield from (word for d in densities for word in _transforms(d.outcome, others))
 
 
 def _transforms(expression: Expression, unknown: set[str]) -> set[str]:
-    found, pending = set(), [expression]
+    operations, pending = set(), [expression]
     while pending:
         node = pending.pop()
         if isinstance(node, Binary) and node.value in ("+", "-"):
@@ -150,15 +162,15 @@ def _transforms(expression: Expression, unknown: set[str]) -> set[str]:
             continue
         if isinstance(node, Binary):
             numbers = [part.text for part in node.parts if not part.names()]
-            found.add(" ".join([node.value, *numbers]))
+            operations.add(" ".join([node.value, *numbers]))
         elif isinstance(node, Call) and not node.value.startswith(REPACKING):
-            found.add(node.value)
+            operations.add(node.value)
         pending.extend(flow.outside_indexes(node))
-    return found
+    return operations
 
 
 def _terms(step: flow.Assignment) -> Iterator[tuple[str, Expression]]:
-    """What the step adds up, each with its sign."""
+    """Yield what a step adds up, each after its sign."""
     for is_negative, term in signed_terms(step.value):
         yield "-" if is_negative != (step.statement.value == "-=") else "+", term
 
@@ -174,7 +186,7 @@ def _uses_density(graph: Graph, term: Expression, steps: list[flow.Assignment]) 
 def _is_log_jacobian(
     terms: list[tuple[str, Expression]], densities: list[Density], steps: list[flow.Assignment]
 ) -> bool:
-    """Whether the density is of log(u), and log(u) itself is then taken away once."""
+    """Return whether the density is of log(u), and log(u) itself is then taken away once."""
     logged = {_outline(density.outcome, steps) for density in densities}
     if len(terms) != 1 or terms[0][0] != "-" or logged != {_outline(terms[0][1], steps)}:
         return False
@@ -184,33 +196,38 @@ def _is_log_jacobian(
 
 
 def _outline(root: Expression, steps: list[flow.Assignment]) -> tuple[str, ...]:
-    """Its functions and operators, and after a colon its values, traced back to the data."""
+    """Return its functions and operators, and after a colon its values, traced back to the data."""
     words: list[str] = []
     pending, followed = [root], set()
     while pending:
         node = pending.pop()
-        made = [step.value for step in steps if step.target == node.value]
-        if isinstance(node, Name) and len(made) == 1 and node.value not in followed:
+        values = [step.value for step in steps if step.target == node.value]
+        if isinstance(node, Name) and len(values) == 1 and node.value not in followed:
             followed.add(node.value)
-            pending.append(made[0])
+            pending.append(values[0])
         elif isinstance(node, Index) or (isinstance(node, Call) and node.value.startswith("to_")):
             pending.append(node.parts[0])
         else:
-            words.append(node.value if node.parts or made else f":{node.value}")
+            words.append(node.value if node.parts or values else f":{node.value}")
             pending.extend(reversed(node.parts))
     return tuple(words)
 
 
 def _refuse_whole_outcome(
-    graph: Graph, name: str, found: list[tuple[flow.Assignment, Density]]
+    graph: Graph, name: str, evaluated: list[tuple[flow.Assignment, Density]]
 ) -> None:
-    """`log_lik[n] = normal_lpdf(y | ...)` gives every row the density of them all."""
-    for step, density in found:
+    """Refuse `log_lik[n] = normal_lpdf(y | ...)`, which gives every row the density of them all."""
+    for step, density in evaluated:
         outcome, place = density.outcome, step.statement.location
-        held = graph.symbols.get(outcome.value) if isinstance(outcome, Name) else None
-        own = graph.symbols[name].type
-        is_whole = held and held.type and own and held.type.shape[:1] == own.shape[:1] != ()
-        if is_whole and held and not held.is_local and step.target == name and step.around:
+        symbol = graph.symbols.get(outcome.value) if isinstance(outcome, Name) else None
+        declared = graph.symbols[name].type
+        is_whole = (
+            symbol
+            and symbol.type
+            and declared
+            and symbol.type.shape[:1] == declared.shape[:1] != ()
+        )
+        if is_whole and symbol and not symbol.is_local and step.target == name and step.around:
             raise StanError(
                 f"LOO needs the density of each observation, but {name} has that of all of "
                 f"{outcome.text} in every element ({place}):\n{graph.program.excerpt(place)}\n"

@@ -21,16 +21,20 @@ _OUTSIDE_FUNCTIONS: Final = (
 
 
 def observed(graph: Graph) -> set[str]:
-    """The data that the model gives a distribution to, directly or after reshaping them."""
+    """Return the data that the model gives a distribution to, directly or after reshaping them."""
     direct = set().union(*(flow.containers(factor.outcome) for factor in model_densities(graph)))
     factors = factors_of(graph)
     if factors.outcomes and factors.is_understood:
-        direct = {each.source or each.name for each in factors.outcomes if not each.is_only_counted}
+        direct = {
+            outcome.source or outcome.name
+            for outcome in factors.outcomes
+            if not outcome.is_only_counted
+        }
     return flow.upstream(direct, graph.steps("transformed data")) & graph.declared("data")
 
 
 def read_by_model(graph: Graph) -> set[str]:
-    """Every variable that the log density depends on, by its value or its size."""
+    """Return every variable that the log density depends on, by its value or its size."""
 
     def read_by(names: set[str]) -> set[str]:
         types = [graph.symbols[name].type for name in names & graph.symbols.keys()]
@@ -42,16 +46,16 @@ def read_by_model(graph: Graph) -> set[str]:
 
 
 def discrete_outcomes(graph: Graph) -> dict[str, Support]:
-    """Those that are given a discrete distribution as they are, such as {"y": "ordinal"}."""
-    found: dict[str, Support] = dict.fromkeys(_with_cutpoints(graph), "ordinal")
+    """Return the support of each variable with a discrete distribution, as in {"y": "ordinal"}."""
+    supports: dict[str, Support] = dict.fromkeys(_with_cutpoints(graph), "ordinal")
     for density in densities_in(graph, graph.statements(*_OUTSIDE_FUNCTIONS)):
         if (support := distribution(density.family).support) not in ("continuous", "unknown"):
-            found[indexed_variable(density.outcome)] = support
-    return found
+            supports[indexed_variable(density.outcome)] = support
+    return supports
 
 
 def _with_cutpoints(graph: Graph) -> list[str]:
-    """Arrays of 1..K beside `ordered[K - 1]`: ordinal, even if the likelihood is in a function."""
+    """Return arrays of 1..K beside `ordered[K - 1]`: ordinal, even if the density is hidden."""
     program = graph.program
     cutpoints = [d.type.sizes[0] for d in program.declarations if d.type.base == "ordered"]
     return [
@@ -62,7 +66,7 @@ def _with_cutpoints(graph: Graph) -> list[str]:
 
 
 def indexed_sizes(graph: Graph) -> dict[str, Expression]:
-    """The size that each array indexes: J for `county`, given `alpha[county]` and `vector[J]`."""
+    """Return the size that each array indexes: J for `county`, given `alpha[county]` of size J."""
     shapes = {name: each.type.shape for name, each in graph.symbols.items() if each.type}
     sizes = defaultdict(set)
     for node in nodes_in(graph.statements(*_OUTSIDE_FUNCTIONS)):

@@ -28,7 +28,7 @@ _ALL = Range(parts=(_OMITTED, _OMITTED))
 
 @dataclass(frozen=True, eq=False)
 class Place:
-    """The selection is an array of `sizes`, which is empty for a single element."""
+    """A selection from a variable: an array of `sizes`, which is empty for a single element."""
 
     variable: str
     sizes: tuple[Expression, ...]
@@ -36,7 +36,10 @@ class Place:
     indexes: Callable[[Sequence[Expression]], list[Expression]]
 
     def at(self, *counters: str) -> list[str]:
-        return [to_stan(index) for index in self.indexes([Verbatim(each) for each in counters])]
+        """Return Stan for the variable's indexes, at these positions in the selection."""
+        return [
+            to_stan(index) for index in self.indexes([Verbatim(counter) for counter in counters])
+        ]
 
     def element(self, *counters: str) -> str:
         indexes = self.at(*counters)
@@ -44,13 +47,16 @@ class Place:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Equal for two ways of writing the same selection."""
+        """A value that is equal for two ways of writing the same selection."""
         counters = [f"${axis}" for axis in range(len(self.sizes))]
         return self.element(*counters), *map(to_stan, self.sizes)
 
 
 def place_of(graph: Graph, node: Expression) -> Place | None:
-    """None unless the expression only picks and rearranges the values of a top-level variable."""
+    """Return the selection that an expression makes from a top-level variable.
+
+    It is None if the expression does anything but pick and rearrange values.
+    """
     if isinstance(node, Name):
         return _variable(graph, node.value)
     if not isinstance(node, Index | Transpose | Call) or not node.parts:
@@ -71,7 +77,7 @@ def place_of(graph: Graph, node: Expression) -> Place | None:
 
 
 def loop_counter(graph: Graph, variable: str) -> str:
-    """What counts the rounds of `for (v in y)`, once that is written with a range."""
+    """Return the name that counts the rounds of `for (v in y)`, once that is written as a range."""
     return graph.unused_name(f"{as_typed(variable)}_index")
 
 
@@ -87,9 +93,13 @@ def _variable(graph: Graph, name: str) -> Place | None:
         if whole is None or len(whole.sizes) != 1:
             return None
         return Place(whole.variable, (), lambda _: whole.indexes([counter]))
-    made = graph.assignments_to(name)
-    is_copy = len(made) == 1 and made[0].is_whole and name not in made[0].value.names()
-    return place_of(graph, made[0].value) if is_copy else None
+    assignments = graph.assignments_to(name)
+    is_copy = (
+        len(assignments) == 1
+        and assignments[0].is_whole
+        and name not in assignments[0].value.names()
+    )
+    return place_of(graph, assignments[0].value) if is_copy else None
 
 
 def _as_indexes(function: str, rest: Sequence[Expression], size: Expression) -> list[Expression]:
@@ -115,14 +125,16 @@ def _indexed(graph: Graph, inner: Place, indexes: Sequence[Expression]) -> Place
     types = [graph.type_of(index) for index in padded]
     if len(padded) > len(inner.sizes) or not set(types) <= {INT, INTEGERS}:
         return None
-    is_open = [each != INT for each in types]
+    is_open = [node_type != INT for node_type in types]
     axes = zip(padded, inner.sizes, is_open, strict=True)
     sizes = tuple(_count(graph, index, size) for index, size, is_kept in axes if is_kept)
 
     def through(counters: Sequence[Expression]) -> list[Expression]:
         left = iter(counters)
         pairs = zip(padded, is_open, strict=True)
-        return inner.indexes([_nth(each, next(left)) if kept else each for each, kept in pairs])
+        return inner.indexes(
+            [_nth(each, next(left)) if is_axis else each for each, is_axis in pairs]
+        )
 
     return Place(inner.variable, sizes, through)
 
@@ -149,12 +161,12 @@ def _nth(index: Expression, counter: Expression) -> Expression:
     )
 
 
-def _flattened(inner: Place, held: Type | None) -> Place | None:
+def _flattened(inner: Place, node_type: Type | None) -> Place | None:
     if len(inner.sizes) == 1:
         return inner
-    if len(inner.sizes) > 2 or held is None:
+    if len(inner.sizes) > 2 or node_type is None:
         return None
-    is_by_column = held.base == "matrix"  # An array goes row by row.
+    is_by_column = node_type.base == "matrix"  # An array goes row by row.
     fastest = to_operand(inner.sizes[not is_by_column])
 
     def through(counters: Sequence[Expression]) -> list[Expression]:

@@ -11,7 +11,7 @@ _DEEPEST = 30
 
 
 def is_positive(graph: Graph, node: Expression, depth: int = 0) -> bool:
-    """Almost everywhere: an exact zero has no probability."""
+    """Return whether an expression is surely positive, but for an exact zero of no probability."""
 
     def holds(part: Expression) -> bool:
         return is_positive(graph, part, depth + 1)
@@ -45,7 +45,7 @@ def is_positive(graph: Graph, node: Expression, depth: int = 0) -> bool:
 
 
 def is_cholesky_factor(graph: Graph, node: Expression, depth: int = 0) -> bool:
-    """Lower triangular, with a positive diagonal."""
+    """Return whether a matrix is surely lower triangular, with a positive diagonal."""
     if isinstance(node, Name) and (symbol := graph.symbols.get(node.value)) and symbol.type:
         if symbol.type.base.startswith("cholesky_factor"):
             return True

@@ -23,19 +23,23 @@ _BOUNDED_TYPES = (
 
 
 def without_prior(graph: Graph) -> list[str]:
-    """The unbounded parameters that surely have no prior."""
+    """Return the unbounded parameters that surely have no prior."""
     factors = factors_of(graph)
-    roots = [each.subject or each.value for each in factors.priors]
-    roots += [node for each in factors.opaque for node in each.statement.expressions[:1]]
-    given: set[str] = set()
+    roots = [prior.subject or prior.value for prior in factors.priors]
+    roots += [node for factor in factors.opaque for node in factor.statement.expressions[:1]]
+    with_prior: set[str] = set()
     while roots:
         node = roots.pop()
-        if isinstance(node, Name) and node.value not in given:
-            given.add(node.value)
+        if isinstance(node, Name) and node.value not in with_prior:
+            with_prior.add(node.value)
             roots += [step.value for step in graph.assignments_to(node.value)]
         roots += node.parts[:1] if is_density(node) or isinstance(node, Index) else node.parts
     declared = graph.program.declared("parameters")
-    return [each.name for each in declared if each.name not in given and not is_bounded(each.type)]
+    return [
+        variable.name
+        for variable in declared
+        if variable.name not in with_prior and not is_bounded(variable.type)
+    ]
 
 
 @lru_cache(maxsize=32)
@@ -67,19 +71,22 @@ def _summed(graph: Graph, prior: Prior) -> list[Prior]:
 
 
 def shaped_by(graph: Graph, priors: Iterable[Prior]) -> set[str]:
-    """The variables that these priors are about, and all that those are computed from."""
-    names = {name for each in priors for name in flow.containers(each.subject or each.value)}
+    """Return the variables that these priors are about, and all that those are computed from."""
+    names = {name for prior in priors for name in flow.containers(prior.subject or prior.value)}
     return flow.upstream(names, graph.steps("transformed parameters", "model"))
 
 
 def tied_by_bounds(graph: Graph) -> set[str]:
-    """The parameters whose prior is changed by another's bounds, or by a `reject`.
+    """Return the parameters whose prior is changed by another's bounds, or by a `reject`.
 
-    Stan does not make good the probability that a bound cuts off.
+    Stan does not correct for the probability that a bound cuts off.
     """
     parameters, steps = graph.declared("parameters"), graph.steps("transformed parameters", "model")
     statements = walk(graph.statements("transformed parameters", "model"))
-    if any(isinstance(each, CallStatement) and each.function == "reject" for each in statements):
+    if any(
+        isinstance(statement, CallStatement) and statement.function == "reject"
+        for statement in statements
+    ):
         return parameters
     declared = [
         *graph.program.declared("parameters"),
@@ -90,17 +97,21 @@ def tied_by_bounds(graph: Graph) -> set[str]:
     tied |= {name for name, nodes in bounds.items() if any(e.names() & parameters for e in nodes)}
     # A scale's lower bound of 0 is there to catch a mistake, and cuts off nothing.
     tied |= {
-        each.name
-        for each in graph.program.declared("transformed parameters")
-        if bounds[each.name]
-        and not (each.type.upper is None and _is_made_positive(graph, each.name))
+        variable.name
+        for variable in graph.program.declared("transformed parameters")
+        if bounds[variable.name]
+        and not (variable.type.upper is None and _is_made_positive(graph, variable.name))
     }
     for prior in factors_of(graph).priors:
-        law, names = prior.distribution, flow.containers(prior.subject or prior.value)
+        stated, names = prior.distribution, flow.containers(prior.subject or prior.value)
         cuts = [node for name in names for node in bounds.get(name, ())]
-        centre = None if not law or law.traits.centre is None else law.arguments[law.traits.centre]
-        if law and centre and cuts not in ([], [centre]):  # A half is a half at any scale.
-            tied |= {name for node in law.arguments for name in node.names()}
+        centre = (
+            None
+            if not stated or stated.traits.centre is None
+            else stated.arguments[stated.traits.centre]
+        )
+        if stated and centre and cuts not in ([], [centre]):  # A half is a half at any scale.
+            tied |= {name for node in stated.arguments for name in node.names()}
     return flow.upstream(tied, steps) & parameters
 
 
@@ -109,7 +120,7 @@ def _is_made_positive(graph: Graph, name: str) -> bool:
 
 
 def is_bounded(declared: StanType) -> bool:
-    """Whether a flat density over it is a distribution."""
+    """Return whether a flat density over this type is a proper distribution."""
     return bool(declared.lower and declared.upper) or declared.base in _BOUNDED_TYPES
 
 
@@ -122,12 +133,14 @@ def read_by(prior: Prior) -> list[Expression]:
 
 
 def using_values_of(graph: Graph, data: Iterable[str]) -> Expression | None:
-    """Something in a prior or in a parameter's bounds that depends on the values of these data."""
+    """Return a name in a prior or a parameter's bounds that depends on the values of these data."""
     steps = graph.steps("transformed data", "transformed parameters", "model")
     affected = flow.downstream(data, steps, by_value=True)
     roots = [node for prior in factors_of(graph).priors for node in read_by(prior)]
     roots += [
-        node for each in graph.program.declared("parameters") for node in each.type.expressions()
+        node
+        for variable in graph.program.declared("parameters")
+        for node in variable.type.expressions()
     ]
     used = (node for root in roots if flow.value_names(root) & affected for node in root.walk())
     return next((node for node in used if isinstance(node, Name) and node.value in affected), None)

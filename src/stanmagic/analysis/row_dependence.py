@@ -8,6 +8,8 @@ from stanmagic.lang import Expression
 
 
 class RowKind(Enum):
+    """The ways in which a value can depend on the rows of the data."""
+
     FIXED = auto()  # On no row.
     COUNT = auto()  # It is the number of rows.
     COUNTER = auto()  # It is the number of the row that a loop is at.
@@ -20,6 +22,8 @@ class RowKind(Enum):
 
 @dataclass(frozen=True)
 class RowDependence:
+    """Which rows of the data a value depends on."""
+
     kind: RowKind = RowKind.FIXED
     axis: int = 0  # Along which the ROWS run.
     is_transposed: bool = False  # ROWS that lie across a row vector.
@@ -30,6 +34,7 @@ class RowDependence:
     uses_other_summary: bool = False  # It uses a summary of the data that cannot.
 
     def becoming(self, kind: RowKind, cause: Expression | None) -> "RowDependence":
+        """Return it as a kind that depends on several rows, and remember the first cause."""
         uses_other_summary = self.uses_other_summary or not self.is_drawn
         return replace(
             self,
@@ -43,20 +48,20 @@ class RowDependence:
 FIXED = RowDependence()
 
 
-def with_marks(reach: RowDependence, others: Iterable[RowDependence]) -> RowDependence:
-    """`reach`, remembering too what the others rest on."""
-    every = [reach, *others]
+def with_marks(dependence: RowDependence, others: Iterable[RowDependence]) -> RowDependence:
+    """Return the dependence, with the cause, randomness and summaries of the others added."""
+    every = [dependence, *others]
     return replace(
-        reach,
-        cause=next((each.cause for each in every if each.cause), None),
-        is_drawn=any(each.is_drawn for each in every),
-        uses_training_summary=any(each.uses_training_summary for each in every),
-        uses_other_summary=any(each.uses_other_summary for each in every),
+        dependence,
+        cause=next((part.cause for part in every if part.cause), None),
+        is_drawn=any(part.is_drawn for part in every),
+        uses_training_summary=any(part.uses_training_summary for part in every),
+        uses_other_summary=any(part.uses_other_summary for part in every),
     )
 
 
 def joined(parts: Iterable[RowDependence], cause: Expression | None) -> RowDependence:
-    """Of something computed from `parts`, element by element."""
+    """Return the dependence of something computed from `parts`, element by element."""
     parts = list(parts)
     moving = [part for part in parts if part.kind is not RowKind.FIXED]
     marks, kinds = with_marks(FIXED, parts), {part.kind for part in moving}

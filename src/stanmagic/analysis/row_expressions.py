@@ -72,22 +72,22 @@ class RowExpressions(ABC):
         return root.fold(self._node)
 
     def _operand(self, node: Expression) -> RowDependence:
-        reach = self._as_number(node, self._of(node))
+        dependence = self._as_number(node, self._of(node))
         # Transformed data may count or add up the rows in any way. What it passes on is judged.
-        if reach.kind is RowKind.CARRIED and self._block != "transformed data":
+        if dependence.kind is RowKind.CARRIED and self._block != "transformed data":
             self.order_dependent.append(node)
-        return reach
+        return dependence
 
-    def _as_number(self, node: Expression, reach: RowDependence) -> RowDependence:
-        if reach.kind is RowKind.COUNT:
-            return self._summary(node, reach) if self._is_resized else FIXED
-        if reach.kind is RowKind.COUNTER:
+    def _as_number(self, node: Expression, dependence: RowDependence) -> RowDependence:
+        if dependence.kind is RowKind.COUNT:
+            return self._summary(node, dependence) if self._is_resized else FIXED
+        if dependence.kind is RowKind.COUNTER:
             self.order_dependent.append(node)
-            return reach.becoming(RowKind.MIXED, node) if self._is_resized else FIXED
-        return reach
+            return dependence.becoming(RowKind.MIXED, node) if self._is_resized else FIXED
+        return dependence
 
     def _whole(self, name: str, cause: Expression | None) -> RowDependence:
-        """With the elements that were assigned one by one, such as h[1]."""
+        """Return a variable's dependence, including elements assigned singly, such as h[1]."""
         elements = [self._by_name[each] for each in self._elements(name)]
         whole = self._by_name.get(name, FIXED)
         return joined([whole, *elements], cause) if elements else whole
@@ -130,17 +130,17 @@ class RowExpressions(ABC):
 
     def _index(self, node: Expression, parts: list[RowDependence]) -> RowDependence:
         result, axis = parts[0], 0
-        for index, reach in zip(node.parts[1:], parts[1:], strict=True):
+        for index, dependence in zip(node.parts[1:], parts[1:], strict=True):
             if result.kind is RowKind.ROWS and axis == result.axis:
-                result = self._along_rows(node, index, reach, result)
-            elif reach.kind is RowKind.COUNTER and reach.loop and not self._is_resized:
-                result = joined([result, replace(reach, kind=RowKind.ROW)], node)
-            elif reach.kind is RowKind.COUNTER and result.kind is RowKind.MIXED:
+                result = self._along_rows(node, index, dependence, result)
+            elif dependence.kind is RowKind.COUNTER and dependence.loop and not self._is_resized:
+                result = joined([result, replace(dependence, kind=RowKind.ROW)], node)
+            elif dependence.kind is RowKind.COUNTER and result.kind is RowKind.MIXED:
                 continue
-            elif reach.kind is RowKind.ROWS and result.kind is RowKind.FIXED:
-                result = with_marks(RowDependence(RowKind.ROWS, axis), [result, reach])
+            elif dependence.kind is RowKind.ROWS and result.kind is RowKind.FIXED:
+                result = with_marks(RowDependence(RowKind.ROWS, axis), [result, dependence])
             else:
-                result = joined([result, self._as_number(index, reach)], node)
+                result = joined([result, self._as_number(index, dependence)], node)
                 if (
                     result.kind is RowKind.ROWS
                     and axis < result.axis
@@ -148,29 +148,29 @@ class RowExpressions(ABC):
                 ):
                     result = replace(result, axis=result.axis - 1)
                     continue
-            axis += isinstance(index, Range | Omitted) or reach.kind is RowKind.ROWS
+            axis += isinstance(index, Range | Omitted) or dependence.kind is RowKind.ROWS
         return result
 
     def _along_rows(
-        self, node: Expression, index: Expression, reach: RowDependence, rows: RowDependence
+        self, node: Expression, index: Expression, dependence: RowDependence, rows: RowDependence
     ) -> RowDependence:
         low, high = index.parts if isinstance(index, Range) else (index, index)
         if (isinstance(low, Omitted) or low.text == "1") and (
             isinstance(high, Omitted) or self._is_count(high)
         ):
             return rows
-        if reach.kind is RowKind.COUNTER and reach.loop:
-            return replace(rows, kind=RowKind.ROW, axis=0, loop=reach.loop)
-        if reach.kind is RowKind.COUNTER:
+        if dependence.kind is RowKind.COUNTER and dependence.loop:
+            return replace(rows, kind=RowKind.ROW, axis=0, loop=dependence.loop)
+        if dependence.kind is RowKind.COUNTER:
             return rows.becoming(RowKind.MIXED, node)
         if not self._is_resized:
-            return with_marks(FIXED if reach.kind is RowKind.ROWS else reach, [rows])
+            return with_marks(FIXED if dependence.kind is RowKind.ROWS else dependence, [rows])
         if (
-            isinstance(index, IntLiteral) or reach.kind is RowKind.COUNT
+            isinstance(index, IntLiteral) or dependence.kind is RowKind.COUNT
         ):  # The first or last, as a baseline.
             return self._summary(node, rows)
         self.order_dependent.append(node)
-        return with_marks(rows, [reach]).becoming(RowKind.MIXED, node)
+        return with_marks(rows, [dependence]).becoming(RowKind.MIXED, node)
 
     def _call(self, node: Expression, parts: list[RowDependence]) -> RowDependence:
         name = node.value
@@ -232,7 +232,7 @@ class RowExpressions(ABC):
         return result.becoming(RowKind.SUMMARY if is_total else RowKind.MIXED, node)
 
     def _filled(self, node: Expression, parts: list[RowDependence]) -> RowDependence:
-        """`rep_vector(0, N)` and its like."""
+        """Return the dependence of `rep_vector(0, N)` and its like."""
         counts = [at for at, part in enumerate(parts) if part.kind is RowKind.COUNT]
         rest = joined([part for part in parts if part.kind is not RowKind.COUNT], node)
         if len(counts) == 1 and rest.kind is RowKind.FIXED:
@@ -240,22 +240,24 @@ class RowExpressions(ABC):
         is_spread = not counts and node.value == "rep_matrix"
         return rest if is_spread else rest.becoming(RowKind.MIXED, node)
 
-    def _summary(self, node: Expression, reach: RowDependence) -> RowDependence:
-        """A summary of data alone is fixed, once it is taken from the fitted rows."""
-        names = [each for each in node.walk() if isinstance(each, Name)]
+    def _summary(self, node: Expression, dependence: RowDependence) -> RowDependence:
+        """Return a summary's dependence. One of data alone is fixed, if taken from the training
+        rows.
+        """
+        names = [part for part in node.walk() if isinstance(part, Name)]
         moving = [
-            each for each in names if self._by_name.get(each.value, FIXED).kind is not RowKind.FIXED
+            name for name in names if self._by_name.get(name.value, FIXED).kind is not RowKind.FIXED
         ]
         settled = self._data - self._unsettled
         is_to_hand = all(each.value in settled for each in moving) and not flow.is_random(node)
         if not (self._can_use_training and is_to_hand and not self._depth):
-            return reach.becoming(RowKind.SUMMARY, node)
+            return dependence.becoming(RowKind.SUMMARY, node)
         self.training_tokens |= {each.span.head for each in moving}
-        return RowDependence(uses_training_summary=True, is_drawn=reach.is_drawn)
+        return RowDependence(uses_training_summary=True, is_drawn=dependence.is_drawn)
 
 
 def fixed_element(node: Expression) -> str:
-    """`h[1]`, if the node is a variable at a place that is written as a number."""
+    """Return "h[1]" if the node is a variable at a position written as a number, or else ""."""
     match node:
         case Index(parts=[Name(name), IntLiteral(position)]):
             return f"{name}[{position}]"

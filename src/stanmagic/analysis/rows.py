@@ -33,7 +33,10 @@ _RETURNED = "return"  # A word of Stan's, so no variable has this name.
 
 
 class RowAnalysis(RowExpressions):
-    """With `changed`, the size itself stays as it is, and only those variables get new values."""
+    """The dependence of each variable on the rows of one size.
+
+    With `changed`, the size itself stays as it is, and only those variables get new values.
+    """
 
     def __init__(self, graph: Graph, size: str, changed: Collection[str] | None = None) -> None:
         super().__init__(graph, size, is_resized=changed is None)
@@ -48,6 +51,7 @@ class RowAnalysis(RowExpressions):
         return self._whole(name, None)
 
     def follow(self, *blocks: BlockName) -> "RowAnalysis":
+        """Go through these blocks in order, and return this analysis."""
         for block in blocks:
             self._block = block
             for statement in self._graph.statements(block):
@@ -113,7 +117,7 @@ class RowAnalysis(RowExpressions):
             outcomes.append(self._by_name)
         self._guards.pop()
         self._by_name = {
-            name: joined([_held(each, name) for each in outcomes], statement.expressions[0])
+            name: joined([_held(outcome, name) for outcome in outcomes], statement.expressions[0])
             for name in set().union(*outcomes)
             if name.partition("[")[0] in before
         }
@@ -129,8 +133,8 @@ class RowAnalysis(RowExpressions):
             is_whole = low[0].text == "1" and self._is_count(high) and not _breaks(loop.body)
             # From 2 is for a lag. In a pair of loops, though, part of the rows is half a square.
             is_nested = any(g.loop or g.kind is RowKind.MIXED for g in self._guards) or any(
-                isinstance(each, For) and any(map(self._mentions_rows, each.expressions))
-                for each in walk(loop.body)
+                isinstance(statement, For) and any(map(self._mentions_rows, statement.expressions))
+                for statement in walk(loop.body)
             )
             if not is_whole and not is_nested and self._block != "transformed data":
                 self.order_dependent.append(high if low[0].text == "1" else low[0])
@@ -146,9 +150,9 @@ class RowAnalysis(RowExpressions):
         for left in (RowKind.CARRIED, RowKind.SUMMARY):
             self._by_name[loop.value] = counter
             self._repeat(loop, guard)
-            for name, reach in self._by_name.items() if guard.loop == loop.value else ():
-                if reach.kind is RowKind.CARRIED or reach.loop == loop.value:
-                    self._by_name[name] = reach.becoming(left, high)
+            for name, dependence in self._by_name.items() if guard.loop == loop.value else ():
+                if dependence.kind is RowKind.CARRIED or dependence.loop == loop.value:
+                    self._by_name[name] = dependence.becoming(left, high)
 
     def _repeat(self, loop: Statement, guard: RowDependence) -> None:
         self._guards.append(guard)
@@ -179,18 +183,18 @@ class RowAnalysis(RowExpressions):
             sign, right = "+=", right.parts[1]
         value = joined([self._operand(right), *self._guards], right)
         if old.kind is not RowKind.ROWS:
-            places = [self._operand(each) for each in indexes if not self._is_counter(each)]
+            places = [self._operand(index) for index in indexes if not self._is_counter(index)]
             target = fixed_element(left) or name
             # What an inner loop fills afresh in each round keeps nothing of the round before.
             is_refilled = old.kind is RowKind.CARRIED and all(map(self._is_inner_counter, indexes))
             is_replaced = sign == "=" and (is_refilled or not indexes or target != name)
-            kept = (
+            earlier = (
                 []
                 if is_replaced
                 else [self._of(left) if target != name else self._whole(name, left)]
             )
             self._forget_elements(target)
-            self._by_name[target] = joined([value, *places, *kept], right)
+            self._by_name[target] = joined([value, *places, *earlier], right)
             return
         if value.kind is RowKind.CARRIED:
             self.order_dependent.append(right)
@@ -235,19 +239,20 @@ class RowAnalysis(RowExpressions):
         return result
 
 
-def _held(reach: dict[str, RowDependence], name: str) -> RowDependence:
-    return reach.get(name) or reach[name.partition("[")[0]]
+def _held(dependence: dict[str, RowDependence], name: str) -> RowDependence:
+    return dependence.get(name) or dependence[name.partition("[")[0]]
 
 
 def _breaks(statements: Iterable[Statement]) -> bool:
-    """Whether the loop that they are in may end early."""
+    """Return whether the loop that these statements are in may end early."""
     return any(
-        isinstance(each, Break) or (not isinstance(each, Loop) and _breaks(each.body))
-        for each in statements
+        isinstance(statement, Break)
+        or (not isinstance(statement, Loop) and _breaks(statement.body))
+        for statement in statements
     )
 
 
 def counts_on_order(graph: Graph, size: str) -> Expression | None:
-    """Something in the model that would change if a row were left out and the rest closed up."""
+    """Return something in the model that would change if a row were left out, or None."""
     rows = RowAnalysis(graph, size).follow("transformed data", "transformed parameters", "model")
     return next(iter(rows.order_dependent), None)

@@ -7,6 +7,7 @@ from stanmagic.analysis import flow
 from stanmagic.analysis.densities import model_densities
 from stanmagic.analysis.factors import Factors, Outcome
 from stanmagic.analysis.factors.dependence import Dependence
+from stanmagic.analysis.factors.outcome_transforms import origin
 from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import place_of
 from stanmagic.analysis.rows import counts_on_order
@@ -20,7 +21,7 @@ def series_of(factors: Factors) -> tuple[Outcome, ...]:
     """Return the outcomes that depend on their own earlier values, directly or through another."""
     if not factors.is_understood:
         return ()
-    reads = {each: outcomes_read_by(factors, each) for each in factors.outcomes}
+    reads = {outcome: outcomes_read_by(factors, outcome) for outcome in factors.outcomes}
     dependence, series = Dependence(factors.graph), []
     for outcome in factors.outcomes:
         reached = flow.closure(reads[outcome], lambda new: (o for n in new for o in reads[n]))
@@ -28,7 +29,7 @@ def series_of(factors: Factors) -> tuple[Outcome, ...]:
         # With no order, it reads its own row, as `trials = successes + failures` does.
         if outcome in reached and any(counts_on_order(factors.graph, size) for size in sizes):
             series.append(outcome)
-    return tuple(each for each in series if not _picks_its_own_rows(factors.graph, each))
+    return tuple(outcome for outcome in series if not _picks_its_own_rows(factors.graph, outcome))
 
 
 def reads_itself(factors: Factors, outcome: Outcome) -> bool:
@@ -38,13 +39,15 @@ def reads_itself(factors: Factors, outcome: Outcome) -> bool:
     transformed data count, such as the largest answer to each question.
     """
     inputs = [node for likelihood in outcome.likelihoods for node in likelihood.inputs]
-    return Dependence(factors.graph).reads_values_of(inputs, {outcome.name, outcome.source})
+    dependence = Dependence(factors.graph)
+    source, _ = origin(dependence, outcome.name)
+    return dependence.reads_values_of(inputs, {outcome.name, source})
 
 
 def _picks_its_own_rows(graph: Graph, outcome: Outcome) -> bool:
     """Return whether its values choose the rows, as when it is sorted, or split at a limit."""
-    subjects = [each.outcome for each in model_densities(graph)]
-    roots = [each for each in subjects if outcome.name in flow.containers(each)]
+    subjects = [density.outcome for density in model_densities(graph)]
+    roots = [node for node in subjects if outcome.name in flow.containers(node)]
     roots += [step.value for step in graph.assignments_to(outcome.name)]
     indexes = set().union(*(root.names() - flow.containers(root) for root in roots))
     steps = graph.steps("transformed data")
@@ -55,9 +58,9 @@ def outcomes_read_by(factors: Factors, outcome: Outcome) -> list[Outcome]:
     """Return the outcomes whose single values its distribution depends on. It may be one itself."""
     read = values_read_by(factors.graph, outcome)
     return [
-        each
-        for each in factors.outcomes
-        if read & with_row_wise_results(factors.graph, made_from(factors.graph, each))
+        outcome
+        for outcome in factors.outcomes
+        if read & with_row_wise_results(factors.graph, made_from(factors.graph, outcome))
     ]
 
 
@@ -69,7 +72,7 @@ def made_from(graph: Graph, outcome: Outcome) -> set[str]:
 
 def values_read_by(graph: Graph, outcome: Outcome) -> set[str]:
     """Return the variables that its distribution is computed from, back to the transformed data."""
-    roots = [node for each in outcome.likelihoods for node in each.inputs]
+    roots = [node for likelihood in outcome.likelihoods for node in likelihood.inputs]
     for each in outcome.likelihoods:
         for node in (node for guard in flow.guards(each.around) for node in guard.walk()):
             place = place_of(graph, node) if isinstance(node, Index) else None
@@ -86,13 +89,13 @@ def with_row_wise_results(graph: Graph, names: Collection[str]) -> set[str]:
 
     A summary, such as a mean for each group, is not included: it stays as it was observed.
     """
-    dependence, found = Dependence(graph), set(names)
+    dependence, row_wise = Dependence(graph), set(names)
     sizes = dependence.inputs(set().union(*map(dependence.size_names, names)))
     for statement in graph.statements("transformed data") * 2:  # A later one may feed a loop.
-        made = affected_by(found, flow.assignments([statement])) - found
-        if any(dependence.inputs(dependence.size_names(each)) & sizes for each in made):
-            found |= made
-    return found
+        results = affected_by(row_wise, flow.assignments([statement])) - row_wise
+        if any(dependence.inputs(dependence.size_names(each)) & sizes for each in results):
+            row_wise |= results
+    return row_wise
 
 
 def affected_by(names: Collection[str], steps: Sequence[flow.Assignment]) -> set[str]:

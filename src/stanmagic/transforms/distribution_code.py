@@ -42,7 +42,7 @@ _NO_LOW, _NO_HIGH = "negative_infinity()", "positive_infinity()"
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldValue:
     """A value that was computed once, before the loop over observations."""
 
     name: str
@@ -54,38 +54,43 @@ class Held:
         return f"{element}'" if self.is_row else element
 
 
-def hold(out: StanWriter, node: Expression, name: str, kind: str | None = "real") -> Held:
-    """`kind` is the type that one observation needs, or None for the value as it is."""
-    held = out.graph.type_of(node) or REAL
-    is_promoted = kind == "real" and held.base == "int"  # Or a division in a mean would round.
-    is_by_observation = kind is not None and held.rank > AXES.get(kind, 0)
-    is_row = kind == "vector" and held.base in ("row_vector", "matrix")
+def hold(out: StanWriter, node: Expression, name: str, kind: str | None = "real") -> HeldValue:
+    """Write a variable for a value, unless it is one already, and return it.
+
+    `kind` is the type that one observation needs, or None for the value as it is.
+    """
+    node_type = out.graph.type_of(node) or REAL
+    is_promoted = kind == "real" and node_type.base == "int"  # Or a division in a mean would round.
+    is_by_observation = kind is not None and node_type.rank > AXES.get(kind, 0)
+    is_row = kind == "vector" and node_type.base in ("row_vector", "matrix")
     if isinstance(node, Name) and not is_promoted:
-        return Held(to_stan(node), is_by_observation, is_row)
+        return HeldValue(to_stan(node), is_by_observation, is_row)
     node, local = with_constants(node), out.name(name)
-    declared = Type("real", held.depth) if is_promoted else held
+    declared = Type("real", node_type.depth) if is_promoted else node_type
     out.declare(f"{_sized(out, declared, node)} {local} = {to_stan(node)};")
-    return Held(local, is_by_observation, is_row)
+    return HeldValue(local, is_by_observation, is_row)
 
 
-def _sized(out: StanWriter, held: Type, node: Expression) -> str:
-    if held.rank == 1:
+def _sized(out: StanWriter, node_type: Type, node: Expression) -> str:
+    if node_type.rank == 1:
         sizes = [_length(out, node)]
-    elif held == Type("matrix"):
+    elif node_type == Type("matrix"):
         sizes = [f"{count}({to_stan(node)})" for count in ("rows", "cols")]
     else:  # An empty array does not say how large its elements are.
         text = to_stan(node)
-        inner = [f"size({text}) ? dims({text})[{axis + 1}] : 0" for axis in range(1, held.rank)]
-        sizes = [f"size({text})", *inner][: held.rank]
-    return array_of(sizes[: held.depth], held.base + subscript(sizes[held.depth :]))
+        inner = [
+            f"size({text}) ? dims({text})[{axis + 1}] : 0" for axis in range(1, node_type.rank)
+        ]
+        sizes = [f"size({text})", *inner][: node_type.rank]
+    return array_of(sizes[: node_type.depth], node_type.base + subscript(sizes[node_type.depth :]))
 
 
 def _length(out: StanWriter, node: Expression) -> str:
-    """The declared size, where that is plain to see, saves computing the value twice."""
+    """Return Stan for a length: the declared size if that is plain, to save computing it twice."""
     graph, pending = out.graph, [node]
     while pending:
         part = pending.pop()
-        types = [graph.type_of(each) or REAL for each in part.parts] if len(part.parts) < 3 else []
+        types = [graph.type_of(node) or REAL for node in part.parts] if len(part.parts) < 3 else []
         symbol = graph.symbols.get(part.value) if isinstance(part, Name) else None
         if symbol and symbol.type and symbol.block == "data":
             return to_stan(symbol.type.shape[0])
@@ -93,36 +98,44 @@ def _length(out: StanWriter, node: Expression) -> str:
             pending += [] if isinstance(part.parts[1], Range) else [part.parts[1]]
         elif isinstance(part, Binary) and part.value == "*" and types[0].base == "matrix":
             pending.append(part.parts[0])
-        elif isinstance(part, Binary) and all(each.rank < 2 for each in types):
-            pending += [each for each, held in zip(part.parts, types, strict=True) if held.rank]
+        elif isinstance(part, Binary) and all(node_type.rank < 2 for node_type in types):
+            pending += [
+                each for each, node_type in zip(part.parts, types, strict=True) if node_type.rank
+            ]
     return f"size({to_stan(node)})"
 
 
-def hold_arguments(out: StanWriter, law: DistributionCall, is_for_one: bool) -> list[Held]:
-    listed = law.traits.parameters
-    if law.is_user_defined or len(listed) != len(law.arguments):
-        kind = None if law.is_user_defined or law.traits.rank or is_for_one else "real"
-        return [hold(out, each, f"argument_{at}", kind) for at, each in enumerate(law.arguments, 1)]
-    pairs = zip(law.arguments, listed, strict=True)
+def hold_arguments(out: StanWriter, stated: DistributionCall, is_for_one: bool) -> list[HeldValue]:
+    listed = stated.traits.parameters
+    if stated.is_user_defined or len(listed) != len(stated.arguments):
+        kind = None if stated.is_user_defined or stated.traits.rank or is_for_one else "real"
+        return [
+            hold(out, each, f"argument_{at}", kind) for at, each in enumerate(stated.arguments, 1)
+        ]
+    pairs = zip(stated.arguments, listed, strict=True)
     return [hold(out, node, parameter.name, parameter.kind) for node, parameter in pairs]
 
 
-def inline_arguments(out: StanWriter, law: DistributionCall) -> list[str]:
-    """For one observation, with no variables of their own."""
+def inline_arguments(out: StanWriter, stated: DistributionCall) -> list[str]:
+    """Return Stan for the arguments of one observation, with no variables of their own."""
     kinds = (
-        [parameter.kind for parameter in law.traits.parameters] if not law.is_user_defined else []
+        [parameter.kind for parameter in stated.traits.parameters]
+        if not stated.is_user_defined
+        else []
     )
     return [
         f"(1.0 * {to_operand(node)})"
         if kind == "real" and (out.graph.type_of(node) == INT or not node.names())
         else to_operand(node)
-        for node, kind in zip(law.arguments, [*kinds, *[""] * len(law.arguments)], strict=False)
+        for node, kind in zip(
+            stated.arguments, [*kinds, *[""] * len(stated.arguments)], strict=False
+        )
     ]
 
 
 @dataclass(frozen=True)
 class DistributionCode:
-    """A law with the arguments and bounds of one observation, as text."""
+    """A distribution with the arguments and bounds of one observation, as Stan text."""
 
     out: StanWriter
     distribution: DistributionCall
@@ -142,7 +155,7 @@ class DistributionCode:
         return f"({' || '.join(outside)} ? {_NO_LOW} : {density} - {self.log_mass()})"
 
     def log_mass(self) -> str:
-        """Of what truncation leaves, written as Stan itself computes it."""
+        """Return the log probability that truncation leaves, written as Stan itself computes it."""
         low, high = self.lower, self.upper
         if low is None:
             return self.function("lcdf", high or "")
@@ -162,11 +175,11 @@ class DistributionCode:
         return template.format(**values, size=f"rows({outcome})", total=f"sum({outcome})")
 
     def draw(self, outcome: str = "") -> str:
-        """Without any truncation, or "" if there is no way."""
+        """Return a draw without any truncation, or "" if there is no way to one."""
         if not self.distribution.is_user_defined:
             return self.filled(self.distribution.traits.draw, outcome)
         name = f"{self.distribution.family}_rng"
-        counts = [len(each.arguments) for each in self.out.graph.functions(name)]
+        counts = [len(function.arguments) for function in self.out.graph.functions(name)]
         return f"{name}({', '.join(self.arguments)})" if len(self.arguments) in counts else ""
 
     def turned_towards(self, draw: str, lower: str | None, upper: str | None) -> str:
@@ -181,7 +194,7 @@ class DistributionCode:
         return f"{function}({draw}, {lower or _NO_LOW}, {upper or _NO_HIGH})"
 
     def unbounded_draw(self, outcome: str = "") -> str:
-        """As `draw`, but a count may be too large for Stan's integers."""
+        """Return what `draw` does, but allow a count that is too large for Stan's integers."""
         if self.distribution.is_user_defined or not self.distribution.traits.rate:
             return self.draw(outcome)
         name = self.out.function("large_poisson_rng", LARGE_POISSON)
@@ -199,7 +212,7 @@ class DistributionCode:
         return "{} + square({}) * ({} - {})".format(*self.arguments, *edges)
 
     def exact_truncated_draw(self) -> str:
-        """Or "", for a distribution that has to be drawn again and again."""
+        """Return a draw within the truncation, or "" if it has to be found by redrawing."""
         if self.distribution.is_user_defined or self.distribution.family not in (
             "normal",
             "lognormal",
@@ -213,17 +226,25 @@ class DistributionCode:
         return draw if self.distribution.family == "normal" else f"exp({draw})"
 
 
-def hold_law(
-    out: StanWriter, law: DistributionCall, is_for_one: bool
+def hold_distribution(
+    out: StanWriter, stated: DistributionCall, is_for_one: bool
 ) -> Callable[[Sequence[str]], DistributionCode]:
-    """Computes its arguments and bounds. The result takes the counters of one observation."""
-    arguments, kind = hold_arguments(out, law, is_for_one), "int" if law.is_discrete else "real"
-    bounds = {"least_value": law.lower, "most_value": law.upper}
+    """Write variables for the arguments and bounds.
+
+    Return a function from the counters of one observation to its distribution.
+    """
+    arguments, kind = (
+        hold_arguments(out, stated, is_for_one),
+        "int" if stated.is_discrete else "real",
+    )
+    bounds = {"least_value": stated.lower, "most_value": stated.upper}
     ends = [hold(out, node, name, kind) if node else None for name, node in bounds.items()]
 
     def at(counters: Sequence[str]) -> DistributionCode:
-        lower, upper = (each.at(counters) if each else None for each in ends)
-        return DistributionCode(out, law, [each.at(counters) for each in arguments], lower, upper)
+        lower, upper = (bound.at(counters) if bound else None for bound in ends)
+        return DistributionCode(
+            out, stated, [argument.at(counters) for argument in arguments], lower, upper
+        )
 
     return at
 
@@ -231,10 +252,10 @@ def hold_law(
 def write_redraws(
     out: StanWriter, draw: str, lows: Sequence[str | None], highs: Sequence[str | None]
 ) -> str:
-    """Draws until a value lies within all the bounds. Returns the variable that holds it."""
+    """Write a loop that draws until a value is within all the bounds, and return its variable."""
     value, tries = out.name("drawn"), out.name("tries")
-    outside = [f"{value} < {each}" for each in lows if each]
-    outside += [f"{value} > {each}" for each in highs if each]
+    outside = [f"{value} < {bound}" for bound in lows if bound]
+    outside += [f"{value} > {bound}" for bound in highs if bound]
     out.declare(f"real {value} = {draw};", f"int {tries} = 1;")
     with out.block(f"while ({' || '.join(outside)})"):
         out.add(
@@ -246,15 +267,15 @@ def write_redraws(
 
 
 def term_text(out: StanWriter, statement: Statement, swap: Substitution) -> str:
-    """All that a statement about a single value adds to the log density, constants included."""
-    parts = [with_constants(each.substitute(swap)) for each in statement.expressions]
+    """Return all that a statement about one value adds to the log density, constants included."""
+    parts = [with_constants(node.substitute(swap)) for node in statement.expressions]
     if not isinstance(statement, Tilde):
         is_one = out.graph.is_scalar(statement.expressions[0])
         return to_stan(parts[0]) if is_one else f"sum({to_stan(parts[0])})"
     lower, upper = statement.bounds
     density = density_function(out.graph, statement.value)
-    law = DistributionCall(statement.value, (), density, lower=lower, upper=upper)
-    low, high = (to_operand(each.substitute(swap)) if each else None for each in (lower, upper))
-    return DistributionCode(out, law, [*map(to_stan, parts[1:])], low, high).log_density(
+    stated = DistributionCall(statement.value, (), density, lower=lower, upper=upper)
+    low, high = (to_operand(bound.substitute(swap)) if bound else None for bound in (lower, upper))
+    return DistributionCode(out, stated, [*map(to_stan, parts[1:])], low, high).log_density(
         to_operand(parts[0])
     )

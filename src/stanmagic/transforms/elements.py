@@ -43,35 +43,42 @@ def for_one_element(
     """
     if not isinstance(likelihood, PlainLikelihood):
         return None
-    law, place = likelihood.distribution, likelihood.place
-    if len(place.sizes) != 1 or likelihood.joint_axes or law.is_user_defined or law.is_truncated:
+    stated, place = likelihood.distribution, likelihood.place
+    if (
+        len(place.sizes) != 1
+        or likelihood.joint_axes
+        or stated.is_user_defined
+        or stated.is_truncated
+    ):
         return None
-    for (_, kind, _), argument in zip(law.traits.parameters, law.arguments, strict=False):
+    for (_, kind, _), argument in zip(stated.traits.parameters, stated.arguments, strict=False):
         if kind != "real" and (kind != "int" or single_values([argument]) & set(changing)):
             return None
     picker, at = _Picker(graph, changing, drawn), Name(counter)
     try:
-        arguments = tuple(picker.element(each, at) for each in law.arguments)
+        arguments = tuple(picker.element(argument, at) for argument in stated.arguments)
         shift = likelihood.shift and picker.element(likelihood.shift, at)
     except NotUnderstood:
         return None
     one = Place(place.variable, (), lambda _: place.indexes([at]))
     single = replace(
-        likelihood, place=one, distribution=replace(law, arguments=arguments), shift=shift
+        likelihood, place=one, distribution=replace(stated, arguments=arguments), shift=shift
     )
     return single, picker.constant_parts
 
 
 class _Picker:
+    """The writer of one element of a vector expression."""
+
     def __init__(self, graph: Graph, changing: Collection[str], drawn: Collection[str]) -> None:
         self._graph, self._changing, self._drawn = graph, set(changing), drawn
         self.constant_parts: dict[str, Expression] = {}
 
     def element(self, node: Expression, at: Expression, depth: int = 0) -> Expression:
-        graph, held = self._graph, self._graph.type_of(node)
-        if held is None or held.rank > 1 or depth > _DEEPEST:
+        graph, node_type = self._graph, self._graph.type_of(node)
+        if node_type is None or node_type.rank > 1 or depth > _DEEPEST:
             raise NotUnderstood
-        if held.rank == 0:
+        if node_type.rank == 0:
             return node
         if not single_values([node]) & self._changing:
             name = to_stan(node) if isinstance(node, Name) else self._constant(node)
@@ -79,10 +86,12 @@ class _Picker:
         if (place := place_of(graph, node)) or isinstance(node, Name):
             variable = place.variable if place else node.value
             indexes = place.indexes([at]) if place else [at]
-            made = graph.assignments_to(variable)
-            is_formula = len(made) == 1 and made[0].is_whole and not made[0].around
+            assignments = graph.assignments_to(variable)
+            is_formula = (
+                len(assignments) == 1 and assignments[0].is_whole and not assignments[0].around
+            )
             if is_formula and len(indexes) == 1 and variable not in self._drawn:
-                return self.element(made[0].value, indexes[0], depth + 1)
+                return self.element(assignments[0].value, indexes[0], depth + 1)
             element = Index(parts=(Name(variable), *indexes))
             return binary(number("1.0"), "*", element)  # Or a division of integers would round.
         if not self._is_elementwise(node):

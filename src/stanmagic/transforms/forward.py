@@ -26,16 +26,21 @@ _FLAT = {"simplex": "dirichlet_rng(rep_vector(1, {}))", "corr_matrix": "lkj_corr
 
 
 class ForwardWriter:
-    """Raises NotUnderstood where it cannot, with `out.location` at the cause."""
+    """The writer of draws from the priors.
+
+    Where it cannot go on it raises NotUnderstood, with `out.location` at the cause.
+    """
 
     def __init__(
         self, out: StanWriter, factors: Factors, only: Collection[str] | None = None
     ) -> None:
-        """With `only`, the other parameters are taken as known."""
+        """Gather each parameter's priors. With `only`, the other parameters are taken as known."""
         self.out, self._graph, self._dependence = out, factors.graph, Dependence(factors.graph)
         parameters = self._graph.program.declared("parameters")
         self._declared = {
-            each.name: each for each in parameters if only is None or each.name in only
+            variable.name: variable
+            for variable in parameters
+            if only is None or variable.name in only
         }
         self._statements = self._graph.statements("transformed parameters", "model")
         self._priors: dict[str, list[tuple[Prior, Place]]] = {name: [] for name in self._declared}
@@ -64,9 +69,9 @@ class ForwardWriter:
             name: sorted(each & self._declared.keys() - {name}) for name, each in needed.items()
         }
         order = list(TopologicalSorter(before).static_order())
-        for each in self._declared.values():
-            out.location = each.location
-            out.declare(f"{local_type(each.type)} {each.name};")
+        for variable in self._declared.values():
+            out.location = variable.location
+            out.declare(f"{local_type(variable.type)} {variable.name};")
         attempts, is_inside = out.name("attempts"), out.name("is_inside")
         with out.block():
             out.declare(f"int {attempts} = 0;", f"int {is_inside} = 0;")
@@ -82,17 +87,19 @@ class ForwardWriter:
         return out
 
     def _needed_for(self, name: str) -> set[str]:
-        """The variables that a parameter's bounds and priors read, directly or not."""
-        own = [prior for prior, _ in self._priors[name]]
-        self.out.location = own[0].statement.location if own else self._declared[name].location
-        roots = [node for prior in own for node in priors.read_by(prior)]
+        """Return the variables that a parameter's bounds and priors read, directly or not."""
+        its_priors = [prior for prior, _ in self._priors[name]]
+        self.out.location = (
+            its_priors[0].statement.location if its_priors else self._declared[name].location
+        )
+        roots = [node for prior in its_priors for node in priors.read_by(prior)]
         pending = {
             n for node in [*roots, *self._declared[name].type.expressions()] for n in node.names()
         }
         needed: set[str] = set()
         while pending := pending - needed - self._dependence.fixed:
             needed |= pending
-            steps = [step for each in pending for step in self._graph.assignments_to(each)]
+            steps = [step for name in pending for step in self._graph.assignments_to(name)]
             read = set().union(*(step.reads() for step in steps))
             if name in read:
                 raise NotUnderstood  # That would be computed from it before it is drawn.
@@ -102,7 +109,7 @@ class ForwardWriter:
         return needed
 
     def _write_parameter(self, declared: Declaration, needed: set[str]) -> None:
-        out, own = self.out, self._priors[declared.name]
+        out, its_priors = self.out, self._priors[declared.name]
         base, whole = declared.type.base, Place(declared.name, declared.type.shape, list)
         bounds = self._bounds(declared)
         if base not in (*_FREE, *_CONSTRAINED) or not all(
@@ -114,14 +121,14 @@ class ForwardWriter:
             out.add(f"{whole.element(*counters)} = {self._start(declared, counters)};")
 
         def is_needed(statement: Statement) -> bool:
-            is_own = any(statement is prior.statement for prior, _ in own)
+            is_own = any(statement is prior.statement for prior, _ in its_priors)
             is_declared = isinstance(statement, Declare) and statement.value in needed
-            made = flow.assignments([statement]) if isinstance(statement, Assign) else []
-            is_made = any(step.target in needed for step in made)
+            assignments = flow.assignments([statement]) if isinstance(statement, Assign) else []
+            is_made = any(step.target in needed for step in assignments)
             return is_own or is_declared or is_made or any(map(is_needed, statement.body))
 
         def write_own(statement: Statement) -> bool:
-            drawn = [(prior, place) for prior, place in own if prior.statement is statement]
+            drawn = [(prior, place) for prior, place in its_priors if prior.statement is statement]
             for prior, place in drawn:
                 with out.block():
                     self._write_draw(declared, prior, place)
@@ -133,11 +140,11 @@ class ForwardWriter:
             self._write_checks(declared, whole)
 
     def _start(self, declared: Declaration, counters: Sequence[str]) -> str:
-        """What an element holds before its prior is reached."""
+        """Return what an element holds before its prior is reached."""
         return "not_a_number()"
 
     def _if_due(self, element: str) -> str | None:
-        """The header of any `if` that the draw of an element goes in."""
+        """Return the header of any `if` that the draw of an element goes in."""
         return None
 
     def _bounds(self, declared: Declaration) -> tuple[Expression | None, Expression | None]:
@@ -145,36 +152,36 @@ class ForwardWriter:
         return number("0") if is_positive else declared.type.lower, declared.type.upper
 
     def _write_draw(self, declared: Declaration, prior: Prior, place: Place) -> None:
-        out, law, subject = self.out, prior.distribution, prior.subject
-        assert law and subject
-        rank, base = 0 if law.is_user_defined else law.traits.rank, declared.type.base
-        is_suited = law.traits.constraint == (base if base in _CONSTRAINED else "")
-        types = [self._graph.type_of(each) for each in law.expressions]
-        if not is_suited or None in types or (law.is_user_defined and place.sizes):
+        out, stated, subject = self.out, prior.distribution, prior.subject
+        assert stated and subject
+        rank, base = 0 if stated.is_user_defined else stated.traits.rank, declared.type.base
+        is_suited = stated.traits.constraint == (base if base in _CONSTRAINED else "")
+        types = [self._graph.type_of(node) for node in stated.expressions]
+        if not is_suited or None in types or (stated.is_user_defined and place.sizes):
             raise NotUnderstood
         count = len(place.sizes) - rank
-        if count and any(declared.name in each.names() for each in law.expressions):
+        if count and any(declared.name in node.names() for node in stated.expressions):
             raise NotUnderstood
-        if not count and not is_for_one(self._graph, law):
+        if not count and not is_for_one(self._graph, stated):
             raise NotUnderstood
-        law_at = distribution_code.hold_law(out, law, is_for_one=not count)
+        code_at = distribution_code.hold_distribution(out, stated, is_for_one=not count)
         with (
             out.each(place.sizes[:count]) as counters,
             out.block(self._if_due(place.element(*counters, *["1"] * rank))),
         ):
-            one = law_at(counters)
-            draw = one.draw(to_operand(subject) + "".join(f"[{each}]" for each in counters))
-            own = self._bounds(declared) if self._may_redraw(declared, law) else (None, None)
-            low, high = (to_operand(bound) if bound else None for bound in own)
+            one = code_at(counters)
+            draw = one.draw(to_operand(subject) + "".join(f"[{counter}]" for counter in counters))
+            redrawn = self._bounds(declared) if self._may_redraw(declared, stated) else (None, None)
+            low, high = (to_operand(bound) if bound else None for bound in redrawn)
             lows, highs = [one.lower, low], [one.upper, high]
             if not draw:
                 raise NotUnderstood
-            if law.traits.is_periodic:
+            if stated.traits.is_periodic:
                 draw = self._turned(declared, one, draw)
             if rank:
-                held = "vector" if rank == 1 else "matrix"
+                container = "vector" if rank == 1 else "matrix"
                 sizes = ", ".join(map(to_stan, place.sizes[count:]))
-                out.declare(f"{held}[{sizes}] {out.name('drawn')} = {draw};")
+                out.declare(f"{container}[{sizes}] {out.name('drawn')} = {draw};")
                 draw = out.name("drawn")
             elif any([*lows, *highs]):
                 draw = distribution_code.write_redraws(out, draw, lows, highs)
@@ -188,30 +195,32 @@ class ForwardWriter:
     ) -> str:
         """Return a draw of an angle that covers the declared range, and not just one period."""
         bounds = self._bounds(declared)
-        if any(self._dependence.is_unknown(each) for each in bounds if each):
+        if any(self._dependence.is_unknown(bound) for bound in bounds if bound):
             raise NotUnderstood
-        lower, upper = (to_operand(each) if each else None for each in bounds)
+        lower, upper = (to_operand(bound) if bound else None for bound in bounds)
         return one.turned_towards(draw, one.lower or lower, one.upper or upper)
 
-    def _may_redraw(self, declared: Declaration, law: DistributionCall) -> bool:
-        """Whether the bounds cut off the same share, whatever the other parameters are."""
+    def _may_redraw(self, declared: Declaration, stated: DistributionCall) -> bool:
+        """Return whether the bounds cut off the same share, whatever the other parameters are."""
         is_unknown, (lower, upper) = self._dependence.is_unknown, self._bounds(declared)
-        if any(is_unknown(each) for each in (lower, upper) if each):
+        if any(is_unknown(bound) for bound in (lower, upper) if bound):
             return False
         centre = (
             None
-            if law.is_user_defined or law.traits.centre is None
-            else law.arguments[law.traits.centre]
+            if stated.is_user_defined or stated.traits.centre is None
+            else stated.arguments[stated.traits.centre]
         )
-        is_half = centre is not None and not law.is_truncated and {lower, upper} == {centre, None}
-        return is_half or not any(map(is_unknown, law.expressions))
+        is_half = (
+            centre is not None and not stated.is_truncated and {lower, upper} == {centre, None}
+        )
+        return is_half or not any(map(is_unknown, stated.expressions))
 
     def _write_checks(self, declared: Declaration, whole: Place) -> None:
-        """Fills in what is flat within bounds, and looks for what lies outside them."""
+        """Write draws for what is flat within bounds, and checks for what lies outside them."""
         out, name, base = self.out, declared.name, declared.type.base
-        own, is_inside = self._priors[name], out.name("is_inside")
+        its_priors, is_inside = self._priors[name], out.name("is_inside")
         lower, upper = self._bounds(declared)
-        if base in _CONSTRAINED and not own:
+        if base in _CONSTRAINED and not its_priors:
             if base not in _FLAT:
                 raise NotUnderstood
             with out.each(declared.type.array_sizes) as counters:
@@ -236,12 +245,12 @@ class ForwardWriter:
             self._write_order(declared, whole)
 
     def _write_order(self, declared: Declaration, whole: Place) -> None:
-        out, own = self.out, self._priors[declared.name]
-        is_exchangeable = len(own) == 1 and all(
+        out, its_priors = self.out, self._priors[declared.name]
+        is_exchangeable = len(its_priors) == 1 and all(
             place.key == whole.key
             and prior.distribution
-            and all(self._graph.is_scalar(each) for each in prior.distribution.expressions)
-            for prior, place in own
+            and all(self._graph.is_scalar(node) for node in prior.distribution.expressions)
+            for prior, place in its_priors
         )
         with out.each(declared.type.array_sizes) as counters:
             vector = whole.element(*counters)

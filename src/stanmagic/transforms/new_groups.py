@@ -23,7 +23,7 @@ _FREE = ("real", "vector", "row_vector", "matrix")
 
 @dataclass(frozen=True)
 class NewGroups:
-    """Its parameters are the fit's, with any value for the new groups. It yields them filled in."""
+    """A program that takes the fit's parameters, and yields them with new groups filled in."""
 
     program: Program
     given_as: Mapping[str, str]  # The name under which each that has groups is handed in.
@@ -35,12 +35,12 @@ def new_groups(factors: Factors, sizes: Collection[str], advice: str = "") -> Ne
     graph, out = factors.graph, StanWriter(factors.graph)
     declared = graph.program.declared("parameters")
     grouped = [d for d in declared if any(size.names() & set(sizes) for size in d.type.shape)]
-    given_as = {each.name: out.name(f"fitted_{each.name}") for each in grouped}
+    given_as = {variable.name: out.name(f"fitted_{variable.name}") for variable in grouped}
     counts = {size: out.name(f"fitted_{size}") for size in sizes}
     for size in sizes:
         if place := _counts_on_order(factors, size):
             raise _unknown(graph.program, f"The groups of {size} are in an order", place, advice)
-    if flat := [each for each in grouped if each.name in priors.without_prior(graph)]:
+    if flat := [variable for variable in grouped if variable.name in priors.without_prior(graph)]:
         reason = f"{flat[0].name} has no prior"
         raise _unknown(graph.program, reason, flat[0].location, "Give it one, and fit again.")
     try:
@@ -70,7 +70,10 @@ def _unknown(program: Program, reason: str, place: Location, advice: str) -> Sta
 
 
 def _counts_on_order(factors: Factors, size: str) -> Location | None:
-    """As a random walk does. Looking a group up by its index in the data does not."""
+    """Return where the model relies on the groups' order, as a random walk does, or None.
+
+    Looking a group up by its index in the data does not count.
+    """
     graph = factors.graph
     arrays = {n for n in graph.declared("data") if (t := graph.symbols[n].type) and t.shape}
     rows = RowAnalysis(graph, size).follow("transformed data", "transformed parameters", "model")
@@ -83,6 +86,8 @@ def _counts_on_order(factors: Factors, size: str) -> Location | None:
 
 
 class _Extension(ForwardWriter):
+    """The writer of draws for new groups, which leaves the fitted groups' values as they are."""
+
     def __init__(
         self,
         out: StanWriter,
@@ -106,13 +111,13 @@ class _Extension(ForwardWriter):
         is_old = [
             f"{n} <= {self._counts[size.value]}" for n, size in pairs if size.value in self._counts
         ]
-        given = f"{self._given_as[declared.name]}[{', '.join(counters)}]"
-        return f"{' && '.join(is_old)} ? {given} : not_a_number()"
+        fitted = f"{self._given_as[declared.name]}[{', '.join(counters)}]"
+        return f"{' && '.join(is_old)} ? {fitted} : not_a_number()"
 
     def _if_due(self, element: str) -> str | None:
         return f"if (is_nan({element}))"
 
-    def _may_redraw(self, declared: Declaration, law: DistributionCall) -> bool:
+    def _may_redraw(self, declared: Declaration, stated: DistributionCall) -> bool:
         return True  # The other parameters are given.
 
     def _write_draw(self, declared: Declaration, prior: Prior, place: Place) -> None:

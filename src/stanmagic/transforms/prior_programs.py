@@ -15,16 +15,21 @@ from stanmagic.transforms.stan_writer import StanWriter, assembled, write_statem
 
 
 def without_likelihood(factors: Factors) -> Program:
-    """For NUTS. A `reject` in the model block stays, as it may be part of the prior."""
+    """Return the program without its likelihood, for NUTS.
+
+    A `reject` in the model block stays, as it may be part of the prior.
+    """
     graph, out = factors.graph, StanWriter(factors.graph)
 
     def write_own(statement: Statement) -> bool:
-        for prior in (each for each in factors.of(statement) if isinstance(each, Prior)):
-            law = prior.distribution
-            if law and law.is_truncated and prior.subject:
-                bounds = ", ".join(to_stan(each) if each else "" for each in (law.lower, law.upper))
-                arguments = ", ".join(map(to_stan, law.arguments))
-                out.add(f"{to_stan(prior.subject)} ~ {law.family}({arguments}) T[{bounds}];")
+        for prior in (factor for factor in factors.of(statement) if isinstance(factor, Prior)):
+            stated = prior.distribution
+            if stated and stated.is_truncated and prior.subject:
+                bounds = ", ".join(
+                    to_stan(each) if each else "" for each in (stated.lower, stated.upper)
+                )
+                arguments = ", ".join(map(to_stan, stated.arguments))
+                out.add(f"{to_stan(prior.subject)} ~ {stated.family}({arguments}) T[{bounds}];")
             else:
                 out.add(f"target += {to_stan(prior.value)};")
         return bool(factors.of(statement)) or isinstance(statement, Tilde | AddToTarget)
@@ -34,7 +39,7 @@ def without_likelihood(factors: Factors) -> Program:
 
 
 def forward(factors: Factors) -> Program | None:
-    """Each parameter is drawn after those that it depends on. None if the priors do not allow it.
+    """Return a program that draws each parameter in turn, or None if the priors do not allow it.
 
     When run, it may still find that it cannot go on, and then it rejects.
     """

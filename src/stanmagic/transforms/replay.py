@@ -32,6 +32,8 @@ Wanted = Collection[tuple[str, Quantity]]  # Each with the name of its outcome.
 
 @dataclass(frozen=True, eq=False)
 class Replay:
+    """A program with its model block replayed, and the names that were added to it."""
+
     program: Program  # The user's, with the replay in it.
     text: str  # What was added.
     switch: str
@@ -43,12 +45,13 @@ class Replay:
 
 
 def hidden_replay(factors: Factors) -> Replay:
-    """For the build. While its switch is 0 it computes nothing, and Stan writes nothing more."""
+    """Return the replay for the build. While its switch is 0, it computes and writes nothing."""
     out = StanWriter(factors.graph)
     return _ReplayWriter(out, factors, Outputs(out, factors)).replay()
 
 
 def readable_replay(factors: Factors, wanted: Wanted) -> Replay:
+    """Return the replay as one would write it by hand, with a variable for each of `wanted`."""
     out = StanWriter(factors.graph)
     return _ReplayWriter(out, factors, ReadableOutputs(out, factors, wanted)).replay()
 
@@ -112,7 +115,7 @@ class _ReplayWriter:
 
     def _start_means(self) -> None:
         out, outputs = self._out, self._outputs
-        for outcome in (each for each in self._factors.outcomes if len(each.shape) == 1):
+        for outcome in (outcome for outcome in self._factors.outcomes if len(outcome.shape) == 1):
             n, name = out.name("n"), outputs.variable(outcome, Quantity.MEAN)
             count = f"{to_operand(outcome.shape[0])} %/% {outputs.block}"
             out.add(f"if ({outputs.block} > 1) for ({n} in 1:{count}) {name}[1, {n}] = 0;")
@@ -124,9 +127,9 @@ class _ReplayWriter:
         with out.block(self._outputs.when(Quantity.BY_ROW)):
             done = out.name("copied")
             out.declare(f"int {done} = 0;")
-            for each in copied:
-                with out.each(each.type.shape) as counters:
-                    element = Place(each.name, each.type.shape, list).element(*counters)
+            for variable in copied:
+                with out.each(variable.type.shape) as counters:
+                    element = Place(variable.name, variable.type.shape, list).element(*counters)
                     out.add(f"{done} += 1;", f"{out.name(TOTALS)}[{done}] = {element};")
 
     def _write_own(self, statement: Statement) -> bool:
@@ -153,11 +156,11 @@ class _ReplayWriter:
                 self._subtract_mass(total, factor)
 
     def _subtract_mass(self, total: str, prior: Prior) -> None:
-        out, law, subject = self._out, prior.distribution, prior.subject
-        assert law and subject
+        out, stated, subject = self._out, prior.distribution, prior.subject
+        assert stated and subject
         place = place_of(out.graph, subject)
         sizes = place.sizes if place else (call("size", subject),)
         sizes = () if out.graph.is_scalar(subject) else sizes
-        law_at = distribution_code.hold_law(out, law, is_for_one=not sizes)
+        code_at = distribution_code.hold_distribution(out, stated, is_for_one=not sizes)
         with out.each(sizes) as counters:
-            out.add(f"{total} -= {law_at(counters).log_mass()};")
+            out.add(f"{total} -= {code_at(counters).log_mass()};")

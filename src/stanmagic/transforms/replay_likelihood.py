@@ -30,9 +30,11 @@ _DENSITIES = (Quantity.LOG_LIK, Quantity.SURVEY)
 
 
 class ObservationWriter:
+    """The writer of each observation's log density, replicate and mean."""
+
     def __init__(self, out: StanWriter, factors: Factors, outputs: Outputs) -> None:
         self._out, self._graph, self._outputs = out, factors.graph, outputs
-        self._outcomes = {each.name: each for each in factors.outcomes}
+        self._outcomes = {outcome.name: outcome for outcome in factors.outcomes}
         self.mixtures = MixtureWriter(out, factors, outputs)
         self.lacking: dict[tuple[str, Quantity], Likelihood] = {}  # With what has no way to it.
 
@@ -55,11 +57,11 @@ class ObservationWriter:
 
     def _plain(self, likelihood: PlainLikelihood) -> None:
         out, censoring = self._out, likelihood.censoring
-        law, count = likelihood.distribution, len(likelihood.place.sizes) - likelihood.joint_axes
-        law_at = distribution_code.hold_law(out, law, is_for_one=not count)
+        stated, count = likelihood.distribution, len(likelihood.place.sizes) - likelihood.joint_axes
+        code_at = distribution_code.hold_distribution(out, stated, is_for_one=not count)
         shift = hold(out, likelihood.shift, "shift") if likelihood.shift else None
         with out.each(likelihood.place.sizes[:count]) as counters, self._if_due(counters):
-            one = law_at(counters)
+            one = code_at(counters)
             value, back = self._value(counters), f"{shift.at(counters)} + " if shift else ""
             seen = to_stan(censoring.bound) if censoring and censoring.bound else value
             density = one.log_density(f"{value} - {shift.at(counters)}" if shift else value)
@@ -74,21 +76,21 @@ class ObservationWriter:
     def _draw_and_mean(
         self, counters: Sequence[str], one: DistributionCode, value: str, back: str
     ) -> None:
-        law, out = one.distribution, self._out
+        stated, out = one.distribution, self._out
         draw, mean = one.draw(value), one.mean(value)
         if self._outcome.has_categories:  # Which have no mean, so each is asked for in turn.
             mean = f"exp({one.log_density(value)})"
         if (
-            law.is_discrete
+            stated.is_discrete
             and not self._likelihood.joint_axes
-            and (law.is_truncated or law.is_user_defined)
+            and (stated.is_truncated or stated.is_user_defined)
         ):
             self._add_up(
                 counters, lambda k, lp: out.add(f"{lp} += {one.log_density(k)};"), one, draw
             )
             return
         with self._writing(Quantity.REPLICATE, bool(draw)) as is_written:
-            if is_written and law.is_truncated:
+            if is_written and stated.is_truncated:
                 exact = one.exact_truncated_draw()
                 draw = one.turned_towards(draw, one.lower, one.upper)
                 draw = exact or distribution_code.write_redraws(out, draw, [one.lower], [one.upper])
@@ -143,17 +145,17 @@ class ObservationWriter:
     def _sliced(self, likelihood: SlicedLikelihood) -> None:
         out, is_summed = self._out, likelihood.is_reduce_sum
         whole = hold(out, likelihood.subject, "outcome_values", None).name
-        held = [
-            each.name
-            for each in distribution_code.hold_arguments(
+        variables = [
+            argument.name
+            for argument in distribution_code.hold_arguments(
                 out, likelihood.distribution, is_for_one=False
             )
         ]
         size = likelihood.place.sizes[0]
         with out.each([size]) as (n,):
-            arguments = [n, n, *held]
+            arguments = [n, n, *variables]
             if not is_summed:
-                pairs = zip(held, likelihood.distribution.arguments, strict=True)
+                pairs = zip(variables, likelihood.distribution.arguments, strict=True)
                 arguments = [self._part(name, node, size, n) for name, node in pairs]
             density = DistributionCode(out, likelihood.distribution, arguments).log_density(
                 f"{whole}[{n}:{n}]"
@@ -162,7 +164,7 @@ class ObservationWriter:
         draw = (
             ""
             if is_summed or likelihood.joint_axes
-            else DistributionCode(out, likelihood.distribution, held).draw()
+            else DistributionCode(out, likelihood.distribution, variables).draw()
         )
         with self._writing(Quantity.REPLICATE, bool(draw)) as is_written:
             if is_written:
@@ -173,11 +175,13 @@ class ObservationWriter:
         self.lacking.setdefault((self._outcome.name, Quantity.MEAN), likelihood)
 
     def _part(self, name: str, node: Expression, size: Expression, n: str) -> str:
-        """One observation's part of an argument that is as long as the outcome."""
-        held = self._graph.type_of(node)
-        if held is None or not held.rank:
+        """Return one observation's part of an argument that is as long as the outcome."""
+        node_type = self._graph.type_of(node)
+        if node_type is None or not node_type.rank:
             return name
-        length = f"{'rows' if held.base == 'matrix' and not held.depth else 'size'}({name})"
+        length = (
+            f"{'rows' if node_type.base == 'matrix' and not node_type.depth else 'size'}({name})"
+        )
         return f"{length} == {to_operand(size)} ? {name}[{n}:{n}] : {name}"
 
     def _add_up(
@@ -187,7 +191,7 @@ class ObservationWriter:
         one: DistributionCode | None = None,
         own_draw: str = "",
     ) -> None:
-        """A draw or the mean of an integer, from the probability of each value in turn."""
+        """Write a draw or the mean of an integer, from the probability of each value in turn."""
         out, outputs, outcome = self._out, self._outputs, self._outcome
         has_own_draw = bool(own_draw and one and not one.distribution.is_truncated)
         if has_own_draw:
@@ -195,11 +199,11 @@ class ObservationWriter:
                 if is_written:
                     self._store(Quantity.REPLICATE, counters, own_draw)
         wanted = [Quantity.MEAN] if has_own_draw else [Quantity.REPLICATE, Quantity.MEAN]
-        wanted = [each for each in wanted if outputs.wants(outcome, each)]
+        wanted = [quantity for quantity in wanted if outputs.wants(outcome, quantity)]
         wanted += [Quantity.LAST_VALUE] if outputs.is_hidden else []
         first, last = self._range(one)
         k, lp, mass, mean, goal = map(out.name, ("k", "k_lp", "mass", "k_mean", "goal"))
-        for group in [wanted] if outputs.is_hidden else [[each] for each in wanted]:
+        for group in [wanted] if outputs.is_hidden else [[quantity] for quantity in wanted]:
             goals = dict.fromkeys(Quantity, "1 - 1e-7") | {
                 Quantity.REPLICATE: "uniform_rng(0, 1 - 1e-7)"
             }
@@ -225,12 +229,12 @@ class ObservationWriter:
                         self._store(quantity, counters, mean if quantity is Quantity.MEAN else k)
 
     def _range(self, one: DistributionCode | None) -> tuple[str, str]:
-        """The first and last values to try."""
+        """Return the first and last values to try."""
         declared = self._graph.symbols[self._outcome.name].type
         assert declared
         low, high = (
-            to_operand(each) if each and self._graph.is_scalar(each) else None
-            for each in (declared.lower, declared.upper)
+            to_operand(variable) if variable and self._graph.is_scalar(variable) else None
+            for variable in (declared.lower, declared.upper)
         )
         if (
             one and not one.distribution.is_user_defined
@@ -277,17 +281,19 @@ class ObservationWriter:
         number = outcome.likelihoods.index(likelihood) + 1
         with out.block(outputs.when(Quantity.SURVEY)), self._each_element(counters) as inner:
             indexes = likelihood.place.at(*counters, *inner)
-            use, kept, weight = (
+            use, seen_slot, weight = (
                 outputs.slot(outcome, Quantity.SURVEY, indexes, at) for at in Layer
             )
             out.add(f"{use} = is_nan({use}) ? {number} : -{number};")
-            out.add(f"{kept} = {likelihood.place.element(*counters, *inner) if inner else seen};")
+            out.add(
+                f"{seen_slot} = {likelihood.place.element(*counters, *inner) if inner else seen};"
+            )
             if likelihood.weight:
                 out.add(f"{weight} = {to_stan(likelihood.weight)};")
 
     @contextmanager
     def _each_element(self, counters: Sequence[str]) -> Iterator[list[str]]:
-        """Of one observation that has several."""
+        """Loop over the elements of an observation that has several, and yield the counters."""
         out, sizes = self._out, self._likelihood.place.sizes[len(counters) :]
         with out.each(sizes, first=len(counters)) as inner:
             yield inner

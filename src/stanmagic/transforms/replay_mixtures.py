@@ -21,6 +21,8 @@ _NONE = "not_a_number()"
 
 
 class MixtureWriter:
+    """The writer of mixtures' draws and means."""
+
     def __init__(self, out: StanWriter, factors: Factors, outputs: Outputs) -> None:
         self._out, self._outputs = out, outputs
         self._mixtures = Mixtures(Dependence(factors.graph))
@@ -28,21 +30,23 @@ class MixtureWriter:
         self._needed: dict[str, set[Quantity]] = {}
         for outcome in factors.outcomes:
             for each in (
-                each for each in outcome.likelihoods if isinstance(each, MixtureLikelihood)
+                likelihood
+                for likelihood in outcome.likelihoods
+                if isinstance(likelihood, MixtureLikelihood)
             ):
                 wanted = {q for q in _COMBINED if outputs.wants(outcome, q) and self._can(each, q)}
                 for name in self._parts(each)[1]:
                     self._needed.setdefault(name, set()).update(wanted)
 
     def reduced(self, mixture: MixtureLikelihood, quantity: Quantity) -> str:
-        """Its draw or its mean, or "" if a component has none."""
+        """Return Stan for a mixture's draw or mean, or "" if a component has none."""
         return self._reduced(mixture.value, quantity) if self._can(mixture, quantity) else ""
 
     def log_weight(self, mixture: MixtureLikelihood) -> str:
         return self._mixtures.log_weight(mixture.value, self._weights)
 
     def write_companions(self, statement: Statement) -> None:
-        """Before a statement that declares a carrier or assigns to one."""
+        """Write the companions' lines before a statement that declares or assigns a carrier."""
         left = statement.expressions[0] if isinstance(statement, Assign) else Name(statement.value)
         root, _ = split_indexes(left)
         if not isinstance(statement, Declare | Assign) or root.value not in self._needed:
@@ -50,7 +54,7 @@ class MixtureWriter:
         out, quantities = self._out, sorted(self._needed[root.value])
         weights = self._weights(root.value)
         if isinstance(statement, Declare):
-            names = [weights, *(self._values(root.value, each) for each in quantities)]
+            names = [weights, *(self._values(root.value, quantity) for quantity in quantities)]
             out.declare(*(f"{local_type(statement.type)} {name};" for name in names))
         if not statement.expressions:
             return
@@ -74,8 +78,8 @@ class MixtureWriter:
         return not mixture.joint_axes and all(self._of_density(d, quantity) for d in densities)
 
     def _of_density(self, node: Expression, quantity: Quantity) -> str:
-        law = distribution_call(self._out.graph, node)
-        one = DistributionCode(self._out, law, inline_arguments(self._out, law))
+        stated = distribution_call(self._out.graph, node)
+        one = DistributionCode(self._out, stated, inline_arguments(self._out, stated))
         if quantity is Quantity.MEAN:
             return one.mean()
         return one.unbounded_draw() if self._outputs.is_hidden else one.draw()

@@ -42,15 +42,18 @@ _ENDINGS = {Quantity.LOG_LIK: "log_lik", Quantity.REPLICATE: "rep", Quantity.MEA
 
 @lru_cache(maxsize=1024)
 def prior_slot(factors: Factors, prior: Prior) -> str:
-    """A random walk's start and its steps are kept apart, as only one is a belief."""
+    """Return the name of the total that a prior is added to.
+
+    A random walk's start and its steps are kept apart, as only one is a belief.
+    """
     return f"prior {prior.name}" + (LEVEL if is_group_level(factors, prior) else "")
 
 
 def total_slots(factors: Factors) -> list[str]:
-    """The single numbers that a survey gives: log priors, Jacobians, and the steps' operands."""
+    """Return the names of the single numbers: log priors, Jacobians, and the steps' operands."""
     return [
-        *dict.fromkeys(prior_slot(factors, each) for each in factors.priors),
-        *dict.fromkeys(f"jacobian {each.outcome}" for each in factors.jacobians),
+        *dict.fromkeys(prior_slot(factors, prior) for prior in factors.priors),
+        *dict.fromkeys(f"jacobian {factor.outcome}" for factor in factors.jacobians),
         *(
             f"step {o.name} {at}"
             for o in factors.outcomes
@@ -61,22 +64,22 @@ def total_slots(factors: Factors) -> list[str]:
 
 
 def by_row(factors: Factors) -> list[Declaration]:
-    """The transformed parameters that are as long as an outcome, and have sizes plain to see."""
+    """Return the transformed parameters that are as long as an outcome, and have plain sizes."""
     graph = factors.graph
     data, rows = (
         graph.declared("data"),
-        {size for each in factors.outcomes for size in each.shape[:1]},
+        {size for outcome in factors.outcomes for size in outcome.shape[:1]},
     )
     return [
-        each
-        for each in graph.program.declared("transformed parameters")
-        if each.type.scalar == "real" and rows & set(each.type.shape[:1])
-        if all(isinstance(size, IntLiteral) or size.value in data for size in each.type.shape)
+        variable
+        for variable in graph.program.declared("transformed parameters")
+        if variable.type.scalar == "real" and rows & set(variable.type.shape[:1])
+        if all(isinstance(size, IntLiteral) or size.value in data for size in variable.type.shape)
     ]
 
 
 def leading_axes(outcome: Outcome) -> int:
-    """How many of its axes tell the observations apart: one, if each row of a matrix is one."""
+    """Return how many axes tell the observations apart: one, if each row of a matrix is one."""
     rank = len(outcome.shape)
 
     def leading(joint: int, indexes: Sequence[str]) -> int:
@@ -118,8 +121,10 @@ class Outputs:
         return True
 
     def when(self, *quantities: Quantity) -> str | None:
-        """The header of the `if` that the lines for these go in."""
-        return f"if ({' || '.join(f'{self.switch} == {each.value}' for each in quantities)})"
+        """Return the header of the `if` that the lines for these quantities go in."""
+        return (
+            f"if ({' || '.join(f'{self.switch} == {quantity.value}' for quantity in quantities)})"
+        )
 
     def slot(
         self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], layer: int = 0
@@ -141,7 +146,7 @@ class Outputs:
         count, copied = len(total_slots(self._factors)), by_row(self._factors)
         size = f"{switch} >= {Quantity.LOG_PRIOR.value} ? {count} : 0"
         if copied:
-            total = " + ".join(" * ".join(map(to_stan, each.type.shape)) for each in copied)
+            total = " + ".join(" * ".join(map(to_stan, variable.type.shape)) for variable in copied)
             size = f"{switch} == {Quantity.BY_ROW.value} ? {total} : {size}"
         if count or copied:
             self._out.declare(f"array[{size}] real {self._out.name(TOTALS)};")
@@ -190,7 +195,7 @@ class ReadableOutputs(Outputs):
 
     def declare(self) -> None:
         for outcome in self._factors.outcomes:
-            for quantity in (each for each in _ENDINGS if self.wants(outcome, each)):
+            for quantity in (quantity for quantity in _ENDINGS if self.wants(outcome, quantity)):
                 sizes = map(to_stan, outcome.shape[: self._rank(outcome, quantity)])
                 self._out.declare(f"{array_of(sizes, 'real')} {self.variable(outcome, quantity)};")
 

@@ -45,6 +45,8 @@ class Order(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
+    """A program that simulates outcomes, and the names of its extra data and results."""
+
     program: Program
     observed_as: Mapping[str, str]  # The name under which a drawn variable's data are handed in.
     replicates: Mapping[str, str]  # By outcome: the variable that holds its draws.
@@ -62,21 +64,21 @@ class _Copy(NamedTuple):
 
 def _copies(graph: Graph, outcome: Outcome) -> dict[str, _Copy]:
     """Return the outcome itself, and its source or the variable that it is a slice of."""
-    own, made = outcome.likelihoods[0].steps, graph.assignments_to(outcome.name)
-    copies = {outcome.name: _Copy(Place(outcome.name, outcome.shape, list), own)}
+    steps, assignments = outcome.likelihoods[0].steps, graph.assignments_to(outcome.name)
+    copies = {outcome.name: _Copy(Place(outcome.name, outcome.shape, list), steps)}
     if outcome.source:
         source = _Copy(Place(outcome.source, outcome.shape, list), outcome.steps)
         return {outcome.source: source} | copies
-    is_once = len(made) == 1 and made[0].is_whole and not made[0].around
-    if is_once and (sliced := outcome_transforms.peeled(Dependence(graph), made[0].value)):
-        copies[sliced[0].variable] = _Copy(sliced[0], (*sliced[1], *own))
+    is_once = len(assignments) == 1 and assignments[0].is_whole and not assignments[0].around
+    if is_once and (sliced := outcome_transforms.peeled(Dependence(graph), assignments[0].value)):
+        copies[sliced[0].variable] = _Copy(sliced[0], (*sliced[1], *steps))
     return copies
 
 
 def variables_to_draw(graph: Graph, outcomes: Sequence[Outcome]) -> set[str]:
     """Return the outcomes' names, and the copies of them that the model reads as well."""
-    names = {each.name for each in outcomes}
-    copies = {name for each in outcomes for name in _copies(graph, each)}
+    names = {outcome.name for outcome in outcomes}
+    copies = {name for outcome in outcomes for name in _copies(graph, outcome)}
     return names | _read_apart_from(graph, outcomes, names, copies)
 
 
@@ -84,14 +86,14 @@ def _read_apart_from(
     graph: Graph, outcomes: Sequence[Outcome], drawn: set[str], among: set[str]
 ) -> set[str]:
     """Return those of `among` that the outcomes' distributions read, and not through `drawn`."""
-    read = set().union(*(values_read_by(graph, each) for each in outcomes))
+    read = set().union(*(values_read_by(graph, outcome) for outcome in outcomes))
     read -= with_row_wise_results(graph, drawn)
     return {name for name in among if read & with_row_wise_results(graph, [name])}
 
 
 def left_as_observed(graph: Graph, outcomes: Sequence[Outcome]) -> set[str]:
     """Return what the outcomes are made from and depend on, but no draw is written back to."""
-    origins = set().union(*(made_from(graph, each) for each in outcomes))
+    origins = set().union(*(made_from(graph, outcome) for outcome in outcomes))
     return _read_apart_from(graph, outcomes, variables_to_draw(graph, outcomes), origins)
 
 
@@ -120,7 +122,7 @@ class _SimulationOutputs(ReadableOutputs):
     def if_due(self, outcome: Outcome, indexes: Sequence[str]) -> str | None:
         # With several axes, time runs along one of them, so their sum rises with it.
         time, rank = (
-            " + ".join(f"({each})" for each in indexes) or "0",
+            " + ".join(f"({index})" for index in indexes) or "0",
             self._outcomes.index(outcome),
         )
         due = (
@@ -147,7 +149,7 @@ class _SimulationOutputs(ReadableOutputs):
                 undone = outcome_transforms.undone(copy.steps, drawn)
                 undone = f"to_int({undone})" if _is_integer(graph, outcome, name) else undone
                 self._out.add(
-                    f"{copy.place.element(*(f'({each})' for each in indexes))} = {undone};"
+                    f"{copy.place.element(*(f'({index})' for index in indexes))} = {undone};"
                 )
 
 
@@ -214,7 +216,7 @@ class _SimulationWriter:
             for outcome in self._outcomes:
                 self._declare_locals(outcome, observed_as)
             count, turns = len(self._outcomes), out.name("turns")
-            longest = f"max({{{', '.join(_last_time(each) for each in self._outcomes)}}})"
+            longest = f"max({{{', '.join(_last_time(outcome) for outcome in self._outcomes)}}})"
             out.declare(
                 f"int {turns} = {{1, {count}, ({longest} + 1) * {count}}}[{outputs.order} + 1];"
             )
@@ -280,20 +282,21 @@ def _statements_making(graph: Graph, names: set[str], drawn: set[str]) -> list[S
     """Return the statements of transformed data that make these, and all else that those set."""
     statements = graph.statements("transformed data")
     sets = [
-        {*(step.target for step in flow.assignments([each])), each.value} & graph.symbols.keys()
-        for each in statements
+        {*(step.target for step in flow.assignments([statement])), statement.value}
+        & graph.symbols.keys()
+        for statement in statements
     ]
     needed = set(names)
     while more := set().union(*(each for each in sets if each & needed)) - needed - drawn:
         needed |= more
-    return [each for each, made in zip(statements, sets, strict=True) if made & needed]
+    return [each for each, targets in zip(statements, sets, strict=True) if targets & needed]
 
 
 def _with_observed_summaries(tokens: Sequence[Token], names: Mapping[str, str]) -> list[Token]:
     """Turn `mean(y)` into the mean of the data, as the parameters were fitted with that."""
     result = list(tokens)
     for at in range(2, len(tokens) - 1):
-        function, opening, name, closing = (each.text for each in tokens[at - 2 : at + 2])
+        function, opening, name, closing = (token.text for token in tokens[at - 2 : at + 2])
         if (
             built_in(function).is_summary
             and opening == "("

@@ -27,7 +27,7 @@ from stanmagic.lang.statements import (
 from stanmagic.lang.tokens import Token, tokens_at
 
 
-class _Line(NamedTuple):
+class _StanLine(NamedTuple):
     depth: int
     text: str
     location: Location
@@ -40,18 +40,18 @@ class StanWriter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.location = graph.program.tokens[0].location  # Errors in new lines will point here.
-        self._lines: list[_Line] = []
+        self._lines: list[_StanLine] = []
         self._depth = 0
         self._functions: dict[str, Sequence[str]] = {}
         self._names: dict[str, str] = {}
 
     def add(self, *lines: str) -> None:
         """Add statements. Use `declare` for declarations."""
-        self._lines += [_Line(self._depth, line, self.location) for line in lines]
+        self._lines += [_StanLine(self._depth, line, self.location) for line in lines]
 
     def declare(self, *lines: str) -> None:
         """Add declarations, which make the braces around them necessary."""
-        self._lines += [_Line(self._depth, line, self.location, True) for line in lines]
+        self._lines += [_StanLine(self._depth, line, self.location, True) for line in lines]
 
     @contextmanager
     def block(self, header: str | None = "", *, is_else: bool = False) -> Iterator[None]:
@@ -79,7 +79,7 @@ class StanWriter:
 
     @contextmanager
     def each(self, sizes: Sequence[Expression], first: int = 0) -> Iterator[list[str]]:
-        """Loops over these sizes, inside `first` loops already open. Gives the counters."""
+        """Loop over these sizes, inside `first` loops that are already open. Yield the counters."""
         counters = [self.name("n" * (at + 1)) for at in range(first, first + len(sizes))]
         with self._nested(list(zip(counters, sizes, strict=True))):
             yield counters
@@ -95,7 +95,7 @@ class StanWriter:
             yield
 
     def name(self, wanted: str) -> str:
-        """Always the same for the same word, and never one of the user's."""
+        """Return a name that is not the user's, and is always the same for the same word."""
         if wanted not in self._names:
             name = self.graph.unused_name(wanted)
             while name in self._names.values():
@@ -137,7 +137,7 @@ def write_statements(
     write_own: Callable[[Statement], bool],
     swap: Substitution = lambda _: None,
 ) -> None:
-    """Copies statements, but for those that `write_own` says it has dealt with."""
+    """Copy statements to `out`, apart from those that `write_own` says it has dealt with."""
 
     def text(node: Expression) -> str:
         return to_stan(with_constants(node.substitute(swap)))
@@ -153,7 +153,7 @@ def write_statements(
         out.location = statement.location
         if write_own(statement):
             continue
-        parts, name = [text(each) for each in statement.expressions], as_typed(statement.value)
+        parts, name = [text(node) for node in statement.expressions], as_typed(statement.value)
         match statement:
             case Declare():
                 out.declare(" = ".join([f"{local_type(statement.type)} {name}", *parts]) + ";")
@@ -177,19 +177,19 @@ def write_statements(
 
 
 def _loop(graph: Graph, loop: Statement, swap: Substitution) -> list[str]:
-    """The header, and any first line. A loop over values gets a counter, to tell their places."""
-    name, parts = as_typed(loop.value), [each.substitute(swap) for each in loop.expressions]
+    """Return a loop's header, and any first line. A loop over values gets a counter."""
+    name, parts = as_typed(loop.value), [node.substitute(swap) for node in loop.expressions]
     if len(parts) == 2:
         return [f"for ({name} in {to_stan(Range(parts=tuple(parts)))})"]
-    held, over = graph.type_of(loop.expressions[0]), to_operand(parts[0])
-    if held is None or held.rank != 1:
+    node_type, over = graph.type_of(loop.expressions[0]), to_operand(parts[0])
+    if node_type is None or node_type.rank != 1:
         return [f"for ({name} in {over})"]
-    counter, scalar = loop_counter(graph, loop.value), "int" if held.base == "int" else "real"
+    counter, scalar = loop_counter(graph, loop.value), "int" if node_type.base == "int" else "real"
     return [f"for ({counter} in 1:size({over}))", f"{scalar} {name} = {over}[{counter}];"]
 
 
 def with_constants(root: Expression) -> Expression:
-    """`_lupdf` is for the model block alone, so `_lpdf` takes its place."""
+    """Return the expression with `_lpdf` for `_lupdf`, which only the model block may call."""
     return root.substitute(_normalised)
 
 
@@ -200,7 +200,7 @@ def _normalised(node: Expression) -> Expression | None:
 
 
 def assembled(program: Program, contents: Mapping[BlockName, Sequence[Token]]) -> Program:
-    """The program with other contents for some of its blocks."""
+    """Return the program with other contents for some of its blocks."""
     tokens: list[Token] = []
     for name in BLOCK_NAMES:
         inside = contents[name] if name in contents else program.block_tokens(name)

@@ -15,6 +15,8 @@ _BLOCKS: Final = ("transformed data", "transformed parameters", "model")
 
 
 class Dependence:
+    """Which variables are fixed by the data, which depend on parameters, and how."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.data = graph.declared("data")
@@ -31,16 +33,17 @@ class Dependence:
 
     def inputs(self, names: Iterable[str], with_sizes: bool = True) -> set[str]:
         """Return `names` and all that they are computed from, by default their sizes too."""
-        found: set[str] = set()
+        reached: set[str] = set()
         pending = set(names)
-        while pending := (pending - found) & self.graph.symbols.keys():
-            found |= pending
+        while pending := (pending - reached) & self.graph.symbols.keys():
+            reached |= pending
             steps = [step for name in pending for step in self.graph.assignments_to(name)]
             sizes = [self.size_names(name) for name in pending] if with_sizes else []
             pending = set().union(*sizes, *(step.reads() for step in steps))
-        return found
+        return reached
 
     def is_unknown(self, node: Expression) -> bool:
+        """Return whether an expression depends on a parameter."""
         return bool(node.names() & self.unknown)
 
     def shape(self, name: str) -> tuple[Expression, ...]:
@@ -51,7 +54,9 @@ class Dependence:
         return bool(self.shape(name))
 
     def sources(self, name: str) -> set[str]:
-        """The data that a variable of data or transformed data is computed from, sizes aside."""
+        """Return the data that a variable of data or transformed data is computed from, sizes
+        aside.
+        """
 
         def read_by(targets: set[str]) -> Iterator[str]:
             for target in targets:
@@ -67,7 +72,7 @@ class Dependence:
     def traced(
         self, roots: Iterable[Expression], parts: Descent, with_guards: bool
     ) -> Iterator[Expression]:
-        """Every node that `parts` leads to, on through the variables that the model computes."""
+        """Yield every node that `parts` reaches, through the variables that the model computes."""
         pending, seen = list(roots), set()
         while pending:
             yield (node := pending.pop())
@@ -81,7 +86,7 @@ class Dependence:
         return {node.value for node in nodes if isinstance(node, Name)} & self.fixed
 
     def data_mixed_into(self, subject: Expression) -> set[str]:
-        """The data in what is given a distribution, but for indexes, sizes and coefficients."""
+        """Return the data in a density's subject, apart from indexes, sizes and coefficients."""
         names = self.fixed_names(self.traced([subject], self._value_parts, with_guards=False))
         return {name for name in names if self.sources(name)}
 
@@ -102,11 +107,12 @@ class Dependence:
             return False
         if not any(map(self.is_array, flow.containers(part) & self.fixed)):
             return True
-        held, other = self.graph.type_of(part), product.parts[1]
+        node_type, other = self.graph.type_of(part), product.parts[1]
         is_left = part is product.parts[0] and not self.graph.is_scalar(other)
-        return is_left and held is not None and held.base in ("matrix", "row_vector")
+        return is_left and node_type is not None and node_type.base in ("matrix", "row_vector")
 
     def is_about_parameters(self, node: Expression) -> bool:
+        """Return whether a density's subject is made of parameters, with no observations in it."""
         return bool(flow.containers(node) & self.unknown) and not self.data_mixed_into(node)
 
     def parameters_in(self, roots: Iterable[Expression]) -> frozenset[str]:
@@ -115,7 +121,7 @@ class Dependence:
         return names & self.graph.declared("parameters")
 
     def reads_values_of(self, roots: Iterable[Expression], names: Collection[str]) -> bool:
-        """Whether single values of these data flow in, and not just a summary such as the mean."""
+        """Return whether single values of these data flow in, and not just a summary of them."""
 
         def parts(node: Expression) -> Sequence[Expression]:
             if isinstance(node, Name) and node.value in self.fixed and self.is_array(node.value):

@@ -34,25 +34,29 @@ _OUT_OF_THE_LOOP = "Move it out of the loop, so that it counts once."
 
 
 class Doubt(NamedTuple):
+    """A reason why a term may not be a prior, and how to write it so that it is clear."""
+
     reason: str  # A clause.
     advice: str = ""
 
 
 class PriorDoubts:
-    """Each method returns a doubt about a term, or None if it can only be a prior."""
+    """The judge of terms that look like priors. Each method returns a doubt, or None for none."""
 
     def __init__(
         self, dependence: Dependence, outcomes: Sequence[Outcome], terms: Sequence[Term]
     ) -> None:
         self._dependence, self._graph = dependence, dependence.graph
         self._outcomes, self._terms = outcomes, terms
-        self._observed = {name for each in outcomes for name in (each.name, each.source) if name}
+        self._observed = {
+            name for outcome in outcomes for name in (outcome.name, outcome.source) if name
+        }
         self._row_counts = set().union(*map(dependence.size_names, self._observed))
 
     def about_distribution(self, term: Term) -> Doubt | None:
         dependence, subject = self._dependence, term.expression.parts[0]
-        law = distribution_call(self._graph, term.expression)
-        if dependence.reads_values_of(law.arguments, self._observed):
+        stated = distribution_call(self._graph, term.expression)
+        if dependence.reads_values_of(stated.arguments, self._observed):
             return Doubt(
                 "a parameter's distribution depends on the observations, so it may be a likelihood",
                 f"{DATA_ON_THE_LEFT} If they only place a prior, write its numbers instead.",
@@ -60,13 +64,13 @@ class PriorDoubts:
         if term.weight and (name := self._row_data_in([term.weight])):
             return Doubt(f"it is weighted by {name}, so it may be a prior or a likelihood")
         return (
-            self._about_own_density(law)
-            or self._about_repeats(term, law)
-            or self._about_censoring(subject, law)
+            self._about_own_density(stated)
+            or self._about_repeats(term, stated)
+            or self._about_censoring(subject, stated)
         )
 
     def about_handwritten(self, term: Term) -> Doubt | None:
-        """A part of the likelihood reads the data, or grows with the number of observations."""
+        """Return a doubt if the term reads the data, or grows with the number of observations."""
         dependence, roots = self._dependence, [term.value, *flow.guards(term.around)]
 
         def parts(node: Expression) -> Sequence[Expression]:
@@ -117,17 +121,20 @@ class PriorDoubts:
         names = set().union(*(root.names() for root in roots))
         return as_typed(min(filter(self._goes_by_row, names), default=""))
 
-    def _data_in(self, law: DistributionCall) -> set[str]:
+    def _data_in(self, stated: DistributionCall) -> set[str]:
         """Return the data whose values, and not just positions or sizes, the arguments use."""
         dependence = self._dependence
 
         names = dependence.fixed_names(
-            dependence.traced(law.arguments, flow.outside_indexes, with_guards=False)
+            dependence.traced(stated.arguments, flow.outside_indexes, with_guards=False)
         )
         return set(filter(dependence.sources, names))
 
     def _is_neighbours_difference(self, node: Expression) -> bool:
-        """`dot_self(phi[i] - phi[j])`, a spatial prior. Other indexes may well be outcomes."""
+        """Return whether it is like `dot_self(phi[i] - phi[j])`, a spatial prior.
+
+        Indexes in any other place may well be outcomes.
+        """
         match node:
             case Call(
                 "dot_self" | "square", [Binary("-", [Index() as left, Index() as right]), *_]
@@ -137,31 +144,35 @@ class PriorDoubts:
                 return is_parameter and container == right.parts[0]
         return False
 
-    def _about_own_density(self, law: DistributionCall) -> Doubt | None:
-        """A density of the user's may do anything with an array, unless that holds indexes."""
-        names = set().union(*map(flow.containers, law.arguments)) & self._dependence.fixed
-        for name in sorted(filter(self._dependence.is_array, names)) if law.is_user_defined else ():
+    def _about_own_density(self, stated: DistributionCall) -> Doubt | None:
+        """Return a doubt if a user's density is given an array that does not hold indexes."""
+        names = set().union(*map(flow.containers, stated.arguments)) & self._dependence.fixed
+        for name in (
+            sorted(filter(self._dependence.is_array, names)) if stated.is_user_defined else ()
+        ):
             declared = self._graph.symbols[name].type
             if not (
                 declared and declared.scalar == "int" and declared.upper and declared.upper.names()
             ):
-                return Doubt(f"{law.density} is given {name}, so it may be a prior or a likelihood")
+                return Doubt(
+                    f"{stated.density} is given {name}, so it may be a prior or a likelihood"
+                )
         return None
 
-    def _about_repeats(self, term: Term, law: DistributionCall) -> Doubt | None:
-        """A prior gives each value one distribution. More than one are observations of it."""
-        subject, data = term.expression.parts[0], self._data_in(law)
+    def _about_repeats(self, term: Term, stated: DistributionCall) -> Doubt | None:
+        """Return a doubt if one value has several distributions, which may be observations."""
+        subject, data = term.expression.parts[0], self._data_in(stated)
         arrays, loops = set(filter(self._dependence.is_array, data)), self._repeating_loops(term)
-        held = self._graph.type_of(subject)
-        is_one = held is not None and held.rank == law.traits.rank
-        if arrays and (loops or (is_one and not is_for_one(self._graph, law))):
+        node_type = self._graph.type_of(subject)
+        is_one = node_type is not None and node_type.rank == stated.traits.rank
+        if arrays and (loops or (is_one and not is_for_one(self._graph, stated))):
             return Doubt(
                 f"{subject.text} is given a distribution for each value of {min(arrays)}, so it "
                 "may be a likelihood",
                 DATA_ON_THE_LEFT,
             )
         if name := self._row_data_in(loops):
-            if self._varies_in_loop(term, law):
+            if self._varies_in_loop(term, stated):
                 return Doubt(f"{subject.text} is given a distribution {name} times")
             return Doubt(
                 f"{subject.text} is given the same distribution {name} times", _OUT_OF_THE_LOOP
@@ -184,22 +195,22 @@ class PriorDoubts:
                 bounds += flow.guards([outer])
         return bounds
 
-    def _varies_in_loop(self, term: Term, law: DistributionCall) -> bool:
+    def _varies_in_loop(self, term: Term, stated: DistributionCall) -> bool:
         """Return whether the arguments change in a loop in which the subject does not."""
         subject = term.expression.parts[0].names()
-        read = set().union(*(each.names() for each in law.expressions))
+        read = set().union(*(node.names() for node in stated.expressions))
         changes = map(flow.changed_by, loops_in(term.around))
         return any(changed & read and not changed & subject for changed in changes)
 
     def _has_another_prior(self, term: Term) -> bool:
         places = dict(self._unconditional_places())
-        if (own := places.pop(id(term), None)) is None:
+        if (place := places.pop(id(term), None)) is None:
             return False
         return any(
-            other.variable == own.variable
+            other.variable == place.variable
             and (
-                (other.key == own.key and not term.around)
-                or self._is_whole(own)
+                (other.key == place.key and not term.around)
+                or self._is_whole(place)
                 or self._is_whole(other)
             )
             for other in places.values()
@@ -215,22 +226,22 @@ class PriorDoubts:
     def _is_whole(self, place: Place) -> bool:
         return place.key == Place(place.variable, self._dependence.shape(place.variable), list).key
 
-    def _about_censoring(self, subject: Expression, law: DistributionCall) -> Doubt | None:
+    def _about_censoring(self, subject: Expression, stated: DistributionCall) -> Doubt | None:
         for name in flow.containers(subject):
             declared = self._graph.symbols[name].type
             is_bounded = declared and (declared.lower or declared.upper)
             for outcome in self._outcomes if is_bounded else ():
                 is_alike = any(
-                    each.distribution and each.distribution.family == law.family
-                    for each in outcome.likelihoods
+                    likelihood.distribution and likelihood.distribution.family == stated.family
+                    for likelihood in outcome.likelihoods
                 )
-                shared = self._dependence.parameters_in(law.arguments) & outcome.parameters
+                shared = self._dependence.parameters_in(stated.arguments) & outcome.parameters
                 if is_alike and shared and name not in outcome.parameters:
                     return Doubt(
                         f"{as_typed(name)} has a bound and the distribution of {outcome.name}, so "
                         "it may stand for censored observations",
                         f"If so, delete {as_typed(name)}, and for each of them add the chance of "
-                        f"being above its limit: target += {law.family}_lccdf(limit | ...). For "
-                        f"below, use {law.family}_lcdf.",
+                        f"being above its limit: target += {stated.family}_lccdf(limit | ...). For "
+                        f"below, use {stated.family}_lcdf.",
                     )
         return None

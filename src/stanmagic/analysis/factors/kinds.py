@@ -11,7 +11,7 @@ from stanmagic.lang import Expression, Location, Statement
 
 
 class NotUnderstood(Exception):
-    """The argument says why, as a clause."""
+    """A form that we cannot read or write. Any argument says why, as a clause."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Factor:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Prior(Factor):
+    """A term that is about parameters alone."""
+
     name: str  # Of the variables that it is about.
     value: Expression  # What it adds to the log density, apart from any truncation.
     subject: Expression | None = None  # With `distribution`, if it is just a distribution.
@@ -58,7 +60,7 @@ class Prior(Factor):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Constant(Factor):
-    """It has no parameter. If it reads an outcome, it has to be that outcome's log Jacobian."""
+    """A term with no parameter. If it reads an outcome, it must be that outcome's log Jacobian."""
 
     value: Expression
     outcome: str = ""
@@ -66,6 +68,8 @@ class Constant(Factor):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Opaque(Factor):
+    """A term that was not shown to be anything else. One is enough to stop all deriving."""
+
     reason: str
     advice: str = ""  # How to write the statement so that it is understood.
 
@@ -116,6 +120,8 @@ class EnumeratedLikelihood(Likelihood):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """A variable of observations, with the terms that give it a distribution."""
+
     name: str  # A variable of data or transformed data.
     shape: tuple[Expression, ...]
     likelihoods: tuple[Likelihood, ...]
@@ -125,7 +131,7 @@ class Outcome:
 
     @property
     def is_discrete(self) -> bool:
-        return all(each.is_discrete for each in self.likelihoods)
+        return all(likelihood.is_discrete for likelihood in self.likelihoods)
 
     @property
     def has_categories(self) -> bool:
@@ -134,36 +140,41 @@ class Outcome:
 
     @property
     def is_censored(self) -> bool:
-        return any(each.censoring for each in self.likelihoods)
+        return any(likelihood.censoring for likelihood in self.likelihoods)
 
     @property
     def is_only_counted(self) -> bool:
-        """As in `N_cens * normal_lccdf(U | mu, sigma)`, where `name` is the count."""
+        """Whether only its size is known, as in `N_cens * normal_lccdf(U | mu, sigma)`.
+
+        Then `name` is that count.
+        """
         censoring = self.likelihoods[0].censoring
         return bool(censoring and censoring.count)
 
     @property
     def is_weighted(self) -> bool:
-        return any(each.weight for each in self.likelihoods)
+        return any(likelihood.weight for likelihood in self.likelihoods)
 
 
 @dataclass(frozen=True, eq=False)
 class Factors:
+    """A model block, read term by term."""
+
     graph: Graph
     every: tuple[Factor, ...]  # In the order of the program.
     outcomes: tuple[Outcome, ...]
 
     @cached_property
     def priors(self) -> list[Prior]:
-        return [each for each in self.every if isinstance(each, Prior)]
+        return [factor for factor in self.every if isinstance(factor, Prior)]
 
     @cached_property
     def opaque(self) -> list[Opaque]:
-        return [each for each in self.every if isinstance(each, Opaque)]
+        return [factor for factor in self.every if isinstance(factor, Opaque)]
 
     @cached_property
     def jacobians(self) -> list[Constant]:
-        return [each for each in self.every if isinstance(each, Constant) and each.outcome]
+        return [factor for factor in self.every if isinstance(factor, Constant) and factor.outcome]
 
     @property
     def is_understood(self) -> bool:
@@ -189,6 +200,7 @@ class Factors:
         return None
 
     def of(self, statement: Statement) -> list[Factor]:
+        """Return the terms that one statement adds."""
         return self._by_statement.get(id(statement), [])
 
     @cached_property

@@ -47,7 +47,7 @@ class LikelihoodReader:
         self._mixtures = Mixtures(dependence)
 
     def read(self, term: Term) -> Likelihood | None:
-        """None if the term does not look like one. Raises if it does, but cannot be read."""
+        """Return a term's likelihood, or None if it is not one. Raise if it is unreadable."""
         node = term.expression
         if term.is_negative or not isinstance(node, Call):
             return None
@@ -79,40 +79,40 @@ class LikelihoodReader:
             is_undone = outcome_transforms.peeled(self._dependence, subject) is not None
             is_shifted = not is_undone and not self._dependence.is_unknown(left)
             subject, shift = (left, right) if is_shifted and is_array else (subject, None)
-        law = replace(
+        stated = replace(
             distribution_call(self._graph, term.expression), lower=term.lower, upper=term.upper
         )
-        return self._with_law(term, law, *self._observations(subject), shift=shift)
+        return self._with_distribution(term, stated, *self._observations(subject), shift=shift)
 
-    def _with_law(
+    def _with_distribution(
         self,
         term: Term,
-        law: DistributionCall,
+        stated: DistributionCall,
         place: Place,
         steps: tuple[TransformStep, ...],
         shift: Expression | None = None,
     ) -> Likelihood:
-        inputs = (*law.expressions, *filter(None, [shift]))
-        if any(self._graph.type_of(each) is None for each in inputs):
+        inputs = (*stated.expressions, *filter(None, [shift]))
+        if any(self._graph.type_of(node) is None for node in inputs):
             raise NotUnderstood("the type of one of its arguments is not known here")
-        joint_axes = len(place.sizes) if law.is_user_defined else law.traits.rank
-        if joint_axes and (steps or shift or law.is_truncated):
+        joint_axes = len(place.sizes) if stated.is_user_defined else stated.traits.rank
+        if joint_axes and (steps or shift or stated.is_truncated):
             raise NotUnderstood("it transforms or truncates several values that have one density")
-        if law.is_discrete and (steps or shift):
+        if stated.is_discrete and (steps or shift):
             raise NotUnderstood("it transforms a count. Compute that in transformed data")
         subject = term.expression.parts[0]
-        if law.is_user_defined and joint_axes and not loops_in(term.around):
-            return _sliced(term, law, place, subject, inputs)
-        is_single = not law.is_user_defined and len(place.sizes) == joint_axes
-        if is_single and not is_for_one(self._graph, law, shift):
+        if stated.is_user_defined and joint_axes and not loops_in(term.around):
+            return _sliced(term, stated, place, subject, inputs)
+        is_single = not stated.is_user_defined and len(place.sizes) == joint_axes
+        if is_single and not is_for_one(self._graph, stated, shift):
             raise NotUnderstood("it gives one observation a whole vector of distributions")
         return PlainLikelihood(
             statement=term.statement,
             around=term.around,
             place=place,
             inputs=inputs,
-            is_discrete=law.is_discrete,
-            distribution=law,
+            is_discrete=stated.is_discrete,
+            distribution=stated,
             subject=subject,
             steps=steps,
             shift=shift,
@@ -127,22 +127,27 @@ class LikelihoodReader:
             "interval" if interval else "left" if tail.value.endswith("_lcdf") else "right",
             term.expression,
         )
-        law, bound = distribution_call(self._graph, tail), tail.parts[0]
+        stated, bound = distribution_call(self._graph, tail), tail.parts[0]
         if self._dependence.is_unknown(bound) or (interval and not self._graph.is_scalar(bound)):
             raise NotUnderstood(f"{tail.value} is not of data alone, one value at a time")
         at_bound = replace(censoring, bound=bound)
-        if self._graph.is_scalar(bound) and (uncensored := self._uncensored_beside(term, law)):
-            return replace(self._with_law(term, law, *uncensored), censoring=at_bound)
-        if repeated := self._repeated(term, law, bound):
+        if self._graph.is_scalar(bound) and (uncensored := self._uncensored_beside(term, stated)):
+            return replace(self._with_distribution(term, stated, *uncensored), censoring=at_bound)
+        if repeated := self._repeated(term, stated, bound):
             place, count = repeated
-            likelihood = self._with_law(replace(term, weight=None), law, place, ())
+            likelihood = self._with_distribution(replace(term, weight=None), stated, place, ())
             return replace(likelihood, censoring=replace(at_bound, count=count))
-        return replace(self._with_law(term, law, *self._observations(bound)), censoring=censoring)
+        return replace(
+            self._with_distribution(term, stated, *self._observations(bound)), censoring=censoring
+        )
 
     def _repeated(
-        self, term: Term, law: DistributionCall, bound: Expression
+        self, term: Term, stated: DistributionCall, bound: Expression
     ) -> tuple[Place, Expression] | None:
-        """So many observations, all censored at one bound: by a loop, or times their count."""
+        """Return the place and count of observations that are all censored at one bound.
+
+        They are written as a loop, or as one term times their count.
+        """
         loops = loops_in(term.around)
         if (
             any(map(self._dependence.is_array, bound.names()))
@@ -160,21 +165,21 @@ class LikelihoodReader:
         if (
             not is_count
             or count.value not in self._dependence.fixed
-            or law.is_user_defined
-            or not is_for_one(self._graph, law)
+            or stated.is_user_defined
+            or not is_for_one(self._graph, stated)
         ):
             return None
         return place, count
 
     def _uncensored_beside(
-        self, term: Term, law: DistributionCall
+        self, term: Term, stated: DistributionCall
     ) -> tuple[Place, tuple[TransformStep, ...]] | None:
-        """The `y[n]` that another branch of the same `if` gives this distribution to."""
+        """Return the `y[n]` that another branch of the same `if` gives this distribution to."""
         for choice in reversed(ifs_in(term.around)):
             for other in self._terms:
                 node = other.expression
                 is_beside = any(outer is choice for outer in other.around)
-                if is_beside and is_density(node) and family_of(node) == law.family:
+                if is_beside and is_density(node) and family_of(node) == stated.family:
                     peeled = outcome_transforms.peeled(self._dependence, node.parts[0])
                     loops = loops_in(other.around)
                     if peeled and not peeled[0].sizes and loops and loops[-1] in term.around:
@@ -183,21 +188,23 @@ class LikelihoodReader:
 
     def _mixture(self, term: Term) -> Likelihood:
         densities, _ = self._mixtures.parts(term.expression, term.around)
-        observed = [self._observations(each.parts[0]) for each in densities]
-        laws = [distribution_call(self._graph, each) for each in densities]
+        observed = [self._observations(density.parts[0]) for density in densities]
+        distributions = [distribution_call(self._graph, density) for density in densities]
         if len({(place.key, steps) for place, steps in observed}) != 1:
             raise NotUnderstood("the parts of the mixture are not of one and the same observation")
         place, steps = observed[0]
-        if len({law.is_discrete for law in laws}) != 1 or (steps and laws[0].is_discrete):
+        if len({stated.is_discrete for stated in distributions}) != 1 or (
+            steps and distributions[0].is_discrete
+        ):
             raise NotUnderstood("it mixes a probability with a density")
-        if not place.sizes and not all(is_for_one(self._graph, law) for law in laws):
+        if not place.sizes and not all(is_for_one(self._graph, stated) for stated in distributions):
             raise NotUnderstood("it gives one observation a whole vector of distributions")
         return MixtureLikelihood(
             statement=term.statement,
             around=term.around,
             place=place,
-            inputs=tuple(each for law in laws for each in law.arguments),
-            is_discrete=laws[0].is_discrete,
+            inputs=tuple(argument for stated in distributions for argument in stated.arguments),
+            is_discrete=distributions[0].is_discrete,
             value=term.expression,
             steps=steps,
             weight=term.weight,
@@ -211,51 +218,51 @@ class LikelihoodReader:
         place, steps = self._observations(sliced)
         if steps or any(self._graph.type_of(each) is None for each in shared):
             return None
-        law = DistributionCall(
+        stated = DistributionCall(
             family_of(function), tuple(shared), normalised_name(function.value), True
         )
-        return replace(_sliced(term, law, place, sliced, law.arguments), is_reduce_sum=True)
+        return replace(_sliced(term, stated, place, sliced, stated.arguments), is_reduce_sum=True)
 
     def enumerated(self, term: Term) -> Likelihood | None:
-        """The statements around a term, if they are all about one integer of the data.
+        """Return the statements around a term as a likelihood, if all are about one integer datum.
 
-        That is how hurdles and zero inflation are written. Whether they add up to a distribution
-        is checked with the values.
+        That is how hurdles and zero inflation are written. Whether they add up to a distribution is
+        checked with the values.
         """
         for depth, outer in enumerate(term.around):
             has_else = isinstance(outer, If) and outer.has_else
             for place in self._integers(outer.expressions) if has_else else ():
-                if found := self._enumerated(outer, term.around[:depth], place):
-                    return found
+                if likelihood := self._enumerated(outer, term.around[:depth], place):
+                    return likelihood
         places = self._integers(term.statement.expressions)
         is_alone = len(places) == 1 and self._dependence.is_unknown(term.statement.expressions[-1])
         return self._enumerated(term.statement, term.around, places[0]) if is_alone else None
 
     def _integers(self, roots: Sequence[Expression]) -> list[Place]:
-        """The single integers of data arrays that are used as values, and not as indexes."""
-        found, pending = {}, list(roots)
+        """Return the single integers of data arrays that are used as values, and not as indexes."""
+        by_key, pending = {}, list(roots)
         while pending:
             node = pending.pop()
             place = place_of(self._graph, node) if self._graph.type_of(node) == INT else None
             if place and place.variable in self._dependence.fixed and place.at():
-                found[place.key] = place
+                by_key[place.key] = place
             elif isinstance(node, Index) or node.value in ("segment", "head", "tail"):
                 pending += node.parts[:1]
             else:
                 pending += node.parts[:1] if is_density(node) else node.parts
-        return [each for each in found.values() if self._dependence.sources(each.variable)]
+        return [each for each in by_key.values() if self._dependence.sources(each.variable)]
 
     def _enumerated(
         self, unit: Statement, around: tuple[Statement, ...], place: Place
     ) -> Likelihood | None:
         inside = list(walk([unit]))
-        declared = {each.value for each in inside if isinstance(each, Declare | For)}
+        declared = {statement.value for statement in inside if isinstance(statement, Declare | For)}
         subjects = [d.outcome for d in densities_in(self._graph, [unit]) if d.outcome.names()]
-        places = [place_of(self._graph, each) for each in subjects]
+        places = [place_of(self._graph, node) for node in subjects]
         if (
             any(each is None or each.key != place.key for each in places)
             or any(step.target not in declared for step in flow.assignments([unit]))
-            or any(isinstance(each, Jump) for each in inside)
+            or any(isinstance(statement, Jump) for statement in inside)
         ):
             return None
         return EnumeratedLikelihood(
@@ -265,23 +272,23 @@ class LikelihoodReader:
             inputs=tuple(
                 other
                 for statement in inside
-                for each in (
+                for node in (
                     statement.all_expressions()
                     if isinstance(statement, Tilde)
                     else statement.expressions
                 )
-                for other in self._apart_from(each, place)
+                for other in self._apart_from(node, place)
             ),
             is_discrete=True,
         )
 
     def _apart_from(self, root: Expression, place: Place) -> list[Expression]:
-        """The variables that an expression reads, other than this one element."""
+        """Return the variables that an expression reads, other than this one element."""
         names, pending = list[Expression](), [root]
         while pending:
             node = pending.pop()
-            own = place_of(self._graph, node)
-            if own is None or own.key != place.key:
+            selected = place_of(self._graph, node)
+            if selected is None or selected.key != place.key:
                 if isinstance(node, Name):
                     names.append(node)
                 pending += node.parts
@@ -290,7 +297,7 @@ class LikelihoodReader:
 
 def _sliced(
     term: Term,
-    law: DistributionCall,
+    stated: DistributionCall,
     place: Place,
     subject: Expression,
     inputs: tuple[Expression, ...],
@@ -300,8 +307,8 @@ def _sliced(
         around=term.around,
         place=place,
         inputs=inputs,
-        is_discrete=law.is_discrete,
-        distribution=law,
+        is_discrete=stated.is_discrete,
+        distribution=stated,
         subject=subject,
         weight=term.weight,
         joint_axes=len(place.sizes) - 1,

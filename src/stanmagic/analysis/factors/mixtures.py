@@ -41,6 +41,8 @@ class Reduction:
 
 
 class Mixtures:
+    """The reader of a model block's mixtures, which knows its carriers."""
+
     def __init__(self, dependence: Dependence) -> None:
         self._dependence, self._graph = dependence, dependence.graph
         steps = self._graph.steps("model")
@@ -53,18 +55,19 @@ class Mixtures:
         return is_density(node) and not self._dependence.is_unknown(node.parts[0])
 
     def carries(self, root: Expression) -> bool:
+        """Return whether an expression holds a density of data, itself or through a carrier."""
         return bool(root.names() & self.carriers) or any(map(self._is_of_data, root.walk()))
 
     def parts(
         self, root: Expression, around: tuple[Statement, ...]
     ) -> tuple[list[Expression], set[str]]:
-        """Its components' densities, and its carriers. Raises unless it can be taken apart."""
-        found: list[Expression] = []
+        """Return a mixture's densities and carriers. Raise unless it can be taken apart."""
+        densities: list[Expression] = []
         seen: set[str] = set()
         shared = {id(loop) for loop in around}
 
         def of_density(node: Expression) -> str:
-            found.append(node)
+            densities.append(node)
             return ""
 
         def of_carrier(name: str) -> str:
@@ -80,7 +83,7 @@ class Mixtures:
                 raise NotUnderstood(_UNCLEAR)
             if not self.carries(value):
                 return
-            own = {
+            counters = {
                 loop.value
                 for loop in step.around
                 if not isinstance(loop, If) and id(loop) not in shared
@@ -90,18 +93,18 @@ class Mixtures:
                 if isinstance(step.statement, Assign)
                 else set()
             )
-            count = len(found)
+            count = len(densities)
             self.reduced(value, reduction, str)
-            reads_own = any(each.parts[0].names() & own for each in found[count:])
-            if sign == "-=" or reads_own or not own <= indexes:
+            reads_own = any(density.parts[0].names() & counters for density in densities[count:])
+            if sign == "-=" or reads_own or not counters <= indexes:
                 raise NotUnderstood(_UNCLEAR)
 
         reduction = Reduction(of_density, of_carrier, "")
         self.reduced(root, reduction, str)
-        return found, seen
+        return densities, seen
 
     def assigned(self, statement: Statement) -> tuple[str, Expression]:
-        """The operator and value, with `a = a + b` read as `a += b`."""
+        """Return a statement's operator and value, with `a = a + b` read as `a += b`."""
         if not isinstance(statement, Assign):
             return "=", statement.expressions[0]
         left, right = statement.expressions
@@ -113,6 +116,8 @@ class Mixtures:
         )
 
     def log_weight(self, root: Expression, of_carrier: Callable[[str], str]) -> str:
+        """Return Stan for the expression with every density of data taken out."""
+
         def swap(node: Expression) -> Expression | None:
             if isinstance(node, Name) and node.value in self.carriers:
                 return Verbatim(of_carrier(node.value))
@@ -121,7 +126,7 @@ class Mixtures:
         return to_stan(root.substitute(swap))
 
     def reduced(self, root: Expression, how: Reduction, weights_of: Callable[[str], str]) -> str:
-        """The draw or mean of each component in `root`, or of the mixture that it is."""
+        """Return Stan for the draw or mean of each component in `root`, or of the whole mixture."""
 
         def inner(part: Expression) -> str:
             return self.reduced(part, how, weights_of)

@@ -37,7 +37,7 @@ def large_multiplier(dependence: Dependence, term: Term) -> Expression | None:
             for step in dependence.graph.assignments_to(node.value):
                 is_sum = step.statement.value in ("+=", "-=") or node.value in step.value.names()
                 loops = _repeats(step.around, step.value) if is_sum else ()
-                pending += [(each, divides) for each in (step.value, *loops)]
+                pending += [(loop, divides) for loop in (step.value, *loops)]
     return None
 
 
@@ -54,7 +54,7 @@ def _scaling_parts(dependence: Dependence, node: Expression, divides: bool) -> l
     if isinstance(node, Binary) and node.value in ("/", "./", "%/%"):
         return [(parts[0], divides), (parts[1], not divides)]
     if isinstance(node, Binary) and node.value in ("+", "-"):
-        parts = [each for each in parts if dependence.is_unknown(each)] or parts
+        parts = [node for node in parts if dependence.is_unknown(node)] or parts
     elif isinstance(node, Binary) and node.value not in ("*", ".*"):
         parts = []
     elif isinstance(node, Conditional):
@@ -63,7 +63,7 @@ def _scaling_parts(dependence: Dependence, node: Expression, divides: bool) -> l
         parts = parts[:1]
     elif isinstance(node, Call):
         parts = _scaling_arguments(dependence, node)
-    return [(each, divides) for each in parts]
+    return [(node, divides) for node in parts]
 
 
 def _scaling_arguments(dependence: Dependence, call: Expression) -> list[Expression]:

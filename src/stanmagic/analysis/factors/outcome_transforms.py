@@ -26,7 +26,7 @@ _INVERSES = {
 def peeled(
     dependence: Dependence, node: Expression
 ) -> tuple[Place, tuple[TransformStep, ...]] | None:
-    """The place and steps of something like `(log(y) - centre) / 2`, if it is of data."""
+    """Return the place and steps of something like `(log(y) - centre) / 2`, if it is of data."""
     graph, steps = dependence.graph, list[TransformStep]()
     while (place := place_of(graph, node)) is None:
         if isinstance(node, Call) and node.value in FUNCTIONS and not graph.functions(node.value):
@@ -45,8 +45,8 @@ def peeled(
 
 
 def _is_flat(graph: Graph, node: Expression) -> bool:
-    held = graph.type_of(node)
-    return held is not None and held.rank == 1
+    node_type = graph.type_of(node)
+    return node_type is not None and node_type.rank == 1
 
 
 def _arithmetic(
@@ -64,12 +64,12 @@ def _arithmetic(
 
 
 def origin(dependence: Dependence, name: str) -> tuple[str, tuple[TransformStep, ...]]:
-    """The data and steps that a variable seems to be made from. The values must confirm it."""
+    """Return the data and steps that a variable seems to come from. Its values must confirm it."""
     steps: tuple[TransformStep, ...] = ()
     followed = set()
     while name not in dependence.data:
-        made = dependence.graph.assignments_to(name)
-        inner = peeled(dependence, made[0].value) if len(made) == 1 else None
+        assignments = dependence.graph.assignments_to(name)
+        inner = peeled(dependence, assignments[0].value) if len(assignments) == 1 else None
         if inner is None or name in followed:
             return "", ()
         followed.add(name)
@@ -85,6 +85,7 @@ def undone(steps: tuple[TransformStep, ...], value: str) -> str:
 
 
 def applied(steps: tuple[TransformStep, ...], element: str, is_integer: bool) -> str:
+    """Return Stan that takes one element through the steps."""
     node: Expression = Verbatim(element)
     if is_integer and steps:  # Or a division would round.
         node = binary(number("1.0"), "*", node)

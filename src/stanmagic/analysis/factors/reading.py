@@ -33,6 +33,7 @@ MOST_TERMS = 500
 
 @lru_cache(maxsize=32)
 def factors_of(graph: Graph) -> Factors:
+    """Return the model block's terms, each as a prior, a likelihood, a constant or opaque."""
     dependence = Dependence(graph)
     terms = with_truncation(graph, terms_of(graph, dependence.unknown))
     if len(terms) > MOST_TERMS:
@@ -47,13 +48,13 @@ def factors_of(graph: Graph) -> Factors:
         *(_other(dependence, term, reason, outcomes, doubts) for term, reason in others),
         *_on_two_scales(outcomes),
     ]
-    factors = [*beyond.values(), *(each for each in read if id(each.statement) not in beyond)]
+    factors = [*beyond.values(), *(factor for factor in read if id(factor.statement) not in beyond)]
     return Factors(graph, tuple(sorted(factors, key=lambda f: f.statement.span.start)), outcomes)
 
 
 def _beyond_replay(graph: Graph) -> Iterator[Opaque]:
     for statement in walk(graph.statements("transformed parameters", "model")):
-        called = [call.value for each in statement.expressions for call in each.calls()]
+        called = [call.value for node in statement.expressions for call in node.calls()]
         if isinstance(statement, Unread):
             yield Opaque(
                 statement=statement, reason="it is written in a way that is not known here"
@@ -67,14 +68,14 @@ def _beyond_replay(graph: Graph) -> Iterator[Opaque]:
 def _likelihoods(
     dependence: Dependence, terms: Sequence[Term]
 ) -> tuple[list[Likelihood], list[tuple[Term, str]]]:
-    """The likelihoods, and the other terms with any reason why they are not."""
+    """Return the likelihoods, and the other terms with any reason why they are not."""
     reader = LikelihoodReader(dependence, terms)
-    found: list[Likelihood] = []
+    likelihoods: list[Likelihood] = []
     others = []
     for term in terms:
         try:
             if likelihood := reader.read(term):
-                found.append(likelihood)
+                likelihoods.append(likelihood)
             else:
                 others.append((term, ""))
         except NotUnderstood as reason:
@@ -83,28 +84,36 @@ def _likelihoods(
     units = {id(unit.statement): unit for term in unsure if (unit := reader.enumerated(term))}
 
     def is_outside(part: Term | Likelihood) -> bool:
-        return not any(id(each) in units for each in (part.statement, *part.around))
+        return not any(id(outer) in units for outer in (part.statement, *part.around))
 
-    outermost = [each for each in units.values() if not any(id(s) in units for s in each.around)]
-    found = sorted([*filter(is_outside, found), *outermost], key=lambda f: f.statement.span.start)
-    return found, [pair for pair in others if is_outside(pair[0])]
+    outermost = [
+        likelihood
+        for likelihood in units.values()
+        if not any(id(s) in units for s in likelihood.around)
+    ]
+    likelihoods = sorted(
+        [*filter(is_outside, likelihoods), *outermost], key=lambda f: f.statement.span.start
+    )
+    return likelihoods, [pair for pair in others if is_outside(pair[0])]
 
 
 def _outcomes(dependence: Dependence, likelihoods: Sequence[Likelihood]) -> Iterator[Outcome]:
-    for name in dict.fromkeys(each.place.variable for each in likelihoods):
-        own = tuple(each for each in likelihoods if each.place.variable == name)
+    for name in dict.fromkeys(likelihood.place.variable for likelihood in likelihoods):
+        its_terms = tuple(
+            likelihood for likelihood in likelihoods if likelihood.place.variable == name
+        )
         source, steps = outcome_transforms.origin(dependence, name)
-        inputs = [node for each in own for node in each.inputs]
-        count = own[0].censoring.count if own[0].censoring else None
+        inputs = [node for each in its_terms for node in each.inputs]
+        count = its_terms[0].censoring.count if its_terms[0].censoring else None
         shape = (count,) if count else dependence.shape(name)
         if not source or dependence.shape(source) != shape:
             source, steps = "", ()
         yield Outcome(
             name,
             shape,
-            own,
+            its_terms,
             source,
-            (*steps, *own[0].steps),
+            (*steps, *its_terms[0].steps),
             dependence.parameters_in(inputs),
         )
 
@@ -112,10 +121,10 @@ def _outcomes(dependence: Dependence, likelihoods: Sequence[Likelihood]) -> Iter
 def _on_two_scales(outcomes: Sequence[Outcome]) -> Iterator[Opaque]:
     for outcome in outcomes:
         first = outcome.likelihoods[0]
-        for each in outcome.likelihoods:
-            if each.steps != first.steps or (each.steps and not outcome.source):
+        for likelihood in outcome.likelihoods:
+            if likelihood.steps != first.steps or (likelihood.steps and not outcome.source):
                 reason = f"{outcome.name} is transformed here. Do that once, in transformed data"
-                yield Opaque(statement=each.statement, reason=reason)
+                yield Opaque(statement=likelihood.statement, reason=reason)
 
 
 def _other(
@@ -160,7 +169,7 @@ def _name(dependence: Dependence, subject: Expression) -> str:
 
 def _distribution(dependence: Dependence, term: Term) -> Prior:
     subject = term.expression.parts[0]
-    law = replace(
+    stated = replace(
         distribution_call(dependence.graph, term.expression), lower=term.lower, upper=term.upper
     )
     name, value, normaliser = _name(dependence, subject), term.value, term.normaliser
@@ -170,5 +179,5 @@ def _distribution(dependence: Dependence, term: Term) -> Prior:
     # A normaliser with parameters may be counted once for a whole vector, which no draw imitates.
     is_plain = not term.weight and not (normaliser and dependence.is_unknown(normaliser.value))
     if normaliser:
-        law = replace(law, lower=None, upper=None)
-    return replace(prior, subject=subject, distribution=law) if is_plain else prior
+        stated = replace(stated, lower=None, upper=None)
+    return replace(prior, subject=subject, distribution=stated) if is_plain else prior

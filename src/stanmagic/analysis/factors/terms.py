@@ -27,6 +27,8 @@ from stanmagic.lang.statements import AddToTarget, Tilde, walk_with_context
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """One thing that the model block adds to the log density, before it is classified."""
+
     statement: Statement
     around: tuple[Statement, ...]
     expression: Expression  # For `~`, the call of the density that it stands for.
@@ -46,7 +48,7 @@ class Term:
 
 
 def terms_of(graph: Graph, unknown: set[str]) -> list[Term]:
-    """`unknown` has the variables that depend on a parameter."""
+    """Return the model block's terms. `unknown` has the variables that depend on a parameter."""
     terms: list[Term] = []
     for statement, around in walk_with_context(graph.statements("model")):
         if isinstance(statement, Tilde):
@@ -74,7 +76,7 @@ def _split(graph: Graph, whole: Term, unknown: set[str]) -> Iterator[Term]:
 
 def _weighted_parts(node: Expression, unknown: set[str]) -> list[tuple[Expression, Expression]]:
     def has_density(part: Expression) -> bool:
-        return any(is_density(each) or is_tail(each) for each in part.walk())
+        return any(is_density(node) or is_tail(node) for node in part.walk())
 
     if isinstance(node, Conditional) and has_density(node):
         condition, then, otherwise = node.parts
@@ -89,7 +91,7 @@ def _weighted_parts(node: Expression, unknown: set[str]) -> list[tuple[Expressio
 
 
 def with_truncation(graph: Graph, terms: Sequence[Term]) -> list[Term]:
-    """Joins `normal_lpdf(y | mu, s)` and a `- normal_lccdf(0 | mu, s)` that follows it closely."""
+    """Return the terms with each density joined to a `- normal_lccdf(0 | ...)` just after it."""
     joined: list[Term] = []
     for term in terms:
         last = joined[-1] if joined else None
@@ -103,8 +105,10 @@ def with_truncation(graph: Graph, terms: Sequence[Term]) -> list[Term]:
 
 
 def _truncated(graph: Graph, density: Term, normaliser: Term) -> Term | None:
-    node, given = normaliser.expression, density.expression
-    is_plain = is_density(given) and not (density.is_negative or density.lower or density.upper)
+    node, density_call = normaliser.expression, density.expression
+    is_plain = is_density(density_call) and not (
+        density.is_negative or density.lower or density.upper
+    )
     if not is_plain or not normaliser.is_negative:
         return None
     if interval := interval_of(node):
@@ -115,9 +119,11 @@ def _truncated(graph: Graph, density: Term, normaliser: Term) -> Term | None:
         bounds = (node.parts[0], None) if node.value.endswith("_lccdf") else (None, node.parts[0])
     else:
         return None
-    if family_of(node) != family_of(given) or node.parts[1:] != given.parts[1:]:
+    if family_of(node) != family_of(density_call) or node.parts[1:] != density_call.parts[1:]:
         return None
     low, high = bounds
-    if low is not None and given.value.endswith("mf"):  # Its tail leaves out the bound itself.
+    if low is not None and density_call.value.endswith(
+        "mf"
+    ):  # Its tail leaves out the bound itself.
         low = binary(low, "+", ONE)
     return replace(density, lower=low, upper=high, normaliser=normaliser)

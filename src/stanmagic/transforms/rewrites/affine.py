@@ -45,9 +45,9 @@ def _shifted(
     if declared is None or declared.lower or declared.upper:
         return None
     visible, limits = graph.declared(*BEFORE_THE_MODEL), []
-    for given in (offset, multiplier):
-        node = given and inlined(graph, given, visible)
-        if given and node is None:
+    for limit in (offset, multiplier):
+        node = limit and inlined(graph, limit, visible)
+        if limit and node is None:
             return None
         if node and not graph.is_scalar(node) and graph.type_of(node) != declared_type(declared):
             return None
@@ -57,11 +57,19 @@ def _shifted(
 
 
 def like_its_prior(graph: Graph, prior: Prior) -> Rewrite | None:
-    """The non-centred form, where the statement itself cannot be rewritten."""
-    law, name = prior.distribution, min(flow.containers(prior.subject or prior.value), default="")
-    if not law or law.is_user_defined or law.traits.centre is None or law.traits.scale is None:
+    """Return the non-centred form by offset and multiplier, which leaves the prior as written."""
+    stated, name = (
+        prior.distribution,
+        min(flow.containers(prior.subject or prior.value), default=""),
+    )
+    if (
+        not stated
+        or stated.is_user_defined
+        or stated.traits.centre is None
+        or stated.traits.scale is None
+    ):
         return None
-    location, scale = law.arguments[law.traits.centre], law.arguments[law.traits.scale]
+    location, scale = stated.arguments[stated.traits.centre], stated.arguments[stated.traits.scale]
     if not is_positive(graph, scale) or not prior.subject:
         return None
     is_whole = prior.subject == Name(name)
@@ -72,7 +80,7 @@ def like_its_prior(graph: Graph, prior: Prior) -> Rewrite | None:
 
 
 def centred(graph: Graph, name: str, mean: Expression | None, scale: Expression) -> Rewrite | None:
-    """The sampler moves `mean + scale * z` in place of z."""
+    """Return a rewrite in which the sampler moves `mean + scale * z` in place of z."""
     if not is_positive(graph, scale):
         return None
     offset = mean and binary(Prefix("-", (mean,)), "/", scale)
@@ -85,8 +93,8 @@ def unshifted(graph: Graph, name: str) -> Rewrite | None:
 
 
 def rescaled(graph: Graph, name: str, widths: Sequence[float]) -> Rewrite | None:
-    """`widths` has a number for each element, or one for all."""
-    numbers = tuple(number(f"{each:.1e}") for each in widths)
+    """Return a rewrite with `widths` as multiplier: a number for each element, or one for all."""
+    numbers = tuple(number(f"{width:.1e}") for width in widths)
     multiplier: Expression = numbers[0]
     declared = plain_parameter(graph, name)
     if declared and len(numbers) > 1:
@@ -97,8 +105,9 @@ def rescaled(graph: Graph, name: str, widths: Sequence[float]) -> Rewrite | None
 
 
 def given_its_observation(graph: Graph, name: str) -> Rewrite | None:
-    """For `y ~ normal(a + b * state, noise)`, with a state for each y and an estimated noise.
+    """Return a rewrite that samples each latent state relative to its own observation.
 
+    It is for `y ~ normal(a + b * state, noise)`, with a state for each y and an estimated noise.
     Where something else gives each state a normal distribution, it is sampled relative to the two
     combined, which has no funnel in either scale.
     """
@@ -111,7 +120,7 @@ def given_its_observation(graph: Graph, name: str) -> Rewrite | None:
     anchors[:0] = [(e.y, e.noise) for e in seen if e is not noisy and e.location == Name(name)]
     for mean, spread in anchors:
         is_apart = is_positive(graph, spread) and name not in mean.names() | spread.names()
-        is_typed = all(graph.type_of(each) in (INT, REAL, _VECTOR) for each in (mean, spread))
+        is_typed = all(graph.type_of(node) in (INT, REAL, _VECTOR) for node in (mean, spread))
         limits = _combined(graph, name, noisy, mean, spread)
         if is_apart and is_typed and (rewrite := _shifted(graph, name, *limits, words)):
             return rewrite
@@ -130,10 +139,10 @@ class _Observation:
 def _combined(
     graph: Graph, name: str, seen: _Observation, mean: Expression, spread: Expression
 ) -> tuple[Expression, Expression]:
-    """The mean and sd of a normal state, given its observation."""
+    """Return the mean and sd of a normal state, given its observation."""
     times, over = ("*", "/") if graph.is_scalar(spread) else (".*", "./")
-    reach = binary(seen.slope, "*", spread) if seen.slope else spread
-    total = call("hypot", reach, seen.noise)
+    scaled_spread = binary(seen.slope, "*", spread) if seen.slope else spread
+    total = call("hypot", scaled_spread, seen.noise)
     share: Expression = call("square", binary(spread, over, total))
     share = binary(seen.slope, "*", share) if seen.slope else share
     expected = seen.location.substitute(lambda node: mean if node == Name(name) else None)
@@ -142,16 +151,16 @@ def _combined(
 
 
 def _priors(graph: Graph, name: str) -> list[tuple[Expression, Expression]]:
-    """The mean and sd of its prior, if it has just one and that is normal."""
-    own = [e for e in factors_of(graph).priors if name in flow.containers(e.subject or e.value)]
-    law = own[0].distribution if len(own) == 1 else None
-    if law and law.family == "std_normal":
+    """Return the mean and sd of a parameter's prior, if it has just one and that is normal."""
+    priors = [e for e in factors_of(graph).priors if name in flow.containers(e.subject or e.value)]
+    stated = priors[0].distribution if len(priors) == 1 else None
+    if stated and stated.family == "std_normal":
         return [(number("0.0"), number("1.0"))]
-    return [(law.arguments[0], law.arguments[1])] if law and _is_normal(law) else []
+    return [(stated.arguments[0], stated.arguments[1])] if stated and _is_normal(stated) else []
 
 
-def _is_normal(law: DistributionCall) -> bool:
-    return law.family == "normal" and not law.is_user_defined
+def _is_normal(stated: DistributionCall) -> bool:
+    return stated.family == "normal" and not stated.is_user_defined
 
 
 def _observations(graph: Graph, name: str) -> Iterator[_Observation]:
@@ -174,7 +183,7 @@ def _observations(graph: Graph, name: str) -> Iterator[_Observation]:
         elif not first.around:
             terms = [(sign, term) for sign, term in signed_terms(location) if name in term.names()]
             for is_negative, term in terms if len(terms) == 1 else ():
-                others = [each for each in term.parts if each != state]
+                others = [node for node in term.parts if node != state]
                 is_product = term.value == "*" and len(others) == 1 and graph.is_scalar(others[0])
                 if not is_negative and (term == state or is_product):
                     yield _Observation(y, location, others[0] if others else None, noise)

@@ -17,6 +17,8 @@ PLAIN = PLAIN_TYPES
 
 @dataclass(frozen=True)
 class Rewrite:
+    """Another way to write a program, with the same posterior."""
+
     variable: str
     words: str  # What it does, as a clause such as "bounds mu".
     lines: str  # The new Stan, for a person to read.
@@ -28,15 +30,17 @@ def declaration_text(declared: StanType, name: str) -> str:
 
 
 def redeclared(graph: Graph, name: str, declared: StanType, words: str) -> Rewrite | None:
-    """With another type for a parameter. None if that needs something declared too late."""
+    """Return a rewrite with another type for a parameter, or None if it reads a later variable."""
     statements = graph.statements("parameters")
-    order = [each.value for each in statements]
+    order = [statement.value for statement in statements]
     read = _names_in(declared)
     if read - graph.declared(*BEFORE_THE_MODEL) or name in read:
         return None
-    last = max([order.index(name), *(order.index(each) for each in read & set(order))])
+    last = max([order.index(name), *(order.index(name) for name in read & set(order))])
     passed = statements[order.index(name) + 1 : last + 1]
-    if any(isinstance(each, Declare) and name in _names_in(each.type) for each in passed):
+    if any(
+        isinstance(statement, Declare) and name in _names_in(statement.type) for statement in passed
+    ):
         return None
     edits, text = Edits(graph.program.tokens), declaration_text(declared, name)
     replace_declaration(edits, statements, name, text, after=order[last])
@@ -48,22 +52,24 @@ def _names_in(declared: StanType) -> set[str]:
 
 
 def is_in_a_declaration(graph: Graph, name: str) -> bool:
-    return any(name in _names_in(each.type) for each in graph.program.declared("parameters"))
+    return any(
+        name in _names_in(variable.type) for variable in graph.program.declared("parameters")
+    )
 
 
 def replace_declaration(
     edits: Edits, statements: Sequence[Statement], name: str, text: str, after: str
 ) -> None:
-    """Puts `text` after the declaration of `after`, and takes away that of `name`."""
+    """Put `text` after the declaration of `after`, and take away that of `name`."""
 
     def sharing(name: str) -> list[Statement]:
-        start = next(each.span.start for each in statements if each.value == name)
-        return [each for each in statements if each.span.start == start]
+        start = next(statement.span.start for statement in statements if statement.value == name)
+        return [statement for statement in statements if statement.span.start == start]
 
-    own, target = sharing(name), sharing(after)
-    span = Span(own[0].span.start, own[-1].span.stop + 1)  # With its semicolon.
+    siblings, target = sharing(name), sharing(after)
+    span = Span(siblings[0].span.start, siblings[-1].span.stop + 1)  # With its semicolon.
     lines = []
-    for each in own:  # `real a, b;` is taken apart.
+    for each in siblings:  # `real a, b;` is taken apart.
         if each.value != name and isinstance(each, Declare):
             lines.append(declaration_text(each.type, each.value))
         if each.value == after:
@@ -72,5 +78,5 @@ def replace_declaration(
         edits.replace_span(span, edits.separator(span.start).join(lines))
     else:
         edits.cut(span)
-    if target[0] is not own[0]:
+    if target[0] is not siblings[0]:
         edits.append(target[-1].span.stop, edits.separator(target[0].span.start) + text)

@@ -45,6 +45,8 @@ _MOST_STEPS = 10
 
 @dataclass(frozen=True, eq=False)
 class Bound:
+    """A bound on a parameter that one of its distributions implies."""
+
     name: str  # The parameter.
     side: Side
     value: Expression
@@ -62,7 +64,7 @@ class Bound:
 
 
 def missing_bounds(graph: Graph) -> list[Bound]:
-    """At most one for each side of each parameter."""
+    """Return the implied bounds that are not declared: at most one for each side of a parameter."""
     chosen: dict[tuple[str, Side], Bound] = {}
     for bound in (*_of_subjects(graph), *_of_arguments(graph), *_of_observations(graph)):
         earlier = chosen.get((bound.name, bound.side))
@@ -75,24 +77,24 @@ def missing_bounds(graph: Graph) -> list[Bound]:
 
 
 def with_bounds(graph: Graph, bounds: Sequence[Bound]) -> Rewrite | None:
-    """`bounds` are all of one parameter."""
+    """Return a rewrite that declares these bounds, which are all of one parameter."""
     name = bounds[0].name
     declared = plain_parameter(graph, name)
     assert declared
-    sides = {each.side: each.value for each in bounds}
+    sides = {bound.side: bound.value for bound in bounds}
     lower, upper = sides.get("lower", declared.lower), sides.get("upper", declared.upper)
     bounded = replace(declared, lower=lower, upper=upper, offset=None, multiplier=None)
     return editing.redeclared(graph, name, bounded, f"declares the bounds of {name}")
 
 
 def notes(graph: Graph) -> list[str]:
-    """For the model's cell, before anything is sampled."""
+    """Return a warning for each parameter that lacks a bound, to show before any sampling."""
     bounds, lines = missing_bounds(graph), []
-    for name in dict.fromkeys(each.name for each in bounds):
-        own = [each for each in bounds if each.name == name]
-        rewrite = with_bounds(graph, own)
+    for name in dict.fromkeys(bound.name for bound in bounds):
+        its_bounds = [bound for bound in bounds if bound.name == name]
+        rewrite = with_bounds(graph, its_bounds)
         advice = f" Declare it as: {rewrite.lines}" if rewrite else ""
-        lines.append(f"{own[0].message} The sampler may diverge, or fail to start.{advice}")
+        lines.append(f"{its_bounds[0].message} The sampler may diverge, or fail to start.{advice}")
     return lines
 
 
@@ -105,24 +107,24 @@ def _is_tighter(bound: Bound, other: Expression | None) -> bool:
 
 def _of_subjects(graph: Graph) -> Iterator[Bound]:
     for prior in factors_of(graph).priors:
-        law = prior.distribution
-        if not law or not prior.subject or law.is_user_defined:
+        stated = prior.distribution
+        if not stated or not prior.subject or stated.is_user_defined:
             continue
-        names = [parameter.name for parameter in law.traits.parameters]
-        arguments = dict(zip(names, law.arguments, strict=False))
-        support = [arguments.get(e) or number(e) if e else None for e in law.traits.limits]
-        for limits in ([law.lower, law.upper], support):
+        names = [parameter.name for parameter in stated.traits.parameters]
+        arguments = dict(zip(names, stated.arguments, strict=False))
+        support = [arguments.get(e) or number(e) if e else None for e in stated.traits.limits]
+        for limits in ([stated.lower, stated.upper], support):
             for side, value in zip(_SIDES, limits, strict=True):
                 is_finite = value and not any("infinity" in e.value for e in value.calls())
                 if value and is_finite and always_runs(graph, prior.around):
-                    bound = Bound("", side, value, law.family, prior.statement)
+                    bound = Bound("", side, value, stated.family, prior.statement)
                     yield from _for_all_of(graph, prior.subject, prior.around, bound)
 
 
 def _of_arguments(graph: Graph) -> Iterator[Bound]:
-    """Stan checks an argument wherever the call is, in a mixture too."""
+    """Yield the bounds that arguments need. Stan checks them in every call, in a mixture too."""
     for density in model_densities(graph):
-        nodes = [node for each in density.statement.expressions for node in each.walk()]
+        nodes = [node for root in density.statement.expressions for node in root.walk()]
         is_guarded = any(isinstance(n, Conditional) or n.value in ("&&", "||") for n in nodes)
         is_own = any(graph.functions(f"{density.family}_{end}") for end in ("lpdf", "lpmf"))
         if is_guarded or is_own or not always_runs(graph, density.around):
@@ -137,7 +139,7 @@ def _of_arguments(graph: Graph) -> Iterator[Bound]:
 
 
 def _inside_roots(graph: Graph, node: Expression, limits: Limits) -> Expression:
-    """If `1 / sqrt(v)` has to be positive, so has v."""
+    """Return v for `1 / sqrt(v)` and the like, where that has to be positive and so v has too."""
     for _ in range(_MOST_STEPS if limits == POSITIVE else 0):
         if (
             isinstance(node, Call)
@@ -157,7 +159,7 @@ def _inside_roots(graph: Graph, node: Expression, limits: Limits) -> Expression:
 
 
 def _of_observations(graph: Graph) -> Iterator[Bound]:
-    """In `y ~ uniform(0, b)`, b cannot be under the largest y."""
+    """Yield the bounds that the data set: in `y ~ uniform(0, b)`, b cannot be under max(y)."""
     for density in model_densities(graph):
         outcome = whole_variable(graph, density.outcome, density.around)
         factors = factors_of(graph).of(density.statement)

@@ -66,7 +66,7 @@ class _CountedLoop:
 
 @dataclass(frozen=True)
 class _LocationScale:
-    """`subject = location + scale * its raw twin`, inside the loops."""
+    """The equation `subject = location + scale * raw`, inside some loops."""
 
     loops: tuple[_CountedLoop, ...]
     subject: Expression
@@ -75,7 +75,7 @@ class _LocationScale:
 
 
 def noncentred(graph: Graph, prior: Prior) -> Rewrite | None:
-    """None where it cannot be shown to be the same model."""
+    """Return the non-centred form of a prior, or None unless it is surely the same model."""
     try:
         return _NonCentring(graph, prior).rewrite()
     except NotUnderstood:
@@ -89,13 +89,13 @@ def _require(condition: object) -> None:
 
 class _NonCentring:
     def __init__(self, graph: Graph, prior: Prior) -> None:
-        law, subject = prior.distribution, prior.subject
+        stated, subject = prior.distribution, prior.subject
         if (
-            not law
+            not stated
             or not subject
-            or law.is_user_defined
-            or law.is_truncated
-            or law.traits.scale is None
+            or stated.is_user_defined
+            or stated.is_truncated
+            or stated.traits.scale is None
         ):
             raise NotUnderstood
         self._name = min(flow.containers(subject), default="")
@@ -103,10 +103,10 @@ class _NonCentring:
         if declared is None or editing.is_in_a_declaration(graph, self._name):
             raise NotUnderstood
         _require(always_runs(graph, prior.around))
-        _require(all(len(each.expressions) == 2 for each in prior.around))
+        _require(all(len(outer.expressions) == 2 for outer in prior.around))
         self._graph, self._prior, self._subject, self._declared = graph, prior, subject, declared
-        self._law: DistributionCall = law
-        self._at: int = law.traits.scale
+        self._distribution: DistributionCall = stated
+        self._at: int = stated.traits.scale
         self._raw = graph.unused_name(f"{self._name}_raw")
         self._counter = graph.unused_name("j")
 
@@ -116,12 +116,13 @@ class _NonCentring:
         is_whole = whole_variable(self._graph, self._subject, self._prior.around) == name
         _require(self._declared.upper is None and (lower is None or literal_value(lower) == 0))
         free = replace(self._declared, offset=None, multiplier=None)
-        if self._law.family == "lognormal":
+        if self._distribution.family == "lognormal":
             _require(is_whole)
             raw_type = replace(free, lower=None)
         else:  # A bound at the location is one at 0 for the raw twin.
             _require(
-                lower is None or (literal_value(shift.location) == 0 and not self._law.traits.rank)
+                lower is None
+                or (literal_value(shift.location) == 0 and not self._distribution.traits.rank)
             )
             raw_type = free
         definition = self._definition(shift, free, is_whole)
@@ -137,7 +138,7 @@ class _NonCentring:
             f"  {declaration}  // in place of {name}",
             "}",
             "transformed parameters {",
-            *(f"  {each}" for each in definition),
+            *(f"  {line}" for line in definition),
             "}",
             "model {",
             f"  {self._standardise(edits)}  // on line {line}",
@@ -148,23 +149,25 @@ class _NonCentring:
 
     def _shift(self) -> _LocationScale:
         graph, around = self._graph, self._prior.around
-        loops = tuple(_CountedLoop(each.value, *each.expressions) for each in around)
+        loops = tuple(_CountedLoop(outer.value, *outer.expressions) for outer in around)
         visible = graph.declared(*BEFORE_THE_MODEL, "transformed parameters")
-        visible |= {each.counter for each in loops}
-        arguments = self._law.arguments[self._at - 1 : self._at + 1]
-        location, scale = (inlined(graph, each, visible) for each in arguments)
+        visible |= {loop.counter for loop in loops}
+        arguments = self._distribution.arguments[self._at - 1 : self._at + 1]
+        location, scale = (inlined(graph, argument, visible) for argument in arguments)
         if location is None or scale is None:
             raise NotUnderstood
-        if self._law.family == "multi_normal":
+        if self._distribution.family == "multi_normal":
             scale = call("cholesky_decompose", scale)
-        _require((is_cholesky_factor if self._law.traits.rank else is_positive)(graph, scale))
+        _require(
+            (is_cholesky_factor if self._distribution.traits.rank else is_positive)(graph, scale)
+        )
         shift = _LocationScale(loops, unflattened(self._subject), location, scale)
         if self._is_slice(shift.subject):
             shift = self._slices_as_loop(shift)
         root, indexes = split_indexes(shift.subject)
-        counters = sorted(each.value if isinstance(each, Name) else "" for each in indexes)
+        counters = sorted(index.value if isinstance(index, Name) else "" for index in indexes)
         _require(
-            isinstance(root, Name) and counters == sorted(each.counter for each in shift.loops)
+            isinstance(root, Name) and counters == sorted(loop.counter for loop in shift.loops)
         )
         self._require_earlier(shift, indexes)
         return shift
@@ -174,7 +177,7 @@ class _NonCentring:
         return is_own and [type(index) for index in node.parts[1:]] == [Range]
 
     def _slices_as_loop(self, shift: _LocationScale) -> _LocationScale:
-        """`x[2:T] ~ normal(x[1:(T - 1)], s)`, element by element."""
+        """Return `x[2:T] ~ normal(x[1:(T - 1)], s)` as a loop over its elements."""
 
         def start(node: Expression) -> int:
             low = node.parts[1].parts[0]
@@ -197,11 +200,11 @@ class _NonCentring:
             _require(self._graph.type_of(plain) in (INT, REAL))
         high = self._declared.shape[0] if isinstance(high, Omitted) else high
         loop = _CountedLoop(self._counter, number(str(start(shift.subject))), high)
-        location, scale = (each.substitute(element) for each in (shift.location, shift.scale))
+        location, scale = (node.substitute(element) for node in (shift.location, shift.scale))
         return _LocationScale((loop,), indexed(Name(self._name), counter), location, scale)
 
     def _require_earlier(self, shift: _LocationScale, indexes: Sequence[Expression]) -> None:
-        """The variable may be in its own distribution only as in `x[t - 1]`."""
+        """Raise unless the variable is in its own distribution only as in `x[t - 1]`."""
 
         def is_lag(node: Expression) -> bool:
             if (
@@ -231,24 +234,24 @@ class _NonCentring:
         self, shift: _LocationScale
     ) -> tuple[Sequence[_CountedLoop], Expression, Expression]:
         loops, subject, location, scale = shift.loops, shift.subject, shift.location, shift.scale
-        types = [self._graph.type_of(each) for each in (subject, location, scale)]
-        if any(each.counter == self._counter for each in loops):
+        types = [self._graph.type_of(node) for node in (subject, location, scale)]
+        if any(loop.counter == self._counter for loop in loops):
             types = [REAL] * 3
-        held, are_single = types[0], [each in (INT, REAL) for each in types[1:]]
+        node_type, are_single = types[0], [node_type in (INT, REAL) for node_type in types[1:]]
         noise, times = self._with_raw(subject), "*"
-        if self._law.traits.rank:
-            _require(held in (_VECTOR, _VECTORS) and types[1] in (_VECTOR, held))
-            if held == _VECTORS:
+        if self._distribution.traits.rank:
+            _require(node_type in (_VECTOR, _VECTORS) and types[1] in (_VECTOR, node_type))
+            if node_type == _VECTORS:
                 _require(not loops)
                 counter = Name(self._counter)
                 loops = (_CountedLoop(self._counter, ONE, self._declared.shape[0]),)
-                location = indexed(location, counter) if types[1] == held else location
+                location = indexed(location, counter) if types[1] == node_type else location
                 subject, noise = indexed(subject, counter), indexed(noise, counter)
-        elif held == Type("matrix"):
+        elif node_type == Type("matrix"):
             _require(all(are_single))
-        elif held != REAL:
-            _require(held and held.rank == 1 and None not in types)
-            like = held if held in _CONVERSIONS else _VECTOR
+        elif node_type != REAL:
+            _require(node_type and node_type.rank == 1 and None not in types)
+            like = node_type if node_type in _CONVERSIONS else _VECTOR
             noise, location, scale = (
                 node if kind in (INT, REAL, like) else call(_CONVERSIONS[like], node)
                 for node, kind in zip((noise, location, scale), types, strict=True)
@@ -258,14 +261,14 @@ class _NonCentring:
             _require(all(are_single))
         value: Expression = binary(scale, times, noise)
         value = value if literal_value(location) == 0 else binary(location, "+", value)
-        value = call("exp", value) if self._law.family == "lognormal" else value
-        return loops, subject, call("to_array_1d", value) if held == Type("real", 1) else value
+        value = call("exp", value) if self._distribution.family == "lognormal" else value
+        return loops, subject, call("to_array_1d", value) if node_type == Type("real", 1) else value
 
     def _with_raw(self, root: Expression) -> Expression:
         return root.substitute(lambda node: Name(self._raw) if node == Name(self._name) else None)
 
     def _insert(self, edits: Edits, definition: Sequence[str], shift: _LocationScale) -> None:
-        """In transformed parameters: after what it needs, and before it is used."""
+        """Put the definition in transformed parameters, after what it needs and before its use."""
         blocks = {block.name: block.span for block in self._graph.program.blocks}
         if not (statements := self._graph.statements("transformed parameters")):
             _require("transformed parameters" not in blocks)
@@ -275,20 +278,20 @@ class _NonCentring:
             edits.append(blocks["parameters"].stop - 1, block)
             return
         needed = shift.location.names() | shift.scale.names()
-        making = [each for each in statements if _made_by(each) & needed]
+        making = [statement for statement in statements if _made_by(statement) & needed]
         later = [s for s in statements if not making or s.span.start > making[-1].span.start]
         earlier = statements[: len(statements) - len(later)]
-        _require(not any(self._name in _read_by(each) for each in earlier))
+        _require(not any(self._name in _read_by(statement) for statement in earlier))
         gap = edits.separator(statements[0].span.start)
         before = later[0].span.start if later else blocks["transformed parameters"].stop - 1
         edits.append(before - 1, gap + gap.join(definition))
 
     def _standardise(self, edits: Edits) -> str:
-        statement, law = self._prior.statement, self._law
+        statement, stated = self._prior.statement, self._distribution
         subject = self._with_raw(self._subject)
-        is_normal = "normal" in law.family
-        family = "std_normal" if is_normal else law.family
-        arguments = [] if is_normal else [*law.arguments[: self._at - 1], number("0"), ONE]
+        is_normal = "normal" in stated.family
+        family = "std_normal" if is_normal else stated.family
+        arguments = [] if is_normal else [*stated.arguments[: self._at - 1], number("0"), ONE]
         if self._graph.type_of(self._subject) == _VECTORS:
             _require(isinstance(statement, Tilde) and not self._prior.around)
             counter = Name(self._counter)
@@ -315,8 +318,11 @@ def _made_by(statement: Statement) -> set[str]:
 
 def _read_by(statement: Statement) -> set[str]:
     inside = list(walk([statement]))
-    nodes = [node for each in inside for node in each.expressions]
+    nodes = [node for statement in inside for node in statement.expressions]
     nodes += [
-        node for each in inside if isinstance(each, Declare) for node in each.type.expressions()
+        node
+        for statement in inside
+        if isinstance(statement, Declare)
+        for node in statement.type.expressions()
     ]
     return {name for node in nodes for name in node.names()}

@@ -2,11 +2,21 @@
 
 import re
 from itertools import product
+from pathlib import Path
+
+import pytest
 
 from stanmagic.analysis import graph_of
 from stanmagic.lang import read_program, walk
+from stanmagic.lang.edits import Edits
+from stanmagic.lang.expressions import Omitted, Range
+from stanmagic.lang.printing import to_stan
+from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.statements import Block, CallStatement, ProgramBlock
+from stanmagic.lang.type_inference import Type, infer_nodes
 from stanmagic.toolchain import stanc
 
+PROGRAMS = Path(__file__).parents[1] / "programs"
 HEAD = """functions { real f(real x) { return x; } vector f(vector x) { return x; } }
 data {
   int i; real r; vector[2] v; row_vector[2] w; matrix[2, 2] m; simplex[2] s; cov_matrix[2] c;
@@ -38,14 +48,17 @@ OTHERS = r"""
 COMPLEX = ["z + r", "z * v", "i ? r : z", "{r, z}", "[r, z]", "z * z", "abs(z)", "2i"]
 
 
-def stancs_types(code, folder):
-    """Return the type of each printed expression, from stanc's typed syntax tree."""
+def stancs_types(code, folder, marked=""):
+    """Return the type of what each `print` with this mark ends in, from stanc's typed syntax tree."""
     exit_code, tree = stanc.translate(code, folder, "--debug-decorated-ast")
     assert exit_code == 0, tree
-    for statement in " ".join(tree.split()).split("(Print")[1:]:
+    for rest in " ".join(tree.split()).split("(Print")[1:]:
+        statement = rest.partition("(smeta")[0]
+        if marked not in statement:
+            continue
         outermost = re.findall(r"\(type_ ([\w ()]+?)\)\)\)", statement)[-1]
-        base = re.findall(r"U(\w+)", outermost)[-1]
-        yield re.sub(r"(?<=.)([A-Z])", r"_\1", base).lower(), outermost.count("UArray")
+        arrays, base = re.match(r"((?:\(UArray )*)\(?U(\w+)", outermost).groups()
+        yield re.sub(r"(?<=.)([A-Z])", r"_\1", base).lower(), arrays.count("UArray")
 
 
 def test_types_are_those_of_stanc(tmp_path):
@@ -60,3 +73,36 @@ def test_types_are_those_of_stanc(tmp_path):
         if (ours or text not in COMPLEX) and (ours and (ours.base, ours.depth)) != theirs
     }
     assert wrong == {}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("path", sorted(PROGRAMS.glob("*.stan")), ids=lambda path: path.stem)
+def test_whatever_is_stated_of_a_type_in_our_programs_is_what_stanc_says(path, tmp_path):
+    """Each part of each statement is printed just before it, where stanc gives it a type."""
+    program = read_program(path.read_text())
+    edits, ours = Edits(program.tokens), {}
+    for parent in walk(program.scopes.blocks):
+        for statement in parent.body if isinstance(parent, Block | ProgramBlock) else ():
+            if isinstance(statement, CallStatement) or "jacobian +=" in statement.text:
+                continue
+            for root in statement.expressions:
+                types = infer_nodes(program.scopes, root)
+                printable = [node for node in root.walk() if not isinstance(node, Range | Omitted)]
+                for node in (
+                    n
+                    for n in printable
+                    if as_typed(n.value) not in program.scopes.functions or n.parts
+                ):
+                    ours.setdefault(statement.span.start, []).append((node, types[id(node)]))
+    for start, nodes in ours.items():
+        prints = "".join(f'print("typed", {to_stan(node)});' for node, _ in nodes)
+        edits.prepend(start, edits.new_tokens(prints, start))
+    stated = [pair for start in sorted(ours) for pair in ours[start]]
+    assert stated
+    theirs = stancs_types(edits.whole_text(), tmp_path, marked="typed")
+    for (node, inferred), (base, depth) in zip(stated, theirs, strict=True):
+        if isinstance(inferred, Type):
+            assert (inferred.base, inferred.depth) == (base, depth), node
+        else:
+            assert inferred.is_integer in (None, base == "int"), node
+            assert inferred.depth in (None, depth), node
