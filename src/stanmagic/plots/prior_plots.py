@@ -13,6 +13,7 @@ from stanmagic.diagnostics.prior_check import shown_name
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, stated_priors
 from stanmagic.errors import StanError
+from stanmagic.lang.statements import PLAIN_TYPES
 from stanmagic.plots import colours, marks
 from stanmagic.plots.choice import Element, choose, require_draws
 from stanmagic.plots.layout import in_rows
@@ -21,7 +22,6 @@ from stanmagic.plots.plot import Plot
 from stanmagic.plots.predictive_checks import ppc_ecdf
 from stanmagic.plots.smoothing import bulk_range, finite, kde
 from stanmagic.priors.prior_trials import Trial
-from stanmagic.transforms.rewrites.editing import PLAIN
 
 _MOST_ELEMENTS, _POINTS = 12, 128
 _ROOM = 0.75  # Beside the posterior, in its own widths, to show the shape of a wider prior.
@@ -48,7 +48,7 @@ def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
         if element.varies
     ]
     notes = [*choice.notes, *trial.notes]
-    if samples.derived.factors.opaque:
+    if not samples.derived.factors.is_understood:
         notes.append(
             "Priors are drawn as written. A statement that is not understood may change them."
         )
@@ -79,7 +79,7 @@ def _exact_priors(samples: Samples) -> dict[str, _ExactPrior]:
     unshaped = parameters - shaped_by(graph, others) - tied_by_bounds(graph)
     for prior in stated:
         # An order, or a transform with no Jacobian, makes it other than what is written.
-        is_plain = (declared := graph.symbols[prior.variable].type) and declared.base in PLAIN
+        is_plain = (declared := graph.symbols[prior.variable].type) and declared.base in PLAIN_TYPES
         if is_plain and (prior.variable in unshaped or is_formula):
             names = samples.elements(prior.variable)
             for at, position in enumerate(prior.positions):

@@ -10,9 +10,7 @@ from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import names_in
 from stanmagic.lang.locations import Span
 from stanmagic.lang.printing import constrained_type
-from stanmagic.lang.statements import PLAIN_TYPES, Declare
-
-PLAIN = PLAIN_TYPES
+from stanmagic.lang.statements import Declare
 
 
 @dataclass(frozen=True)
