@@ -16,7 +16,7 @@ import peers
 import psutil
 
 import stanmagic
-from stanmagic.toolchain import finding
+from stanmagic.toolchain import discovery
 
 # Shares in rising order: the softmax of zero and some rising positive numbers.
 MODEL = """
@@ -85,7 +85,7 @@ def cpu(work: Callable[[], object]) -> float:
 
 def bare(model: stanmagic.Model, seed: int, chains: int, *arguments: str) -> float:
     """The CPU of CmdStan's processes alone, on BLOCK data sets."""
-    executable, env = model.build(), finding.require().env
+    executable, env = model.build(), discovery.require().env
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     rng = np.random.default_rng(seed)
     with TemporaryDirectory() as folder:

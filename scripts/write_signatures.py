@@ -5,12 +5,12 @@ import subprocess
 from collections import defaultdict
 
 from stanmagic.lang import signatures
-from stanmagic.toolchain import finding
+from stanmagic.toolchain import discovery
 
 
 def listed():
     """By function and result, the argument types, less those that no user's function can have."""
-    command = [finding.require().stanc, "--dump-stan-math-signatures"]
+    command = [discovery.require().stanc, "--dump-stan-math-signatures"]
     found = defaultdict(set)
     listing = subprocess.check_output(command, text=True).replace("data ", "")
     listing = re.sub(r"array\[(,*)\] (\w+)", lambda it: f"{it[2]}{len(it[1]) + 1}", listing)

@@ -18,7 +18,7 @@ from stanmagic.errors import CompileError
 from stanmagic.lang import BlockName, BuildText, Change, Program, read_program
 from stanmagic.runtime import preload, progress
 from stanmagic.runtime.stopping import stoppable
-from stanmagic.toolchain import build, finding, stanc
+from stanmagic.toolchain import build, discovery, stanc
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilerRefused
 from stanmagic.transforms.replay import Replay, hidden_replay
@@ -236,16 +236,16 @@ class CheckedModel:
         """Wait for the build, or for the one that is given, and return what the engine runs."""
         building = building or self.start_build()
         try:
-            path = building.wait(preload.one)
+            path = building.wait(preload.import_next)
         except CompilerRefused:
             if self.replay is None:
                 raise
             self._derives = False  # What we added must never cost the user their fit.
             self._forget_build()
-            path = self.start_build(building.threads).wait(preload.one)
+            path = self.start_build(building.threads).wait(preload.import_next)
         from stanmagic.engine import Compiled
 
-        env, program = finding.require().env, self.program
+        env, program = discovery.require().env, self.program
         return Compiled(path, env, self.build_text, program, partial(_without_prior, program))
 
     def bind(

@@ -11,7 +11,7 @@ from stanmagic.examples import copy_examples
 from stanmagic.model import Model
 from stanmagic.notebook.prebuild import models_in
 from stanmagic.runtime import progress
-from stanmagic.toolchain import cache, finding, header, home, install
+from stanmagic.toolchain import cache, discovery, header, home, install
 from stanmagic.toolchain.build import Build
 
 _KINDS = {"model": "built models", "fit": "cached fits", "header": "precompiled headers"}
@@ -62,11 +62,11 @@ def _doctor(_: argparse.Namespace) -> None:
 def _install(options: argparse.Namespace) -> None:
     if options.force:
         install.install(again=True)
-        finding.require_ours(afresh=True)
-    elif finding.find() is None:
+        discovery.require_ours(afresh=True)
+    elif discovery.find() is None:
         install.install()
     Model(doctor.COIN).build()  # Prepares the header too, so the first real model is quick.
-    tools = finding.require()
+    tools = discovery.require()
     print(f"CmdStan {tools.version} is ready in {tools.cmdstan}")
 
 

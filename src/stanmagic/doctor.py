@@ -8,7 +8,7 @@ from importlib.metadata import version
 from stanmagic.errors import ToolchainError
 from stanmagic.model import Model
 from stanmagic.runtime import processes, progress
-from stanmagic.toolchain import cache, finding, home
+from stanmagic.toolchain import cache, discovery, home
 from stanmagic.toolchain.header import Header
 
 COIN = """data { int N; array[N] int<lower=0, upper=1> heads; }
@@ -28,12 +28,12 @@ def examine() -> Iterator[str]:
     yield f"Home      {home.writable()}"
     for shared in home.readable()[:-1]:
         yield f"Shared    {shared} (read-only)"
-    users_own = finding.users_cmdstan()
-    tools = finding.try_users(users_own, afresh=True) if users_own else None
+    users_own = discovery.users_cmdstan()
+    tools = discovery.try_users(users_own, afresh=True) if users_own else None
     if isinstance(tools, str):
         yield f"Not used  the CmdStan in {users_own}: {tools}"
-    if not isinstance(tools, finding.Toolchain):
-        tools = finding.require_ours(afresh=True)
+    if not isinstance(tools, discovery.Toolchain):
+        tools = discovery.require_ours(afresh=True)
     whose = "installed by stanmagic" if tools.managed else "your own"
     yield f"CmdStan   {tools.version} in {tools.cmdstan} ({whose})"
     for setup, reason in tools.refused.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from stanmagic import Model
-from stanmagic.toolchain import finding, install, stanc
+from stanmagic.toolchain import discovery, install, stanc
 
 JS = Path(__file__).parents[2] / "js"
 STARTERS = sorted((JS / "src/lab/editor/starters").glob("*.stan"))
@@ -25,7 +25,7 @@ def test_the_editors_compiler_and_cmdstan_are_the_pair_that_was_compared():
 
 
 def test_the_editor_offers_the_functions_that_cmdstan_has():
-    command = [finding.require().stanc, "--dump-stan-math-signatures"]
+    command = [discovery.require().stanc, "--dump-stan-math-signatures"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     offered = read("dist/vocabulary.json")["functions"]
     listed = {name for name, signatures in offered.items() if signatures}

@@ -7,7 +7,7 @@ from scipy import signal
 
 import stanmagic
 from stanmagic import check
-from stanmagic.toolchain import finding
+from stanmagic.toolchain import discovery
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_a_cmdstanpy_fit_is_checked_against_its_own_depth(model, schools, monkey
     centred = model("groups_centred")
     data = {"J": 8, **schools, **centred.build_text.hidden_data}
     ours, executable = centred.sample(schools, seed=1, max_treedepth=4), centred.build()
-    monkeypatch.setenv("CMDSTAN", str(finding.require().cmdstan))
+    monkeypatch.setenv("CMDSTAN", str(discovery.require().cmdstan))
     theirs = cmdstanpy.CmdStanModel(exe_file=executable).sample(
         data, seed=1, max_treedepth=4, show_progress=False
     )

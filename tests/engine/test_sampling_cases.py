@@ -123,7 +123,7 @@ class Recorder:
 
 def test_progress_follows_each_chain(model, schools):
     model("groups_centred").build()
-    while preload.one():  # An import would take the place of some updates.
+    while preload.import_next():  # An import would take the place of some updates.
         pass
     recorder = Recorder()
     with progress.shown_on(lambda: recorder):
@@ -141,7 +141,7 @@ def test_fits_in_the_users_threads_agree_and_import_nothing_ahead(model, calm, m
     monkeypatch.setattr(preload, "_waiting", deque(["this"]))
     with ThreadPoolExecutor(2) as pool:
         fits = list(pool.map(lambda _: model("troubles").sample(calm, seed=1), range(2)))
-        assert not pool.submit(preload.one).result()
+        assert not pool.submit(preload.import_next).result()
     assert all(fit["mu"].equals(alone["mu"]) for fit in fits) and preload.is_pending()
 
 

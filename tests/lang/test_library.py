@@ -11,7 +11,7 @@ from stanmagic.lang.built_ins import BUILT_INS
 from stanmagic.lang.distributions import DISTRIBUTIONS
 from stanmagic.lang.lifting import takes_real
 from stanmagic.lang.signatures import is_built_in
-from stanmagic.toolchain import finding, stanc
+from stanmagic.toolchain import discovery, stanc
 
 pytestmark = pytest.mark.once
 
@@ -27,7 +27,7 @@ def with_elements(*kinds):
 @pytest.fixture(scope="module")
 def signatures():
     """{function: {argument types: result type}}"""
-    command = [finding.require().stanc, "--dump-stan-math-signatures"]
+    command = [discovery.require().stanc, "--dump-stan-math-signatures"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     found = defaultdict(dict)
     for name, arguments, result in re.findall(r"^(\w+)\((.*)\) => (.*)$", listing, re.MULTILINE):

@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from stanmagic.toolchain import finding, install
+from stanmagic.toolchain import discovery, install
 
 
 @pytest.fixture(scope="session")
@@ -40,8 +40,8 @@ def new_kernel(monkeypatch):
     """Forget all that this process knows of toolchains, now and at each call."""
 
     def forget():
-        monkeypatch.setattr(finding, "_ours", {})
-        monkeypatch.setattr(finding, "_users", {})
+        monkeypatch.setattr(discovery, "_ours", {})
+        monkeypatch.setattr(discovery, "_users", {})
 
     forget()
     return forget

@@ -11,7 +11,7 @@ import stanmagic
 from stanmagic import Model, doctor
 from stanmagic.cli import main
 from stanmagic.runtime import platforms
-from stanmagic.toolchain import cache, finding, header
+from stanmagic.toolchain import cache, discovery, header
 
 pytestmark = [
     pytest.mark.once,
@@ -38,7 +38,7 @@ def compilers(prefix, wrapper, new_kernel, tmp_path, monkeypatch):
     home.mkdir()
     (home / prefix.name).symlink_to(prefix)
     monkeypatch.setenv("STANMAGIC_HOME", str(home))
-    monkeypatch.setattr(finding, "users_cmdstan", lambda: None)
+    monkeypatch.setattr(discovery, "users_cmdstan", lambda: None)
     monkeypatch.setattr(platforms.Platform, "program_folders", lambda _, at: [folder, at / "bin"])
     names = {"clang": "clang++", "gcc": next(prefix.glob("bin/*-g++")).name}
 
@@ -56,7 +56,7 @@ def test_the_next_compiler_is_tried_and_remembered(compilers, new_kernel):
     compilers.wrap("clang", NO_LINK)
     compilers.wrap("gcc")
     for _ in range(2):
-        tools = finding.require()
+        tools = discovery.require()
         assert tools.recipe.setup.name == "conda-forge's g++" and not tools.recipe.is_clang
         assert not tools.recipe_for(threads=True).is_clang
         assert tools.refused == {
@@ -70,16 +70,16 @@ def test_the_next_compiler_is_tried_and_remembered(compilers, new_kernel):
 
 def test_a_compiler_that_has_changed_is_tested_again(compilers, new_kernel):
     compilers.wrap("clang")
-    assert finding.require().recipe.is_clang
+    assert discovery.require().recipe.is_clang
     compilers.wrap("clang", NO_LINK)
     new_kernel()
-    assert not finding.require().recipe.is_clang
+    assert not discovery.require().recipe.is_clang
 
 
 def test_a_program_that_links_but_cannot_start_does_not_count(compilers):
     broken = 'printf "#!/bin/sh\\necho no libtbb; exit 127" >"$last"; chmod +x "$last"; exit'
     compilers.wrap("clang", f'case "$*" in *-ltbb*) for last; do :; done; {broken};; esac')
-    assert list(finding.require().refused.values()) == [
+    assert list(discovery.require().refused.values()) == [
         "a test program could not be run (no libtbb)"
     ]
 
@@ -89,7 +89,7 @@ def test_when_nothing_works_every_reason_is_given(compilers):
     compilers.wrap("gcc", 'case "$*" in *probe.cpp*) echo "error: no cmath"; exit 1;; esac')
     expected = r"(?s)clang.*linked \(ld: cannot.*g\+\+.*compiled \(error: no cmath.*install --force"
     with pytest.raises(stanmagic.ToolchainError, match=expected):
-        finding.require()
+        discovery.require()
 
 
 def test_lack_of_memory_is_not_held_against_a_compiler(compilers, tmp_path):
@@ -97,9 +97,9 @@ def test_lack_of_memory_is_not_held_against_a_compiler(compilers, tmp_path):
     short.touch()
     compilers.wrap("clang", f'case "$*" in *probe.cpp*) [ -e "{short}" ] && kill -9 $$;; esac')
     with pytest.raises(stanmagic.ToolchainError, match="lack of memory"):
-        finding.require()
+        discovery.require()
     short.unlink()
-    assert finding.require().recipe.is_clang
+    assert discovery.require().recipe.is_clang
 
 
 def test_a_mac_tries_older_sdks_and_then_apples_compiler(
@@ -128,22 +128,22 @@ def test_a_mac_tries_older_sdks_and_then_apples_compiler(
     monkeypatch.delenv("SDKROOT", raising=False)
 
     older = add_sdk("26.5")
-    assert finding.require().refused == {}
+    assert discovery.require().refused == {}
     add_sdk("27.0")
-    tools = finding.require()
+    tools = discovery.require()
     assert tools.env["SDKROOT"] == str(older)
     assert "libSystem.tbd" in tools.refused["conda-forge's clang with the macOS 27.0 SDK"]
     shutil.rmtree(older)
     new_kernel()
-    assert finding.require().recipe.setup.name == "Apple's clang with the macOS 27.0 SDK"
+    assert discovery.require().recipe.setup.name == "Apple's clang with the macOS 27.0 SDK"
 
 
 def test_a_users_cmdstan_that_cannot_link_is_passed_over(compilers, prefix, monkeypatch):
     monkeypatch.setenv("CXX", str(compilers.wrap("gcc", NO_LINK)))
     monkeypatch.setenv("MAKE", str(prefix / "bin/make"))
-    monkeypatch.setattr(finding, "users_cmdstan", lambda: prefix / "bin/cmdstan")
-    assert finding.require().managed
-    assert "ld: cannot find crt1.o" in finding.try_users(prefix / "bin/cmdstan")
+    monkeypatch.setattr(discovery, "users_cmdstan", lambda: prefix / "bin/cmdstan")
+    assert discovery.require().managed
+    assert "ld: cannot find crt1.o" in discovery.try_users(prefix / "bin/cmdstan")
 
 
 def test_the_doctor_finds_a_way_that_works_and_shows_it(compilers, new_kernel):
@@ -151,7 +151,7 @@ def test_the_doctor_finds_a_way_that_works_and_shows_it(compilers, new_kernel):
     no_stan = 'case "$*" in *model_header*) echo "error: no member named isnan"; exit 1;; esac'
     compilers.wrap("clang", no_stan)
     compilers.wrap("gcc", f"{NO_HEADER}\n{READS_STAN_ONCE}")
-    assert finding.require().recipe.is_clang
+    assert discovery.require().recipe.is_clang
     report = "\n".join(doctor.examine())
     assert (
         "Not used  conda-forge's clang: a test program could not be compiled (error: no" in report
@@ -181,13 +181,13 @@ def test_an_error_in_the_model_is_not_held_against_the_header(compilers):
     compilers.wrap("clang", f"{fault}\n{QUICK}")
     with pytest.raises(stanmagic.ToolchainError, match=r"(?s)compiler failed.*no matching"):
         Model("parameters { real a; }").build()
-    assert header.Header(finding.require(), threads=False).why_unused() is None
+    assert header.Header(discovery.require(), threads=False).why_unused() is None
 
 
 def test_a_header_is_left_out_while_memory_or_disk_is_short(compilers, monkeypatch):
     compilers.wrap("clang", f'case "$*" in *c++-header*) kill -9 $$;; esac\n{QUICK}')
     assert Model("parameters { real a; }").build().exists()
-    ours = header.Header(finding.require(), threads=False)
+    ours = header.Header(discovery.require(), threads=False)
     assert ours.why_unused() is None
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=300_000_000))
     assert Model("parameters { real b; }").build().exists()
@@ -201,7 +201,7 @@ def test_a_model_that_fails_in_parts_is_built_whole(compilers, step):
     assert Model("parameters { real a; }").build().exists()
     (whole,) = compilers.calls("clang", "whole-model.hpp")
     assert "-include-pch" in whole
-    assert header.Header(finding.require(), threads=False).why_unused() is None
+    assert header.Header(discovery.require(), threads=False).why_unused() is None
 
 
 def test_additions_to_the_header_that_the_compiler_cannot_read_are_left_out(compilers):

@@ -10,7 +10,7 @@ import pytest
 
 import stanmagic
 from stanmagic.runtime import platforms, progress
-from stanmagic.toolchain import finding, install
+from stanmagic.toolchain import discovery, install
 from stanmagic.toolchain.compiler import Compilation
 
 CODE = "parameters { real a; }"
@@ -100,7 +100,7 @@ def test_installing_can_be_forbidden(bare, monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It wraps Linux's compiler.")
 def test_a_working_cmdstan_is_used_and_its_compiler_is_in_the_key(tmp_path, monkeypatch):
-    ours = finding.require()
+    ours = discovery.require()
     monkeypatch.setenv("STANMAGIC_HOME", str(tmp_path))
     monkeypatch.setenv("CMDSTAN", str(ours.cmdstan))
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{ours.env['PATH']}")
@@ -112,8 +112,8 @@ def test_a_working_cmdstan_is_used_and_its_compiler_is_in_the_key(tmp_path, monk
         )
         wrapper.chmod(0o755)
         monkeypatch.setenv("CXX", wrapper.name)
-        monkeypatch.setattr(finding, "_users", {})  # As in a new kernel.
-        assert not finding.require().managed
+        monkeypatch.setattr(discovery, "_users", {})  # As in a new kernel.
+        assert not discovery.require().managed
         keys.add(Compilation(CODE, threads=False).name)
     assert len(keys) == 2 and install.installed_prefix() is None
 
@@ -121,5 +121,5 @@ def test_a_working_cmdstan_is_used_and_its_compiler_is_in_the_key(tmp_path, monk
 def test_a_broken_cmdstan_is_passed_over(tmp_path, monkeypatch):
     install.install()
     monkeypatch.setenv("CMDSTAN", str(tmp_path))
-    assert finding.require().managed
-    assert "stanc cannot be run" in finding.try_users(tmp_path)
+    assert discovery.require().managed
+    assert "stanc cannot be run" in discovery.try_users(tmp_path)

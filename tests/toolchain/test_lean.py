@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from stanmagic.toolchain import finding, lean, stanc
+from stanmagic.toolchain import discovery, lean, stanc
 from stanmagic.toolchain.compiler import Compilation
 from stanmagic.toolchain.header import Header
 
@@ -74,7 +74,7 @@ def executables():
 
 def output(executable, method, folder, name="output.csv"):
     words = f"{method} data file=data.json random seed=1 output file={name} sig_figs=17".split()
-    env = finding.require().env
+    env = discovery.require().env
     ran = subprocess.run([executable, *words], cwd=folder, env=env, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     lines = (folder / name).read_text().splitlines()
@@ -87,7 +87,7 @@ def output(executable, method, folder, name="output.csv"):
 @pytest.mark.once
 def test_the_quick_way_was_taken(executables):
     quick, stock = (b"stanmagic did not build" in each.read_bytes() for each in executables)
-    assert quick == finding.require().recipe.is_clang and not stock
+    assert quick == discovery.require().recipe.is_clang and not stock
 
 
 @pytest.mark.once

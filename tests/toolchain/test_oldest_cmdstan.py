@@ -10,13 +10,13 @@ import pytest
 
 import stanmagic
 from stanmagic import Model
-from stanmagic.toolchain import cache, finding, install
+from stanmagic.toolchain import cache, discovery, install
 
 pytestmark = [
     pytest.mark.once,
     pytest.mark.skipif(sys.platform != "linux", reason="It uses conda-forge's g++ for Linux."),
 ]
-VERSION = ".".join(map(str, finding.OLDEST_CMDSTAN))
+VERSION = ".".join(map(str, discovery.OLDEST_CMDSTAN))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -43,7 +43,7 @@ def test_it_fits_a_model_and_nothing_is_written_into_it(cmdstan, program, calm):
 
     before = files()
     fit = Model(program("troubles")).sample(calm | {"y": 1}, seed=1)
-    tools = finding.require()
+    tools = discovery.require()
     assert (tools.version, tools.managed, tools.recipe.is_clang) == (f"{VERSION}.0", False, False)
     # log(y) is 0, so the posterior of mu is symmetric about 0.
     assert float(fit["mu"].mean()) == pytest.approx(0, abs=0.05) and fit.checks.ok

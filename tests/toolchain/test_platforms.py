@@ -14,7 +14,7 @@ from stanmagic.engine.stan_process import StanProcess
 from stanmagic.lang import read_program
 from stanmagic.runtime import platforms, processes
 from stanmagic.runtime.platforms import Setup
-from stanmagic.toolchain import cache, compiler_errors, finding
+from stanmagic.toolchain import cache, compiler_errors, discovery
 from stanmagic.toolchain.recipes import Installation
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Linux acts the other systems.")
@@ -101,7 +101,7 @@ def test_ours_on_windows(act, makefiles, windows_tools, tmp_path, threads):
     windows_tools(prefix / "Library/bin", "x86_64-w64-mingw32-g++")
     cmdstan = windows.cmdstan(prefix)
     cmdstan.symlink_to(makefiles(tmp_path / MSYS2 / "cmdstan", WINDOWS_LOCAL))
-    installation = finding.managed_installation(prefix)
+    installation = discovery.managed_installation(prefix)
     (setup,) = windows.setups(installation.env)
     recipe = installation.recipe(setup, threads)
     assert_is_for_windows(recipe, cmdstan)
@@ -159,7 +159,7 @@ def test_ours_on_a_mac(mac, prefix, makefiles, script, tmp_path):
     condas = script(ours / "bin/clang++", "echo clang version 19.1.7")
     (ours / "bin/make").symlink_to(prefix / "bin/make")
     makefiles(mac.cmdstan(ours), MAC_LOCAL.format(ours))
-    installation = finding.managed_installation(ours)
+    installation = discovery.managed_installation(ours)
     recipes = [installation.recipe(setup) for setup in mac.setups(installation.env)]
     assert [(each.compile[0], Path(each.setup.env["SDKROOT"]).name) for each in recipes] == [
         (str(condas), "MacOSX27.0.sdk"),
@@ -214,9 +214,9 @@ def test_a_mac_without_apples_tools_is_told_how_to_get_them(mac, script, tmp_pat
 def test_a_processor_with_no_cmdstan_is_told_so(act, tmp_path, monkeypatch, platform, advice):
     act(platform)
     monkeypatch.setenv("STANMAGIC_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(finding, "users_cmdstan", lambda: None)
+    monkeypatch.setattr(discovery, "users_cmdstan", lambda: None)
     with pytest.raises(stanmagic.ToolchainError, match=f"{platform.processor}.*{advice}"):
-        finding.require()
+        discovery.require()
     assert not (tmp_path / "home").exists()
 
 

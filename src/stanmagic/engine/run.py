@@ -62,7 +62,7 @@ class StanRun(Generic[T]):
                     show(self.progress)
                     # A worker that runs one of many fits has no use for the report's modules.
                     may_import = self._workspace is not None and not self._workspace.is_one_of_many
-                    pause = _BETWEEN_IMPORTS if may_import and preload.one() else _REDRAW
+                    pause = _BETWEEN_IMPORTS if may_import and preload.import_next() else _REDRAW
         except BaseException:
             self.cancel()
             futures.wait([self._future])

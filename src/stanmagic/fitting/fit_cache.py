@@ -18,7 +18,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.runtime import progress
 from stanmagic.storage import fit_file
 from stanmagic.storage.record_json import pack_data
-from stanmagic.toolchain import cache, finding
+from stanmagic.toolchain import cache, discovery
 
 
 def load_or_draw(
@@ -60,7 +60,7 @@ def _fingerprint(model: CheckedModel, data: BoundData, settings: Settings, roles
     program = model.program
     parts = [
         fit_file.FORMAT_VERSION,
-        finding.require().version,
+        discovery.require().version,
         [program.source, program.first_line, dict(program.included)],
         [pack_data(data, arrays)["values"], data.labels],
         asdict(settings) | {"parallel_chains": None},

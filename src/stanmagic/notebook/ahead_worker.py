@@ -11,7 +11,7 @@ from stanmagic.lang import read_program
 from stanmagic.model import Model
 from stanmagic.notebook.ahead import LatestProgram
 from stanmagic.runtime import processes
-from stanmagic.toolchain import finding, locks
+from stanmagic.toolchain import discovery, locks
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilationAhead
 
@@ -25,7 +25,7 @@ class OneAtATime:
     def consider(self, code: str) -> None:
         """Build `code` in place of what is being built, if it needs a build of its own."""
         with suppress(Exception):  # The real build will say what is wrong.
-            if finding.find() is None:
+            if discovery.find() is None:
                 return
             # This refuses any #include, since only the kernel knows where to look.
             read_program(code, included={})

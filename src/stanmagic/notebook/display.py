@@ -98,7 +98,7 @@ def prepare_while_idle() -> None:
     """Import what a fit will need between cells, while its user reads or types."""
 
     def step() -> None:
-        if preload.one():
+        if preload.import_next():
             asyncio.get_running_loop().call_later(_IDLE_PAUSE, step)
 
     if is_watched():

@@ -35,7 +35,7 @@ def is_pending() -> bool:
     return is_main and any(name not in sys.modules for name in _waiting)
 
 
-def one() -> bool:
+def import_next() -> bool:
     """Import the next module that is waiting, and return whether any are left."""
     while is_pending():
         name = _waiting.popleft()

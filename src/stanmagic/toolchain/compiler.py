@@ -13,7 +13,7 @@ from stanmagic.errors import CompileError, ToolchainError
 from stanmagic.runtime import cancellation, platforms, processes
 from stanmagic.runtime.cancellation import Cancelled, CancelToken
 from stanmagic.runtime.threads import run_together
-from stanmagic.toolchain import cache, compiler_errors, finding, lean, locks, stanc
+from stanmagic.toolchain import cache, compiler_errors, discovery, lean, locks, stanc
 from stanmagic.toolchain.compiler_errors import Refusal
 from stanmagic.toolchain.header import Header
 
@@ -44,7 +44,7 @@ class Compilation:
 
     def __init__(self, text: str, threads: bool, quick: bool = True) -> None:
         self._text, self.threads = text, threads
-        self._tools = finding.require()
+        self._tools = discovery.require()
         self._recipe = self._tools.recipe_for(threads)
         self._identity = self._tools.identity(threads)
         self._header = Header(self._tools, threads, quick)

@@ -9,7 +9,7 @@ from stanmagic.runtime import progress
 from stanmagic.toolchain import cache, lean, stanc
 from stanmagic.toolchain.compiler_choice import MODEL_HEADER
 from stanmagic.toolchain.compiler_errors import Refusal
-from stanmagic.toolchain.finding import Toolchain
+from stanmagic.toolchain.discovery import Toolchain
 
 _CLANG_BYTES, _GCC_BYTES = 350_000_000, 1_000_000_000
 _SPARE_BYTES = 250_000_000  # For the model and its draws.

@@ -11,7 +11,7 @@ from stanmagic.lang import Location, Program
 from stanmagic.lang.distributions import DISTRIBUTIONS
 from stanmagic.lang.upgrading.shadowed import refuse_shadowed_densities
 from stanmagic.runtime import platforms, processes
-from stanmagic.toolchain import finding
+from stanmagic.toolchain import discovery
 
 _SOURCE_NAME = "model.stan"
 _PLACE = re.compile(
@@ -28,7 +28,7 @@ class _Message(NamedTuple):
 
 def translate(text: str, folder: Path, *options: str) -> tuple[int, str]:
     """Write `text` as C++ to model.hpp in `folder`, and return stanc's exit code and output."""
-    tools = finding.require()
+    tools = discovery.require()
     (folder / _SOURCE_NAME).write_text(text, encoding="utf-8")
     # Never --O1: it can drop a `return;`, which silently changes the posterior.
     command = [str(tools.stanc), *options, _SOURCE_NAME]
@@ -37,7 +37,7 @@ def translate(text: str, folder: Path, *options: str) -> tuple[int, str]:
 
 def accepts(text: str) -> bool:
     """Return whether stanc finds no error in a text."""
-    return _accepts(text, finding.require().stanc)
+    return _accepts(text, discovery.require().stanc)
 
 
 @lru_cache(maxsize=64)
