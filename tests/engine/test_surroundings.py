@@ -57,9 +57,8 @@ def test_stop_during_sampling_says_one_line_and_ends_the_chains(
             raise KeyboardInterrupt
 
     model("troubles").build()
-    monkeypatch.setattr(
-        preload, "import_next", press_stop_once_stan_runs
-    )  # It is called while we wait.
+    # The thread that waits for Stan calls this between its looks at the run.
+    monkeypatch.setattr(preload, "import_next", press_stop_once_stan_runs)
     with pytest.raises(KeyboardInterrupt) as stopped:
         model("troubles").sample(calm, iter_warmup=10**9)
     assert stopped.value._render_traceback_() == ["Stopped. Nothing is left running."]
