@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from stanmagic.lang import StanType
+from stanmagic.lang import StanType, built_ins, distributions
 from stanmagic.lang.built_ins import BUILT_INS
 from stanmagic.lang.distributions import DISTRIBUTIONS
 from stanmagic.lang.lifting import takes_real
@@ -68,6 +68,11 @@ def test_no_function_may_have_a_variadic_ones_name():
     assert [name for name in [*sorted(VARIADIC), "ours"] if stanc.accepts(template % name)] == [
         "ours"
     ]
+
+
+def test_each_function_and_distribution_has_one_row():
+    assert sorted(" ".join(built_ins._ROWS).split()) == sorted(BUILT_INS)
+    assert len(distributions._ROWS) == len(DISTRIBUTIONS)
 
 
 def test_every_distribution_is_known(signatures):
