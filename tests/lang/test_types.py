@@ -49,7 +49,7 @@ COMPLEX = ["z + r", "z * v", "i ? r : z", "{r, z}", "[r, z]", "z * z", "abs(z)",
 
 
 def stancs_types(code, folder, marked=""):
-    """Return the type of what each `print` with this mark ends in, from stanc's typed syntax tree."""
+    """Return the type that stanc gives the last argument of each `print` that has this mark."""
     exit_code, tree = stanc.translate(code, folder, "--debug-decorated-ast")
     assert exit_code == 0, tree
     for rest in " ".join(tree.split()).split("(Print")[1:]:
