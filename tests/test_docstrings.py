@@ -2,6 +2,7 @@
 
 import doctest
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def names(model):
     calibration = stanmagic.sbc(model("group_means"), data=df, n_sims=4, workers=1, **quick)
     fits = {"fit": fit, "other_fit": fit, "binary_fit": binary_fit, "count_fit": binary_fit}
     others = {"df": df, "model": model("group_means"), "calibration": calibration}
-    return {"stanmagic": stanmagic, "pd": pd, **fits, **others}
+    return {"stanmagic": stanmagic, "pd": pd, "Path": Path, **fits, **others}
 
 
 @pytest.mark.once

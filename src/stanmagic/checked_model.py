@@ -14,6 +14,7 @@ from stanmagic import options
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.priors import without_prior
+from stanmagic.docstrings import with_parameters
 from stanmagic.errors import CompileError
 from stanmagic.lang import BlockName, BuildText, Change, Program, read_program
 from stanmagic.runtime import preload, progress
@@ -70,7 +71,7 @@ class CheckedModel:
 
         Examples
         --------
-        >>> Model("parameters { real mu; } model { mu ~ normal(0, 1); }")
+        >>> stanmagic.Model("parameters { real mu; } model { mu ~ normal(0, 1); }")
         Stan model. Data: none. Parameters: mu.
         """
         if not isinstance(code, str) or (code.endswith(".stan") and "{" not in code):
@@ -95,7 +96,7 @@ class CheckedModel:
         vars(self).pop("_text_and_replay", None)
 
     @classmethod
-    @options.takes(options.MODEL)
+    @options.takes(options.MODEL, path="The file, in UTF-8. `#include` also looks in its folder.")
     def from_file(
         cls,
         path: FilePath,
@@ -105,16 +106,9 @@ class CheckedModel:
         pedantic: bool = False,
         first_line: int = 1,
     ) -> Self:
-        """Check the Stan program in a file, and return its model.
+        """Check the Stan program in a file.
 
         Sampling reads the file and its includes again, so an edit to one of them is never missed.
-
-        Parameters
-        ----------
-        path : path
-            The file, in UTF-8. `#include` also looks in its folder.
-        include_paths, threads, pedantic, first_line
-            As for `Model`. They are listed under Options, below.
 
         Returns
         -------
@@ -123,8 +117,8 @@ class CheckedModel:
 
         Examples
         --------
-        >>> model = Model.from_file("eight_schools.stan")
-        >>> fit = model.sample(schools, seed=1)
+        >>> Path("mean.stan").write_text("parameters { real mu; } model { mu ~ normal(0, 1); }")
+        >>> stanmagic.Model.from_file("mean.stan")
         """
         path = Path(path).expanduser().absolute()
         folders = [*_absolute(include_paths), path.parent]
@@ -225,9 +219,7 @@ class CheckedModel:
 
         Examples
         --------
-        >>> model = Model("parameters { real mu; } model { mu ~ normal(0, 1); }")
-        >>> model.build().exists()
-        True
+        >>> model.build()
         """
         with stoppable():
             return self.compiled().path
@@ -248,6 +240,7 @@ class CheckedModel:
         env, program = discovery.require().env, self.program
         return Compiled(path, env, self.build_text, program, partial(_without_prior, program))
 
+    @with_parameters({name: option.help for name, option in options.BINDING.items()})
     def bind(
         self,
         *sources: object,
@@ -260,44 +253,18 @@ class CheckedModel:
         expressions: Mapping[str, str] | None = None,
         namespace: Mapping[str, object] | None = None,
     ) -> BoundData:
-        """Convert data to what the data block declares, and check them. This needs no build.
+        """Convert data to what the data block declares, and check them.
 
-        Parameters
-        ----------
-        *sources : DataFrame, dict or path
-            The data: dataframes, dicts and JSON files. Variables are matched by name.
-        data : DataFrame, dict or path, optional
-            Another way to give one source.
-        columns : dict, optional
-            The column, or columns, of each variable: `{"y": "weight"}`.
-        levels : str or list of str, optional
-            Columns of nested groups, from the outermost in.
-        groups : str or list of str, optional
-            Columns of integers that are labels, and not indexes.
-        drop_missing : bool, default False
-            Leave out the rows that lack a value.
-        allow_nonfinite : str or list of str, optional
-            Variables that may hold NaN or infinity.
-        expressions : dict, optional
-            Variables computed from columns: `{"y": "log(weight)"}`.
-        namespace : dict, optional
-            Variables for expressions to read, and the data when there is no source.
+        This needs no build. It raises a DataError if the data do not fit the block.
 
         Returns
         -------
         BoundData
             The values that Stan gets, with their labels. `sample` takes it as a source.
 
-        Raises
-        ------
-        DataError
-            If the data do not fit the data block.
-
         Examples
         --------
-        >>> model = Model("data { int N; vector[N] y; }")
-        >>> model.bind(pd.DataFrame({"weight": [61.0, 74.5]}), columns={"y": "weight"}).values["N"]
-        2
+        >>> model.bind(df).values["N"]
         """
         from stanmagic.data import bind
 

@@ -11,7 +11,7 @@ class PythonCode(str):
 
 
 @dataclass(frozen=True)
-class _Statement:
+class _Assigned:
     targets: tuple[str, ...]  # What stands before each `=`: ("fit",) in `fit = ...`.
 
     def assigned_to(self, name: str) -> Self:
@@ -28,7 +28,7 @@ class _Statement:
 
 
 @dataclass(frozen=True)
-class PythonCall(_Statement):
+class PythonCall(_Assigned):
     """A statement such as `fit = model.sample(df, seed=1)`."""
 
     call: ast.Call
@@ -81,7 +81,7 @@ class PythonCall(_Statement):
 
 
 @dataclass(frozen=True)
-class MagicCall(_Statement):
+class MagicCall(_Assigned):
     """A line such as `fit = %stan_sample radon df y=activity`."""
 
     magic: str  # With its percent sign.
