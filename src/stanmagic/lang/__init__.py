@@ -2,10 +2,10 @@
 
 from stanmagic.lang.build_text import BuildText
 from stanmagic.lang.expressions import Expression
-from stanmagic.lang.locations import Location
 from stanmagic.lang.program import Program, read_program
 from stanmagic.lang.statements import BlockName, Declaration, StanType, Statement, walk
 from stanmagic.lang.upgrading import Change, upgrade
+from stanmagic.location import Location
 
 __all__ = [
     "BlockName",

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from stanmagic.lang.locations import Location
 from stanmagic.lang.tokens import Token
+from stanmagic.location import Location
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from stanmagic.errors import CompileError
 from stanmagic.lang.expression_parser import ADDITION, MAX_NESTING, ExpressionParser, ParseFailure
 from stanmagic.lang.expressions import Expression
-from stanmagic.lang.locations import Span
+from stanmagic.lang.spans import Span
 from stanmagic.lang.statements import Declare, FunctionDefinition, StanType
 from stanmagic.lang.tokens import Token, quote
 

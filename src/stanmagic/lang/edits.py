@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from stanmagic.lang.locations import Span
+from stanmagic.lang.spans import Span
 from stanmagic.lang.tokens import Token, tokens_at
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 from stanmagic.errors import CompileError
 from stanmagic.lang import expressions as ex
 from stanmagic.lang.expressions import Expression
-from stanmagic.lang.locations import Span
+from stanmagic.lang.spans import Span
 from stanmagic.lang.tokens import Token, TokenKind, quote
 
 MAX_NESTING = 100

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
-from stanmagic.lang.locations import Location, Span
+from stanmagic.lang.spans import Span
+from stanmagic.location import Location
 
 Result = TypeVar("Result")
 Descent = Callable[["Expression"], Sequence["Expression"]]  # Chooses the parts that a walk enters.

@@ -17,8 +17,8 @@ from stanmagic.lang.built_ins import built_in
 from stanmagic.lang.distributions import DISTRIBUTIONS, distribution_name
 from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import Expression
-from stanmagic.lang.locations import Span
 from stanmagic.lang.scopes import Scopes
+from stanmagic.lang.spans import Span
 from stanmagic.lang.statement_parser import Tree
 from stanmagic.lang.type_inference import ARITHMETIC, REAL, declared_type, infer, infer_nodes
 

@@ -8,13 +8,13 @@ from stanmagic.lang.build_text import BuildText, build_text
 from stanmagic.lang.built_ins import BUILT_INS
 from stanmagic.lang.includes import Includer
 from stanmagic.lang.lifting import lift
-from stanmagic.lang.locations import Location
 from stanmagic.lang.promotions import promote
 from stanmagic.lang.scopes import Scopes
 from stanmagic.lang.statement_parser import Tree, parse
 from stanmagic.lang.statements import BlockName, Declaration, Declare, ProgramBlock, Statement
 from stanmagic.lang.tokens import Token, excerpt
 from stanmagic.lang.upgrading import Change, reserved_renames, upgrade_tree
+from stanmagic.location import Location
 
 _THREADED = {name for name, function in BUILT_INS.items() if function.is_threaded}
 

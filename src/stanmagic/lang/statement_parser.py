@@ -8,8 +8,8 @@ from stanmagic.lang import statements as st
 from stanmagic.lang.declaration_parser import DeclarationParser, OldArray
 from stanmagic.lang.expression_parser import ParseFailure
 from stanmagic.lang.expressions import Call, Expression
-from stanmagic.lang.locations import Span
 from stanmagic.lang.scopes import Scopes, resolve_scopes
+from stanmagic.lang.spans import Span
 from stanmagic.lang.statements import ProgramBlock, Statement
 from stanmagic.lang.tokens import Token, quote
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from stanmagic.lang.expressions import Expression, Omitted
-from stanmagic.lang.locations import Location, Span
+from stanmagic.lang.spans import Span
+from stanmagic.location import Location
 
 BlockName = Literal[
     "functions",

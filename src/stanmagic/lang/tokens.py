@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, cast
 
 from stanmagic.errors import CompileError
-from stanmagic.lang.locations import Location
+from stanmagic.location import Location
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _EXPONENT = rf"[eE][+-]?{_DIGITS}"

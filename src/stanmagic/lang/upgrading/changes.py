@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stanmagic.lang.edits import Edits
-from stanmagic.lang.locations import Location
 from stanmagic.lang.tokens import LONGEST_QUOTATION, Token, quote
+from stanmagic.location import Location
 
 
 @dataclass(frozen=True)

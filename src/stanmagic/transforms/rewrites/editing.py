@@ -8,8 +8,8 @@ from stanmagic.analysis.whole_variables import BEFORE_THE_MODEL
 from stanmagic.lang import StanType, Statement
 from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import names_in
-from stanmagic.lang.locations import Span
 from stanmagic.lang.printing import constrained_type
+from stanmagic.lang.spans import Span
 from stanmagic.lang.statements import Declare
 
 

@@ -41,9 +41,9 @@ from stanmagic.lang.expressions import (
     number,
     split_indexes,
 )
-from stanmagic.lang.locations import Span
 from stanmagic.lang.printing import to_stan
 from stanmagic.lang.scopes import as_typed
+from stanmagic.lang.spans import Span
 from stanmagic.lang.statements import Declare, Tilde
 from stanmagic.lang.type_inference import INT, REAL, Type
 from stanmagic.transforms.rewrites import editing

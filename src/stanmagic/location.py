@@ -1,7 +1,6 @@
-"""Where something lies in a program: by line and column, or by token."""
+"""A place in a Stan program, which errors and the parsed program both refer to."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -15,11 +14,3 @@ class Location:
     def __str__(self) -> str:
         place = f"line {self.line}, column {self.column}"
         return place if self.file is None else f"{place} of {self.file}"
-
-
-class Span(NamedTuple):
-    """The tokens of a node, by position: `start` up to but not including `stop`."""
-
-    start: int = 0
-    stop: int = 0  # Parentheses around an expression are inside its span.
-    head: int = 0  # The node's own token: its name, literal, operator or opening bracket.
