@@ -95,7 +95,7 @@ def keeps_row_order(graph: Graph, name: str) -> bool:
         if isinstance(size, Name)
         else None
     )
-    for step in (each for each in steps if each.target in feeding):
+    for step in (candidate for candidate in steps if candidate.target in feeding):
         left = step.statement.expressions[0]
         for density in densities_in(graph, [step.statement]):
             place = place_of(graph, density.outcome)

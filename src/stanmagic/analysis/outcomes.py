@@ -67,7 +67,7 @@ def _with_cutpoints(graph: Graph) -> list[str]:
 
 def indexed_sizes(graph: Graph) -> dict[str, Expression]:
     """Return the size that each array indexes: J for `county`, given `alpha[county]` of size J."""
-    shapes = {name: each.type.shape for name, each in graph.symbols.items() if each.type}
+    shapes = {name: symbol.type.shape for name, symbol in graph.symbols.items() if symbol.type}
     sizes = defaultdict(set)
     for node in nodes_in(graph.statements(*_OUTSIDE_FUNCTIONS)):
         match node:

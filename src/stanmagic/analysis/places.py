@@ -133,7 +133,7 @@ def _indexed(graph: Graph, inner: Place, indexes: Sequence[Expression]) -> Place
         left = iter(counters)
         pairs = zip(padded, is_open, strict=True)
         return inner.indexes(
-            [_nth(each, next(left)) if is_axis else each for each, is_axis in pairs]
+            [_nth(index, next(left)) if is_axis else index for index, is_axis in pairs]
         )
 
     return Place(inner.variable, sizes, through)

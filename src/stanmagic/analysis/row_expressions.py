@@ -88,12 +88,12 @@ class RowExpressions(ABC):
 
     def _whole(self, name: str, cause: Expression | None) -> RowDependence:
         """Return a variable's dependence, including elements assigned singly, such as h[1]."""
-        elements = [self._by_name[each] for each in self._elements(name)]
+        elements = [self._by_name[element] for element in self._elements(name)]
         whole = self._by_name.get(name, FIXED)
         return joined([whole, *elements], cause) if elements else whole
 
     def _elements(self, name: str) -> list[str]:
-        return [each for each in self._by_name if each.startswith(f"{name}[")]
+        return [key for key in self._by_name if key.startswith(f"{name}[")]
 
     def _node(self, node: Expression, parts: list[RowDependence]) -> RowDependence:
         if isinstance(node, Name):
@@ -126,7 +126,7 @@ class RowExpressions(ABC):
 
     def _is_flat(self, node: Expression) -> bool:
         symbols = [self._graph.symbols.get(name) for name in flow.containers(node)]
-        return all(each and each.type and len(each.type.shape) < 2 for each in symbols)
+        return all(symbol and symbol.type and len(symbol.type.shape) < 2 for symbol in symbols)
 
     def _index(self, node: Expression, parts: list[RowDependence]) -> RowDependence:
         result, axis = parts[0], 0
@@ -249,10 +249,10 @@ class RowExpressions(ABC):
             name for name in names if self._by_name.get(name.value, FIXED).kind is not RowKind.FIXED
         ]
         settled = self._data - self._unsettled
-        is_to_hand = all(each.value in settled for each in moving) and not flow.is_random(node)
+        is_to_hand = all(read.value in settled for read in moving) and not flow.is_random(node)
         if not (self._can_use_training and is_to_hand and not self._depth):
             return dependence.becoming(RowKind.SUMMARY, node)
-        self.training_tokens |= {each.span.head for each in moving}
+        self.training_tokens |= {read.span.head for read in moving}
         return RowDependence(uses_training_summary=True, is_drawn=dependence.is_drawn)
 
 

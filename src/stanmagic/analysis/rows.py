@@ -70,8 +70,8 @@ class RowAnalysis(RowExpressions):
                 self._by_name[name] = RowDependence(uses_training_summary=True)
 
     def _forget_elements(self, name: str) -> None:
-        for each in self._elements(name):
-            del self._by_name[each]
+        for element in self._elements(name):
+            del self._by_name[element]
 
     def _run(self, statement: Statement) -> None:
         expressions = statement.expressions
@@ -162,9 +162,9 @@ class RowAnalysis(RowExpressions):
     def _assign(self, left: Expression, sign: str, right: Expression) -> None:
         name, indexes = indexed_variable(left), split_indexes(left)[1]
         if name not in self._by_name:  # A tuple, or a function's argument.
-            for each in flow.containers(left):
-                self._by_name[each] = joined(
-                    [self._by_name.get(each, FIXED), self._operand(right)], right
+            for container in flow.containers(left):
+                self._by_name[container] = joined(
+                    [self._by_name.get(container, FIXED), self._operand(right)], right
                 )
             return
         old, is_guarded = (
@@ -228,7 +228,7 @@ class RowAnalysis(RowExpressions):
             return RowDependence().becoming(RowKind.MIXED, node)
         outside = self._by_name, self._guards
         self._by_name = {
-            each.value: part for each, part in zip(function.arguments, parts, strict=True)
+            argument.value: part for argument, part in zip(function.arguments, parts, strict=True)
         }
         self._by_name[_RETURNED], self._guards = FIXED, []
         self._depth += 1

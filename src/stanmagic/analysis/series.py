@@ -73,11 +73,11 @@ def made_from(graph: Graph, outcome: Outcome) -> set[str]:
 def values_read_by(graph: Graph, outcome: Outcome) -> set[str]:
     """Return the variables that its distribution is computed from, back to the transformed data."""
     roots = [node for likelihood in outcome.likelihoods for node in likelihood.inputs]
-    for each in outcome.likelihoods:
-        for node in (node for guard in flow.guards(each.around) for node in guard.walk()):
+    for likelihood in outcome.likelihoods:
+        for node in (node for guard in flow.guards(likelihood.around) for node in guard.walk()):
             place = place_of(graph, node) if isinstance(node, Index) else None
             # A condition on the value itself only censors it.
-            roots += [node] if place and place.key != each.place.key else []
+            roots += [node] if place and place.key != likelihood.place.key else []
     steps = graph.steps("transformed parameters", "model")
     return flow.closure(
         single_values(roots), lambda new: (n for s in steps if s.target in new for n in _reads(s))
@@ -93,7 +93,7 @@ def with_row_wise_results(graph: Graph, names: Collection[str]) -> set[str]:
     sizes = dependence.inputs(set().union(*map(dependence.size_names, names)))
     for statement in graph.statements("transformed data") * 2:  # A later one may feed a loop.
         results = affected_by(row_wise, flow.assignments([statement])) - row_wise
-        if any(dependence.inputs(dependence.size_names(each)) & sizes for each in results):
+        if any(dependence.inputs(dependence.size_names(result)) & sizes for result in results):
             row_wise |= results
     return row_wise
 

@@ -67,7 +67,7 @@ class Dependence:
         return (names & self.data) - self.sizes
 
     def size_names(self, name: str) -> set[str]:
-        return {each for size in self.shape(name) for each in size.names()}
+        return {read for size in self.shape(name) for read in size.names()}
 
     def traced(
         self, roots: Iterable[Expression], parts: Descent, with_guards: bool

@@ -216,7 +216,7 @@ class LikelihoodReader:
         if not function.value.endswith(DENSITY_ENDINGS):
             return None
         place, steps = self._observations(sliced)
-        if steps or any(self._graph.type_of(each) is None for each in shared):
+        if steps or any(self._graph.type_of(argument) is None for argument in shared):
             return None
         stated = DistributionCall(
             family_of(function), tuple(shared), normalised_name(function.value), True
@@ -250,7 +250,7 @@ class LikelihoodReader:
                 pending += node.parts[:1]
             else:
                 pending += node.parts[:1] if is_density(node) else node.parts
-        return [each for each in by_key.values() if self._dependence.sources(each.variable)]
+        return [place for place in by_key.values() if self._dependence.sources(place.variable)]
 
     def _enumerated(
         self, unit: Statement, around: tuple[Statement, ...], place: Place
@@ -260,7 +260,7 @@ class LikelihoodReader:
         subjects = [d.outcome for d in densities_in(self._graph, [unit]) if d.outcome.names()]
         places = [place_of(self._graph, node) for node in subjects]
         if (
-            any(each is None or each.key != place.key for each in places)
+            any(other is None or other.key != place.key for other in places)
             or any(step.target not in declared for step in flow.assignments([unit]))
             or any(isinstance(statement, Jump) for statement in inside)
         ):

@@ -41,7 +41,7 @@ def factors_of(graph: Graph) -> Factors:
         return Factors(graph, (Opaque(statement=terms[MOST_TERMS].statement, reason=reason),), ())
     likelihoods, others = _likelihoods(dependence, terms)
     outcomes = tuple(_outcomes(dependence, likelihoods))
-    beyond = {id(each.statement): each for each in _beyond_replay(graph)}
+    beyond = {id(factor.statement): factor for factor in _beyond_replay(graph)}
     doubts = PriorDoubts(dependence, outcomes, terms)
     read = [
         *likelihoods,
@@ -103,7 +103,7 @@ def _outcomes(dependence: Dependence, likelihoods: Sequence[Likelihood]) -> Iter
             likelihood for likelihood in likelihoods if likelihood.place.variable == name
         )
         source, steps = outcome_transforms.origin(dependence, name)
-        inputs = [node for each in its_terms for node in each.inputs]
+        inputs = [node for term in its_terms for node in term.inputs]
         count = its_terms[0].censoring.count if its_terms[0].censoring else None
         shape = (count,) if count else dependence.shape(name)
         if not source or dependence.shape(source) != shape:
