@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.draws.labelling import known_shape, leaves
 from stanmagic.engine import Coordinate, make_settings
 from stanmagic.errors import SamplingError, StanError
-from stanmagic.stats.convergence import Floats
 
 _CELLS = 121
 _MARGIN = 1.7  # How far the grid reaches, against the furthest of a chain's draws.

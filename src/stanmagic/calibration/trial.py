@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.calibration import generating, ranked_quantities
 from stanmagic.calibration.from_model import FromModel
 from stanmagic.calibration.study import Stream, Study, Values
@@ -17,7 +18,6 @@ from stanmagic.engine import Arrays, Compiled, RunResult, Settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.runtime import cancellation
 from stanmagic.stats import convergence, ranks
-from stanmagic.stats.convergence import Floats
 
 _DESCRIBED = [
     convergence.COLUMNS.index(name) for name in ("mean", "sd", "r_hat", "ess_bulk", "ess_tail")

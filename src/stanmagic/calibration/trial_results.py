@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.errors import StanError
-from stanmagic.stats.convergence import Floats
 
 FIGURES = ("ground_truth", "rank_statistic", "mean", "sd", "r_hat", "ess_bulk", "ess_tail")
 HOPELESS = 5  # A run gives up when this many trials have failed from its start, and none worked.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.criticism.densities import pointwise_densities
 from stanmagic.criticism.influence import far_worse_rows
@@ -25,7 +26,6 @@ from stanmagic.criticism.refitting import RefitJob, Scored, held_out
 from stanmagic.data import variations
 from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.fitted_columns import columns_of
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.derived.replicates import Replicates
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.roles import find_roles

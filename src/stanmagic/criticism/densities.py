@@ -13,6 +13,7 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.log_lik import keeps_row_order, observed_by
 from stanmagic.analysis.series import reads_itself
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
@@ -28,7 +29,6 @@ from stanmagic.engine import METHODS
 from stanmagic.errors import StanError
 from stanmagic.prediction.new_rows import Prepared, basis_of, prepared
 from stanmagic.runtime import progress
-from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.replay_outputs import Quantity
 
 FEWEST_DRAWS = 100

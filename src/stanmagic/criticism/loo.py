@@ -15,6 +15,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp
 
+from stanmagic.arrays import Floats
 from stanmagic.criticism.densities import Densities, pointwise_densities
 from stanmagic.criticism.influence import explanation
 from stanmagic.criticism.refit_layout import Layout, layout_of
@@ -62,7 +63,7 @@ class Loo(HasHtml):
     explanation: str = ""  # What was seen about the rows that are not reliable.
     way_to_refit: str = ""  # Empty where refitting would be refused.
     is_in_row_order: bool = True  # False if the program may have reordered the data's rows.
-    counts: convergence.Floats | None = None  # How many observations each row stands for.
+    counts: Floats | None = None  # How many observations each row stands for.
 
     @property
     def n_observations(self) -> int:
@@ -221,7 +222,7 @@ def _naming(var_name: str | None) -> str:
     return f', var_name="{var_name}"' if var_name else ""
 
 
-def _smoothed(values: convergence.Floats) -> convergence.Floats:
+def _smoothed(values: Floats) -> Floats:
     """Each observation's elpd, Pareto k and effective parameters. NaN if it is not finite."""
     from arviz_stats.loo.loo import loo as psis_loo
 
@@ -248,13 +249,13 @@ def _smoothed(values: convergence.Floats) -> convergence.Floats:
     return result
 
 
-def fitted_density(values: convergence.Floats) -> convergence.Floats:
+def fitted_density(values: Floats) -> Floats:
     """The log of each observation's mean density, over the draws of a fit that saw it."""
     return np.asarray(logsumexp(values, axis=(0, 1)) - np.log(values.shape[0] * values.shape[1]))
 
 
 def standard_error(
-    pointwise: ArrayLike, groups: Sequence[int] = (), counts: convergence.Floats | None = None
+    pointwise: ArrayLike, groups: Sequence[int] = (), counts: Floats | None = None
 ) -> float:
     """Return the standard error of the sum. Each row is the total of its `counts` observations.
 
@@ -270,7 +271,7 @@ def standard_error(
     return float(np.sqrt(total / (total - 1) * (deviations**2 / counts).sum()))
 
 
-def _relative_efficiency(values: convergence.Floats) -> float:
+def _relative_efficiency(values: Floats) -> float:
     """Effective draws for each draw. It only sets how much tail is smoothed, so 50 rows do."""
     some = values[:, :, :: max(1, values.shape[2] // 50)]
     ess = convergence.describe(some)[:, convergence.COLUMNS.index("ess_bulk")]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.criticism.densities import chosen_offers, pointwise_densities
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.replicates import NO_WEIGHTS, replicates
 from stanmagic.diagnostics.approximation import smoothed_weights
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
-from stanmagic.stats.convergence import Floats
 
 _GOOD_K = 0.7
 _MOST_OBSERVATIONS = 10_000_000

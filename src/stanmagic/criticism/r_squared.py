@@ -10,8 +10,8 @@ import xarray as xr
 from scipy.special import logit, ndtri
 
 from stanmagic.analysis import flow
+from stanmagic.arrays import Floats
 from stanmagic.data.readings import Computed
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.effects.predictors import data_read_by
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.rows import counts_on_order
+from stanmagic.arrays import Floats
 from stanmagic.criticism.densities import Densities, chosen_offers
 from stanmagic.data import variations
 from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.fit_samples import FitSamples
 from stanmagic.derived.quantities import Derived
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.derived.row_order import require_rows_in_place
 from stanmagic.errors import StanError
 from stanmagic.transforms.new_groups import new_groups

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.criticism.refit_layout import Places, Target
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
-from stanmagic.derived.replay_runs import Floats, Replayed, Replayer, refusal
+from stanmagic.derived.replay_runs import Replayed, Replayer, refusal
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.run_info import Origin
 from stanmagic.draws.samples import Patterns

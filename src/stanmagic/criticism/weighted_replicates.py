@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stanmagic.arrays import Floats
 from stanmagic.data import variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.derived import stand_ins
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.derived.replicates import Replicates, replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stanmagic.analysis.factors import Outcome
-from stanmagic.derived.replay_runs import Floats
+from stanmagic.arrays import Floats
 from stanmagic.derived.verification import Agreement, AgreementKind, Coverage
 
 

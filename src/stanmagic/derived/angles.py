@@ -8,8 +8,8 @@ import numpy as np
 from stanmagic.analysis import Graph, flow
 from stanmagic.analysis.densities import model_densities
 from stanmagic.analysis.factors import Outcome
+from stanmagic.arrays import Floats
 from stanmagic.data.stan_arithmetic import evaluate
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.lang.distributions import distribution
 
 _TURN = 2 * np.pi

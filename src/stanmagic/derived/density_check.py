@@ -10,9 +10,10 @@ from stanmagic.analysis import Graph
 from stanmagic.analysis.densities import model_densities
 from stanmagic.analysis.factors import Factors, Likelihood, Outcome, SlicedLikelihood
 from stanmagic.analysis.outcomes import read_by_model
+from stanmagic.arrays import Floats
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.prior_rows import require_priors_ignore_rows
-from stanmagic.derived.replay_runs import Floats, NotDerived, Replayed, Replayer, by_hand, refusal
+from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, by_hand, refusal
 from stanmagic.derived.totals import lowest_value
 from stanmagic.derived.verification import CENSORING, Coverage, DensityCheck
 from stanmagic.lang import walk

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from stanmagic.analysis.factors import TransformStep
-from stanmagic.derived.replay_runs import Floats
+from stanmagic.arrays import Floats
 
 # Each step, its inverse, and its slope, from a value and the step's operand.
 _STEPS: dict[str, tuple[Callable[[Any, float], Any], ...]] = {

@@ -16,9 +16,10 @@ from stanmagic.analysis.factors import Factors, Prior
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.factors.doubts import AS_A_DISTRIBUTION, DATA_ON_THE_LEFT
 from stanmagic.analysis.outcomes import indexed_sizes, observed
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
 from stanmagic.data.stan_arithmetic import plain_name
-from stanmagic.derived.replay_runs import Floats, NotDerived, Replayer, refusal
+from stanmagic.derived.replay_runs import NotDerived, Replayer, refusal
 from stanmagic.engine import Arrays
 from stanmagic.errors import DataError, SamplingError
 from stanmagic.lang import Expression

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.series import reads_itself, series_of
+from stanmagic.arrays import Floats
 from stanmagic.derived import requirements, shaping, stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
 from stanmagic.derived.checked_replay import CheckedReplay
 from stanmagic.derived.derivable import GROUPS, ONE_STEP, DerivedVariable, derivable_variables
-from stanmagic.derived.replay_runs import Floats, NotDerived, Replayed, Replayer, refusal
+from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, refusal
 from stanmagic.derived.row_order import label_source
 from stanmagic.derived.simulating import Simulator, simulator_for
 from stanmagic.draws.labelling import stored_name

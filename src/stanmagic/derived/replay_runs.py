@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis import flow, graph_of
 from stanmagic.analysis.factors import Factors, Outcome, factors_of
+from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.derived.valid_draws import within_constraints
@@ -20,7 +21,6 @@ from stanmagic.lang import Location, Program
 from stanmagic.runtime import progress
 from stanmagic.transforms.replay_outputs import Quantity, by_row, total_slots
 
-Floats = NDArray[np.float64]
 PRIOR_SWITCH = "prior_only"
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.series import reads_itself
+from stanmagic.arrays import Floats
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
@@ -21,7 +22,6 @@ from stanmagic.draws.variable_role import role_of
 from stanmagic.engine import SIMULATE
 from stanmagic.errors import StanError
 from stanmagic.lang.expressions import Name
-from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.replay_outputs import Quantity
 
 MOST_DRAWS = 1000

@@ -17,9 +17,9 @@ from stanmagic.analysis import Graph, flow
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.row_dependence import RowKind
 from stanmagic.analysis.rows import RowAnalysis
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
 from stanmagic.data.stan_arithmetic import plain_name
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.derived.verification import Coverage
 from stanmagic.lang import BlockName, Expression
 from stanmagic.lang.expressions import Name

@@ -8,9 +8,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
 from stanmagic.derived.derivable import DerivedVariable
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.draws import labelling
 from stanmagic.draws.variable_role import VariableRole, with_role
 from stanmagic.transforms.replay_outputs import leading_axes

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
+from stanmagic.arrays import Floats
 from stanmagic.derived.outcome_scale import Scale
-from stanmagic.derived.replay_runs import Floats
 
 CENSORING = {"": 0, "right": 1, "left": -1, "interval": 2}
 # How a program's own log-likelihood compares with the one that its model block implies:

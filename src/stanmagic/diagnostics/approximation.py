@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.priors import without_prior
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.rerun import with_rerun_advice
 from stanmagic.diagnostics.verdicts import Check, Status, few
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.engine import SIMULATE, DensityShape
-from stanmagic.stats.convergence import Floats
 
 K_WARNS, K_FAILS = 0.5, 0.7
 SHIFT_WARNS, SHIFT_FAILS = 0.25, 0.5  # In standard deviations.

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
 from stanmagic.stats import convergence
-from stanmagic.stats.convergence import Floats
 
 _NO_MASS = 10  # In log mass: 1 part in 20,000.
 _FEWEST_DRAWS = 50

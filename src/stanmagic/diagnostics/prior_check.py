@@ -13,6 +13,7 @@ from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.priors import is_bounded, with_sums_unfolded
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.verdicts import Check, few
 from stanmagic.draws.experiment_results import WidenedElement, WiderPriors
@@ -21,7 +22,6 @@ from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
 from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Program
 from stanmagic.lang.distributions import distribution
-from stanmagic.stats.convergence import Floats
 
 _NAMED = 3
 _NATURAL_ENDS = (-1, 0, 1)  # A probability or a correlation may well lie against one.

@@ -14,10 +14,10 @@ from scipy import special
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_local_scale, is_standardised
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.thresholds import PRIOR_HOLDS
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior
-from stanmagic.stats.convergence import Floats
 
 _MOST_DRAWS = 1000
 _DRAWS_PER_EFFECTIVE = 8

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from stanmagic.arrays import Floats
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.errors import StanError
-from stanmagic.stats.convergence import Floats
 from stanmagic.stats.width import USUAL_PROB, quantile_name, resolve_prob, tails
 
 _BATCH_NUMBERS = 1_000_000  # Sorting needs a copy, so a large variable goes in parts.

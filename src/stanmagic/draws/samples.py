@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
 from stanmagic.draws.order import top_level_first
 from stanmagic.draws.run_info import RunInfo
@@ -45,7 +46,7 @@ class Samples:
     program: Program | None = None
     data: BoundData | None = None
     run: RunInfo = field(default_factory=RunInfo)
-    _tables: dict[str, convergence.Floats] = field(default_factory=dict, repr=False)
+    _tables: dict[str, Floats] = field(default_factory=dict, repr=False)
 
     @cached_property
     def variables(self) -> dict[str, xr.DataArray]:
@@ -179,7 +180,7 @@ class Samples:
                 raise UnknownName(f"{name} has no element {element}.{span}{hint}")
         return found
 
-    def values(self, selection: Selection) -> convergence.Floats:
+    def values(self, selection: Selection) -> Floats:
         """The selected elements as (chain, draw, element)."""
         parts = [self.flat(name)[:, :, at] for name, at in selection.positions.items()]
         return np.concatenate([np.empty((*self.shape, 0)), *parts], axis=2)
@@ -189,7 +190,7 @@ class Samples:
         table = np.concatenate([np.empty((0, len(convergence.COLUMNS))), *parts])
         return pd.DataFrame(table, index=selection.names, columns=list(convergence.COLUMNS))
 
-    def _table(self, name: str) -> convergence.Floats:
+    def _table(self, name: str) -> Floats:
         if name not in self._tables:
             self._tables[name] = convergence.describe(self.flat(name), self.is_markov)
         return self._tables[name]

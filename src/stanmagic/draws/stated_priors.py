@@ -16,6 +16,7 @@ from stanmagic.analysis.hierarchy import noise_parameters
 from stanmagic.analysis.places import Place, place_of
 from stanmagic.analysis.priors import shaped_by, with_sums_unfolded
 from stanmagic.analysis.whole_variables import may_be_skipped, only_value, unflattened
+from stanmagic.arrays import Floats
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
@@ -23,7 +24,6 @@ from stanmagic.lang import Expression, Location, Statement, walk
 from stanmagic.lang.distributions import distribution
 from stanmagic.lang.expressions import Name, RowLiteral, number
 from stanmagic.lang.statements import For, If, Tilde
-from stanmagic.stats.convergence import Floats
 from stanmagic.stats.prior_families import PRIOR_FAMILIES, Tails
 
 _MOST_ROUNDS = 2000  # Elements that are gone through one by one, for one statement.

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from stanmagic.derived.replay_runs import Floats
+from stanmagic.arrays import Floats
 from stanmagic.effects.sample_errors import SampleErrors
 from stanmagic.effects.scenarios import Scenario, ScenarioRunner
 from stanmagic.effects.weighted_rows import Places, WeightedRows

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stanmagic.derived.replay_runs import Floats
+from stanmagic.arrays import Floats
 from stanmagic.effects import refinement
 from stanmagic.effects.averaging import Averager
 from stanmagic.effects.refinement import Tolerance, TooManyTurns, Trace

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic.arrays import Floats
 from stanmagic.data.wording import listing
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.effects import precomputed
 from stanmagic.effects.predictors import Predictors
 from stanmagic.effects.weighted_rows import Places

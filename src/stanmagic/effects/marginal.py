@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from stanmagic.arrays import Floats
 from stanmagic.data.grouping.known import UnseenNesting
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.effects import curve_points
 from stanmagic.effects.averaging import MOST_ERROR, Averager
 from stanmagic.effects.curve_points import CurvePoints

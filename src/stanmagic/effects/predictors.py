@@ -15,6 +15,7 @@ from stanmagic.analysis.factors import Factors, MixtureLikelihood, Outcome
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.outcomes import indexed_sizes, read_by_model
+from stanmagic.arrays import Floats
 from stanmagic.data.encoder import Recipe
 from stanmagic.data.fitted_columns import Series, columns_of
 from stanmagic.data.labels import find_labels, to_label
@@ -22,7 +23,7 @@ from stanmagic.data.readings import Unrepeatable
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variations import readers
 from stanmagic.data.wording import listing, shown_all
-from stanmagic.derived.replay_runs import Floats, refusal
+from stanmagic.derived.replay_runs import refusal
 from stanmagic.derived.replicates import Replicates
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.derived.replay_runs import Floats
+from stanmagic.arrays import Floats
 from stanmagic.errors import StanError
 
 MOST_POINTS = 5000

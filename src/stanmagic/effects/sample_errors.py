@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stanmagic.derived.replay_runs import Floats
+from stanmagic.arrays import Floats
 from stanmagic.effects.scenarios import Scenario, ScenarioRunner
 from stanmagic.effects.weighted_rows import Places, WeightedRows
 

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stanmagic.analysis.outcomes import read_by_model
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows, fixed_sizes
 from stanmagic.derived import stand_ins
-from stanmagic.derived.replay_runs import Floats
 from stanmagic.effects.predictors import Predictors
 from stanmagic.effects.weighted_rows import Places, WeightedRows
 from stanmagic.errors import DataError

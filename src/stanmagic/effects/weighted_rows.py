@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.stats.convergence import Floats
+from stanmagic.arrays import Floats
 from stanmagic.stats.weighted import systematic_sample
 
 Places = NDArray[np.intp]

@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
+from stanmagic.arrays import Floats
 from stanmagic.engine import climbing, evaluation, methods
 from stanmagic.engine.executable import Executable
 from stanmagic.engine.run import StanRun
-from stanmagic.engine.run_result import Arrays, Floats, RunLog, RunResult, Unconstrained
+from stanmagic.engine.run_result import Arrays, RunLog, RunResult, Unconstrained
 from stanmagic.engine.settings import Settings
 from stanmagic.engine.workspace import Workspace, open_workspace
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.engine import commands, stan_csv
 from stanmagic.engine.console import merged_complaints, printed_text
 from stanmagic.engine.data_file import write_points
-from stanmagic.engine.run_result import Arrays, Floats, RunLog, Unconstrained
+from stanmagic.engine.run_result import Arrays, RunLog, Unconstrained
 from stanmagic.engine.workspace import Workspace
 
 _WORTH_SHARING = 400  # Draws. With fewer, starting the processes costs more than it saves.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import stanio
 
+from stanmagic.arrays import Floats
 from stanmagic.engine import commands, stan_csv
 from stanmagic.engine.data_file import write_points
-from stanmagic.engine.run_result import Arrays, Floats, Unconstrained
+from stanmagic.engine.run_result import Arrays, Unconstrained
 from stanmagic.engine.settings import Settings
 from stanmagic.engine.stan_process import StanProcess
 from stanmagic.engine.workspace import Workspace

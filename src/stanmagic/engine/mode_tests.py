@@ -9,8 +9,9 @@ from itertools import islice
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.engine.mode_probe import Probe, SearchEnd
-from stanmagic.engine.run_result import DensityShape, Floats, Unconstrained
+from stanmagic.engine.run_result import DensityShape, Unconstrained
 from stanmagic.lang.statements import PLAIN_TYPES
 
 SAME_HEIGHT = 0.01  # A log density this near the mode's is within a seventh of an sd of it.

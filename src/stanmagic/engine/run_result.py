@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
+from stanmagic.arrays import Floats
 from stanmagic.lang import Location
 
-Floats = NDArray[np.float64]
 # By variable. A tuple's member is a variable of its own, such as `pair.1`, and a complex number has
 # a last axis of two. A variable with no elements is left out.
 Arrays = dict[str, Floats]

@@ -14,7 +14,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from stanmagic.engine.run_result import Arrays, Coordinate, Floats, RunLog, RunResult, Unconstrained
+from stanmagic.arrays import Floats
+from stanmagic.engine.run_result import Arrays, Coordinate, RunLog, RunResult, Unconstrained
 from stanmagic.errors import SamplingError
 from stanmagic.runtime import cancellation, processes, threads
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.command import PythonCall, PythonCode
 from stanmagic.diagnostics import thresholds
@@ -19,7 +20,6 @@ from stanmagic.fitting.sampling import draw_again
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.user_quantities import with_quantities_of
 from stanmagic.lang import read_program
-from stanmagic.stats.convergence import Floats
 from stanmagic.toolchain import stanc
 
 MOST_ROUNDS = 5

@@ -6,6 +6,7 @@ from itertools import chain, islice, product
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.derived.replay_runs import parameter_draws
 from stanmagic.diagnostics.findings.multimodal import two_modes
 from stanmagic.draws.experiment_results import Symmetry
@@ -14,7 +15,6 @@ from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import StanType
 from stanmagic.lang.statements import PLAIN_TYPES
-from stanmagic.stats.convergence import Floats
 
 Draws = dict[str, Floats]  # By parameter, as (draw, ...).
 _DRAWS_COMPARED = 6

@@ -10,6 +10,7 @@ import numpy as np
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.whole_variables import only_value
+from stanmagic.arrays import Floats
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, values_by_element
 from stanmagic.engine import Compiled
@@ -18,7 +19,6 @@ from stanmagic.lang.distributions import distribution
 from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import Binary, indexed_variable, literal_value
 from stanmagic.lang.statements import Tilde
-from stanmagic.stats.convergence import Floats
 from stanmagic.stats.prior_families import PRIOR_FAMILIES
 
 

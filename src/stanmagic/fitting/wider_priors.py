@@ -20,6 +20,7 @@ from scipy import special
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
+from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.prior_check import far_out
@@ -34,7 +35,6 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.widening import Widener, can_widen, with_adjustable_priors
 from stanmagic.stats import convergence
-from stanmagic.stats.convergence import Floats
 from stanmagic.stats.prior_families import PRIOR_FAMILIES
 
 _ALL_BUT_FLAT = 1e12  # Times as wide, for the optimiser.

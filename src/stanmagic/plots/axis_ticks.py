@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stanmagic.plots.marks import Axis, Floats
+from stanmagic.arrays import Floats
+from stanmagic.plots.marks import Axis
 
 _PADDING = 0.04
 _LARGEST = 1e300  # Beyond this, the width of a range overflows.

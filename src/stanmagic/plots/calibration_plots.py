@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import binom
 
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.verdicts import BITS, few
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.plots import colours, marks
 from stanmagic.plots.layout import in_rows
-from stanmagic.plots.marks import Axis, Floats, Mark, Panel
+from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.thinning import evenly

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import colours, marks
 from stanmagic.plots.choice import ChosenElements, Element, choose
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marginals import chain_style, outlines
-from stanmagic.plots.marks import Axis, Floats, Mark, Panel
+from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.smoothing import ranks

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.results import select_results
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import Names, Patterns, Samples, Selection
 from stanmagic.draws.variable_role import role_of
-from stanmagic.plots.marks import Floats
 from stanmagic.plots.plot import NothingToPlot
 from stanmagic.plots.smoothing import finite, ranks
 from stanmagic.plots.thinning import evenly

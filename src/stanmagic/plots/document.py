@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.plots import colours
 from stanmagic.plots.axis_ticks import AxisRange
 from stanmagic.plots.layout import GAP, AxisLabels, Cell, Layout
-from stanmagic.plots.marks import Floats, Mark
+from stanmagic.plots.marks import Mark
 
 Json = dict[str, Any]
 _FONT = "system-ui, sans-serif"

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic.arrays import Floats
 from stanmagic.effects.marginal import NOT_CAUSAL, Effect
 from stanmagic.plots import colours, marks
 from stanmagic.plots.layout import in_rows
-from stanmagic.plots.marks import Axis, Floats, Mark, Panel
+from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.prediction.tables import described
 from stanmagic.stats import weighted

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import colours, marks
 from stanmagic.plots.choice import Element, choose, require_draws
 from stanmagic.plots.layout import in_rows
-from stanmagic.plots.marks import Axis, Floats, Mark, Panel, Style
+from stanmagic.plots.marks import Axis, Mark, Panel, Style
 from stanmagic.plots.plot import Plot
 from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.smoothing import bin_edges, bulk_range, finite, kde

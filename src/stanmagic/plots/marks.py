@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from stanmagic.arrays import Floats
 from stanmagic.plots import colours
 
 Kind = Literal["line", "lines", "dots", "bars", "band", "segments", "hline", "vline"]
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)

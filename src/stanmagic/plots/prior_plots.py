@@ -9,6 +9,7 @@ import numpy as np
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.priors import shaped_by, tied_by_bounds, without_prior
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.prior_check import shown_name
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, stated_priors
@@ -17,7 +18,7 @@ from stanmagic.lang.statements import PLAIN_TYPES
 from stanmagic.plots import colours, marks
 from stanmagic.plots.choice import Element, choose, require_draws
 from stanmagic.plots.layout import in_rows
-from stanmagic.plots.marks import Axis, Floats, Mark, Panel
+from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import Plot
 from stanmagic.plots.predictive_checks import ppc_ecdf
 from stanmagic.plots.smoothing import bulk_range, finite, kde

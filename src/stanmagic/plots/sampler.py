@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import colours, marks
 from stanmagic.plots.layout import in_rows
-from stanmagic.plots.marks import Axis, Floats, Mark, Panel
+from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.plots.plot_help import plot_help
 from stanmagic.plots.smoothing import finite, kde

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from stanmagic.plots.marks import Floats
+from stanmagic.arrays import Floats
 
 _GRID = 128
 _MOST_WHOLE_BINS = 60

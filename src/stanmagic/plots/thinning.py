@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.plots.marks import Floats
+from stanmagic.arrays import Floats
 
 
 def evenly(count: int, most: int) -> NDArray[np.intp]:

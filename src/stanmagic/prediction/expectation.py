@@ -11,6 +11,7 @@ import xarray as xr
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.outcomes import read_by_model
 from stanmagic.analysis.series import reads_itself
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
 from stanmagic.data.encoding import NewRows
 from stanmagic.data.labels import path_labels
@@ -18,7 +19,7 @@ from stanmagic.data.readings import Computed
 from stanmagic.derived import shaping, stand_ins
 from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.outcome_scale import Scale
-from stanmagic.derived.replay_runs import Floats, Replayer, refusal
+from stanmagic.derived.replay_runs import Replayer, refusal
 from stanmagic.derived.row_order import label_source, require_rows_in_place
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError, did_you_mean

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from stanmagic.arrays import Floats
 from stanmagic.data.fitted_rows import for_fitted_rows
 from stanmagic.data.labels import natural_key, path_labels, to_label
 from stanmagic.data.readings import Columns
@@ -17,7 +18,6 @@ from stanmagic.derived.replicates import Replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.stats.convergence import Floats
 
 
 def covariates(samples: Samples, found: Replicates) -> dict[str, "pd.Series[Any]"]:

@@ -10,13 +10,13 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.prior_check import shown_name
 from stanmagic.diagnostics.results import select_results
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.samples import Names, Samples
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
-from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.replay_outputs import LEVEL
 
 SENSITIVE = 0.05

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import logsumexp
 
+from stanmagic.arrays import Floats
 from stanmagic.stats import convergence
-from stanmagic.stats.convergence import Floats
 
 
 def log_mean_exp(values: Floats) -> tuple[Floats, Floats]:

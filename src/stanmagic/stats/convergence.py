@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, special
 
-Floats = NDArray[np.float64]
+from stanmagic.arrays import Floats
+
 COLUMNS = ("mean", "sd", "q5", "q50", "q95", "mcse_mean", "ess_bulk", "ess_tail", "r_hat")
 MIN_DRAWS = 4
 _BATCH_NUMBERS = 250_000  # Keeps the working arrays small enough for the processor's cache.

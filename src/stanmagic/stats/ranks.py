@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.stats.convergence import Floats
+from stanmagic.arrays import Floats
 
 
 def thinned(draws: Floats, every: int) -> Floats:

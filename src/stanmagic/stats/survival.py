@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.stats.convergence import Floats
+from stanmagic.arrays import Floats
 
 
 def survival(values: Floats, censoring: NDArray[Any], at: Floats) -> Floats:

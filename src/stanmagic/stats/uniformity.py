@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import special
 from scipy.stats import binom, poisson
 
-from stanmagic.stats.convergence import Floats
+from stanmagic.arrays import Floats
 
 Integers = NDArray[np.int64]
 FALSE_ALARMS = 0.05

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.stats.convergence import Floats
+from stanmagic.arrays import Floats
 
 
 def quantiles(values: Floats, weights: Floats, shares: Sequence[float] | Floats) -> Floats:

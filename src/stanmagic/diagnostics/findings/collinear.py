@@ -6,11 +6,11 @@ from stanmagic.analysis import flow, graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import is_local_scale, is_standardised
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding, few
 from stanmagic.lang import Expression, walk
 from stanmagic.lang.expressions import Index
-from stanmagic.stats.convergence import Floats
 
 # How many times wider a parameter's variance is than it would be were the others known. An
 # intercept beside an uncentred predictor, which Stan copes with, is commonly at 50.

@@ -11,12 +11,12 @@ import pandas as pd
 from stanmagic.analysis import flow, graph_of
 from stanmagic.analysis.densities import Density, model_densities
 from stanmagic.analysis.priors import without_prior
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.diagnostics.verdicts import Checks, Finding
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Declaration, Program
-from stanmagic.stats.convergence import Floats
 
 MOST_ELEMENTS = 200
 FEWEST_DRAWS = 50

@@ -10,10 +10,10 @@ import numpy as np
 from stanmagic.analysis import Graph, flow, graph_of
 from stanmagic.analysis.densities import Density
 from stanmagic.analysis.factors import Prior, factors_of
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding
 from stanmagic.lang.distributions import distribution
-from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.rewrites import affine
 from stanmagic.transforms.rewrites.editing import Rewrite
 from stanmagic.transforms.rewrites.noncentred import noncentred

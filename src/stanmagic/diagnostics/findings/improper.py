@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding, few
-from stanmagic.stats.convergence import Floats
 
 # How many times the largest value in the data counts as having run away.
 _FAR = 1e6

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from stanmagic.arrays import Floats
 from stanmagic.command import PythonCode
 from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.rerun import rerun_line
@@ -10,7 +11,6 @@ from stanmagic.diagnostics.verdicts import Checks, Finding, few
 from stanmagic.draws.experiment_results import Symmetry
 from stanmagic.draws.samples import Samples
 from stanmagic.stats import convergence
-from stanmagic.stats.convergence import Floats
 
 # The two halves of a normal are 2.6 of their own sd apart, and those of a uniform 3.5.
 _SEPARATION = 5

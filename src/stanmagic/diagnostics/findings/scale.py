@@ -3,9 +3,9 @@
 import numpy as np
 
 from stanmagic.analysis import graph_of
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
 from stanmagic.diagnostics.verdicts import Finding
-from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.rewrites.affine import rescaled
 from stanmagic.transforms.rewrites.editing import Rewrite
 

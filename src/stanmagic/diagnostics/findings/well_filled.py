@@ -12,11 +12,11 @@ from stanmagic.analysis import Graph, flow, graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import scales_of
 from stanmagic.analysis.whole_variables import plain_parameter
+from stanmagic.arrays import Floats
 from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.verdicts import Finding
 from stanmagic.lang import Expression
 from stanmagic.lang.expressions import Binary, Call, Index, Name, number
-from stanmagic.stats.convergence import Floats
 from stanmagic.transforms.rewrites import affine
 from stanmagic.transforms.rewrites.editing import Rewrite
 
