@@ -24,8 +24,8 @@ from stanmagic.criticism.loo import (
 from stanmagic.criticism.refit_layout import Layout, Places, layout_of
 from stanmagic.criticism.refitting import RefitJob, Scored, held_out
 from stanmagic.data import variations
-from stanmagic.data.encoding import fixed_sizes
 from stanmagic.data.fitted_columns import columns_of
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.derived.replicates import Replicates
 from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.roles import find_roles

@@ -15,7 +15,8 @@ from stanmagic.analysis.log_lik import keeps_row_order, observed_by
 from stanmagic.analysis.series import reads_itself
 from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
-from stanmagic.data.encoding import NewRows, fixed_sizes
+from stanmagic.data.encoding import NewRows
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived import shaping
 from stanmagic.derived.derivable import DerivedVariable

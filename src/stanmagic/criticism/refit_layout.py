@@ -11,7 +11,7 @@ from stanmagic.analysis.rows import counts_on_order
 from stanmagic.arrays import Floats
 from stanmagic.criticism.densities import Densities, chosen_offers
 from stanmagic.data import variations
-from stanmagic.data.encoding import fixed_sizes
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.fit_samples import FitSamples
 from stanmagic.derived.quantities import Derived

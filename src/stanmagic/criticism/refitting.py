@@ -9,7 +9,8 @@ from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.criticism.refit_layout import Places, Target
 from stanmagic.data import BoundData, variations
-from stanmagic.data.encoding import NewRows, fixed_sizes
+from stanmagic.data.encoding import NewRows
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.derived.replay_runs import Replayed, Replayer, refusal
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.run_info import Origin

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from stanmagic.arrays import Floats
 from stanmagic.data import variations
-from stanmagic.data.encoding import NewRows, fixed_sizes
+from stanmagic.data.encoding import NewRows
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.derived import stand_ins
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of

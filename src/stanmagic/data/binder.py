@@ -1,4 +1,4 @@
-"""The steps of a binding, in order."""
+"""Binds the user's data to a program's data block. `bind` lists the steps, in order."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,9 +8,9 @@ import numpy as np
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.outcomes import discrete_outcomes, indexed_sizes
 from stanmagic.data.bound import Binding, BoundData
-from stanmagic.data.draft import Draft
+from stanmagic.data.draft import BindingDraft
 from stanmagic.data.encoder import Encoder, Recipe
-from stanmagic.data.fitted_columns import keep_inputs
+from stanmagic.data.fitted_columns import save_expression_inputs
 from stanmagic.data.grouping.axes import (
     match_later_axes,
     order_series_by_columns,
@@ -21,19 +21,16 @@ from stanmagic.data.grouping.indexes import find_indexes
 from stanmagic.data.grouping.levels import add_levels, code_levels, index_names
 from stanmagic.data.grouping.row_alignment import align_rows, record_rows
 from stanmagic.data.readings import Columns, Reading, Unrepeatable
-from stanmagic.data.sources.apply_reading import repeats
+from stanmagic.data.sources.apply_reading import is_repeatable
 from stanmagic.data.sources.collection import Sources, read_sources
-from stanmagic.data.sources.given import Given
-from stanmagic.data.sources.matching import match_names, not_found
+from stanmagic.data.sources.matching import match_names
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.validation.constraints import check_constraints
 from stanmagic.data.validation.convert import convert
 from stanmagic.data.validation.missing import handle_missing, is_exempt, report_missing
-from stanmagic.data.validation.sizes import (
-    check_shapes,
-    fill_if_empty,
-    infer_sizes,
-)
+from stanmagic.data.validation.not_found import report_not_found
+from stanmagic.data.validation.sizes import check_shapes, infer_sizes
 from stanmagic.data.validation.suspect_rows import note_suspect_rows
 from stanmagic.data.variables import assemble, flatten
 from stanmagic.errors import DataError, did_you_mean
@@ -64,45 +61,55 @@ def bind(
         raise DataError('columns= maps variables to columns: {"y": "log_radon", "X": ["a", "b"]}.')
     columns, expressions = columns or {}, expressions or {}
     levels, allowed = name_list(levels), name_list(allow_nonfinite)
-    found = read_sources(sources, namespace)
-    draft = replace(_start(declarations, program), is_for_new_rows=is_for_new_rows)
+    collected = read_sources(sources, namespace)
+    draft = replace(_new_draft(declarations, program), is_for_new_rows=is_for_new_rows)
     _check_names(draft, declarations, [*expressions, *columns, *allowed])
-    overridden = {*expressions, *columns, *(n for each in found.entries for n in each.values)}
-    allowed += [n for each in found.earlier for n in each.nonfinite if n not in overridden]
+    overridden = {
+        *expressions,
+        *columns,
+        *(n for entries in collected.entries for n in entries.values),
+    }
+    allowed += [
+        n for earlier in collected.earlier for n in earlier.nonfinite if n not in overridden
+    ]
 
     from_levels = index_names(levels)
-    _check_not_given(draft, from_levels, [expressions, columns], found)
+    _refuse_supplied_indexes(draft, from_levels, [expressions, columns], collected)
     to_match = [declaration for declaration in declarations if declaration.name not in from_levels]
-    match_names(draft, to_match, found, columns, expressions)
-    for name, given in draft.given.items():
-        if given.expression and name in expressions and not repeats(given):
-            draft.given[name] = replace(given, reading=None)
+    match_names(draft, to_match, collected, columns, expressions)
+    for name, supplied in draft.supplied.items():
+        if supplied.expression and name in expressions and not is_repeatable(supplied):
+            draft.supplied[name] = replace(supplied, reading=None)
     if levels:
-        add_levels(draft, levels, found)
-    find_indexes(draft, [name for name in name_list(groups) if name not in levels], found)
+        add_levels(draft, levels, collected)
+    find_indexes(draft, [name for name in name_list(groups) if name not in levels], collected)
     refuse_transposed(draft)
     order_series_by_columns(draft)
-    tables = {name: given.table for name, given in draft.given.items()}
-    align_rows(draft, (*(t for each in found.earlier for t in each.tables.values()), *found.tables))
-    checked = handle_missing(draft, drop_missing, allowed)
+    tables = {name: supplied.table for name, supplied in draft.supplied.items()}
+    align_rows(
+        draft,
+        (*(t for earlier in collected.earlier for t in earlier.tables.values()), *collected.tables),
+    )
+    by_row = handle_missing(draft, drop_missing, allowed)
     record_rows(draft)
     note_suspect_rows(draft)
     code_groups(draft, code_levels(draft))
-    keep_inputs(draft, tables)
+    save_expression_inputs(draft, tables)
     match_later_axes(draft)
-    for name in [name for name in draft.given if name not in checked]:
+    for name in [name for name in draft.supplied if name not in by_row]:
         report_missing(draft, name, allowed)
-    _convert_and_check(draft, found, allowed)
+    _convert_and_check(draft, collected, allowed)
     draft.raise_problems()
-    return _finish(draft, declarations, found, overridden)
+    return _to_bound_data(draft, declarations, collected, overridden)
 
 
-def _start(declarations: Sequence[Declaration], program: Program | None) -> Draft:
+def _new_draft(declarations: Sequence[Declaration], program: Program | None) -> BindingDraft:
+    """Return an empty draft. An index with no upper bound is given the size that it indexes."""
     variables = {v.name: v for d in declarations for v in flatten(d.name, d.type, d.text)}
     if program is None:
-        return Draft(variables, {})
+        return BindingDraft(variables, {})
     graph = graph_of(program)
-    draft = Draft(variables, discrete_outcomes(graph), graph)
+    draft = BindingDraft(variables, discrete_outcomes(graph), graph)
     for name, size in indexed_sizes(graph).items():
         index = variables.get(name)
         if index and index.is_int_array and not index.type.upper and draft.is_size(size.value):
@@ -111,13 +118,16 @@ def _start(declarations: Sequence[Declaration], program: Program | None) -> Draf
 
 
 def name_list(names: Names) -> list[str]:
+    """Return None, one name or several as a list."""
     if names is None:
         return []
     is_single = isinstance(names, str) or not np.iterable(names)
     return [str(names)] if is_single else [str(name) for name in names]
 
 
-def _check_names(draft: Draft, declarations: Sequence[Declaration], names: list[str]) -> None:
+def _check_names(
+    draft: BindingDraft, declarations: Sequence[Declaration], names: list[str]
+) -> None:
     declared = [declaration.name for declaration in declarations]
     for name in names:
         if name not in declared:
@@ -126,9 +136,10 @@ def _check_names(draft: Draft, declarations: Sequence[Declaration], names: list[
             draft.report(name, f"the data block declares no such variable.{hint}")
 
 
-def _check_not_given(
-    draft: Draft, names: list[str], options: list[Mapping[str, object]], sources: Sources
+def _refuse_supplied_indexes(
+    draft: BindingDraft, names: list[str], options: list[Mapping[str, object]], sources: Sources
 ) -> None:
+    """Report each of `names`, which the levels will make, that the user supplied too."""
     entries = [] if sources.is_notebook else [entries.values for entries in sources.entries]
     entries += [earlier.bound.values for earlier in sources.earlier]
     for name in names:
@@ -136,12 +147,14 @@ def _check_not_given(
             draft.report(name, "it is given, and the levels would make it too. Keep one of them.")
 
 
-def _convert_and_check(draft: Draft, sources: Sources, allowed: list[str]) -> None:
-    shapes = {variable.name: given.data.shape for variable, given in draft.supplied()}
-    for variable, given in draft.supplied():
+def _convert_and_check(draft: BindingDraft, sources: Sources, allowed: list[str]) -> None:
+    shapes = {
+        variable.name: supplied.data.shape for variable, supplied in draft.supplied_variables()
+    }
+    for variable, supplied in draft.supplied_variables():
         if variable.name not in draft.levels:
             with draft.working_on(variable.name):
-                values = convert(variable, given)
+                values = convert(variable, supplied)
                 draft.values[variable.name] = values if variable.rank else values.item()
     for name in [name for name in draft.values if draft.is_size(name)]:
         if not isinstance(draft.values[name], int):
@@ -149,44 +162,14 @@ def _convert_and_check(draft: Draft, sources: Sources, allowed: list[str]) -> No
             del draft.values[name]
     infer_sizes(draft, shapes)
     check_shapes(draft, shapes)
-    _report_not_found(draft, sources)
+    report_not_found(draft, sources)
     for name in draft.values:
         variable = draft.variables[name]
         check_constraints(draft, variable, is_exempt(variable, allowed))
 
 
-def _report_not_found(draft: Draft, sources: Sources) -> None:
-    for name, variable in draft.variables.items():
-        if name in draft.values or name in draft.failed or name in draft.levels:
-            continue
-        users = draft.shaped_by(name) + draft.bounded_by(name) if draft.is_size(name) else []
-        if name.startswith("J_") and (index := draft.variables.get(f"index_{name[2:]}")):
-            users.append(index)
-        # A size is left alone when the variable that would have given it is the real problem.
-        if any(user.name not in draft.values for user in users) and not _lacks_bound(draft, name):
-            continue
-        if not fill_if_empty(draft, variable):
-            draft.report(name, not_found(draft, variable, sources) + _lacks_bound(draft, name))
-    lost = [name for name in draft.variables if name not in draft.values.keys() | draft.levels]
-    for name in [] if draft.problems else lost:
-        draft.report(name, not_found(draft, draft.variables[name], sources))
-
-
-def _lacks_bound(draft: Draft, size: str) -> str:
-    """Advice for a size that probably counts the groups of an index with no upper bound."""
-    unbounded = [name for name in draft.paths if draft.variables[name].type.upper is None]
-    unbounded = [name for name in unbounded if not name.startswith("index_")]
-    if not unbounded or not draft.is_size(size):
-        return ""
-    name = unbounded[0]
-    return (
-        f" If it is the number of groups in {name} ({len(draft.paths[name])}), declare {name} "
-        f"with <lower=1, upper={size}> and it will be counted."
-    )
-
-
-def _finish(
-    draft: Draft, declarations: Sequence[Declaration], sources: Sources, overridden: set[str]
+def _to_bound_data(
+    draft: BindingDraft, declarations: Sequence[Declaration], sources: Sources, overridden: set[str]
 ) -> BoundData:
     values = {d.name: assemble(d.name, d.type, draft.values) for d in declarations}
     bound = BoundData(
@@ -196,69 +179,77 @@ def _finish(
         tuple(_binding(draft, declaration) for declaration in declarations),
         tuple(draft.notes),
         Encoder(
-            tuple(_recipe(draft, name) for name in values if name in draft.given),
+            tuple(_recipe(draft, name) for name in values if name in draft.supplied),
             columns=tuple(draft.inputs.values()),
         ),
         draft.indexes,
-        draft.kept,
+        draft.is_row_kept,
         draft.spot_checks,
     )
     for earlier in sources.earlier:
-        bound = _with_record_of(earlier.bound, bound, draft, overridden)
+        bound = _with_earlier_record(earlier.bound, bound, draft, overridden)
     return bound
 
 
-def _binding(draft: Draft, declaration: Declaration) -> Binding:
+def _binding(draft: BindingDraft, declaration: Declaration) -> Binding:
+    """Return the declaration's row of the table below the cell."""
     name = flatten(declaration.name, declaration.type, "")[0].name
-    given = draft.given.get(name)
+    supplied = draft.supplied.get(name)
     codings = draft.codings.get(name, [])
-    if given is not None and given.data.dtype.kind == "b":
+    if supplied is not None and supplied.data.dtype.kind == "b":
         codings = [*codings, "1 = True, 0 = False"]
     return Binding(
         declaration.name,
         declaration.text,
-        given.origin if given else draft.origins[name],
+        supplied.origin if supplied else draft.origins[name],
         np.shape(draft.values[name])[: len(declaration.type.shape)],
         "; ".join(codings),
     )
 
 
-def _recipe(draft: Draft, name: str) -> Recipe:
-    given, paths = draft.given[name], draft.paths.get(name)
+def _recipe(draft: BindingDraft, name: str) -> Recipe:
+    supplied, paths = draft.supplied[name], draft.paths.get(name)
     return Recipe(
         name,
-        _reading(name, given, is_labelled=paths is not None),
+        _reading(name, supplied, is_labelled=paths is not None),
         tuple(plain_name(size) or "" for size in draft.variables[name].type.shape),
         None if paths is None else tuple(paths),
-        draft.per.get(name),
-        given.stacked,
+        draft.per_group.get(name),
+        supplied.stacked,
     )
 
 
-def _reading(name: str, given: Given, is_labelled: bool) -> Reading:
-    if given.reading is not None:
-        return given.reading
-    if given.columns:
-        return Unrepeatable(f"{given.expression} may depend on the other rows", given.columns)
-    if is_labelled and not given.later_axes:  # New labels are checked against the fitted ones.
+def _reading(name: str, supplied: Supplied, is_labelled: bool) -> Reading:
+    """Return how new rows can give this variable, or why they cannot."""
+    if supplied.reading is not None:
+        return supplied.reading
+    if supplied.columns:
+        return Unrepeatable(f"{supplied.expression} may depend on the other rows", supplied.columns)
+    if is_labelled and not supplied.later_axes:  # New labels are checked against the fitted ones.
         return Columns((name,))
-    return Unrepeatable(f"it came from {given.origin}, and not from a dataframe's column")
+    return Unrepeatable(f"it came from {supplied.origin}, and not from a dataframe's column")
 
 
-def _with_record_of(
-    earlier: BoundData, bound: BoundData, draft: Draft, overridden: set[str]
+def _with_earlier_record(
+    earlier: BoundData, bound: BoundData, draft: BindingDraft, overridden: set[str]
 ) -> BoundData:
-    """Data that were bound before keep their story, where they are unchanged."""
-    kept = {name for name in earlier.values if name in bound.values and name not in overridden}
+    """Return `bound` with the earlier binding's labels, notes and origins that still hold."""
+    unchanged_names = {
+        name for name in earlier.values if name in bound.values and name not in overridden
+    }
 
     def still_holds(size: str, names: Sequence[object]) -> bool:
         indexes = [variable.name for variable in draft.bounded_by(size)]
         users = [variable.name for variable in draft.shaped_by(size)]
-        unchanged = kept.issuperset(indexes) and (kept.intersection(users) or not users or indexes)
-        return bool(unchanged) and size in kept and bound.values[size] == len(names)
+        unchanged = unchanged_names.issuperset(indexes) and (
+            unchanged_names.intersection(users) or not users or indexes
+        )
+        return bool(unchanged) and size in unchanged_names and bound.values[size] == len(names)
 
     labels = {size: list(x) for size, x in earlier.labels.items() if still_holds(size, x)}
-    bindings = {binding.name: binding for binding in earlier.bindings if binding.name in kept}
+    bindings = {
+        binding.name: binding for binding in earlier.bindings if binding.name in unchanged_names
+    }
     has_same_rows = all(bound.rows.get(size) == rows for size, rows in earlier.rows.items())
     return replace(
         bound,
@@ -269,11 +260,17 @@ def _with_record_of(
             for new in bound.bindings
         ),
         indexes=bound.indexes
-        | {s: each for s, each in earlier.indexes.items() if bound.rows.get(s) == earlier.rows[s]},
+        | {
+            s: index for s, index in earlier.indexes.items() if bound.rows.get(s) == earlier.rows[s]
+        },
         spot_checks=bound.spot_checks
         | {s: e for s, e in earlier.spot_checks.items() if bound.rows.get(s) == earlier.rows[s]},
-        kept=bound.kept
-        | {s: each for s, each in earlier.kept.items() if bound.rows.get(s) == earlier.rows[s]},
+        is_row_kept=bound.is_row_kept
+        | {
+            s: mask
+            for s, mask in earlier.is_row_kept.items()
+            if bound.rows.get(s) == earlier.rows[s]
+        },
         notes=tuple(dict.fromkeys(earlier.notes + bound.notes)),
         encoder=replace(
             bound.encoder,

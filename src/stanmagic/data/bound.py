@@ -25,7 +25,21 @@ class Binding:
 
 @dataclass(frozen=True)
 class BoundData:
-    """Data that fit a program's data block."""
+    """Data that fit a program's data block, as `Model.bind` returns and `Fit.data` holds.
+
+    Attributes
+    ----------
+    values : dict
+        What Stan gets, by variable.
+    labels : dict
+        The labels of the groups, by the name of their size: `labels["J"][0]` is group 1.
+    rows : dict
+        The dataframe's index values for the rows used, by the name of their size.
+    bindings : tuple
+        Where each variable came from: the table that is shown below the cell.
+    notes : tuple of str
+        The notes that are shown below that table.
+    """
 
     values: dict[str, Any]
     labels: dict[str, list[Label]] = field(default_factory=dict)
@@ -33,15 +47,17 @@ class BoundData:
     bindings: tuple[Binding, ...] = ()
     notes: tuple[str, ...] = ()
     encoder: Encoder = field(default=Encoder(), repr=False)
-    # Where `rows` cannot stand for the dataframe's own index, as with dates.
+    # The dataframe's own index, for each size whose `rows` cannot rebuild it, as with dates.
     indexes: dict[str, "pd.Index[Any]"] = field(default_factory=dict, repr=False, compare=False)
-    # Where rows with missing values were dropped: which of the dataframe's are left. Not saved.
-    kept: dict[str, NDArray[np.bool_]] = field(default_factory=dict, repr=False, compare=False)
+    # A mask of the dataframe's rows, for each size that had missing values dropped. Not saved.
+    is_row_kept: dict[str, NDArray[np.bool_]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
     # Some rows of each size's dataframe, with the columns that the model does not use. Not saved.
     spot_checks: dict[str, SpotCheck] = field(default_factory=dict, repr=False, compare=False)
 
     def index(self, size: str) -> "pd.Index[Any] | None":
-        """That of the dataframe whose rows this size counts, or else the size's labels."""
+        """Return the index of the dataframe whose rows this size counts, or else its labels."""
         if size in self.indexes:
             return self.indexes[size]
         names = self.rows.get(size, self.labels.get(size))

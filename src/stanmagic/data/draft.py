@@ -9,7 +9,7 @@ from stanmagic.analysis import Graph
 from stanmagic.data.encoder import FittedColumn
 from stanmagic.data.labels import Path
 from stanmagic.data.readings import Label
-from stanmagic.data.sources.given import Given
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.stan_arithmetic import names_in, plain_name
 from stanmagic.data.variables import Variable
 from stanmagic.errors import DataError
@@ -19,12 +19,14 @@ MOST_PROBLEMS = 30
 
 
 @dataclass
-class Draft:
+class BindingDraft:
+    """The state of a binding, with the problems and notes so far. Most dicts are by variable."""
+
     variables: dict[str, Variable]
-    outcomes: Mapping[str, Support]  # Of the variables that have a discrete distribution.
+    outcomes: Mapping[str, Support]  # The support of each variable with a discrete distribution.
     graph: Graph | None = None
     is_for_new_rows: bool = False  # Then the program and the binding's options are the fit's.
-    given: dict[str, Given] = field(default_factory=dict)
+    supplied: dict[str, Supplied] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)  # Already reported, or depends on one that is.
     problems: list[str] = field(default_factory=list)
@@ -33,29 +35,32 @@ class Draft:
     # Set by the steps that deal with groups.
     levels: list[str] = field(default_factory=list)  # Stand-in variables for the level columns.
     labelled: set[str] = field(default_factory=set)  # Integer arrays whose values are labels.
-    keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)  # What names J's groups.
+    # By size, the keys that name its groups. A key is one index variable, or one for each level.
+    group_keys: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
     paths: dict[str, list[Path]] = field(default_factory=dict)  # What a variable's codes stand for.
-    per: dict[str, str] = field(default_factory=dict)  # Variables with one value for each group.
-    counts: dict[str, tuple[int, str]] = field(default_factory=dict)  # A size, and what says so.
+    per_group: dict[str, str] = field(default_factory=dict)  # Each group-level variable's size.
+    counts: dict[str, tuple[int, str]] = field(default_factory=dict)  # By size: count, and reason.
 
     labels: dict[str, list[Label]] = field(default_factory=dict)
     rows: dict[str, list[Label]] = field(default_factory=dict)
     indexes: dict[str, Any] = field(default_factory=dict)  # See BoundData.
     spot_checks: dict[str, Any] = field(default_factory=dict)
-    kept: dict[str, Any] = field(default_factory=dict)  # See BoundData.
+    is_row_kept: dict[str, Any] = field(default_factory=dict)  # See BoundData.
     inputs: dict[tuple[str, str], FittedColumn] = field(default_factory=dict)  # By size and name.
-    origins: dict[str, str] = field(default_factory=dict)  # Of values that nobody gave.
+    origins: dict[str, str] = field(default_factory=dict)  # For values that were inferred.
     codings: dict[str, list[str]] = field(default_factory=dict)
 
-    def supplied(self) -> list[tuple[Variable, Given]]:
-        return [(self.variables[n], self.given[n]) for n in self.variables if n in self.given]
+    def supplied_variables(self) -> list[tuple[Variable, Supplied]]:
+        """Return each variable that has supplied values, with them, in the order declared."""
+        return [(self.variables[n], self.supplied[n]) for n in self.variables if n in self.supplied]
 
     def is_size(self, name: str | None) -> bool:
-        """Whether `name` is a single declared integer, which could be counted from the data."""
+        """Return whether `name` is a single declared integer, which could be counted."""
         variable = self.variables.get(name or "")
         return variable is not None and variable.type.scalar == "int" and not variable.rank
 
     def shaped_by(self, size: str) -> list[Variable]:
+        """Return the variables that have this size in their shape."""
         return [
             variable
             for variable in self.variables.values()
@@ -63,6 +68,7 @@ class Draft:
         ]
 
     def bounded_by(self, size: str) -> list[Variable]:
+        """Return the integer arrays that have this size as their upper bound."""
         return [
             variable
             for variable in self.variables.values()
@@ -73,19 +79,21 @@ class Draft:
         if text not in self.notes:
             self.notes.append(text)
 
-    def describe(self, name: str, coding: str) -> None:
+    def add_coding(self, name: str, coding: str) -> None:
+        """Add to what the table below the cell says of how a variable was coded."""
         self.codings.setdefault(name, []).append(coding)
 
     def report(self, name: str, problem: str) -> None:
         self.problems.append(f"{name}: {problem}")
 
     def discard(self, name: str) -> None:
+        """Mark a variable as failed, so that later steps skip it."""
         self.failed.add(name)
-        self.given.pop(name, None)
+        self.supplied.pop(name, None)
 
     @contextmanager
     def working_on(self, name: str) -> Iterator[None]:
-        """A DataError in here is recorded, and later steps pass the variable by."""
+        """Report a DataError from this block as the variable's problem, and discard it."""
         try:
             yield
         except DataError as error:

@@ -17,12 +17,14 @@ class Recipe:
     reading: Reading
     sizes: tuple[str, ...] = ()  # The name of each axis's size, or "" if it has none.
     groups: tuple[tuple[Label, ...], ...] | None = None  # Code j stands for groups[j - 1].
-    per: str | None = None  # The size whose groups each gave one value.
+    per: str | None = None  # For a group-level variable, the size that counts its groups.
     stacked: tuple[Label, ...] = ()  # The names along the second axis.
 
 
 @dataclass(frozen=True)
 class FormulaRecord:
+    """The formula that a fit was made from."""
+
     text: str
     outcome: str
     priors: tuple[tuple[str, str], ...]  # Each result, and its prior.
@@ -30,12 +32,12 @@ class FormulaRecord:
 
 @dataclass(frozen=True)
 class FittedColumn:
-    """A column that Stan may see only transformed, or as 0s and 1s."""
+    """One of the user's columns in the fitted rows. Stan may see it only transformed or coded."""
 
     name: str
-    values: tuple[float, ...]  # With `labels`, places among them.
+    values: tuple[float, ...]  # If there are `labels`, these are positions in them.
     labels: tuple[Label, ...] | None = None
-    size: str = "N"  # What counts its values.
+    size: str = "N"  # The name of the size that counts its values.
 
     def series(self) -> "pd.Series[Any]":
         if self.labels is None:
@@ -46,7 +48,7 @@ class FittedColumn:
 
 @dataclass(frozen=True)
 class Encoder:
-    """`encoding.py` applies it to new rows and to subsets of the fitted ones."""
+    """How each variable was made from the user's columns. `encoding.py` applies it to new rows."""
 
     recipes: tuple[Recipe, ...] = ()
     formula: FormulaRecord | None = None

@@ -1,4 +1,4 @@
-"""Applies an Encoder: new rows go through the binder as the fitted ones did."""
+"""Reads new rows for a fit, and binds them as the fitted ones were."""
 
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -7,20 +7,17 @@ import numpy as np
 
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.outcomes import indexed_sizes
-from stanmagic.data.binder import bind
 from stanmagic.data.bound import BoundData
 from stanmagic.data.encoder import Recipe
-from stanmagic.data.grouping.axes import along
-from stanmagic.data.grouping.known import coded_as
-from stanmagic.data.grouping.pairing import is_numbering, pairing
-from stanmagic.data.labels import Array, Path, is_one_to_n
+from stanmagic.data.labels import Array
 from stanmagic.data.readings import Columns, Terms, Unrepeatable
+from stanmagic.data.rebinding import FittedCoding, bind_again, fixed_sizes
 from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.collection import read_sources
-from stanmagic.data.sources.earlier import Earlier
+from stanmagic.data.sources.earlier import EarlierBinding
 from stanmagic.data.sources.frames import Table, is_column, table_of
-from stanmagic.data.sources.given import Given, from_column, from_value
 from stanmagic.data.sources.matching import is_same, named_columns
+from stanmagic.data.sources.supplied import Supplied, from_column, from_value
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.wording import shown, shown_all
 from stanmagic.errors import DataError, did_you_mean
@@ -29,6 +26,8 @@ from stanmagic.lang import Program
 
 @dataclass(frozen=True)
 class NewRows:
+    """The bound data of new rows."""
+
     data: BoundData
     stand_ins: frozenset[str]  # Outcomes that were not given, and hold values that mean nothing.
 
@@ -42,13 +41,14 @@ def encode_rows(
     read_outcomes: bool = True,
     unused: Collection[str] = (),
 ) -> NewRows:
-    """A dict or `columns` gives variables outright. The rest are read from a dataframe.
+    """Return the fit's data with new rows in place of the fitted ones.
 
-    `unused` are variables that will have no effect, and so are not read.
+    A dict or `columns` gives variables outright, and the rest are read from a dataframe. `outcomes`
+    may be absent. `unused` are variables that will have no effect, and so are not read.
     """
-    rows = Rows(program, fitted, {*outcomes, *unused})
+    rows = NewRowReader(program, fitted, {*outcomes, *unused})
     collected = read_sources([rows.as_source(source) for source in sources], None)
-    entries = {name: value for each in collected.entries for name, value in each.values.items()}
+    entries = {name: value for source in collected.entries for name, value in source.values.items()}
     for name in [*entries, *columns]:
         if name not in rows.declared:
             raise DataError(
@@ -57,56 +57,30 @@ def encode_rows(
             )
     for earlier in collected.earlier:
         rows.new |= {
-            name: earlier.given(name) for name in rows.by_row if name in earlier.bound.values
+            name: earlier.supplied(name) for name in rows.by_row if name in earlier.bound.values
         }
     rows.new |= {name: from_value(value, f'dict entry "{name}"') for name, value in entries.items()}
     rows.new |= {name: named_columns(names, collected)[0] for name, names in columns.items()}
-    tables = sorted(collected.tables, key=rows.rank)
+    tables = sorted(collected.tables, key=rows.sort_key)
     for name in [name for name in [*rows.by_row, *rows.constants] if name not in rows.new]:
         if name not in unused and (read_outcomes or name not in outcomes):
             rows.read(name, tables)
-    of_rows = {given.table for given in rows.new.values()}
+    of_rows = {supplied.table for supplied in rows.new.values()}
     for name in [name for name in rows.by_group if name not in rows.new]:
         rows.read(name, [table for table in tables if table not in of_rows])
-    new = rows.bound(tables)
+    new = rows.to_new_rows(tables)
     return replace(new, stand_ins=new.stand_ins.difference(unused))
 
 
-def fixed_sizes(program: Program, fitted: BoundData) -> dict[str, str]:
-    """Each size that new data cannot change, with what is the reason."""
-    return dict.fromkeys(fitted.labels, "its groups") | {
-        name: parameter.name
-        for parameter in program.declared("parameters")
-        for size in parameter.type.shape
-        for name in size.names()
-    }
-
-
-def bind_again(
-    program: Program, fitted: BoundData, new: Mapping[str, Given], sizes: Mapping[str, int]
-) -> BoundData:
-    allowed = Earlier(fitted).nonfinite
-    declared = program.declared("data")
-    bound = bind(
-        declared,
-        fitted,
-        {**sizes, **new},
-        allow_nonfinite=allowed,
-        program=program,
-        is_for_new_rows=True,
-    )
-    return replace(bound, labels=fitted.labels, encoder=replace(fitted.encoder, columns=()))
-
-
-class Rows:
-    """New values for a fit's variables, checked here so that errors speak only of them."""
+class NewRowReader:
+    """Collects new values for a fit's variables, and checks them in words about new rows."""
 
     def __init__(self, program: Program, fitted: BoundData, outcomes: Collection[str]) -> None:
         self._program, self._fitted, self._outcomes = program, fitted, outcomes
         self._fixed = fixed_sizes(program, fitted)
         self._recipes = {recipe.name: recipe for recipe in fitted.encoder.recipes}
-        self._earlier = Earlier(fitted)
-        self._allowed = self._earlier.nonfinite
+        self._earlier = EarlierBinding(fitted)
+        self._coding = FittedCoding(program, fitted, outcomes)
         self.declared = {variable.name: variable for variable in program.declared("data")}
         self.by_row = [n for n in self.declared if self._size(n) not in (None, *self._fixed)]
         sizes = {n for d in self.declared.values() for size in d.type.shape for n in size.names()}
@@ -118,7 +92,7 @@ class Rows:
             if name not in sizes and name not in self._fixed
         ]
         self.by_group = [name for name, recipe in self._recipes.items() if recipe.per]
-        self.new: dict[str, Given] = {}
+        self.new: dict[str, Supplied] = {}
 
     def as_source(self, source: object) -> object:
         """Return a dict of columns as a dataframe, and any other source as it is."""
@@ -127,7 +101,7 @@ class Rows:
                 "New rows are a dataframe. For one row write df.iloc[[0]], and for one column "
                 'df[["x"]].'
             )
-        has_terms = any(isinstance(each.reading, Terms) for each in self._recipes.values())
+        has_terms = any(isinstance(recipe.reading, Terms) for recipe in self._recipes.values())
         if not isinstance(source, Mapping):
             return source
         if not has_terms:
@@ -138,14 +112,14 @@ class Rows:
 
     def _holds_columns(self, names: Set[str]) -> bool:
         """Return whether a dict's entries are the user's columns, and not Stan's variables."""
-        recipes = [self._recipe(name) for name in (*self.by_row, *self.constants)]
+        recipes = [self._coding.recipe(name) for name in (*self.by_row, *self.constants)]
         changed = {
             column
-            for each in recipes
-            if each.reading != Columns((each.name,))
-            for column in each.reading.columns
+            for recipe in recipes
+            if recipe.reading != Columns((recipe.name,))
+            for column in recipe.reading.columns
         }
-        columns = {column for each in recipes for column in each.reading.columns}
+        columns = {column for recipe in recipes for column in recipe.reading.columns}
         if names & changed and names <= columns - set(self.by_group):
             return True
         for name in sorted(filter(self._is_also_a_column, names)):
@@ -157,57 +131,63 @@ class Rows:
 
     def _is_also_a_column(self, name: str) -> bool:
         """Return whether a name has two meanings, as `age` has after `age=age/10`."""
-        is_read = any(name in each.reading.columns for each in self._recipes.values())
-        own = self._recipes.get(name)
-        is_as_it_was = own is None or (
-            isinstance(own.reading, Columns) and own.reading.columns[-1:] == (name,)
+        is_read = any(name in recipe.reading.columns for recipe in self._recipes.values())
+        own_recipe = self._recipes.get(name)
+        is_as_it_was = own_recipe is None or (
+            isinstance(own_recipe.reading, Columns) and own_recipe.reading.columns[-1:] == (name,)
         )
         return is_read and not is_as_it_was
 
-    def rank(self, table: Table) -> tuple[int, int]:
-        """Of two dataframes, that of the rows comes before that of their groups."""
+    def sort_key(self, table: Table) -> tuple[int, int]:
+        """Return a sort key that puts the dataframe of the rows before that of their groups."""
         by_row, by_group = (
-            sum(column in table for name in names for column in self._recipe(name).reading.columns)
+            sum(
+                column in table
+                for name in names
+                for column in self._coding.recipe(name).reading.columns
+            )
             for names in (self.by_row, self.by_group)
         )
         return -by_row, by_group
 
     def read(self, name: str, tables: Sequence[Table]) -> None:
-        recipe, is_optional = self._recipe(name), name in self._outcomes
+        """Add a variable to `new`, from the first table that has its columns, if one does."""
+        recipe, is_optional = self._coding.recipe(name), name in self._outcomes
         reading = recipe.reading
         needed = reading.columns or ([name] if isinstance(reading, Unrepeatable) else [])
-        able = [table for table in tables if all(column in table for column in needed)]
-        if not able:
+        with_columns = [table for table in tables if all(column in table for column in needed)]
+        if not with_columns:
             return
         if isinstance(reading, Unrepeatable):
-            as_it_is = from_column(able[0], needed[0])
-            was = self._earlier.given(name)
+            as_it_is = from_column(with_columns[0], needed[0])
+            was = self._earlier.supplied(name)
             if not reading.columns and is_same(replace(was, index=None), as_it_is):
                 self.new[name] = as_it_is
             elif name in self.by_group:
                 raise DataError(self._why_missing(name, tables))
             return
-        gaps = [from_column(able[0], column) for column in needed]
+        gaps = [from_column(with_columns[0], column) for column in needed]
         gaps = [column for column in gaps if column.blank.any()]
         try:
-            given = read(reading, able[0])
+            supplied = read(reading, with_columns[0])
         except DataError:
             if not gaps:
                 raise
-            given = gaps[0]
-        if is_optional and given.blank.any():
+            supplied = gaps[0]
+        if is_optional and supplied.blank.any():
             return
-        if gaps and given.blank.any():
-            self._require_finite(name, gaps[0])
-        self.new[name] = given
+        if gaps and supplied.blank.any():
+            self._coding.require_finite(name, gaps[0])
+        self.new[name] = supplied
 
-    def bound(self, tables: Sequence[Table]) -> NewRows:
-        new = {name: self.coded(name, given) for name, given in self.new.items()}
+    def to_new_rows(self, tables: Sequence[Table]) -> NewRows:
+        """Code and bind the new values, with stand-ins for any outcomes that are absent."""
+        new = {name: self._coding.coded(name, supplied) for name, supplied in self.new.items()}
         self._require_same_parameters(new)
         sizes = {
-            size: len(given.data)
-            for name, given in new.items()
-            if name in self.by_row and given.data.ndim and (size := self._size(name))
+            size: len(supplied.data)
+            for name, supplied in new.items()
+            if name in self.by_row and supplied.data.ndim and (size := self._size(name))
         }
         absent = [name for name in self.by_row if self._size(name) in sizes and name not in new]
         if tables and not sizes:
@@ -229,7 +209,7 @@ class Rows:
         new |= {name: self._stand_in(name, sizes[self._size(name) or ""]) for name in absent}
         sizes = {size: count for size, count in sizes.items() if size in self.declared}
         data = bind_again(self._program, self._fitted, new, sizes)
-        if tables and len(sizes) == 1 and all(given.index is None for given in new.values()):
+        if tables and len(sizes) == 1 and all(supplied.index is None for supplied in new.values()):
             (size,) = sizes  # No column was read, but the rows are still the dataframe's.
             data = replace(
                 data, indexes={size: tables[0].index} if len(tables[0]) == sizes[size] else {}
@@ -242,67 +222,12 @@ class Rows:
         shape = self.declared[name].type.shape
         return plain_name(shape[0]) if shape else None
 
-    def _recipe(self, name: str) -> Recipe:
-        return self._recipes.get(name) or Recipe(name, Unrepeatable("it had no value in the fit"))
-
-    def groups(self, name: str) -> tuple[Path, ...] | None:
-        """Integers that were used as they are may be no others than the fit's, either."""
-        declared = self.declared[name].type
-        size = plain_name(declared.upper) if declared.scalar == "int" and declared.shape else None
-        numbers = self._fitted.labels.get(size or "")
-        if groups := self._recipe(name).groups:
-            return groups
-        if numbers is None or not is_one_to_n(numbers) or name in self._outcomes:
-            return None
-        return tuple((n,) for n in numbers)
-
-    def coded(self, name: str, given: Given) -> Given:
-        if paths := self.groups(name):
-            if given.paths is not None:
-                raise DataError(f"{given.origin} has codes of its own. Pass its dataframe instead.")
-            is_nested = given.table is not None and len(given.columns) == len(paths[0]) > 1
-            names = given.columns if is_nested else ()
-            return coded_as(paths, given, [from_column(given.table, each) for each in names])  # type: ignore[arg-type]
-        self._require_finite(name, given)
-        if not given.is_numeric:
-            raise DataError(
-                f"{name} held numbers in the fit, but {given.origin} has "
-                f"{given.first(~given.blank)}. Code it as you did for the fit."
-            )
-        return self._in_fitted_order(name, replace(given, categories=None))
-
-    def _in_fitted_order(self, name: str, given: Given) -> Given:
-        wanted, own = self._recipe(name).stacked, given.stacked
-        if len(own) != len(wanted) or len(own) < 2 or is_numbering(own) or is_numbering(wanted):
-            return given
-        places = pairing(own, wanted)
-        is_typed = given.later_axes[0] and given.later_axes[0].source == "typed"
-        if places is None and not is_typed:
-            raise DataError(
-                f"{name} had the columns {shown_all(wanted)} in the fit, but {given.origin} has "
-                f"{shown_all(own)}. Name them alike, or if they are in that order, pass its "
-                ".to_numpy()."
-            )
-        given = given if places is None else along(given, 1, places)
-        axis = replace(given.later_axes[0], labels=wanted)  # type: ignore[type-var]
-        return replace(given, later_axes=(axis, *given.later_axes[1:]))
-
-    def _require_finite(self, name: str, given: Given) -> None:
-        if name in self._allowed:
-            return
-        infinite = np.isinf(given.data) if given.data.dtype.kind == "f" else given.blank
-        for what, wrong in (("missing", given.blank), ("infinite", infinite)):
-            if wrong.any():
-                raise DataError(
-                    f"{given.origin} is {what}{given.where(wrong)}. Correct the values, or leave "
-                    "those rows out of the new data."
-                )
-
-    def _require_same_parameters(self, new: Mapping[str, Given]) -> None:
-        for name, given in new.items():
+    def _require_same_parameters(self, new: Mapping[str, Supplied]) -> None:
+        """Raise if the new values would change a size that is tied to parameters or groups."""
+        for name, supplied in new.items():
             size = name if name in self._fixed else self._size(name) or ""
-            count = len(given.data) if given.data.ndim else given.data.item()
-            is_by_label = given.index is not None and size in self._fitted.labels
+            count = len(supplied.data) if supplied.data.ndim else supplied.data.item()
+            is_by_label = supplied.index is not None and size in self._fitted.labels
             if size in self._fixed and count != self._fitted.values[size] and not is_by_label:
                 raise DataError(
                     f"{name} would change {size} from {self._fitted.values[size]} to {count}. "
@@ -326,7 +251,7 @@ class Rows:
         return f"{reason} To predict for a new group, name it in the rows and pass new_groups=True."
 
     def _why_missing(self, name: str, tables: Sequence[Table]) -> str:
-        reading = self._recipe(name).reading
+        reading = self._coding.recipe(name).reading
         if isinstance(reading, Unrepeatable) and self._fitted.encoder.formula:
             return f"The formula cannot be repeated on new rows: {reading.reason}."
         if isinstance(reading, Unrepeatable):
@@ -345,21 +270,27 @@ class Rows:
         what = f"column {shown(absent[0])}" if len(absent) == 1 else f"columns {shown_all(absent)}"
         return f"The new rows need the {what}, which the fit used.{hint}"
 
-    def _stand_in(self, name: str, count: int) -> Given:
-        """The least that the fit had, or 0 for a count: no number of trials is too few for it."""
+    def _stand_in(self, name: str, count: int) -> Supplied:
+        """Return placeholder values for an absent outcome: the least that the fit had.
+
+        A count gets 0, for which no number of trials is too few.
+        """
         fitted, declared = self._fitted.values[name], self.declared[name].type
         row = fitted[:1]
         if declared.scalar == "int" and fitted.size:
-            is_count = self._recipe(name).groups is None and (
+            is_count = self._coding.recipe(name).groups is None and (
                 declared.lower is None or declared.lower.value == "0"
             )
             is_category = declared.lower is None and declared.upper is not None
             row = np.full_like(row, 0 if is_count and not is_category else fitted.min())
-        paths = self._recipe(name).groups
-        return Given(np.repeat(row, count, axis=0), "a stand-in", paths=paths)
+        paths = self._coding.recipe(name).groups
+        return Supplied(np.repeat(row, count, axis=0), "a stand-in", paths=paths)
 
     def _require_same_group_values(self, index: str, codes: Array) -> None:
-        """A new row cannot change what the fit holds for its whole group, and must not seem to."""
+        """Raise if a new row has another group-level value than the fit has for its group.
+
+        The row could not change that value, and must not seem to.
+        """
         size, table = plain_name(self.declared[index].type.upper), self.new[index].table
         if size is None and index.startswith("index_"):
             size = index.replace("index_", "J_")
@@ -373,17 +304,21 @@ class Rows:
         reading = recipe.reading
         if isinstance(reading, Unrepeatable) or not all(name in table for name in reading.columns):
             return
-        given = read(reading, table)
-        if given.blank.any() or (isinstance(reading, Columns) and not reading.columns):
+        supplied = read(reading, table)
+        if supplied.blank.any() or (isinstance(reading, Columns) and not reading.columns):
             return
-        now = self.coded(recipe.name, given).data.astype(float)
-        held = self._fitted.values[recipe.name][codes - 1]
-        if held.size == now.size and (differs := ~np.isclose(now.reshape(held.shape), held)).any():
+        now = self._coding.coded(recipe.name, supplied).data.astype(float)
+        in_fit = self._fitted.values[recipe.name][codes - 1]
+        if (
+            in_fit.size == now.size
+            and (differs := ~np.isclose(now.reshape(in_fit.shape), in_fit)).any()
+        ):
             how = f'a dict: {{"{recipe.name}": ...}}'
             if self._is_also_a_column(recipe.name):
                 how = "a second dataframe, indexed by the groups' labels"
             raise DataError(
-                f"{recipe.name} has one value for each group, and {given.origin} has "
-                f"{given.first(differs.reshape(given.data.shape))}, which is not what the fit has "
-                f"for that group. Leave the column out, or change it for all groups with {how}."
+                f"{recipe.name} has one value for each group, and {supplied.origin} has "
+                f"{supplied.describe_first(differs.reshape(supplied.data.shape))}, which is not "
+                "what the fit has for that group. Leave the column out, or change it for all "
+                f"groups with {how}."
             )

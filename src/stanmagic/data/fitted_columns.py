@@ -1,4 +1,4 @@
-"""The user's own columns in the fitted rows, which effects go by."""
+"""Recovers the user's own columns in the fitted rows, which marginal effects are taken along."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,34 +8,38 @@ import pandas as pd
 
 from stanmagic.analysis.outcomes import observed
 from stanmagic.data.bound import BoundData
-from stanmagic.data.draft import Draft
+from stanmagic.data.draft import BindingDraft
 from stanmagic.data.encoder import FittedColumn, Recipe
 from stanmagic.data.labels import natural_key, recode
 from stanmagic.data.readings import Columns, Computed, Labels, Terms
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import from_column
+from stanmagic.data.sources.supplied import from_column
 
-Series = dict[str, "pd.Series[Any]"]
+NamedColumns = dict[str, "pd.Series[Any]"]
 
 
-def keep_inputs(draft: Draft, tables: Mapping[str, Table | None]) -> None:
-    """Those of expressions, which cannot be had back from Stan's values."""
+def save_expression_inputs(draft: BindingDraft, tables: Mapping[str, Table | None]) -> None:
+    """Save the columns that each expression read, which Stan's values cannot give back."""
     computed = [
-        (v, g) for v, g in draft.supplied() if isinstance(g.reading, Computed) and v.leading
+        (v, g)
+        for v, g in draft.supplied_variables()
+        if isinstance(g.reading, Computed) and v.leading
     ]
     outcomes = observed(draft.graph) if draft.graph and computed else set()
-    for variable, given in computed:
-        table, size = given.table or tables.get(variable.name), variable.leading or ""
+    for variable, supplied in computed:
+        table, size = supplied.table or tables.get(variable.name), variable.leading or ""
         is_known = table is not None and (
-            given.positions is not None or len(table) == len(given.data)
+            supplied.positions is not None or len(table) == len(supplied.data)
         )
         if table is None or not is_known or variable.name in outcomes:
             continue
         for name in (
-            each for each in given.columns if each in table and (size, each) not in draft.inputs
+            column_name
+            for column_name in supplied.columns
+            if column_name in table and (size, column_name) not in draft.inputs
         ):
             column = from_column(table, name)
-            column = column if given.positions is None else column.take(given.positions)
+            column = column if supplied.positions is None else column.take(supplied.positions)
             if column.data.ndim > 1 or column.data.dtype.kind in "Mmc":
                 continue
             if column.is_numeric and column.categories is None:
@@ -48,17 +52,23 @@ def keep_inputs(draft: Draft, tables: Mapping[str, Table | None]) -> None:
             draft.inputs[size, name] = FittedColumn(name, codes, labels, size)
 
 
-def columns_of(data: BoundData, size: str) -> Series:
-    """With a value for each element of `size`. One that is read as labels is categorical."""
-    recipes = [each for each in data.encoder.recipes if each.sizes[:1] == (size,)]
-    found = {name: column for each in recipes for name, column in _read_back(data, each)}
-    found |= {each.name: each.series() for each in data.encoder.columns if each.size == size}
-    for name in _labelled(recipes) & found.keys():
-        found[name] = found[name].astype("category")
-    return {name: column.rename(name) for name, column in found.items()}
+def columns_of(data: BoundData, size: str) -> NamedColumns:
+    """Return the user's columns that have a value for each element of `size`.
+
+    A column that is read as labels is categorical.
+    """
+    recipes = [recipe for recipe in data.encoder.recipes if recipe.sizes[:1] == (size,)]
+    columns = {name: column for recipe in recipes for name, column in _read_back(data, recipe)}
+    columns |= {
+        column.name: column.series() for column in data.encoder.columns if column.size == size
+    }
+    for name in _label_columns(recipes) & columns.keys():
+        columns[name] = columns[name].astype("category")
+    return {name: column.rename(name) for name, column in columns.items()}
 
 
 def _read_back(data: BoundData, recipe: Recipe) -> Iterator[tuple[str, "pd.Series[Any]"]]:
+    """Yield the columns that a variable holds unchanged or as codes, with their names."""
     values, names = np.asarray(data.values.get(recipe.name, ())), recipe.reading.columns
     if not isinstance(recipe.reading, Columns) or not values.size:
         return
@@ -71,18 +81,19 @@ def _read_back(data: BoundData, recipe: Recipe) -> Iterator[tuple[str, "pd.Serie
         yield from zip(names, map(pd.Series, values.reshape(len(values), -1).T), strict=True)
 
 
-def _labelled(recipes: list[Recipe]) -> set[str]:
+def _label_columns(recipes: list[Recipe]) -> set[str]:
+    """Return the names of the columns that are read as labels."""
     names = {
         name
-        for each in recipes
-        if each.groups and isinstance(each.reading, Columns)
-        for name in each.reading.columns
+        for recipe in recipes
+        if recipe.groups and isinstance(recipe.reading, Columns)
+        for name in recipe.reading.columns
     }
     blocks = [
         block
-        for each in recipes
-        if isinstance(each.reading, Terms)
-        for block in each.reading.blocks
+        for recipe in recipes
+        if isinstance(recipe.reading, Terms)
+        for block in recipe.reading.blocks
     ]
     factors = [factor for block in blocks for factor in block if isinstance(factor, Labels)]
     return names | {f.source.columns[0] for f in factors if isinstance(f.source, Columns)}

@@ -21,8 +21,8 @@ def for_fitted_rows(
 
     With no index it goes by position, and the caller checks its length.
     """
-    rows, kept = pd.Index(data.rows[size]), data.kept.get(size)
-    in_place = column[kept] if kept is not None and len(column) == len(kept) else column
+    rows, is_kept = pd.Index(data.rows[size]), data.is_row_kept.get(size)
+    in_place = column[is_kept] if is_kept is not None and len(column) == len(is_kept) else column
     if not has_index or pd.Index(row_names(in_place.index)).equals(rows):
         if size in data.spot_checks and data.spot_checks[size].finds_moved(column):
             raise StanError(
@@ -34,7 +34,9 @@ def for_fitted_rows(
     if not rows.is_unique or not index.is_unique or not rows.isin(index).all():
         raise StanError(f"That column's index does not match the fitted rows. {_ADVICE}")
     # Row numbers from 0 are what reset_index leaves, and then they name other rows than before.
-    was_numbered = _is_numbered(rows) if kept is None else rows.equals(pd.Index(kept.nonzero()[0]))
+    was_numbered = (
+        _is_numbered(rows) if is_kept is None else rows.equals(pd.Index(is_kept.nonzero()[0]))
+    )
     may_be_renumbered = len(in_place) == len(rows) or not rows.is_monotonic_increasing
     if _is_numbered(index) and (was_numbered or may_be_renumbered):
         raise StanError(

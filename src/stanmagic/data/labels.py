@@ -19,17 +19,18 @@ Array = NDArray[Any]
 Path = tuple[Label, ...]  # A group's own label, after those of the groups it is nested in.
 
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
-SLIGHT = re.compile(r"[\s\x00-\x1f\u0300-\u036f\u200b-\u200f\ufeff]|\.(?![0-9])")
+# What `look_alikes` ignores: spaces, invisible marks, accents, and dots that start no decimals.
+_SLIGHT_MARKS = re.compile(r"[\s\x00-\x1f\u0300-\u036f\u200b-\u200f\ufeff]|\.(?![0-9])")
 DIGITS = re.compile(r"([0-9]{1,100})")
 
 
 def is_one_to_n(labels: Sequence[Label]) -> bool:
-    """Whether they are just 1, 2, ... in order, as Stan's own indexes are."""
+    """Return whether the labels are just 1, 2, ... in order, as Stan's own indexes are."""
     return list(labels) == list(range(1, len(labels) + 1))
 
 
 def to_label(value: object) -> Label:
-    """The same label for the same group, whichever library or column type held it."""
+    """Return a value as a label, which is the same whichever library or column type held it."""
     if isinstance(value, str):
         return unicodedata.normalize("NFC", str(value).strip())
     if value is pd.NaT or (isinstance(value, np.datetime64) and np.isnat(value)):
@@ -51,7 +52,7 @@ def to_label(value: object) -> Label:
 
 
 def natural_key(label: Label) -> tuple[object, ...]:
-    """Numbers by value, then text with 2 before 10. No two labels tie."""
+    """Return a sort key: numbers by value, then text with 2 before 10. No two labels tie."""
     if isinstance(label, int):
         return (0, label, "")
     if NUMBER.fullmatch(label):
@@ -61,7 +62,7 @@ def natural_key(label: Label) -> tuple[object, ...]:
 
 
 def distinct(data: Array) -> tuple[Array, list[Label]]:
-    """The different labels in `data`, and each element's place among them (-1 if blank)."""
+    """Return each element's place among the distinct labels (-1 if blank), and those labels."""
     codes, values = pd.factorize(data.ravel())
     places: dict[Label, int] = {}
     labels = map(to_label, values)
@@ -70,13 +71,16 @@ def distinct(data: Array) -> tuple[Array, list[Label]]:
 
 
 def recode(codes: Array, old: Iterable[object], new: Iterable[object]) -> Array:
-    """Places in `old` as places in `new`, with -1 for those that are not there."""
+    """Turn places in `old` into places in `new`, with -1 for a label that is not there."""
     places = {label: at for at, label in enumerate(new)}
     return np.array([*(places.get(label, -1) for label in old), -1])[codes]
 
 
 def find_labels(labels: Sequence[Label], known: Sequence[Label]) -> Array:
-    """Places in `known`, or -1. Failing the label itself, "2020" finds 2020 and True finds 1."""
+    """Return each label's place in `known`, or -1.
+
+    Where the label itself is not there, "2020" finds 2020 and True finds 1.
+    """
     places = recode(np.arange(len(labels)), labels, known)
     if (places >= 0).all():
         return places
@@ -92,6 +96,7 @@ def _untyped(label: Label) -> str:
 
 
 def row_names(index: "pd.Index[Any]") -> list[Label]:
+    """Return the values of a pandas index as labels."""
     if index.dtype.kind in "iu" and not index.hasnans:
         return index.tolist()
     return [row if type(row) is str else to_label(row) for row in index]
@@ -100,21 +105,24 @@ def row_names(index: "pd.Index[Any]") -> list[Label]:
 def nest(
     parents: Array, parent_paths: Sequence[Path], children: Array, child_labels: Sequence[Label]
 ) -> tuple[Array, list[Path], Array]:
-    """Each row's place among the paths that occur, those paths in order, and their parents."""
+    """Nest each row's child label in its parent group.
+
+    Return each row's place among the paths that occur, those paths in order, and their parents.
+    """
     width = max(len(child_labels), 1)
     known = (parents >= 0) & (children >= 0)
     codes = np.full(len(parents), -1)
     codes[known], pairs = pd.factorize((parents * width + children)[known], sort=True)
-    above, own = np.divmod(pairs, width)
+    above, inner = np.divmod(pairs, width)
     paths = [
         (*parent_paths[parent], child_labels[child])
-        for parent, child in zip(above.tolist(), own.tolist(), strict=True)
+        for parent, child in zip(above.tolist(), inner.tolist(), strict=True)
     ]
     return codes, paths, above
 
 
 def path_labels(paths: Sequence[Path]) -> list[Label]:
-    """A label for each path. Text is quoted where two would otherwise read the same."""
+    """Return a label for each path. Text is quoted where two would otherwise read the same."""
     depth = len(paths[0]) if paths else 1
     pattern = "/".join(["%s"] * depth)
     labels: list[Label] = [path[0] if depth == 1 else pattern % path for path in paths]
@@ -135,8 +143,10 @@ def _quoted(path: Path) -> Label:
 
 
 def look_alikes(labels: Iterable[Label]) -> list[list[Label]]:
-    """Sets of labels that differ only by case, spaces, accents or full stops, or as 1 and "1"."""
+    """Return sets of labels that differ only by case, spaces, accents or dots, or as 1 and "1"."""
     alike = defaultdict(list)
     for label in labels:
-        alike[SLIGHT.sub("", unicodedata.normalize("NFKD", str(label)).casefold())].append(label)
+        alike[_SLIGHT_MARKS.sub("", unicodedata.normalize("NFKD", str(label)).casefold())].append(
+            label
+        )
     return [group for group in alike.values() if len(group) > 1]

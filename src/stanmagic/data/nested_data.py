@@ -11,13 +11,23 @@ from stanmagic.data.binder import bind, name_list
 from stanmagic.data.labels import Array, natural_key, recode
 from stanmagic.data.sources.collection import Sources, read_sources
 from stanmagic.data.sources.frames import eager, is_frame
-from stanmagic.data.sources.given import by_row
 from stanmagic.data.sources.matching import named_columns
+from stanmagic.data.sources.supplied import any_in_row
+from stanmagic.docstrings import with_parameters
 from stanmagic.errors import DataError
 from stanmagic.lang import Declaration, Location, StanType
 from stanmagic.lang.expressions import Name
 
 
+@with_parameters(
+    df="A dataframe with a row for each observation.",
+    level_cols="The columns that name each row's groups, outermost first.",
+    data_cols="The columns to pass on to Stan, under their own names.",
+    sort_cols="If given, both results are sorted by group, and by these columns within a group. "
+    "Otherwise the rows keep their order.",
+    drop_missing="Drop the rows that have a missing value in a column that is used.",
+    allow_nonfinite="The data columns that may hold NaN and infinities.",
+)
 def hierarchical_data(
     df: Any,
     level_cols: str | Iterable[str],
@@ -27,10 +37,18 @@ def hierarchical_data(
     drop_missing: bool = False,
     allow_nonfinite: str | Iterable[str] = (),
 ) -> tuple[dict[str, Any], Any]:
-    """Stan's data for nested levels, and a copy of `df` with each level's code in `<level>_stan`.
+    """Make Stan's data for a model with nested levels, from a dataframe alone.
 
-    The dict has N, J_1..J_k, index_1..index_k and the data columns. Rows keep their order, unless
-    `sort_cols` is given: then both are sorted by group, and by those columns within a group.
+    Returns
+    -------
+    data : dict
+        N, J_1..J_k, index_1..index_k and the data columns.
+    coded : dataframe
+        A copy of `df`, with each level's code in a column `<level>_stan`.
+
+    Examples
+    --------
+    >>> data, coded = stanmagic.hierarchical_data(df, ["group"], ["y"])
     """
     levels, columns = name_list(level_cols), name_list(data_cols)
     if not is_frame(df) or not levels:
@@ -41,7 +59,7 @@ def hierarchical_data(
     allowed = name_list(allow_nonfinite)
     if drop_missing:
         used = [named_columns(n, sources)[0] for n in levels + columns if n not in allowed]
-        df = _rows(df, np.flatnonzero(~np.logical_or.reduce([by_row(g.blank) for g in used])))
+        df = _rows(df, np.flatnonzero(~np.logical_or.reduce([any_in_row(g.blank) for g in used])))
         sources = read_sources([df], None)
     values = bind(declarations, df, levels=levels, allow_nonfinite=allowed).values
     last = f"index_{len(levels)}"
@@ -57,6 +75,7 @@ def hierarchical_data(
 
 
 def _declarations(levels: list[str], columns: list[str], sources: Sources) -> list[Declaration]:
+    """Return the data block of a nested model with these levels and data columns."""
     sizes = [f"J_{number}" for number in range(1, len(levels) + 1)]
     declarations = [_declare(size, "int") for size in ["N", *sizes]]
     for number, size in enumerate([*sizes[1:], "N"], 1):
@@ -66,8 +85,8 @@ def _declarations(levels: list[str], columns: list[str], sources: Sources) -> li
             raise DataError(
                 f'The name "{column}" is already taken in the result. Rename the column.'
             )
-        given = named_columns(column, sources)[0]
-        is_whole = given.data.dtype.kind in "bi" and given.categories is None
+        supplied = named_columns(column, sources)[0]
+        is_whole = supplied.data.dtype.kind in "bi" and supplied.categories is None
         declarations.append(_declare(column, "int" if is_whole else "real", "N"))
     return declarations
 
@@ -79,11 +98,12 @@ def _declare(name: str, base: str, size: str | None = None) -> Declaration:
 
 
 def _ranks(name: str, sources: Sources) -> Array:
-    given = named_columns(name, sources)[0]
-    if given.data.dtype.kind != "O" and given.categories is None:
-        return given.data
-    codes, labels = given.distinct
-    ranks = recode(codes, labels, given.categories or sorted(labels, key=natural_key))
+    """Return numbers that sort as a column does: labels by category, or in natural order."""
+    supplied = named_columns(name, sources)[0]
+    if supplied.data.dtype.kind != "O" and supplied.categories is None:
+        return supplied.data
+    codes, labels = supplied.distinct
+    ranks = recode(codes, labels, supplied.categories or sorted(labels, key=natural_key))
     return np.where(ranks < 0, np.inf, ranks)
 
 

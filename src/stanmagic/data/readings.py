@@ -1,6 +1,6 @@
-"""How a variable is made from the user's columns.
+"""Readings: records of how a variable is made from the user's columns.
 
-These are plain data, so they can be saved. `sources/replay.py` carries them out on any rows.
+These are plain data, so they can be saved. `sources/apply_reading.py` applies them to any rows.
 """
 
 from dataclasses import dataclass
@@ -33,16 +33,16 @@ class Computed:
     text: str
     inputs: tuple[Input, ...]
     typed: str  # As the user wrote it.
-    is_numpys: bool = False  # A fit in format 1 used NumPy's arithmetic, so its new rows must.
+    is_numpys: bool = False  # Whether to use NumPy's arithmetic, as fits saved in format 1 did.
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self.inputs)
+        return tuple(column.name for column in self.inputs)
 
 
 @dataclass(frozen=True)
 class Unrepeatable:
-    """A value whose making is not known, or depended on the other rows."""
+    """A value that new rows cannot give: how it was made is unknown, or depended on other rows."""
 
     reason: str
     columns: tuple[str, ...] = ()
@@ -92,7 +92,7 @@ class Terms:
     @property
     def columns(self) -> tuple[str, ...]:
         factors = [factor for block in self.blocks for factor in block]
-        return tuple(dict.fromkeys(name for each in factors for name in each.source.columns))
+        return tuple(dict.fromkeys(name for factor in factors for name in factor.source.columns))
 
 
 Reading = Columns | Computed | Terms | Unrepeatable

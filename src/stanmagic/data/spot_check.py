@@ -15,6 +15,8 @@ _ROWS_KEPT = 64
 
 @dataclass(frozen=True, eq=False)
 class SpotCheck:
+    """A random sample of a dataframe's rows, as they were when it was bound."""
+
     n_rows: int
     places: NDArray[np.intp]
     rows: Any  # A copy of the dataframe's rows at `places`, with all its columns.
@@ -35,7 +37,10 @@ class SpotCheck:
 
 
 def spot_check_of(table: Table) -> SpotCheck | None:
-    """Return None for a table that is no dataframe, or a lazy one that would be computed again."""
+    """Return a sample of the table's rows.
+
+    Return None for a table that is no dataframe, or a lazy one that would be computed again.
+    """
     count, native = table.n_native_rows, table.native
     places = np.sort(np.random.default_rng(0).choice(count, min(count, _ROWS_KEPT), replace=False))
     if isinstance(native, pd.DataFrame):

@@ -1,4 +1,4 @@
-"""The values of sizes and bounds such as `K - 1` and `max(y)`. What is beyond it, Stan checks."""
+"""Evaluates sizes and bounds such as `K - 1` and `max(y)`. Harder ones are left to Stan."""
 
 import math
 import operator
@@ -26,8 +26,8 @@ def _divide(left: Any, right: Any) -> Any:
     return left / right
 
 
-def _single(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For operators that mean something else on Stan's containers than on NumPy's."""
+def _needs_a_scalar(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return an operator that refuses two arrays, on which Stan's differs from NumPy's."""
 
     def apply(*operands: Any) -> Any:
         if all(map(np.ndim, operands)):
@@ -40,8 +40,8 @@ def _single(function: Callable[..., Any]) -> Callable[..., Any]:
 BINARY: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
-    "*": _single(operator.mul),
-    "/": _single(_divide),
+    "*": _needs_a_scalar(operator.mul),
+    "/": _needs_a_scalar(_divide),
     "%/%": _divide,
     "%": lambda left, right: int(math.fmod(left, right)),
     "^": math.pow,
@@ -77,7 +77,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(expression: Expression | None, values: Mapping[str, Any]) -> Any:
-    """A number or an array, or None if it cannot be worked out from `values`."""
+    """Return the expression's number or array, or None if `values` cannot give it."""
     if expression is None:
         return None
     try:
@@ -95,7 +95,7 @@ def _value(node: Expression, values: Mapping[str, Any]) -> Any:
     parts = [_value(part, values) for part in node.parts]
     if isinstance(node, Conditional):
         chosen = parts[1] if parts[0] else parts[2]
-        return chosen * 1.0 if any(isinstance(each, float) for each in parts[1:]) else chosen
+        return chosen * 1.0 if any(isinstance(branch, float) for branch in parts[1:]) else chosen
     if isinstance(node, Index) and all(isinstance(at, int) and at > 0 for at in parts[1:]):
         result = parts[0][tuple(at - 1 for at in parts[1:])]
     else:
@@ -114,11 +114,12 @@ def names_in(expression: Expression | None) -> set[str]:
 
 
 def plain_name(expression: Expression | None) -> str | None:
+    """Return the name, if the expression is nothing but a name, and otherwise None."""
     return expression.value if expression is not None and isinstance(expression, Name) else None
 
 
 def solve(expression: Expression, name: str, target: int, values: Mapping[str, Any]) -> int | None:
-    """The one value of `name` that makes a size such as `2 * K - 1` equal `target`."""
+    """Return the one value of `name` that makes a size such as `2 * K - 1` equal `target`."""
     if not _is_linear(expression, name):
         return None
     start, after = (evaluate(expression, {**values, name: trial}) for trial in (0, 1))

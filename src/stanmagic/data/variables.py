@@ -25,7 +25,7 @@ class Variable:
 
     @property
     def leading(self) -> str | None:
-        """The name of the size that the first axis runs over."""
+        """The name of the size of the first axis, if that size is a plain name."""
         return plain_name(self.type.shape[0]) if self.rank else None
 
     @property
@@ -34,20 +34,21 @@ class Variable:
 
 
 def _members(name: str, declared: StanType) -> Iterator[tuple[str, StanType]]:
-    """A tuple's members, each with the tuple's array sizes in front of its own."""
+    """Yield a tuple's members, each with the tuple's array sizes in front of its own."""
     for number, member in enumerate(declared.members, 1):
         sizes = declared.array_sizes + member.array_sizes
         yield f"{name}.{number}", replace(member, array_sizes=sizes)
 
 
 def flatten(name: str, declared: StanType, text: str) -> list[Variable]:
+    """Return a variable for each member of a tuple, however nested, or else the one variable."""
     if declared.base != "tuple":
         return [Variable(name, declared, text)]
     return [leaf for part, kind in _members(name, declared) for leaf in flatten(part, kind, text)]
 
 
 def split(name: str, declared: StanType, value: object) -> dict[str, object]:
-    """The value of each variable that `flatten` gives."""
+    """Take a value apart into a value for each variable that `flatten` gives."""
     if declared.base != "tuple":
         return {name: value}
     leaves: dict[str, object] = {}
@@ -58,6 +59,7 @@ def split(name: str, declared: StanType, value: object) -> dict[str, object]:
 
 
 def _pick(value: object, depth: int, at: int, count: int) -> object:
+    """Return member `at` of each tuple of `count` members, in an array of `depth` axes."""
     keys = [str(number + 1) for number in range(count)]
     if not depth and isinstance(value, Mapping) and sorted(map(str, value)) == sorted(keys):
         return {str(key): member for key, member in value.items()}[keys[at]]
@@ -72,6 +74,7 @@ def _pick(value: object, depth: int, at: int, count: int) -> object:
 
 
 def assemble(name: str, declared: StanType, values: Mapping[str, Any]) -> Any:
+    """Put a declaration's value together from those of its variables. This undoes `split`."""
     if declared.base != "tuple":
         return values[name]
     members = [assemble(part, kind, values) for part, kind in _members(name, declared)]

@@ -11,14 +11,15 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.outcomes import indexed_sizes, observed
 from stanmagic.data.bound import BoundData
 from stanmagic.data.encoder import Recipe
-from stanmagic.data.encoding import Rows, bind_again
+from stanmagic.data.encoding import NewRowReader
 from stanmagic.data.fitted_columns import columns_of
 from stanmagic.data.labels import Array, Path, find_labels, path_labels
 from stanmagic.data.readings import Columns, Unrepeatable
+from stanmagic.data.rebinding import FittedCoding, bind_again
 from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.collection import read_sources
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import from_column, from_value
+from stanmagic.data.sources.supplied import from_column, from_value
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.wording import shown_all
 from stanmagic.errors import DataError
@@ -26,30 +27,35 @@ from stanmagic.lang import Program
 
 
 def subset(program: Program, fitted: BoundData, size: str, places: Array) -> BoundData:
-    """The elements of `size` at these places, which may repeat. Every other size stays."""
+    """Return the data with only these elements of `size`, which may repeat.
+
+    Every other size stays as it is.
+    """
     values = fitted.values | {size: len(places)}
-    for each in program.declared("data"):
-        sizes = [size in node.names() for node in each.type.shape]
-        is_plain = sizes[:1] == [True] and plain_name(each.type.shape[0]) and not any(sizes[1:])
-        is_index = size in (
-            plain_name(each.type.upper),
-            plain_name(indexed_sizes(graph_of(program)).get(each.name)),
+    for declaration in program.declared("data"):
+        sizes = [size in node.names() for node in declaration.type.shape]
+        is_plain = (
+            sizes[:1] == [True] and plain_name(declaration.type.shape[0]) and not any(sizes[1:])
         )
-        if (any(sizes) and not is_plain) or (is_index and each.type.scalar == "int"):
+        is_index = size in (
+            plain_name(declaration.type.upper),
+            plain_name(indexed_sizes(graph_of(program)).get(declaration.name)),
+        )
+        if (any(sizes) and not is_plain) or (is_index and declaration.type.scalar == "int"):
             raise DataError(
-                f"The rows of {size} cannot be left out or repeated: {each.name} counts on "
+                f"The rows of {size} cannot be left out or repeated: {declaration.name} counts on "
                 "their places."
             )
         if is_plain:
-            values[each.name] = np.asarray(values[each.name])[places]
+            values[declaration.name] = np.asarray(values[declaration.name])[places]
 
     def taken(names: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            s: np.array(each, object)[places].tolist() if s == size else each
-            for s, each in names.items()
+            s: np.array(labels, object)[places].tolist() if s == size else labels
+            for s, labels in names.items()
         }
 
-    indexes = {s: each[places] if s == size else each for s, each in fitted.indexes.items()}
+    indexes = {s: index[places] if s == size else index for s, index in fitted.indexes.items()}
     encoder = replace(fitted.encoder, columns=())
     return replace(
         fitted,
@@ -58,7 +64,7 @@ def subset(program: Program, fitted: BoundData, size: str, places: Array) -> Bou
         labels=taken(fitted.labels),
         indexes=indexes,
         spot_checks={},
-        kept={s: each for s, each in fitted.kept.items() if s != size},
+        is_row_kept={s: mask for s, mask in fitted.is_row_kept.items() if s != size},
         encoder=encoder,
     )
 
@@ -66,9 +72,12 @@ def subset(program: Program, fitted: BoundData, size: str, places: Array) -> Bou
 def changed_values(
     program: Program, fitted: BoundData, size: str, places: Array, changes: Mapping[str, Any]
 ) -> dict[str, Array]:
-    """The variables of `size` that read these columns, made afresh for the rows at `places`."""
-    known, rows, values = columns_of(fitted, size), Rows(program, fitted, ()), {}
-    for recipe in readers(fitted, size, changes):
+    """Return the variables of `size` that read the changed columns, for the rows at `places`.
+
+    Each is first made from the unchanged columns, to check that this gives the fitted values.
+    """
+    known, coding, values = columns_of(fitted, size), FittedCoding(program, fitted), {}
+    for recipe in recipes_reading(fitted, size, changes):
         reading = recipe.reading
         if isinstance(reading, Unrepeatable) or not known.keys() >= set(reading.columns):
             reason = (
@@ -79,27 +88,28 @@ def changed_values(
             {name: known[name].iloc[places].to_numpy() for name in reading.columns}
         )
         fitted_values = np.asarray(fitted.values[recipe.name])[places]
-        made = []
+        versions = []
         for table in (frame, frame.assign(**{n: v for n, v in changes.items() if n in frame})):
-            given = read(reading, Table.of(table, "the chosen values"))
-            made.append(rows.coded(recipe.name, given).data.reshape(fitted_values.shape))
-        if not np.allclose(made[0].astype(float), fitted_values, rtol=1e-9):
+            supplied = read(reading, Table.of(table, "the chosen values"))
+            versions.append(coding.coded(recipe.name, supplied).data.reshape(fitted_values.shape))
+        if not np.allclose(versions[0].astype(float), fitted_values, rtol=1e-9):
             raise DataError(
                 f"{recipe.name} cannot be made again from {shown_all(reading.columns)}."
             )
-        values[recipe.name] = made[1]
+        values[recipe.name] = versions[1]
     return values
 
 
-def readers(fitted: BoundData, size: str, columns: Mapping[str, Any]) -> list[Recipe]:
+def recipes_reading(fitted: BoundData, size: str, columns: Mapping[str, Any]) -> list[Recipe]:
+    """Return the recipes of the variables of `size` that read any of these columns."""
     recipes = fitted.encoder.recipes
     return [
         r for r in recipes if r.sizes[:1] == (size,) and set(r.reading.columns) & columns.keys()
     ]
 
 
-def checked(program: Program, data: BoundData, changed: Mapping[str, Array]) -> BoundData:
-    """With these values in, held to the data block's types and bounds."""
+def with_values(program: Program, data: BoundData, changed: Mapping[str, Array]) -> BoundData:
+    """Return the data with these values in place, checked against the data block."""
     plain = BoundData(data.values | dict(changed))
     return replace(data, values=bind_again(program, plain, {}, {}).values)
 
@@ -110,57 +120,65 @@ def with_new_groups(
     sources: Sequence[object],
     columns: Mapping[str, str | Sequence[str]],
 ) -> BoundData:
-    """The fitted data, and after each size's own groups, those that only the sources have."""
-    rows = Rows(program, fitted, ())
-    collected = read_sources([rows.as_source(each) for each in sources], None)
-    entries = {name: value for each in collected.entries for name, value in each.values.items()}
-    tables = sorted(collected.tables, key=rows.rank)
+    """Return the fitted data, with the groups that only the sources have after the fitted ones."""
+    rows = NewRowReader(program, fitted, ())
+    collected = read_sources([rows.as_source(source) for source in sources], None)
+    entries = {name: value for source in collected.entries for name, value in source.values.items()}
+    tables = sorted(collected.tables, key=rows.sort_key)
     for name in rows.by_row:
         recipe = fitted.encoder.recipe(name)
         if name in entries and from_value(entries[name], name).data.ndim == 1:
             table = Table.of(pd.DataFrame({name: from_value(entries[name], name).data}), "the dict")
-            fitted = _extended(program, fitted, name, Columns((name,)), table)
+            fitted = _with_groups_from(program, fitted, name, Columns((name,)), table)
             continue
         reading = recipe.reading if recipe else None
         if (named := columns.get(name)) is not None:
             reading = Columns((named,) if isinstance(named, str) else tuple(named))
         if reading and not isinstance(reading, Unrepeatable):
             for table in [t for t in tables if all(c in t for c in reading.columns)][:1]:
-                fitted = _extended(program, fitted, name, reading, table)
+                fitted = _with_groups_from(program, fitted, name, reading, table)
     return fitted
 
 
-def _extended(
+def _with_groups_from(
     program: Program, fitted: BoundData, index: str, reading: Any, table: Table
 ) -> BoundData:
-    """With the groups that `index` would name in `table`, and each one's own data."""
-    paths, size = Rows(program, fitted, ()).groups(index), _size_indexed(program, fitted, index)
+    """Return the data with the new groups that `index` names in `table`, and their own values."""
+    paths = FittedCoding(program, fitted).groups(index)
+    size = _size_indexed(program, fitted, index)
     if not paths or size is None:
         return fitted
-    new = _unseen(paths, reading, table)
+    new = _unseen_groups(paths, reading, table)
     if not new:
         return fitted
     every, old_count = (*paths, *new), len(paths)
     recipes = tuple(
-        replace(each, groups=every) if _size_indexed(program, fitted, each.name) == size else each
-        for each in fitted.encoder.recipes
+        replace(recipe, groups=every)
+        if _size_indexed(program, fitted, recipe.name) == size
+        else recipe
+        for recipe in fitted.encoder.recipes
     )
     fitted = replace(
         fitted,
         values=fitted.values | {size: len(every)},
         labels=fitted.labels | {size: path_labels(every)},
-        rows={name: each for name, each in fitted.rows.items() if name != size},
+        rows={name: names for name, names in fitted.rows.items() if name != size},
         encoder=replace(fitted.encoder, recipes=recipes),
     )
     firsts = table.take(np.array(list(new.values())))
-    for each in program.declared("data"):
-        if any(size in node.names() for node in each.type.shape):
-            fitted = _with_groups_values(program, fitted, each.name, size, old_count, firsts)
+    for declaration in program.declared("data"):
+        if any(size in node.names() for node in declaration.type.shape):
+            fitted = _with_new_group_values(
+                program, fitted, declaration.name, size, old_count, firsts
+            )
     return fitted
 
 
 def _size_indexed(program: Program, fitted: BoundData, index: str) -> str | None:
-    declared = next(each for each in program.declared("data") if each.name == index).type
+    """Return the size whose labelled groups a variable indexes, or None."""
+    declared = next(
+        declaration for declaration in program.declared("data") if declaration.name == index
+    ).type
     sizes = [plain_name(declared.upper), plain_name(indexed_sizes(graph_of(program)).get(index))]
     sizes.append(index.replace("index_", "J_") if index.startswith("index_") else None)
     is_index = (
@@ -169,8 +187,8 @@ def _size_indexed(program: Program, fitted: BoundData, index: str) -> str | None
     return next((size for size in sizes if is_index and size in fitted.labels), None)
 
 
-def _unseen(paths: Sequence[Path], reading: Any, table: Table) -> dict[Path, int]:
-    """Each with the first row that has it."""
+def _unseen_groups(paths: Sequence[Path], reading: Any, table: Table) -> dict[Path, int]:
+    """Return the groups in `table` that are not among `paths`, each with its first row."""
     depth = len(paths[0])
     is_nested = isinstance(reading, Columns) and len(reading.columns) >= depth
     levels = (
@@ -178,7 +196,7 @@ def _unseen(paths: Sequence[Path], reading: Any, table: Table) -> dict[Path, int
         if is_nested
         else [read(reading, table)]
     )
-    if len(levels) != depth or any(each.data.ndim > 1 for each in levels):
+    if len(levels) != depth or any(level.data.ndim > 1 for level in levels):
         return {}
     parts = []
     for at, level in enumerate(levels):
@@ -197,9 +215,10 @@ def _unseen(paths: Sequence[Path], reading: Any, table: Table) -> dict[Path, int
     return new
 
 
-def _with_groups_values(
+def _with_new_group_values(
     program: Program, fitted: BoundData, name: str, size: str, old_count: int, firsts: Table
 ) -> BoundData:
+    """Extend a group-level variable with each new group's value, from its row of `firsts`."""
     recipe, old = fitted.encoder.recipe(name), np.asarray(fitted.values[name])
     reading = recipe.reading if recipe else Unrepeatable("")
     if (
@@ -215,12 +234,9 @@ def _with_groups_values(
         raise DataError(f"A new group needs its own {name}. Add {shown_all(lacking)} to the rows.")
     if recipe.groups and isinstance(reading, Columns):  # The group that it is nested in.
         reading = Columns(reading.columns[: len(recipe.groups[0])])
-    fitted = _extended(program, fitted, name, reading, firsts)
-    added = (
-        Rows(program, fitted, ())
-        .coded(name, read(reading, firsts))
-        .data.reshape(-1, *old.shape[1:])
-    )
+    fitted = _with_groups_from(program, fitted, name, reading, firsts)
+    coded = FittedCoding(program, fitted).coded(name, read(reading, firsts))
+    added = coded.data.reshape(-1, *old.shape[1:])
     is_whole = old.dtype.kind == "i" and np.array_equal(added, added.astype(int))
     joined = np.concatenate([old[:old_count], added.astype(old.dtype if is_whole else float)])
     return replace(fitted, values=fitted.values | {name: joined})

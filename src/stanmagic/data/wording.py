@@ -11,7 +11,7 @@ LONGEST_VALUE = 60
 
 
 def listing(items: Sequence[object], total: int | None = None) -> str:
-    """`a, b and c`, cut short when there are many."""
+    """Join items as `a, b and c`, cut short when there are many."""
     words = [str(item) for item in items[:LISTED]]
     hidden = (len(items) if total is None else total) - len(words)
     if hidden:
@@ -20,7 +20,7 @@ def listing(items: Sequence[object], total: int | None = None) -> str:
 
 
 def shown(value: object) -> str:
-    """One value as a user would type it, so that text and numbers look different."""
+    """Write one value as a user would type it, so that text and numbers look different."""
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, str) else str(value)
@@ -28,10 +28,12 @@ def shown(value: object) -> str:
 
 
 def shown_all(values: Sequence[object]) -> str:
+    """Write a list of values as a user would type them, cut short when there are many."""
     return listing([shown(value) for value in values[:LISTED]], len(values))
 
 
 def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "1 row" and "2,000 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -42,17 +44,17 @@ def shape_words(shape: Sequence[object]) -> str:
 
 
 def in_expression(column: str) -> str:
-    """A column's name as the magic's line needs it."""
+    """Write a column's name as the magic's line needs it: in backticks, unless it is plain."""
     return column if column.isidentifier() and not iskeyword(column) else f"`{column}`"
 
 
 def option(name: str, value: str) -> str:
-    """An option that takes names, in the magic's spelling and in Python's."""
+    """Write an option that takes names, in the magic's spelling and in Python's."""
     return f'--{name.replace("_", "-")} {in_expression(value)} (in Python, {name}=["{value}"])'
 
 
-def misread_file(names: Sequence[str]) -> str:
-    """Signs that a file was read into a dataframe with the wrong settings."""
+def misread_file_advice(names: Sequence[str]) -> str:
+    """Return advice if the column names show a file read with the wrong settings, or ""."""
     for mark in ";\t":
         if len(names) == 1 and mark in names[0]:
             return f"The only column is {shown(names[0])}: read the file with sep={shown(mark)}."
@@ -62,3 +64,10 @@ def misread_file(names: Sequence[str]) -> str:
             "with skiprows=."
         )
     return ""
+
+
+def say_which_column(name: str, column: str) -> str:
+    return (
+        f"Say which column to use: {name}={in_expression(column)} "
+        f'(in Python, columns={{"{name}": {shown(column)}}}).'
+    )

@@ -17,11 +17,11 @@ from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.outcomes import indexed_sizes, read_by_model
 from stanmagic.arrays import Floats
 from stanmagic.data.encoder import Recipe
-from stanmagic.data.fitted_columns import Series, columns_of
+from stanmagic.data.fitted_columns import NamedColumns, columns_of
 from stanmagic.data.labels import find_labels, to_label
 from stanmagic.data.readings import Unrepeatable
 from stanmagic.data.stan_arithmetic import plain_name
-from stanmagic.data.variations import readers
+from stanmagic.data.variations import recipes_reading
 from stanmagic.data.wording import listing, shown_all
 from stanmagic.derived.replay_runs import refusal
 from stanmagic.derived.replicates import Replicates
@@ -60,7 +60,7 @@ class Predictors:
                 }
 
     @cached_property
-    def by_row(self) -> Series:
+    def by_row(self) -> NamedColumns:
         return columns_of(self._fit.data, self.size)
 
     @cached_property
@@ -88,7 +88,9 @@ class Predictors:
         size = self.sizes[name]
         columns = self.by_row if size == self.size else columns_of(self._fit.data, size)
         if name not in columns:
-            readings = [each.reading for each in readers(self._fit.data, size, {name: None})]
+            readings = [
+                each.reading for each in recipes_reading(self._fit.data, size, {name: None})
+            ]
             reasons = [each.reason for each in readings if isinstance(each, Unrepeatable)]
             raise StanError(
                 f"{name} cannot be given other values: {[*reasons, 'the fit did not keep it'][0]}."
@@ -221,13 +223,13 @@ class Predictors:
         """The data that the outcome's distribution is computed from."""
         return data_read_by(self._factors, self._outcome) - censoring_data(self._factors)
 
-    def columns_read(self, changed: Collection[str]) -> Series:
+    def columns_read(self, changed: Collection[str]) -> NamedColumns:
         """Return the columns that the outcome's distribution reads, with a value for each row.
 
         A variable that came from no column goes by its name in Stan. A group's own columns are
         left out if the rows change their group, as those then change with it.
         """
-        columns: Series = {}
+        columns: NamedColumns = {}
         for recipe in self._recipes:
             if recipe.name not in self.data_read:
                 continue
@@ -245,7 +247,7 @@ class Predictors:
                     columns[name] = pd.Series(each, dtype="category" if is_index else float)
         return columns
 
-    def _of_each_rows_group(self, recipe: Recipe, changed: Collection[str]) -> Series:
+    def _of_each_rows_group(self, recipe: Recipe, changed: Collection[str]) -> NamedColumns:
         places = self._places_in(recipe.sizes[0], changed) if recipe.per else None
         if places is None or self._is_index(recipe.name):
             return {}

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from stanmagic.analysis.outcomes import read_by_model
 from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
-from stanmagic.data.encoding import NewRows, fixed_sizes
+from stanmagic.data.encoding import NewRows
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.derived import stand_ins
 from stanmagic.effects.predictors import Predictors
 from stanmagic.effects.weighted_rows import Places, WeightedRows
@@ -35,7 +36,7 @@ class ScenarioRunner:
         self._program, self._size = fit.model.program, predictors.size
         basis = basis_of(fit.samples.derived)
         # Stan needs no names for the rows, and copying them is slow.
-        self._basis = replace(basis, data=replace(basis.data, rows={}, indexes={}, kept={}))
+        self._basis = replace(basis, data=replace(basis.data, rows={}, indexes={}, is_row_kept={}))
         self._absent = frozenset(stand_ins.absent(self._program, fit.data.values))
         self._can_choose_rows = self._has_free_rows()
         by_group = {name for r in fit.data.encoder.recipes if r.per for name in r.reading.columns}
@@ -72,7 +73,7 @@ class ScenarioRunner:
     def _unchanged_columns(self) -> list[NDArray[Any]]:
         """Return all that may still tell two rows' means apart after the change."""
         data, predictors, outcome = self._basis.data, self._predictors, self._means.outcome
-        remade = variations.readers(data, self._size, dict.fromkeys(self._changed))
+        remade = variations.recipes_reading(data, self._size, dict.fromkeys(self._changed))
         inputs = {name for recipe in remade for name in recipe.reading.columns} - self._changed
         columns = [predictors.by_row[n].to_numpy() for n in sorted(inputs & {*predictors.by_row})]
         read = read_by_model(self._means.fit.samples.derived.factors.graph)
@@ -156,7 +157,7 @@ class ScenarioRunner:
         draws: Places,
         block: int,
     ) -> Floats:
-        changed = variations.checked(self._program, data, self._new_values(places, scenarios))
+        changed = variations.with_values(self._program, data, self._new_values(places, scenarios))
         replayer = self._means.ready(self._basis, NewRows(changed, self._absent))
         return self._means.of(replayer.at(draws), block=block)
 

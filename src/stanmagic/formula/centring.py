@@ -14,7 +14,7 @@ import numpy as np
 
 from stanmagic.data import BoundData
 from stanmagic.data.labels import Array
-from stanmagic.data.sources.given import Given
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.formula.families import Family
 from stanmagic.formula.links import apply_link
 from stanmagic.formula.parsing import Varying
@@ -29,7 +29,7 @@ _MOST_PRECISION = 1e8
 def centring_data(
     family: Family,
     groupings: Mapping[str, Varying],
-    variables: Mapping[str, Given],
+    variables: Mapping[str, Supplied],
     predictors: Array,
     unit: float,
     prior_only: bool,
@@ -69,7 +69,7 @@ def for_the_prior(data: BoundData) -> BoundData:
 
 
 def _row_precision(
-    family: Family, variables: Mapping[str, Given], groups: Array, predictors: Array
+    family: Family, variables: Mapping[str, Supplied], groups: Array, predictors: Array
 ) -> float:
     """Return one row's precision about its linear predictor, from the variation within groups."""
     y = variables["y"].data

@@ -12,7 +12,7 @@ from stanmagic.data.labels import Path, look_alikes, nest, recode
 from stanmagic.data.readings import Columns, Curves, Factor, Labels, Numbers, Terms
 from stanmagic.data.sources.apply_reading import column_names, read
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Given, by_row, from_column
+from stanmagic.data.sources.supplied import Supplied, any_in_row, from_column
 from stanmagic.data.validation.suspect_rows import suspect_rows
 from stanmagic.data.wording import counted, listing, shown, shown_all
 from stanmagic.errors import DataError
@@ -34,7 +34,7 @@ MOST_IN_A_TERM, MOST_COEFFICIENTS = 2000, 5000
 
 @dataclass(frozen=True)
 class Design:
-    variables: Mapping[str, Given]  # By name in Stan. Each has the reading that gives it.
+    variables: Mapping[str, Supplied]  # By name in Stan. Each has the reading that gives it.
     columns: tuple[FittedColumn, ...]
     notes: tuple[str, ...]
 
@@ -86,7 +86,9 @@ def _complete_rows(table: Table, names: list[str], drop_missing: bool) -> tuple[
             f"{'; '.join(gaps)}. Fill them in, or leave those rows out: --drop-missing (in Python, "
             "drop_missing=True)."
         )
-    blank = np.logical_or.reduce([np.zeros(len(table), bool), *(by_row(g.blank) for g in columns)])
+    blank = np.logical_or.reduce(
+        [np.zeros(len(table), bool), *(any_in_row(g.blank) for g in columns)]
+    )
     if blank.all():
         raise DataError("The dataframe has no complete row in the columns that the formula uses.")
     if not gaps:
@@ -95,7 +97,7 @@ def _complete_rows(table: Table, names: list[str], drop_missing: bool) -> tuple[
     return table.take(np.flatnonzero(~blank)), [note]
 
 
-def _matrix(side: TermList, table: Table, factors: dict[str, Factor], with_ones: bool) -> Given:
+def _matrix(side: TermList, table: Table, factors: dict[str, Factor], with_ones: bool) -> Supplied:
     """Return the design matrix of some terms.
 
     New factors are added to `factors`, to be used again.
@@ -126,7 +128,7 @@ def _matrix(side: TermList, table: Table, factors: dict[str, Factor], with_ones:
 
 
 def _require_same_as_apart(
-    varying: Varying, merged: Given, table: Table, factors: dict[str, Factor]
+    varying: Varying, merged: Supplied, table: Table, factors: dict[str, Factor]
 ) -> None:
     """Refuse brackets for one grouping that are another model when merged than when coded alone."""
     brackets = varying.brackets
@@ -163,7 +165,7 @@ def _width(factor: Factor) -> int:
     return len(factor.labels) if isinstance(factor, Labels) else 1
 
 
-def _groups(by: tuple[str, ...], table: Table, family: Family) -> Given:
+def _groups(by: tuple[str, ...], table: Table, family: Family) -> Supplied:
     """Return each row's group, numbered from 1."""
     codes, paths = np.zeros(len(table), int), list[Path]([()])
     for name in by:
@@ -181,11 +183,11 @@ def _groups(by: tuple[str, ...], table: Table, family: Family) -> Given:
             "The groups go after the |, as in (x | group)."
         )
     origin = f"column{'s' if len(by) > 1 else ''} {listing([*map(shown, by)])}"
-    numbered = Given(codes + 1, origin, table.index, table, paths=tuple(paths), columns=by)
+    numbered = Supplied(codes + 1, origin, table.index, table, paths=tuple(paths), columns=by)
     return replace(numbered, reading=Columns(by))
 
 
-def _fitted_column(column: Given) -> FittedColumn:
+def _fitted_column(column: Supplied) -> FittedColumn:
     if column.is_numeric and column.categories is None:
         return FittedColumn(column.columns[0], tuple((column.data * 1).tolist()))
     labels = labels_in_order(column)

@@ -15,9 +15,15 @@ from stanmagic.data.labels import NUMBER, find_labels, natural_key, to_label
 from stanmagic.data.readings import Columns, Computed, Curves, Factor, Label, Labels, Numbers
 from stanmagic.data.sources.apply_reading import finite_numbers, read
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Given
-from stanmagic.data.sources.rowwise import COLUMN_PREFIX, columns_in, freeze, held_in, literal
-from stanmagic.data.wording import in_expression, misread_file, shown, shown_all
+from stanmagic.data.sources.rowwise import (
+    COLUMN_PREFIX,
+    columns_in,
+    freeze,
+    kind_of_values,
+    literal,
+)
+from stanmagic.data.sources.supplied import Supplied
+from stanmagic.data.wording import in_expression, misread_file_advice, shown, shown_all
 from stanmagic.errors import DataError, StanError, did_you_mean
 from stanmagic.formula.lexer import COUNTS, Atom
 
@@ -62,7 +68,7 @@ def columns_of(atom: Atom, table: Table) -> list[str]:
             near = did_you_mean(name, table.names).removeprefix(" Did you mean ")[:-1]
             hint = f"Did you mean {in_expression(near)}?"
             hint = hint if near else f"The columns are {shown_all(table.names)}."
-            hint = misread_file(table.names) or hint
+            hint = misread_file_advice(table.names) or hint
             raise DataError(f"The formula uses {name}, which is not a column of the data. {hint}")
         if name == "Intercept":
             raise DataError(
@@ -89,7 +95,7 @@ def factor_of(atom: Atom, table: Table) -> Factor:
     return Labels(atom.name, supplied.reading, labels, labels[0])
 
 
-def values_of(atom: Atom, table: Table) -> Given:
+def values_of(atom: Atom, table: Table) -> Supplied:
     """Return the atom's value in each row, with the reading that gives it."""
     tree = _Arithmetic(atom.name, table).visit(deepcopy(atom.tree))
     if isinstance(tree, ast.Name):
@@ -103,18 +109,18 @@ def values_of(atom: Atom, table: Table) -> Given:
     return supplied
 
 
-def numbers_of(atom: Atom, table: Table) -> Given:
+def numbers_of(atom: Atom, table: Table) -> Supplied:
     supplied = values_of(atom, table)
     return replace(supplied, data=finite_numbers(supplied, atom.name), categories=None)
 
 
-def labels_in_order(supplied: Given) -> tuple[Label, ...]:
+def labels_in_order(supplied: Supplied) -> tuple[Label, ...]:
     seen = set(supplied.distinct[1])
     declared = [label for label in supplied.categories or () if label in seen]
     return tuple(declared or sorted(seen, key=natural_key))
 
 
-def _labels_of(name: str, supplied: Given) -> tuple[Label, ...]:
+def _labels_of(name: str, supplied: Supplied) -> tuple[Label, ...]:
     labels = labels_in_order(supplied)
     if len(labels) < 2:
         raise DataError(
@@ -123,7 +129,7 @@ def _labels_of(name: str, supplied: Given) -> tuple[Label, ...]:
     return labels
 
 
-def _require_categories(name: str, supplied: Given) -> None:
+def _require_categories(name: str, supplied: Supplied) -> None:
     """Raise for times, or numbers with one "n/a", which would get a coefficient for each value."""
     texts = [str(label) for label in supplied.distinct[1]]
 
@@ -134,7 +140,7 @@ def _require_categories(name: str, supplied: Given) -> None:
     if supplied.categories is not None and not hardly_repeat:
         return
     otherwise = f"For a coefficient for each value, write C({in_expression(name)})."
-    if held_in(supplied) == "times" or are_mostly(_TIME_LIKE.search):
+    if kind_of_values(supplied) == "times" or are_mostly(_TIME_LIKE.search):
         column = f"df[{shown(supplied.column or name)}]"
         raise DataError(
             f"{supplied.origin} holds dates or times, such as {shown(texts[0])}. Make it a number "
@@ -149,7 +155,7 @@ def _require_categories(name: str, supplied: Given) -> None:
         )
 
 
-def refuse_numbers_as_text(supplied: Given, advice: str = "") -> None:
+def refuse_numbers_as_text(supplied: Supplied, advice: str = "") -> None:
     texts = [str(label) for label in supplied.distinct[1]]
     if sum(bool(_NUMBER_LIKE.fullmatch(text)) for text in texts) > len(texts) / 2:
         odd = min(texts, key=lambda text: text.isascii() and bool(NUMBER.fullmatch(text)))
@@ -192,7 +198,7 @@ def _argument(node: ast.expr, name: str) -> Any:
         ) from None
 
 
-def _first_argument(call: ast.expr, name: str, table: Table) -> tuple[ast.Call, Given]:
+def _first_argument(call: ast.expr, name: str, table: Table) -> tuple[ast.Call, Supplied]:
     if not isinstance(call, ast.Call) or not call.args:
         raise StanError(f"{name} needs a column in its brackets.")
     return call, values_of(Atom(name, call.args[0]), table)
@@ -206,7 +212,7 @@ def _curves(atom: Atom, table: Table) -> Curves:
     return as_curves(atom.name, supplied, _call(CURVES[atom.function or ""], call, atom.name, x))
 
 
-def as_curves(name: str, supplied: Given, basis: Any) -> Curves:
+def as_curves(name: str, supplied: Supplied, basis: Any) -> Curves:
     spline, tails = basis
     assert isinstance(supplied.reading, Columns | Computed)
     coefficients = tuple(map(tuple, spline.c.tolist()))
@@ -216,7 +222,7 @@ def as_curves(name: str, supplied: Given, basis: Any) -> Curves:
 def _coded(atom: Atom, table: Table) -> Labels:
     """Return the labels and coding that a call of C, S or T asks for."""
 
-    def C(data: Given, contrast: Any = None, levels: Any = None) -> Labels:
+    def C(data: Supplied, contrast: Any = None, levels: Any = None) -> Labels:
         if contrast is not None and not (isinstance(contrast, tuple) and contrast[0] in _CODINGS):
             raise ValueError("its coding is Treatment, Treatment('label'), Sum or Sum('label')")
         coding, omitted = contrast or ("Treatment", None)
@@ -231,10 +237,10 @@ def _coded(atom: Atom, table: Table) -> Labels:
         assert isinstance(data.reading, Columns | Computed)
         return Labels(atom.name, data.reading, labels, omitted, sums_to_zero=coding == "Sum")
 
-    def S(data: Given, omit: Any = None, levels: Any = None) -> Labels:
+    def S(data: Supplied, omit: Any = None, levels: Any = None) -> Labels:
         return C(data, ("Sum", omit), levels)
 
-    def T(data: Given, ref: Any = None, levels: Any = None) -> Labels:
+    def T(data: Supplied, ref: Any = None, levels: Any = None) -> Labels:
         return C(data, ("Treatment", ref), levels)
 
     call, supplied = _first_argument(atom.tree, atom.name, table)
@@ -310,7 +316,7 @@ class _Arithmetic(ast.NodeTransformer):
             "column first."
         )
 
-    def _values(self, x: ast.expr) -> Given:
+    def _values(self, x: ast.expr) -> Supplied:
         return values_of(Atom(self._name, x), self._table)
 
     def _centred(self, x: ast.expr) -> ast.expr:

@@ -10,8 +10,8 @@ from itertools import pairwise
 from stanmagic.data.labels import recode
 from stanmagic.data.readings import Columns, Label
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Given
 from stanmagic.data.sources.rowwise import columns_in
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.wording import in_expression, shown, shown_all
 from stanmagic.errors import DataError, StanError
 from stanmagic.formula.factors import labels_in_order, numbers_of, refuse_numbers_as_text, values_of
@@ -23,7 +23,7 @@ MOST_CATEGORIES = 50
 
 def outcome_variables(
     outcome: Response, family: Family, table: Table
-) -> tuple[dict[str, Given], list[str]]:
+) -> tuple[dict[str, Supplied], list[str]]:
     """Return `y` and any `trials`, with notes for the user."""
     name = outcome.name
     if (outcome.trials is not None) != (family.support == "successes"):
@@ -58,17 +58,17 @@ def outcome_variables(
     return {"y": y, "trials": trials}, []
 
 
-def cutpoint_labels(y: Given) -> list[Label]:
+def cutpoint_labels(y: Supplied) -> list[Label]:
     """Return each cutpoint's label, which names the two categories that it separates."""
     return [f"{below}|{above}" for (below,), (above,) in pairwise(y.paths or ())]
 
 
-def _as_operand(name: str, supplied: Given) -> str:
+def _as_operand(name: str, supplied: Supplied) -> str:
     """Return the outcome as it is written inside a longer expression."""
     return in_expression(name) if isinstance(supplied.reading, Columns) else f"({name})"
 
 
-def _text_outcome(name: str, supplied: Given, family: Family) -> str:
+def _text_outcome(name: str, supplied: Supplied, family: Family) -> str:
     """Return the message for an outcome that holds text."""
     labels = labels_in_order(supplied)
     label = next(
@@ -84,17 +84,17 @@ def _text_outcome(name: str, supplied: Given, family: Family) -> str:
     )
 
 
-def _require_counts(supplied: Given, name: str, family: str, most: float) -> None:
+def _require_counts(supplied: Supplied, name: str, family: str, most: float) -> None:
     values = supplied.data
     wrong = (values < 0) | (values != values.round()) | (values > min(most, 2**31 - 1))
     if wrong.any():
         raise DataError(
             f"The {family} family is for {'0s and 1s' if most == 1 else 'whole counts'}, but "
-            f"{name} has {supplied.first(wrong)}. Correct that, or change the family."
+            f"{name} has {supplied.describe_first(wrong)}. Correct that, or change the family."
         )
 
 
-def _require_positive(supplied: Given, name: str, family: str) -> None:
+def _require_positive(supplied: Supplied, name: str, family: str) -> None:
     wrong = supplied.data <= 0
     if not wrong.any():
         return
@@ -106,12 +106,12 @@ def _require_positive(supplied: Given, name: str, family: str) -> None:
     if (supplied.data < 0).any():
         advice = "Correct that, or use the gaussian or student_t family."
     raise DataError(
-        f"The {family} family is for numbers above 0, but {name} has {supplied.first(wrong)}. "
-        f"{advice}"
+        f"The {family} family is for numbers above 0, but {name} has "
+        f"{supplied.describe_first(wrong)}. {advice}"
     )
 
 
-def _require_fractions(supplied: Given, name: str) -> None:
+def _require_fractions(supplied: Supplied, name: str) -> None:
     wrong = (supplied.data < 0) | (supplied.data > 1)
     advice = f"If it is a percentage, write {_as_operand(name, supplied)} / 100 ~ ..."
     if not wrong.any():
@@ -124,11 +124,11 @@ def _require_fractions(supplied: Given, name: str) -> None:
     if wrong.any():
         raise DataError(
             f"The beta family is for numbers strictly between 0 and 1, but {name} has "
-            f"{supplied.first(wrong)}. {advice}"
+            f"{supplied.describe_first(wrong)}. {advice}"
         )
 
 
-def _categories(name: str, supplied: Given) -> tuple[dict[str, Given], list[str]]:
+def _categories(name: str, supplied: Supplied) -> tuple[dict[str, Supplied], list[str]]:
     seen = set(supplied.distinct[1])
     if supplied.ordered and supplied.categories:
         labels = supplied.categories
@@ -148,7 +148,7 @@ def _categories(name: str, supplied: Given) -> tuple[dict[str, Given], list[str]
     return {"y": y}, _empty_category_notes(name, supplied, labels)
 
 
-def _require_integers(name: str, supplied: Given) -> None:
+def _require_integers(name: str, supplied: Supplied) -> None:
     is_truth = set(supplied.distinct[1]) <= {"False", "True"}
     if is_truth or all(isinstance(label, int) for label in supplied.distinct[1]):
         return
@@ -160,7 +160,7 @@ def _require_integers(name: str, supplied: Given) -> None:
     )
 
 
-def _how_to_order(name: str, supplied: Given) -> str:
+def _how_to_order(name: str, supplied: Supplied) -> str:
     column = f"df[{shown(supplied.column or name)}]"
     return (
         f"List its categories from lowest to highest: {column} = pd.Categorical({column}, "
@@ -168,7 +168,7 @@ def _how_to_order(name: str, supplied: Given) -> str:
     )
 
 
-def _empty_category_notes(name: str, supplied: Given, labels: tuple[Label, ...]) -> list[str]:
+def _empty_category_notes(name: str, supplied: Supplied, labels: tuple[Label, ...]) -> list[str]:
     seen = set(supplied.distinct[1])
     if unused := [label for label in labels if label not in seen]:
         return [

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from stanmagic.data.labels import Array
-from stanmagic.data.sources.given import Given
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.errors import DataError
 from stanmagic.formula.aliasing import Aliased, residual_spreads
 from stanmagic.formula.families import Family
@@ -28,7 +28,9 @@ class Scales:
     cutpoint_spread: float = 0.0  # How far the cutpoints lie from their centre.
 
 
-def measure_scales(family: Family, variables: Mapping[str, Given], has_intercept: bool) -> Scales:
+def measure_scales(
+    family: Family, variables: Mapping[str, Supplied], has_intercept: bool
+) -> Scales:
     y, matrix = variables["y"].data, variables["X"].data
     shift = variables["row_offset"].data if "row_offset" in variables else np.zeros(len(y))
     if family.has_cutpoints:
@@ -51,7 +53,7 @@ def measure_scales(family: Family, variables: Mapping[str, Given], has_intercept
     return Scales(centre, math.hypot(unit, centre * left), math.hypot(spread, centre))
 
 
-def _ordinal_scales(family: Family, y: Given, shift: Array, matrix: Array) -> Scales:
+def _ordinal_scales(family: Family, y: Supplied, shift: Array, matrix: Array) -> Scales:
     """Return the scales from one split into low and high, as every split has the same slopes."""
     counts = np.bincount(y.data - 1, minlength=len(y.paths or ())) + 0.5
     below = np.cumsum(counts)[:-1] / counts.sum()
@@ -121,7 +123,7 @@ def level_prior(scales: Scales) -> PriorChoice:
 
 
 def slope_priors(
-    matrix: Given, scales: Scales, has_intercept: bool, chosen: Collection[str]
+    matrix: Supplied, scales: Scales, has_intercept: bool, chosen: Collection[str]
 ) -> tuple[dict[str, PriorChoice], list[str]]:
     """Return the default priors, and a note if only the user's priors tell some columns apart."""
     width = _WIDTH * scales.slope_unit
@@ -132,7 +134,7 @@ def slope_priors(
 
 
 def sd_priors(
-    group: str, matrix: Given, scales: Scales, chosen: Collection[str]
+    group: str, matrix: Supplied, scales: Scales, chosen: Collection[str]
 ) -> tuple[dict[str, PriorChoice], list[str]]:
     spreads, notes = _spreads(f"sd_{group}", matrix, False, chosen)
     rates = {name: _rounded(spread / scales.unit) for name, spread in spreads.items()}
@@ -140,7 +142,7 @@ def sd_priors(
 
 
 def _spreads(
-    variable: str, matrix: Given, has_intercept: bool, chosen: Collection[str]
+    variable: str, matrix: Supplied, has_intercept: bool, chosen: Collection[str]
 ) -> tuple[dict[str, float], list[str]]:
     def of(places: list[int]) -> dict[str, float]:
         names = [str(matrix.stacked[at]) for at in places]

@@ -12,7 +12,7 @@ from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.outcomes import indexed_sizes, observed
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
-from stanmagic.data.encoding import fixed_sizes
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import evaluate, plain_name
 from stanmagic.data.variations import with_new_groups
 from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal

@@ -15,7 +15,7 @@ from stanmagic.analysis.row_dependence import RowDependence, RowKind
 from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.analysis.series import series_of
 from stanmagic.data import BoundData
-from stanmagic.data.encoding import fixed_sizes
+from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.errors import StanError
 from stanmagic.lang import BlockName, Expression, Program, read_program

@@ -20,7 +20,7 @@ from stanmagic.data.labels import Array, to_label
 from stanmagic.data.readings import Columns, Curves, Factor, Labels, Terms, Unrepeatable
 from stanmagic.data.sources.apply_reading import column_names, factor_values, products, read
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Given
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.formula.design import sum_of
 from stanmagic.formula.factors import as_curves, factor_of, values_of, with_every_label
 from stanmagic.formula.lexer import Atom, tokenise, with_atoms
@@ -71,7 +71,7 @@ class _Rebuilder:
         atoms = [part for part in with_atoms(tokenise(self._right)) if isinstance(part, Atom)]
         return [Atom(atom.name, _AsItWasFitted().visit(atom.tree)) for atom in atoms]
 
-    def _recomputed(self, recipe: Recipe, saved: Array) -> Given:
+    def _recomputed(self, recipe: Recipe, saved: Array) -> Supplied:
         """Return the variable as today's code would compute it from the saved columns."""
         if recipe.name in ("y", "trials"):
             outcome = read_outcome(tokenise(self._left))

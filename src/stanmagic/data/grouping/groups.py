@@ -1,18 +1,18 @@
-"""Coding labels as 1..J, and counting J."""
+"""Codes labels as 1..J, and counts J."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from stanmagic.data.draft import Draft
+from stanmagic.data.draft import BindingDraft
 from stanmagic.data.grouping.indexes import group_size
 from stanmagic.data.grouping.integers import count_integers
 from stanmagic.data.grouping.known import coded_as, decoded
 from stanmagic.data.grouping.lookup import Grouping, place_by_group
 from stanmagic.data.labels import Path, look_alikes, natural_key, path_labels, recode
 from stanmagic.data.readings import Label
-from stanmagic.data.sources.given import Given
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.stan_arithmetic import evaluate, plain_name
 from stanmagic.data.wording import LISTED, counted, listing, option, shown_all
 from stanmagic.errors import DataError
@@ -20,10 +20,10 @@ from stanmagic.errors import DataError
 MOST_GROUPS = 10_000_000
 
 
-def code_groups(draft: Draft, nested: dict[str, Grouping]) -> None:
+def code_groups(draft: BindingDraft, nested: dict[str, Grouping]) -> None:
     """Code each size's index variables, then put its group-level values in the same order."""
-    raw = dict(draft.given)  # Before a group-level index is cut down to one row for each group.
-    for size, keys in draft.keys.items():
+    raw = dict(draft.supplied)  # Before a group-level index is cut down to one row for each group.
+    for size, keys in draft.group_keys.items():
         grouping = nested.get(size)
         if keys[0][0] not in draft.levels:
             with draft.working_on(size):
@@ -31,37 +31,41 @@ def code_groups(draft: Draft, nested: dict[str, Grouping]) -> None:
         if grouping is not None:
             draft.labels[size] = grouping.labels
         _place_all(draft, size, grouping)
-    for variable, given in draft.supplied():
+    for variable, supplied in draft.supplied_variables():
         if variable.name in draft.labelled and variable.name not in draft.paths:
             with draft.working_on(variable.name):
-                _code_alone(draft, variable.name, given)
+                _code_alone(draft, variable.name, supplied)
     _count_plain_integers(draft)
 
 
-def _count_plain_integers(draft: Draft) -> None:
+def _count_plain_integers(draft: BindingDraft) -> None:
     indexes: dict[str, list[str]] = {}
-    for variable, _ in draft.supplied():
-        if (size := group_size(draft, variable)) and size not in draft.keys:
+    for variable, _ in draft.supplied_variables():
+        if (size := group_size(draft, variable)) and size not in draft.group_keys:
             indexes.setdefault(size, []).append(variable.name)
     for size, names in indexes.items():
         with draft.working_on(size):
             count_integers(draft, size, names)
 
 
-def _place_all(draft: Draft, size: str, grouping: Grouping | None) -> None:
-    for variable, given in draft.supplied():
+def _place_all(draft: BindingDraft, size: str, grouping: Grouping | None) -> None:
+    """Put each group-level variable of a size in the order of its groups."""
+    for variable, supplied in draft.supplied_variables():
         if variable.leading != size or variable.name in draft.paths:
             continue
         with draft.working_on(variable.name):
             if grouping is not None:
-                draft.given[variable.name] = place_by_group(draft, variable, given, grouping)
-            elif given.index is not None:
+                draft.supplied[variable.name] = place_by_group(draft, variable, supplied, grouping)
+            elif supplied.index is not None:
                 draft.discard(variable.name)  # Its groups failed, and that is reported.
 
 
-def _code_size(draft: Draft, size: str, names: list[str], raw: dict[str, Given]) -> Grouping | None:
+def _code_size(
+    draft: BindingDraft, size: str, names: list[str], raw: dict[str, Supplied]
+) -> Grouping | None:
+    """Code the indexes that share a size. Return its groups, or None if they are not known."""
     # An index that is left out, as an empty one may be, has no say in the groups.
-    present = [name for name in names if name in draft.given]
+    present = [name for name in names if name in draft.supplied]
     if not present or draft.failed & {size, *names}:
         for name in draft.labelled.intersection(names):
             draft.discard(name)
@@ -73,60 +77,73 @@ def _code_size(draft: Draft, size: str, names: list[str], raw: dict[str, Given])
             return None
         numbers: list[Label] = list(range(1, count + 1))
         return Grouping(size, [(number,) for number in numbers], numbers, keys, is_coded=False)
-    givens = {name: draft.given[name] for name in present}
+    indexes = {name: draft.supplied[name] for name in present}
     for name in present:
         draft.discard(name)  # Until coded, so that a failure here is not reported again as text.
-    known = {given.paths for given in givens.values() if given.paths is not None}
-    origins = listing([given.origin for given in givens.values()])
+    known = {supplied.paths for supplied in indexes.values() if supplied.paths is not None}
+    origins = listing([supplied.origin for supplied in indexes.values()])
     if len(known) > 1:
         raise DataError(f"{origins} were bound apart, with different groups. Bind them together.")
     if known:
         paths = list(known.pop())
-        coded = _in_known_groups(draft, givens, paths)
+        coded = _in_known_groups(draft, indexes, paths)
     else:
-        _check_all_labels(draft, givens)
-        labels = ordered_labels(draft, list(givens.values()))
+        _check_all_labels(draft, indexes)
+        labels = ordered_labels(draft, list(indexes.values()))
         paths = [(label,) for label in labels]
-        coded = {name: _as_codes(given, labels) for name, given in givens.items()}
+        coded = {name: _as_codes(supplied, labels) for name, supplied in indexes.items()}
     labels = path_labels(paths)
-    for name, given in coded.items():
+    for name, supplied in coded.items():
         draft.failed.discard(name)
-        _store_codes(draft, name, given, paths, labels)
+        _store_codes(draft, name, supplied, paths, labels)
     draft.counts[size] = (len(paths), f"{counted(len(paths), 'group')} in {origins}")
     return Grouping(size, paths, labels, keys, is_coded=True)
 
 
-def _in_known_groups(draft: Draft, givens: dict[str, Given], paths: list[Path]) -> dict[str, Given]:
-    """Plain integers beside them are codes, unless the groups' own labels are other integers."""
+def _in_known_groups(
+    draft: BindingDraft, indexes: dict[str, Supplied], paths: list[Path]
+) -> dict[str, Supplied]:
+    """Return the indexes as codes for groups that were numbered before.
+
+    Plain integers are taken as codes already, unless the groups' own labels are other integers.
+    """
     if any(isinstance(path[-1], int) and path != (code,) for code, path in enumerate(paths, 1)):
-        _check_all_labels(draft, givens)
+        _check_all_labels(draft, indexes)
     return {
-        name: coded_as(tuple(paths), given) if name in draft.labelled and not given.paths else given
-        for name, given in givens.items()
+        name: coded_as(tuple(paths), supplied)
+        if name in draft.labelled and not supplied.paths
+        else supplied
+        for name, supplied in indexes.items()
     }
 
 
-def _check_all_labels(draft: Draft, givens: dict[str, Given]) -> None:
-    """Integers beside labels could be codes or more labels."""
-    coded = next(name for name in givens if name in draft.labelled)
-    for name, given in givens.items():
-        if name not in draft.labelled and given.data.size:
+def _check_all_labels(draft: BindingDraft, indexes: dict[str, Supplied]) -> None:
+    """Raise if some indexes hold labels and others integers, which could be codes or labels."""
+    coded = next(name for name in indexes if name in draft.labelled)
+    for name, supplied in indexes.items():
+        if name not in draft.labelled and supplied.data.size:
             raise DataError(
                 f"{coded} holds labels but {name} holds numbers, and they share these groups. "
                 f"Give {name} as labels too; if its numbers are labels, add "
-                f"{option('groups', given.column or name)}."
+                f"{option('groups', supplied.column or name)}."
             )
 
 
-def ordered_labels(draft: Draft, givens: Sequence[Given]) -> list[Label]:
-    """The groups of one or more columns: in their categories' order, or else in natural order."""
-    seen = {label for given in givens for label in given.distinct[1]}
-    origins = listing([given.origin for given in givens])
-    orders = sorted({g.categories for g in givens if g.categories is not None}, key=len)
+def ordered_labels(draft: BindingDraft, columns: Sequence[Supplied]) -> list[Label]:
+    """Return the columns' labels: in their categories' order, or else in natural order."""
+    seen = {label for column in columns for label in column.distinct[1]}
+    origins = listing([column.origin for column in columns])
+    orders = sorted({g.categories for g in columns if g.categories is not None}, key=len)
     labels = sorted(seen.union(*orders), key=natural_key)
-    if orders and len(orders[-1]) == len(labels) and all(_within(o, orders[-1]) for o in orders):
+    if (
+        orders
+        and len(orders[-1]) == len(labels)
+        and all(_is_subsequence(o, orders[-1]) for o in orders)
+    ):
         labels = list(orders[-1])
-    elif any(given.ordered for given in givens) or not all(_within(o, labels) for o in orders):
+    elif any(column.ordered for column in columns) or not all(
+        _is_subsequence(o, labels) for o in orders
+    ):
         raise DataError(
             f"{origins} share these groups, but their categories differ. Give them the same "
             "categories, in the same order."
@@ -141,47 +158,51 @@ def ordered_labels(draft: Draft, givens: Sequence[Given]) -> list[Label]:
     return labels
 
 
-def _within(part: Sequence[Label], whole: Sequence[Label]) -> bool:
+def _is_subsequence(part: Sequence[Label], whole: Sequence[Label]) -> bool:
+    """Return whether `part` is in `whole`, in the same order."""
     members = set(part)
     return [label for label in whole if label in members] == list(part)
 
 
-def _as_codes(given: Given, labels: list[Label]) -> Given:
-    if given.blank.any():
-        raise DataError(f"{given.origin} is missing{given.where(given.blank)}.")
-    return replace(given, data=np.asarray(recode(*given.distinct, labels) + 1), categories=None)
+def _as_codes(supplied: Supplied, labels: list[Label]) -> Supplied:
+    if supplied.blank.any():
+        raise DataError(f"{supplied.origin} is missing{supplied.where(supplied.blank)}.")
+    return replace(
+        supplied, data=np.asarray(recode(*supplied.distinct, labels) + 1), categories=None
+    )
 
 
 def _store_codes(
-    draft: Draft, name: str, codes: Given, paths: list[Path], labels: list[Label]
+    draft: BindingDraft, name: str, codes: Supplied, paths: list[Path], labels: list[Label]
 ) -> None:
-    draft.given[name], draft.paths[name] = codes, paths
-    draft.describe(name, coding_words(labels))
+    draft.supplied[name], draft.paths[name] = codes, paths
+    draft.add_coding(name, coding_words(labels))
 
 
 def coding_words(labels: Sequence[Label]) -> str:
+    """Write what the codes stand for, as in "1 = a, 2 = b"."""
     pairs = [f"{code} = {label}" for code, label in enumerate(labels[:LISTED], 1)]
     if len(labels) > LISTED:
         pairs[-2:] = ["...", f"{len(labels)} = {labels[-1]}"]
     return ", ".join(pairs)
 
 
-def _code_alone(draft: Draft, name: str, given: Given) -> None:
-    """Labels for an array whose upper bound is a number, an expression or not there."""
+def _code_alone(draft: BindingDraft, name: str, supplied: Supplied) -> None:
+    """Code the labels of an array whose upper bound is a number, an expression or absent."""
     declared = draft.variables[name]
-    labels = path_labels(given.paths) if given.paths else ordered_labels(draft, [given])
-    if plain_name(declared.type.upper) in (*draft.keys, declared.leading):
+    labels = path_labels(supplied.paths) if supplied.paths else ordered_labels(draft, [supplied])
+    if plain_name(declared.type.upper) in (*draft.group_keys, declared.leading):
         raise DataError(
-            f"{given.origin} holds labels ({shown_all(labels)}), but `{declared.text}` takes "
+            f"{supplied.origin} holds labels ({shown_all(labels)}), but `{declared.text}` takes "
             "positions that are already numbered. Give integers."
         )
-    scalars = {v.name: g.data.item() for v, g in draft.supplied() if not v.rank}
+    scalars = {v.name: g.data.item() for v, g in draft.supplied_variables() if not v.rank}
     upper = evaluate(declared.type.upper, scalars)
     if isinstance(upper, int) and upper != len(labels):
         raise DataError(
-            f"`{declared.text}` has {upper} groups, but {given.origin} has {len(labels)}: "
+            f"`{declared.text}` has {upper} groups, but {supplied.origin} has {len(labels)}: "
             f"{shown_all(labels)}. Correct the labels, or list all {upper} in a pd.Categorical."
         )
-    paths = list(given.paths or [(label,) for label in labels])
-    coded = given if given.paths else _as_codes(given, labels)
+    paths = list(supplied.paths or [(label,) for label in labels])
+    coded = supplied if supplied.paths else _as_codes(supplied, labels)
     _store_codes(draft, name, coded, paths, path_labels(paths))

@@ -22,16 +22,17 @@ from stanmagic.data.readings import (
 )
 from stanmagic.data.sources.collection import Sources
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Axis, Given, from_column, from_columns
-from stanmagic.data.sources.python_expressions import Expression
-from stanmagic.data.sources.rowwise import held_in
+from stanmagic.data.sources.python_expressions import NumpyExpression, PythonExpression
+from stanmagic.data.sources.rowwise import kind_of_values
+from stanmagic.data.sources.supplied import LabelledAxis, Supplied, from_column, from_columns
 from stanmagic.data.wording import shown_all
 from stanmagic.errors import DataError, did_you_mean
 
 _ROWS_TRIED = 100
 
 
-def read(reading: Columns | Computed | Terms, table: Table) -> Given:
+def read(reading: Columns | Computed | Terms, table: Table) -> Supplied:
+    """Return the values that a reading makes from a table's columns."""
     match reading:
         case Columns((name,)):
             return from_column(table, name)
@@ -40,52 +41,63 @@ def read(reading: Columns | Computed | Terms, table: Table) -> Given:
         case Computed():
             return _computed(reading, table)
         case Terms():
-            return _design(reading, table)
+            return _design_matrix(reading, table)
 
 
-def repeats(given: Given) -> bool:
-    """Whether its reading gives some of its own rows again, taken alone and backwards."""
-    if not isinstance(given.reading, Computed) or given.table is None or not len(given.data):
+def is_repeatable(supplied: Supplied) -> bool:
+    """Return whether a reading gives the same values for some rows alone and backwards.
+
+    If it does not, a row's value depends on the other rows.
+    """
+    if (
+        not isinstance(supplied.reading, Computed)
+        or supplied.table is None
+        or not len(supplied.data)
+    ):
         return True
-    rows = np.unique(np.linspace(0, len(given.data) - 1, _ROWS_TRIED).astype(int))[::-1]
-    places = rows if given.positions is None else given.positions[rows]
+    rows = np.unique(np.linspace(0, len(supplied.data) - 1, _ROWS_TRIED).astype(int))[::-1]
+    places = rows if supplied.positions is None else supplied.positions[rows]
     try:
-        again = read(given.reading, given.table.take(places)).data
+        again = read(supplied.reading, supplied.table.take(places)).data
     except DataError:
         return False
-    before = given.data[rows]
+    before = supplied.data[rows]
     if again.size != before.size:
         return False
-    one, other = (pd.Series(each.ravel()) for each in (before, again))
+    first, other = (pd.Series(values.ravel()) for values in (before, again))
     if {before.dtype.kind, again.dtype.kind} <= set("bif"):
-        return np.allclose(one, other, rtol=1e-12, atol=0, equal_nan=True)
-    return bool(((one.astype(object) == other) | (one.isna() & other.isna())).all())
+        return np.allclose(first, other, rtol=1e-12, atol=0, equal_nan=True)
+    return bool(((first.astype(object) == other) | (first.isna() & other.isna())).all())
 
 
-def places_among(given: Given, known: tuple[Label, ...] | list[Label], advice: str = "") -> Array:
-    """Each value's place among the labels of a fit (-1 if blank), refusing any other label."""
-    codes, labels = given.distinct
+def places_among(
+    supplied: Supplied, known: tuple[Label, ...] | list[Label], advice: str = ""
+) -> Array:
+    """Return each value's place among a fit's labels (-1 if blank), refusing any other label."""
+    codes, labels = supplied.distinct
     places = find_labels(labels, known)
     if unseen := [label for label, place in zip(labels, places, strict=True) if place < 0]:
         hint = did_you_mean(str(unseen[0]), map(str, known))
-        where = given.where(np.append(places < 0, False)[codes])
+        where = supplied.where(np.append(places < 0, False)[codes])
         raise DataError(
-            f"{given.origin} has {shown_all(unseen)}{where}, which the fit never saw.{hint}{advice}"
+            f"{supplied.origin} has {shown_all(unseen)}{where}, which the fit never "
+            f"saw.{hint}{advice}"
         )
     return np.asarray(np.append(places, -1)[codes])
 
 
-def _computed(reading: Computed, table: Table) -> Given:
-    columns = {f"_{at}": _as_fitted(each, table) for at, each in enumerate(reading.inputs)}
+def _computed(reading: Computed, table: Table) -> Supplied:
+    columns = {f"_{at}": _as_fitted(column, table) for at, column in enumerate(reading.inputs)}
     inputs = Table.of(pd.DataFrame(columns, pd.RangeIndex(len(table))), table.title)
     sources = Sources((inputs,), (), None)
-    expression = Expression(reading.text, sources, lambda _: None, reading.typed, reading.is_numpys)
+    kind = NumpyExpression if reading.is_numpys else PythonExpression
+    expression = kind(reading.text, sources, lambda _: None, reading.typed)
     if not expression.is_rowwise():  # It may come from a file, so nothing else is run.
         raise DataError(f"{reading.typed} cannot be repeated on new rows.")
-    given = expression.readings()[0]
-    data = given.data if given.data.ndim else np.full(len(table), given.data)
+    supplied = expression.candidates()[0]
+    data = supplied.data if supplied.data.ndim else np.full(len(table), supplied.data)
     return replace(
-        given,
+        supplied,
         data=data,
         origin=f"expression {reading.typed}",
         index=table.index,
@@ -93,46 +105,47 @@ def _computed(reading: Computed, table: Table) -> Given:
         columns=reading.columns,
         expression=reading.typed,
         reading=reading,
-        again=None,
+        recompute=None,
     )
 
 
 def _as_fitted(fitted: Input, table: Table) -> Any:
-    """The column with the type, and the order of labels, that it had in the fit."""
-    given = from_column(table, fitted.name)
+    """Return the column with the type, and the order of labels, that it had in the fit."""
+    supplied = from_column(table, fitted.name)
     if fitted.labels:
-        places = places_among(given, fitted.labels)
+        places = places_among(supplied, fitted.labels)
         labels: pd.Index[Any] = pd.Index(fitted.labels)
         values = pd.Categorical.from_codes(places, labels, ordered=fitted.ordered)
         return values if fitted.kind == "categories" else np.asarray(values, object)
-    if fitted.kind != "any" and not given.blank.all():
-        _require_kind(given, fitted.kind)
+    if fitted.kind != "any" and not supplied.blank.all():
+        _require_kind(supplied, fitted.kind)
     column = table.column(fitted.name)
-    return column.array if given.categories is None else given.data
+    return column.array if supplied.categories is None else supplied.data
 
 
-def _require_kind(given: Given, kind: str) -> None:
-    if held_in(given) != kind:
+def _require_kind(supplied: Supplied, kind: str) -> None:
+    if kind_of_values(supplied) != kind:
         raise DataError(
-            f"{given.origin} must hold {kind}, but has {given.first(~given.blank)}. Convert it."
+            f"{supplied.origin} must hold {kind}, but has "
+            f"{supplied.describe_first(~supplied.blank)}. Convert it."
         )
 
 
-def _design(terms: Terms, table: Table) -> Given:
+def _design_matrix(terms: Terms, table: Table) -> Supplied:
     names = [name for block in terms.blocks for name in column_names(block)]
     matrix, filled = np.empty((len(table), len(names))), 0
     known: dict[Factor, Array] = {}
     for block in terms.blocks:
-        known |= {each: factor_values(each, table) for each in block if each not in known}
-        values = products([known[each] for each in block], len(table))
+        known |= {factor: factor_values(factor, table) for factor in block if factor not in known}
+        values = products([known[factor] for factor in block], len(table))
         matrix[:, filled : filled + values.shape[1]] = values
         filled += values.shape[1]
-    axes = (Axis(tuple(names), "typed"),) if names else ()
-    return Given(matrix, "the formula", table.index, table, later_axes=axes, reading=terms)
+    axes = (LabelledAxis(tuple(names), "typed"),) if names else ()
+    return Supplied(matrix, "the formula", table.index, table, later_axes=axes, reading=terms)
 
 
 def products(factors: list[Array], rows: int) -> Array:
-    """A column for each choice of one column from every factor, the last factor's fastest."""
+    """Return a column for each choice of one column from every factor. The last varies fastest."""
     return reduce(_products, factors, np.ones((rows, 1)))
 
 
@@ -142,6 +155,7 @@ def _products(left: Array, right: Array) -> Array:
 
 
 def column_names(block: tuple[Factor, ...]) -> list[str]:
+    """Return the names of a block's columns in the design matrix."""
     return [":".join(parts) or "Intercept" for parts in product(*map(_names, block))]
 
 
@@ -153,37 +167,43 @@ def _names(factor: Factor) -> list[str]:
             return [f"{factor.name}[{at}]" for at in range(len(factor.coefficients[0]))]
         case Labels():
             labels = [label for label in factor.labels if label != factor.omitted]
-            return [f"{factor.name}[{label}]" for label in ["mean"] * factor.has_mean + labels]
+            labels = ["mean", *labels] if factor.has_mean else labels
+            return [f"{factor.name}[{label}]" for label in labels]
 
 
 def factor_values(factor: Factor, table: Table) -> Array:
-    """A column for each of the factor's names."""
-    given = read(factor.source, table)
-    if given.data.ndim > 1:
-        raise DataError(f"{given.origin} holds lists. A formula takes one value in each row.")
+    """Return a factor's columns in the design matrix."""
+    supplied = read(factor.source, table)
+    if supplied.data.ndim > 1:
+        raise DataError(f"{supplied.origin} holds lists. A formula takes one value in each row.")
     if isinstance(factor, Labels):
-        return _indicators(factor, given)
-    values = finite_numbers(given, factor.name)
+        return _indicators(factor, supplied)
+    values = finite_numbers(supplied, factor.name)
     return values[:, None] if isinstance(factor, Numbers) else _curves(factor, values)
 
 
-def finite_numbers(given: Given, name: str) -> Array:
-    _require_kind(given, "numbers")
-    if given.data.dtype.kind == "c":
+def finite_numbers(supplied: Supplied, name: str) -> Array:
+    """Return the values as floats, or raise unless all are finite real numbers."""
+    _require_kind(supplied, "numbers")
+    if supplied.data.dtype.kind == "c":
         raise DataError(f"{name} holds complex numbers, and a formula takes real ones.")
-    values = np.where(given.blank, np.nan, given.data).astype(float)
+    values = np.where(supplied.blank, np.nan, supplied.data).astype(float)
     if (wrong := ~np.isfinite(values)).any():
-        cause = " The log of 0 or of a negative number is the usual cause." * bool(given.expression)
-        raise DataError(f"{name} is {replace(given, data=values).first(wrong)}.{cause}")
+        cause = (
+            " The log of 0 or of a negative number is the usual cause."
+            if supplied.expression
+            else ""
+        )
+        raise DataError(f"{name} is {replace(supplied, data=values).describe_first(wrong)}.{cause}")
     return values
 
 
-def _indicators(factor: Labels, given: Given) -> Array:
-    if given.blank.any():
-        raise DataError(f"{given.origin} is missing{given.where(given.blank)}.")
-    places = places_among(given, factor.labels)[:, None]
-    kept = [at for at, label in enumerate(factor.labels) if label != factor.omitted]
-    columns = (places == kept).astype(float)
+def _indicators(factor: Labels, supplied: Supplied) -> Array:
+    if supplied.blank.any():
+        raise DataError(f"{supplied.origin} is missing{supplied.where(supplied.blank)}.")
+    places = places_among(supplied, factor.labels)[:, None]
+    with_column = [at for at, label in enumerate(factor.labels) if label != factor.omitted]
+    columns = (places == with_column).astype(float)
     if factor.sums_to_zero:
         columns -= places == factor.labels.index(factor.omitted)
     return np.c_[np.ones(len(places)), columns] if factor.has_mean else np.asarray(columns)

@@ -69,18 +69,26 @@ def _is_logic(node: ast.expr) -> bool:
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
 
 
-def evaluate(
-    tree: ast.expr, scope: Mapping[str, Any], rows: Sequence[pd.Index[Any]], is_numpys: bool = False
-) -> Any:
-    """`rows` are the indexes of the dataframes, in whose order a plain array is taken to be."""
-    routed = ast.Expression(deepcopy(tree) if is_numpys else _Route().visit(deepcopy(tree)))
-    code = compile(ast.fix_missing_locations(routed), "<expression>", "eval")
+def evaluate(tree: ast.expr, scope: Mapping[str, Any], rows: Sequence[pd.Index[Any]]) -> Any:
+    """Return the value of an expression, by this module's arithmetic.
+
+    `rows` are the indexes of the dataframes, in whose order a plain array is taken to be.
+    """
+    routes = {_OPERATE: _operate, _CALL: partial(_call, rows)}
+    return evaluate_in_numpy(_Route().visit(deepcopy(tree)), {**scope, **routes})
+
+
+def evaluate_in_numpy(tree: ast.expr, scope: dict[str, Any]) -> Any:
+    """Return the value of an expression as Python and NumPy compute it."""
+    code = compile(ast.fix_missing_locations(ast.Expression(tree)), "<expression>", "eval")
     # log(0) is reported by row afterwards, which says more than NumPy's warning.
     with np.errstate(all="ignore"):
-        return eval(code, {**scope, _OPERATE: _operate, _CALL: partial(_call, rows)})
+        return eval(code, scope)
 
 
 class _Route(ast.NodeTransformer):
+    """Rewrites operators and calls to go through `_operate` and `_call`."""
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         return self._operation(node.op, node.left, node.right)
 
@@ -99,49 +107,60 @@ class _Route(ast.NodeTransformer):
         return ast.Call(ast.Name(_CALL, ast.Load()), [node.func, *node.args], node.keywords)
 
     def _operation(self, sign: ast.AST, *operands: ast.expr) -> ast.expr:
-        given = [ast.Constant(type(sign).__name__), *map(self.visit, operands)]
-        return ast.Call(ast.Name(_OPERATE, ast.Load()), given, [])
+        arguments = [ast.Constant(type(sign).__name__), *map(self.visit, operands)]
+        return ast.Call(ast.Name(_OPERATE, ast.Load()), arguments, [])
 
 
 def _operate(name: str, *operands: Any) -> Any:
+    """Apply the operator that has this name in `ast`."""
     if name in _COMPARISONS:
         left, right = operands
-        return _COMPARISONS[name](_as_typed(left, right), _as_typed(right, left))
-    operands = tuple(map(_in_numpy, operands))
+        return _COMPARISONS[name](
+            _with_float32_restored(left, right), _with_float32_restored(right, left)
+        )
+    operands = tuple(map(_to_numpy, operands))
     if name in _LOGIC:
-        are_numbers = all(_kind(each) in "biuf" or isinstance(each, int) for each in operands)
+        are_numbers = all(
+            _kind(operand) in "biuf" or isinstance(operand, int) for operand in operands
+        )
         return _LOGIC[name](*(map(_as_truth, operands) if are_numbers else operands))
     function = _ARITHMETIC[name]
-    if name == "Pow" and all(isinstance(each, int) for each in operands):
+    if name == "Pow" and all(isinstance(operand, int) for operand in operands):
         float(operands[0]) ** operands[1]  # 9**9**9 overflows here, and does not take an hour.
     if not any(map(_is_whole, operands)):
         return function(*operands)
-    return _as_numbers(
+    return _exact_or_in_floats(
         lambda: function(*operands),
         lambda: function(*(float(x) if isinstance(x, int) else _in_floats(x) for x in operands)),
         operands,
     )
 
 
-def _as_typed(column: Any, number: Any) -> Any:
-    """0.2 from a 32-bit column is a little over 0.2 in 64 bits, and must still equal it."""
+def _with_float32_restored(column: Any, number: Any) -> Any:
+    """Return a column in which a 32-bit rounding of `number` is replaced by the number.
+
+    0.2 from a 32-bit column is a little over 0.2 in 64 bits, and must still equal it.
+    """
     if not isinstance(column, pd.Series) or _kind(column) != "f" or type(number) is not float:
         return column
     return column.mask(column == float(np.float32(number)), number)
 
 
-def _call(rows: Sequence[pd.Index[Any]], function: Any, /, *given: Any, **keywords: Any) -> Any:
-    if isinstance(function, np.ufunc) and len(given) > function.nin:
+def _call(rows: Sequence[pd.Index[Any]], function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Call a function, and raise if it loses the index of a Series that is in another order."""
+    if isinstance(function, np.ufunc) and len(arguments) > function.nin:
         # NumPy would write the result into the extra one.
         hint = " For another base, divide: np.log(x)/np.log(2)." if function is np.log else ""
         wanted = "one argument" if function.nin == 1 else f"{function.nin} arguments"
         raise DataError(f"{function.__name__} takes {wanted}.{hint}")
-    labelled = [each for each in _flat(given) if _has_own_labels(each, rows)]
-    if labelled and function is np.where and len(given) == 3 and labelled[0].ndim == 1:
-        return _where_by_label(given)
-    result = _call_on_numbers(function, given, keywords)
+    labelled = [argument for argument in _flat(arguments) if _has_own_labels(argument, rows)]
+    if labelled and function is np.where and len(arguments) == 3 and labelled[0].ndim == 1:
+        return _where_by_label(arguments)
+    result = _call_on_numbers(function, arguments, keywords)
     keeps_labels = isinstance(result, pd.Series | pd.DataFrame) or not hasattr(result, "shape")
-    is_lost = not keeps_labels and any(result.shape[:1] == each.shape[:1] for each in labelled)
+    is_lost = not keeps_labels and any(
+        result.shape[:1] == argument.shape[:1] for argument in labelled
+    )
     if is_lost and function not in (np.array, np.asarray):
         raise DataError(
             f"{getattr(function, '__name__', 'a function')} drops the index of a Series that is "
@@ -151,25 +170,31 @@ def _call(rows: Sequence[pd.Index[Any]], function: Any, /, *given: Any, **keywor
     return result
 
 
-def _call_on_numbers(function: Any, given: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """Only functions of Python, NumPy and pandas are run twice: others may have side effects."""
+def _call_on_numbers(function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """Call a function, and if it is given integers or booleans, call it on floats too.
+
+    Only functions of Python, NumPy and pandas are run twice: others may have side effects.
+    """
     owner = getattr(function, "__self__", None)
     is_method = isinstance(owner, _NUMPY_OR_PANDAS)
     is_numpy = isinstance(function, np.ufunc) or getattr(function, "__module__", "") == "numpy"
-    operands = [owner, *_flat(given)]
+    operands = [owner, *_flat(arguments)]
     if not (is_method or is_numpy or function in (pow, sum, math.prod)) or not any(
         map(_is_whole, operands)
     ):
-        return function(*given, **keywords)
+        return function(*arguments, **keywords)
 
     def in_floats() -> Any:
         same = getattr(_in_floats(owner), function.__name__) if is_method else function
-        return same(*map(_in_floats, given), **keywords)
+        return same(*map(_in_floats, arguments), **keywords)
 
-    return _as_numbers(lambda: function(*given, **keywords), in_floats, operands)
+    return _exact_or_in_floats(lambda: function(*arguments, **keywords), in_floats, operands)
 
 
-def _as_numbers(exactly: Callable[[], Any], in_floats: Callable[[], Any], operands: Any) -> Any:
+def _exact_or_in_floats(
+    exactly: Callable[[], Any], in_floats: Callable[[], Any], operands: Any
+) -> Any:
+    """Return the exact result, or the one in floats where the exact one fails or disagrees."""
     try:
         exact = exactly()
     except (TypeError, ValueError, OverflowError, NotImplementedError):
@@ -185,7 +210,7 @@ def _as_numbers(exactly: Callable[[], Any], in_floats: Callable[[], Any], operan
     if _kind(exact) in "fO" or _largest(rough) >= 2**63:
         return rough
     # Long identifiers are exact as integers only.
-    if any(_largest(each) > LARGEST_EXACT_FLOAT for each in operands if _is_whole(each)):
+    if any(_largest(operand) > LARGEST_EXACT_FLOAT for operand in operands if _is_whole(operand)):
         return exact
     agree = np.isclose(np.asarray(_in_floats(exact)), rough, rtol=1e-9, atol=0, equal_nan=True)
     return exact if agree.all() else rough
@@ -201,7 +226,7 @@ def _floats_or_none(compute: Callable[[], Any]) -> Any:
 
 
 def _kind(value: Any) -> str:
-    """NumPy's letter for the elements' type, or "?" for what is not NumPy's or pandas'."""
+    """Return NumPy's letter for the elements' type, or "?" for what is not NumPy's or pandas'."""
     if isinstance(value, pd.DataFrame):
         return min((dtype.kind for dtype in value.dtypes), key="biuf".find, default="?")
     return str(value.dtype.kind) if isinstance(value, _NUMPY_OR_PANDAS) else "?"
@@ -221,7 +246,8 @@ def _largest(value: Any) -> float:
     return float(np.fmax.reduce(np.abs(np.asarray(_in_floats(value))), axis=None, initial=0))
 
 
-def _in_numpy(value: Any) -> Any:
+def _to_numpy(value: Any) -> Any:
+    """Return another library's column of integers or booleans as an array. Leave all else."""
     is_foreign = _kind(value) == "?" and not isinstance(value, int | float) and is_column(value)
     if is_foreign and (column := common_form(value)).dtype.kind in "biu":
         return column.to_numpy()
@@ -237,24 +263,29 @@ def _as_truth(value: Any) -> Any:
     return np.bool_(value) if isinstance(value, int) else value == 1
 
 
-def _flat(given: Sequence[Any]) -> Iterator[Any]:
-    for each in given:
-        yield from each if isinstance(each, list | tuple) else [each]
+def _flat(arguments: Sequence[Any]) -> Iterator[Any]:
+    for argument in arguments:
+        yield from argument if isinstance(argument, list | tuple) else [argument]
 
 
 def _has_own_labels(value: Any, rows: Sequence[pd.Index[Any]]) -> bool:
+    """Return whether a pandas value has an index that is none of the dataframes'."""
     if not isinstance(value, pd.Series | pd.DataFrame):
         return False
     return not any(map(value.index.equals, rows or [pd.RangeIndex(len(value))]))
 
 
-def _where_by_label(given: Sequence[Any]) -> pd.Series[Any]:
-    series = [each for each in given if isinstance(each, pd.Series)]
+def _where_by_label(arguments: Sequence[Any]) -> pd.Series[Any]:
+    """Return `np.where` of Series that are aligned by their index."""
+    series = [argument for argument in arguments if isinstance(argument, pd.Series)]
     index = series[0].index
-    for other in (each.index for each in series if not each.index.equals(index)):
+    for other in (argument.index for argument in series if not argument.index.equals(index)):
         if not (other.is_unique and index.isin(other).all()):
             raise DataError(
                 "np.where is given Series whose indexes differ. Put them in one dataframe."
             )
-    parts = [each.reindex(index) if isinstance(each, pd.Series) else each for each in given]
+    parts = [
+        argument.reindex(index) if isinstance(argument, pd.Series) else argument
+        for argument in arguments
+    ]
     return pd.Series(np.where(*parts), index)

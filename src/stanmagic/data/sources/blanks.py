@@ -14,7 +14,7 @@ import pandas as pd
 
 from stanmagic.data.sources.rowwise import column_node, columns_in
 
-_MINDS_BLANKS = re.compile(
+_HANDLES_BLANKS = re.compile(
     r"(is|not|fill|drop)_?(na|nan|null)|isfinite|nan_to_num|[fb]fill|interpolate|combine_first"
     r"|fmax|fmin"
 )
@@ -22,21 +22,22 @@ _UNDECIDED = "rows that are undecided"
 
 
 def unguarded_columns(tree: ast.expr) -> set[str]:
+    """Return the columns whose blanks the expression does not handle itself."""
     guarded: set[str] = set()
     for call in _calls(tree):
-        if _minds_blanks(call):
+        if _handles_blanks(call):
             guarded |= columns_in(call)
         elif _name(call) in ("where", "mask") and call.args:
             condition, *branches = call.args
-            if any(map(_minds_blanks, _calls(condition))):
+            if any(map(_handles_blanks, _calls(condition))):
                 # A branch that is not taken may be blank. One that is, stays blank by itself.
-                plain = [each for each in branches if not _compares(each)]
+                plain = [branch for branch in branches if not _compares(branch)]
                 guarded = guarded.union(*map(columns_in, plain))
     return columns_in(tree) - guarded
 
 
 def undecided_rows(tree: ast.expr, run: Callable[..., Any]) -> Iterator[Any]:
-    """Rows where `np.log(x) > 0`, or its like, compares NaN, and the answer would matter.
+    """Yield masks of the rows where a comparison, as in `np.log(x) > 0`, meets a NaN that matters.
 
     `run` evaluates a tree, with any more columns as keywords.
     """
@@ -46,7 +47,7 @@ def undecided_rows(tree: ast.expr, run: Callable[..., Any]) -> Iterator[Any]:
         sides = [side for side in (node.left, *node.comparators) if columns_in(side)]
         if len(sides) > 1 and isinstance(node.ops[0], ast.Eq | ast.NotEq):
             continue  # g != g.shift() marks where a run starts, as it should in the first row.
-        for side in (run(each) for each in sides if not isinstance(each, ast.Name)):
+        for side in (run(operand) for operand in sides if not isinstance(operand, ast.Name)):
             if isinstance(side, pd.Series) and (gaps := side.isna()).any():
                 true, false = (
                     np.asarray(run(_with_assumed_comparison(tree, at, sign), **{_UNDECIDED: marks}))
@@ -57,6 +58,7 @@ def undecided_rows(tree: ast.expr, run: Callable[..., Any]) -> Iterator[Any]:
 
 
 def _with_assumed_comparison(tree: ast.expr, at: int, sign: ast.operator) -> ast.expr:
+    """Return a copy in which one comparison is forced true or false in the undecided rows."""
     copy = deepcopy(tree)
     chosen = list(ast.walk(copy))[at]
 
@@ -77,8 +79,8 @@ def _name(call: ast.Call) -> str:
     return getattr(call.func, "attr", getattr(call.func, "id", ""))
 
 
-def _minds_blanks(call: ast.Call) -> bool:
-    return bool(_MINDS_BLANKS.fullmatch(_name(call)))
+def _handles_blanks(call: ast.Call) -> bool:
+    return bool(_HANDLES_BLANKS.fullmatch(_name(call)))
 
 
 def _compares(tree: ast.expr) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from stanmagic.data.bound import BoundData
-from stanmagic.data.sources.earlier import Earlier
+from stanmagic.data.sources.earlier import EarlierBinding
 from stanmagic.data.sources.frames import Table, is_frame
 from stanmagic.errors import DataError
 
@@ -32,14 +32,16 @@ class Entries:
 
 @dataclass(frozen=True, eq=False)
 class Sources:
+    """All that the user passed as data, by kind."""
+
     tables: tuple[Table, ...]
     entries: tuple[Entries, ...]
     namespace: Mapping[str, object] | None
-    earlier: tuple[Earlier, ...] = ()
+    earlier: tuple[EarlierBinding, ...] = ()
     _mentioned: dict[int, Table] = field(default_factory=dict)
 
     def table_of(self, frame: object, name: str) -> Table:
-        """The one table for a frame that an expression names, be it a source or not."""
+        """Return the one table for a frame that an expression names, be it a source or not."""
         for table in self.tables:
             if table.native is frame:
                 return table
@@ -53,10 +55,12 @@ class Sources:
 
     @property
     def is_notebook(self) -> bool:
+        """Whether no source was named, so that the notebook's variables are the data."""
         return any(entries.values is self.namespace for entries in self.entries)
 
 
 def read_sources(sources: Sequence[object], namespace: Mapping[str, object] | None) -> Sources:
+    """Sort the sources by kind, reading any JSON files. With none, use the `namespace`."""
     if not sources and namespace is not None:
         return Sources((), (Entries(namespace, "notebook variable"),), namespace)
     frames = list({id(source): source for source in sources if is_frame(source)}.values())
@@ -64,8 +68,10 @@ def read_sources(sources: Sequence[object], namespace: Mapping[str, object] | No
         Table.of(frame, "the dataframe" if len(frames) == 1 else f"dataframe {number}")
         for number, frame in enumerate(frames, 1)
     ]
-    earlier = [Earlier(source) for source in sources if isinstance(source, BoundData)]
-    others = [each for each in sources if not is_frame(each) and not isinstance(each, BoundData)]
+    earlier = [EarlierBinding(source) for source in sources if isinstance(source, BoundData)]
+    others = [
+        source for source in sources if not is_frame(source) and not isinstance(source, BoundData)
+    ]
     return Sources(tuple(tables), tuple(map(_entries, others)), namespace, tuple(earlier))
 
 

@@ -11,37 +11,42 @@ from stanmagic.data.encoder import Recipe
 from stanmagic.data.labels import Array, is_one_to_n, path_labels
 from stanmagic.data.readings import Columns, Label
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Axis, Given, from_value
+from stanmagic.data.sources.supplied import LabelledAxis, Supplied, from_value
 
 TITLE = "the bound data"
 
 
-class Earlier:
+class EarlierBinding:
+    """A BoundData that is used as a source, with a table for each size that counts rows."""
+
     def __init__(self, bound: BoundData) -> None:
         self.bound = bound
         self.tables = {size: self._table(size) for size in bound.rows if size not in bound.labels}
 
-    def given(self, name: str) -> Given:
-        given = from_value(self.bound.values[name], f'bound data "{name}"')
+    def supplied(self, name: str) -> Supplied:
+        """Return a variable's values, with the labels and the reading that it was bound with."""
+        supplied = from_value(self.bound.values[name], f'bound data "{name}"')
         recipe = self.bound.encoder.recipe(name)
         if recipe is None or not recipe.sizes:
-            return given
+            return supplied
         first, *later = recipe.sizes
         axes = [self._axis(size) for size in later]
         if recipe.stacked and not axes[0]:
-            axes[0] = Axis(recipe.stacked, "typed")
-        given = replace(given, later_axes=tuple(axes), paths=recipe.groups, reading=recipe.reading)
+            axes[0] = LabelledAxis(recipe.stacked, "typed")
+        supplied = replace(
+            supplied, later_axes=tuple(axes), paths=recipe.groups, reading=recipe.reading
+        )
         if isinstance(recipe.reading, Columns):
-            given = replace(given, columns=recipe.reading.columns)
+            supplied = replace(supplied, columns=recipe.reading.columns)
         if first in self.tables:
-            return replace(given, table=self.tables[first], index=self.tables[first].index)
+            return replace(supplied, table=self.tables[first], index=self.tables[first].index)
         if labels := self._labels(first):
-            return replace(given, index=pd.Index(labels, dtype=object, name=first))
-        return given
+            return replace(supplied, index=pd.Index(labels, dtype=object, name=first))
+        return supplied
 
     @property
     def nonfinite(self) -> list[str]:
-        """The variables that the user allowed to be so."""
+        """The variables that hold NaN or infinities, which the user must have allowed."""
         return [
             name
             for name, value in self.bound.values.items()
@@ -49,21 +54,21 @@ class Earlier:
         ]
 
     def _labels(self, size: str) -> list[Label]:
-        """None for a size that is only numbered, unless values were placed by those numbers."""
+        """Return a size's labels. Plain numbers count only if values were matched to them."""
         labels = self.bound.labels.get(size, [])
         is_placed = any(recipe.per == size for recipe in self.bound.encoder.recipes)
         return labels if is_placed or not is_one_to_n(labels) else []
 
-    def _axis(self, size: str) -> Axis | None:
+    def _axis(self, size: str) -> LabelledAxis | None:
         labels = self._labels(size) or self.bound.rows.get(size)
         is_named = any(
             recipe.sizes[1:2] == (size,) and list(recipe.stacked) == labels
             for recipe in self.bound.encoder.recipes
         )
-        return Axis(tuple(labels), "columns" if is_named else "index") if labels else None
+        return LabelledAxis(tuple(labels), "columns" if is_named else "index") if labels else None
 
     def _table(self, size: str) -> Table:
-        """Its columns are the groups' labels, by which another dataframe's rows are checked."""
+        """Return a table of each row's group labels, to check another dataframe's rows against."""
         readers = {
             recipe.reading.columns[0]: partial(self._group_of_each_row, recipe)
             for recipe in self.bound.encoder.recipes

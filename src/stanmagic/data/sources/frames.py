@@ -30,6 +30,7 @@ class Table:
 
     @classmethod
     def of(cls, native: Any, title: str) -> Table:
+        """Return the table of a dataframe of any library. `title` names it in messages."""
         if isinstance(native, pd.DataFrame):
             return cls._of_pandas(native, title)
         frame = eager(native)
@@ -42,6 +43,7 @@ class Table:
     def of_readers(
         cls, title: str, index: pd.Index[Any], readers: Mapping[str, Callable[[], object]]
     ) -> Table:
+        """Return a table whose columns are computed by these functions, when they are read."""
         table = cls(title, index, pd.DataFrame(index=index))
         table._readers.update({name: [reader] for name, reader in readers.items()})
         return table
@@ -96,7 +98,7 @@ class Table:
         return table
 
     def places_of(self, index: pd.Index[Any]) -> np.ndarray[Any, Any] | None:
-        """Which of its rows have these index values, if each is there once."""
+        """Return the rows that have these index values, or None unless each is there once."""
         if self.index.equals(index):
             return np.arange(len(index))
         if not self.index.is_unique or self.index.nlevels != index.nlevels:
@@ -108,12 +110,12 @@ class Table:
         return self.column(name).iloc[rows]
 
     def near_names(self, name: str) -> list[str]:
-        """Columns that differ only by case, outer spaces, or space, dot and dash for underscore."""
+        """Return the columns that `loose` cannot tell from this name."""
         return [column for column in self._readers if loose(column) == loose(name)]
 
 
 def table_of(data: object) -> Table:
-    """A dataframe, or a dict of its columns."""
+    """Return the table of a dataframe, or of a dict of its columns."""
     if isinstance(data, Mapping):
         is_one_row = not any(map(np.ndim, data.values()))
         try:
@@ -126,6 +128,7 @@ def table_of(data: object) -> Table:
 
 
 def loose(name: str) -> str:
+    """Return a name in lower case and trimmed, with _ for each space, dot and dash."""
     return re.sub(r"[\s.\-]", "_", name.strip().casefold())
 
 
@@ -146,6 +149,7 @@ def is_column(value: object) -> bool:
 
 
 def eager(native: Any) -> nw.DataFrame[Any]:
+    """Return a dataframe of any library as a narwhals one, computed if it was lazy."""
     frame = _wrapped(native)
     return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
 
@@ -163,7 +167,7 @@ def _is_arrow_column(value: object) -> bool:
 
 
 def common_form(column: Any) -> pd.Series[Any]:
-    """A column as pandas holds it in NumPy: 64-bit numbers, booleans, dates, categories, objects.
+    """Return a column as a Series of 64-bit numbers, booleans, dates, categories or objects.
 
     Narrow and nullable types go, so that `floor - 1` cannot wrap around in one library only.
     """
@@ -214,12 +218,12 @@ def _categorical(enum: Any) -> pd.Categorical[Any]:
 
 
 def _texts(codes: np.ndarray[Any, Any], texts: Any) -> np.ndarray[Any, Any]:
-    """One Python string for each different value, and not one for each row."""
+    """Return the text for each code. Rows with the same text share one Python string."""
     return np.append(texts.to_numpy(object), np.array(None)).take(codes)
 
 
 def plain_array(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """Numbers as 64-bit ones with NaN for a blank, where that loses nothing; text as objects."""
+    """Return text as objects, and numbers in 64 bits with NaN for a blank if that loses nothing."""
     kind = values.dtype.kind
     if kind in "US":
         return values.astype(str).astype(object)
@@ -232,20 +236,21 @@ def plain_array(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
 
 
 def _numbers_among_objects(values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Return an array of objects as numbers, if all are numbers and none would be rounded."""
     values = values.astype(object, copy=False)
-    held = pd.api.types.infer_dtype(values.ravel(), skipna=True)
-    if held == "string":
+    inferred = pd.api.types.infer_dtype(values.ravel(), skipna=True)
+    if inferred == "string":
         return values
     blank = pd.isna(values)
     present = values[~blank]
-    if held == "boolean":
+    if inferred == "boolean":
         return values if blank.any() else values.astype(bool)
-    if held == "decimal":
+    if inferred == "decimal":
         present = present.astype(float)
     elif not all(issubclass(kind, _NUMBERS) for kind in set(map(type, present))):
         return values
     numbers = np.array(present.tolist())
-    if numbers.dtype.kind not in "bifc" or (held == "integer" and numbers.dtype.kind != "i"):
+    if numbers.dtype.kind not in "bifc" or (inferred == "integer" and numbers.dtype.kind != "i"):
         return values
     if not blank.any():
         return plain_array(numbers.reshape(values.shape))

@@ -14,12 +14,19 @@ import pandas as pd
 
 from stanmagic.data.grouping.same_rows import check_same_rows
 from stanmagic.data.labels import Array, distinct, to_label
-from stanmagic.data.sources.arithmetic import check_operators, evaluate
+from stanmagic.data.sources.arithmetic import check_operators, evaluate, evaluate_in_numpy
 from stanmagic.data.sources.blanks import undecided_rows, unguarded_columns
 from stanmagic.data.sources.collection import Sources
 from stanmagic.data.sources.frames import Table, is_column, is_frame
-from stanmagic.data.sources.given import Given, by_row, from_column, from_columns, from_value, stack
 from stanmagic.data.sources.rowwise import COLUMN_PREFIX, SUMMARIES, column_node, freeze
+from stanmagic.data.sources.supplied import (
+    Supplied,
+    any_in_row,
+    from_column,
+    from_columns,
+    from_value,
+    stack,
+)
 from stanmagic.data.wording import in_expression, listing, shown
 from stanmagic.errors import DataError, did_you_mean
 
@@ -31,21 +38,15 @@ SEQUENTIAL = re.compile(
 UNLABELLED = {"to_numpy", "values", "to_list", "tolist"}
 
 
-class Expression:
+class PythonExpression:
     """One parsed expression, and the tables whose columns it could mean."""
 
     def __init__(
-        self,
-        text: str,
-        sources: Sources,
-        note: Callable[[str], None],
-        typed: str | None = None,
-        is_numpys: bool = False,
+        self, text: str, sources: Sources, note: Callable[[str], None], typed: str | None = None
     ) -> None:
         self.text = text.strip()
         self.typed = typed or self.text  # What the user wrote, if `text` was made from it.
-        self._sources, self._is_numpys = sources, is_numpys
-        self._note = note
+        self._sources, self._note = sources, note
         self._variables = {"np": np, "pd": pd, **(sources.namespace or {})}
         self._quoted: dict[str, str] = {}
         self._tree = self._parse()
@@ -53,24 +54,24 @@ class Expression:
         nodes = list(ast.walk(self._tree))
         self._called = {node.func for node in nodes if isinstance(node, ast.Call)}
         self._bare = self._bare_columns(nodes)
-        self._dotted = {node: found for node in nodes if (found := self._dotted_column(node))}
+        self._dotted = {node: pair for node in nodes if (pair := self._dotted_column(node))}
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
         self._methods = {node.attr for node in attributes}
         self._methods |= {node.id for node in self._called if isinstance(node, ast.Name)}
         if any(n.value in self._dotted and not hasattr(pd.Series, n.attr) for n in attributes):
             self._dotted = {}  # df["x"].log() is written for the frame's own library.
 
-    def readings(self) -> list[Given]:
-        """The value, once for each table that has all the columns."""
+    def candidates(self) -> list[Supplied]:
+        """Return the value, once for each table that has all the columns."""
         tables, columns = self._tables()
-        return [self._given(table, columns) for table in tables]
+        return [self._value_on(table, columns) for table in tables]
 
     def is_rowwise(self) -> bool:
-        """Whether it holds only columns, numbers and operations on one row at a time."""
+        """Return whether it holds only columns, numbers and operations on one row at a time."""
         return freeze(self._rewritten(self._bare), self.text, self._sources.tables[0]) is not None
 
     def value(self) -> object:
-        """The value as Python gives it, for a Stan tuple."""
+        """Return the value as Python gives it, for a Stan tuple."""
         tables, columns = self._tables()
         return self._run(self._rewritten(columns), self._read(tables[0], columns))
 
@@ -97,6 +98,7 @@ class Expression:
         return name
 
     def _bare_columns(self, nodes: list[ast.AST]) -> dict[ast.AST, str]:
+        """Return the column for each name that means one, with no dataframe written before it."""
         names = [node for node in nodes if isinstance(node, ast.Name)]
         local = {node.id for node in names if isinstance(node.ctx, ast.Store)}
         local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
@@ -109,7 +111,7 @@ class Expression:
         }
 
     def _dotted_column(self, node: ast.AST) -> tuple[str, str] | None:
-        """The frame's and the column's names, if the node is `df.x` or `df["x"]`."""
+        """Return the frame's and the column's names, if the node is `df.x` or `df["x"]`."""
         match node:
             case ast.Attribute(value=ast.Name(id=name) as owner, attr=column):
                 if hasattr(type(self._variables.get(name)), column):
@@ -127,6 +129,7 @@ class Expression:
         return name, column
 
     def _tables(self) -> tuple[list[Table | None], dict[ast.AST, str]]:
+        """Return the tables that it could be evaluated on, and the column that each node means."""
         needed = list(dict.fromkeys(self._bare.values()))
         tables = [t for t in self._sources.tables if all(name in t for name in needed)]
         owners = {
@@ -144,7 +147,7 @@ class Expression:
             )
         return [*tables], self._bare
 
-    def _given(self, table: Table | None, columns: dict[ast.AST, str]) -> Given:
+    def _value_on(self, table: Table | None, columns: dict[ast.AST, str]) -> Supplied:
         if table is not None and self._tree in columns:
             return from_column(table, columns[self._tree])
         parts = self._tree.elts if isinstance(self._tree, ast.Tuple | ast.List) else []
@@ -164,38 +167,51 @@ class Expression:
                 self._with_blanks(from_value(item, origin), part, table, inputs)
                 for item, part in zip(value, trees, strict=True)
             ]
-            given = stack(items, names if len(names) == len(items) else [], origin)
+            supplied = stack(items, names if len(names) == len(items) else [], origin)
         else:
-            given = self._with_blanks(from_value(value, origin), tree, table, inputs)
-        given = replace(given, expression=self.typed, columns=tuple(inputs))
-        if "map" in self._methods and given.is_numeric:
+            supplied = self._with_blanks(from_value(value, origin), tree, table, inputs)
+        supplied = replace(supplied, expression=self.typed, columns=tuple(inputs))
+        if "map" in self._methods and supplied.is_numeric:
             # Mapping a categorical keeps its old order, which would undo the numbers asked for.
-            given = replace(given, categories=None, ordered=False)
+            supplied = replace(supplied, categories=None, ordered=False)
         if table is None:
-            return given
+            return supplied
         if not any(map(SEQUENTIAL.fullmatch, self._methods)):
-            given = replace(given, again=partial(self._again, table, columns))
-        if not _runs_over(given, table):
-            return given
+            supplied = replace(supplied, recompute=partial(self._recompute, table, columns))
+        if not _runs_over(supplied, table):
+            return supplied
         self._note_absent_labels(columns, inputs)
         frozen = freeze(tree, self.typed, table, partial(self._run, inputs=inputs))
-        given = replace(given, reading=frozen)
-        if given.index is None and self._dotted and self._methods & UNLABELLED:
-            return given  # The user asked to go by position.
-        return replace(given, table=table, index=table.index)
+        supplied = replace(supplied, reading=frozen)
+        if supplied.index is None and self._dotted and self._methods & UNLABELLED:
+            return supplied  # The user asked to go by position.
+        return replace(supplied, table=table, index=table.index)
 
     def _with_blanks(
-        self, given: Given, tree: ast.expr, table: Table | None, inputs: dict[str, pd.Series[Any]]
-    ) -> Given:
-        if table is None or not _runs_over(given, table):
-            return given
-        blank = [by_row(from_column(table, name).blank) for name in unguarded_columns(tree)]
-        if not self._is_numpys:
-            blank += undecided_rows(tree, lambda node, **more: self._run(node, inputs | more))
-        return given.blanked(np.logical_or.reduce(blank)) if blank else given
+        self,
+        supplied: Supplied,
+        tree: ast.expr,
+        table: Table | None,
+        inputs: dict[str, pd.Series[Any]],
+    ) -> Supplied:
+        """Return the values, blank in each row that had a blank which the expression ignored."""
+        if table is None or not _runs_over(supplied, table):
+            return supplied
+        blank = [any_in_row(from_column(table, name).blank) for name in unguarded_columns(tree)]
+        blank += self._undecided_rows(tree, inputs)
+        return supplied.blanked(np.logical_or.reduce(blank)) if blank else supplied
+
+    def _undecided_rows(self, tree: ast.expr, inputs: dict[str, pd.Series[Any]]) -> list[Array]:
+        return [*undecided_rows(tree, lambda node, **more: self._run(node, inputs | more))]
+
+    def _evaluate(self, tree: ast.expr, scope: dict[str, Any], rows: list[pd.Index[Any]]) -> object:
+        return evaluate(tree, scope, rows)
 
     def _check_other_frames(self, table: Table | None, columns: dict[ast.AST, str]) -> None:
-        """pandas pairs the rows of two frames by index, whatever their other columns say."""
+        """Raise if a column of another dataframe would be paired with the wrong rows.
+
+        pandas pairs the rows of two frames by index, whatever their other columns say.
+        """
         methods = [node for node in self._called if isinstance(node, ast.Attribute)]
         summarised = {node.value for node in methods if node.attr in SUMMARIES}
         others = [
@@ -206,15 +222,16 @@ class Expression:
             other = self._sources.table_of(self._variables[name], name)
             table = table or other
             if other is not table and (places := other.places_of(table.index)) is not None:
-                given = from_column(other, column).take(places)
-                given = replace(given, origin=f"{given.origin} of {name}", columns=used)
-                check_same_rows(given, other, table, used)
+                supplied = from_column(other, column).take(places)
+                supplied = replace(supplied, origin=f"{supplied.origin} of {name}", columns=used)
+                check_same_rows(supplied, other, table, used)
 
-    def _again(
-        self, own: Table, columns: dict[ast.AST, str], table: Table, rows: Array
-    ) -> Given | None:
+    def _recompute(
+        self, original: Table, columns: dict[ast.AST, str], table: Table, rows: Array
+    ) -> Supplied | None:
+        """Return the value for some rows of `table`, or None if it cannot be computed for them."""
         try:
-            return self._given(table.take(rows), columns) if table is own else None
+            return self._value_on(table.take(rows), columns) if table is original else None
         except DataError:
             return None  # It also uses an array of the notebook's, which has all the rows.
 
@@ -230,6 +247,8 @@ class Expression:
         return {name: _trimmed(table.column(name)) for name in dict.fromkeys(columns.values())}
 
     def _rewritten(self, columns: dict[ast.AST, str]) -> ast.expr:
+        """Return a copy of the tree with a `column_node` for each column."""
+
         def copy(node: Any) -> Any:
             if isinstance(node, list):
                 return [copy(item) for item in node]
@@ -243,9 +262,9 @@ class Expression:
 
     def _run(self, tree: ast.expr, inputs: dict[str, pd.Series[Any]]) -> object:
         scope = self._variables | {COLUMN_PREFIX + name: series for name, series in inputs.items()}
-        rows = [each.index for each in [*inputs.values()][:1] or self._sources.tables]
+        rows = [source.index for source in [*inputs.values()][:1] or self._sources.tables]
         try:
-            return evaluate(tree, scope, rows, self._is_numpys)
+            return self._evaluate(tree, scope, rows)
         except DataError as error:
             raise DataError(f"in {self.typed}, {error}") from None
         except NameError as error:
@@ -268,26 +287,38 @@ class Expression:
     def _note_absent_labels(
         self, columns: dict[ast.AST, str], inputs: dict[str, pd.Series[Any]]
     ) -> None:
+        """Add a note for each comparison of a column with a label that no row has."""
         for node in ast.walk(self._tree):
             match node:
                 case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Constant(label)]) if (
                     left in columns and not inputs[columns[left]].isin([label]).any()
                 ):
-                    found = [*map(shown, from_value(inputs[columns[left]], self.text).distinct[1])]
+                    labels = [*map(shown, from_value(inputs[columns[left]], self.text).distinct[1])]
                     self._note(
                         f'In {self.text}, no row of column "{columns[left]}" equals '
-                        f"{shown(label)}. It holds {listing(sorted(found)) or 'nothing'}."
+                        f"{shown(label)}. It holds {listing(sorted(labels)) or 'nothing'}."
                     )
 
 
-def _runs_over(given: Given, table: Table) -> bool:
-    if given.index is None:
-        return given.data.shape[:1] == (len(table),)
-    return given.index.equals(table.index) and given.index.names == table.index.names
+class NumpyExpression(PythonExpression):
+    """An expression as fits saved in format 1 computed it: by NumPy's rules, even for NaN > 0."""
+
+    def _undecided_rows(self, tree: ast.expr, inputs: dict[str, pd.Series[Any]]) -> list[Array]:
+        return []
+
+    def _evaluate(self, tree: ast.expr, scope: dict[str, Any], rows: list[pd.Index[Any]]) -> object:
+        return evaluate_in_numpy(tree, scope)
+
+
+def _runs_over(supplied: Supplied, table: Table) -> bool:
+    """Return whether there is one value for each row of the table, in its order."""
+    if supplied.index is None:
+        return supplied.data.shape[:1] == (len(table),)
+    return supplied.index.equals(table.index) and supplied.index.names == table.index.names
 
 
 def _trimmed(series: pd.Series[Any]) -> pd.Series[Any]:
-    """A copy with text trimmed as labels are, so that `county == "AITKIN"` finds padded names."""
+    """Return a copy with text trimmed as labels are, so `county == "AITKIN"` finds padded names."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         old = series.cat.categories
         new = [_trim(value) for value in old]
@@ -297,11 +328,11 @@ def _trimmed(series: pd.Series[Any]) -> pd.Series[Any]:
         return pd.Series(values, series.index, name=series.name)
     if series.dtype != object:
         return series.copy()
-    held = pd.api.types.infer_dtype(series)
-    if held == "string":
+    inferred = pd.api.types.infer_dtype(series)
+    if inferred == "string":
         codes, labels = distinct(series.to_numpy())
         return pd.Series(np.array([*labels, None])[codes], series.index, object, series.name)
-    if held == "boolean":
+    if inferred == "boolean":
         return series.astype("boolean")  # On objects, ~True is -2.
     return pd.Series(map(_trim, series), series.index, dtype=object, name=series.name)
 

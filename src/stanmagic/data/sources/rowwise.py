@@ -14,7 +14,7 @@ import pandas as pd
 
 from stanmagic.data.readings import Computed, Input
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Given, from_column
+from stanmagic.data.sources.supplied import Supplied, from_column
 from stanmagic.errors import DataError
 
 COLUMN_PREFIX = "column "
@@ -38,18 +38,22 @@ class _NotRowwise(Exception):
 
 
 def column_node(name: str) -> ast.Name:
+    """Return the node that stands for a column. No variable of the user's can have its name."""
     return ast.Name(COLUMN_PREFIX + name, ast.Load())
 
 
 def columns_in(tree: ast.AST) -> set[str]:
-    names = (each.id for each in ast.walk(tree) if isinstance(each, ast.Name))
+    names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
     return {name.removeprefix(COLUMN_PREFIX) for name in names if name.startswith(COLUMN_PREFIX)}
 
 
 def freeze(
     tree: ast.expr, typed: str, table: Table, run: Callable[[ast.expr], object] | None = None
 ) -> Computed | None:
-    """The expression for any rows, or None. With no `run`, nothing is evaluated."""
+    """Return the expression as a reading for any rows, or None if it is not row by row.
+
+    `run` evaluates its summaries, such as `x.mean()`. With no `run`, nothing is evaluated.
+    """
     freezer = _Freezer(run)
     try:
         text = ast.unparse(freezer.rows(tree))
@@ -61,31 +65,34 @@ def freeze(
     return Computed(text, tuple(inputs), typed)
 
 
-def _input(name: str, given: Given, is_parsed: bool) -> Input:
-    held = held_in(given)
-    is_exact = held == "text" or (given.data.dtype.kind == "i" and given.ordered)
-    if given.categories is not None and is_exact and not is_parsed:
-        return Input(name, "categories", given.categories, given.ordered)
-    return Input(name, held, tuple(given.distinct[1]) if held == "text" and not is_parsed else ())
+def _input(name: str, column: Supplied, is_parsed: bool) -> Input:
+    kind = kind_of_values(column)
+    is_exact = kind == "text" or (column.data.dtype.kind == "i" and column.ordered)
+    if column.categories is not None and is_exact and not is_parsed:
+        return Input(name, "categories", column.categories, column.ordered)
+    return Input(name, kind, tuple(column.distinct[1]) if kind == "text" and not is_parsed else ())
 
 
-def held_in(given: Given) -> Literal["numbers", "times", "text", "any"]:
-    if given.is_numeric:
+def kind_of_values(column: Supplied) -> Literal["numbers", "times", "text", "any"]:
+    if column.is_numeric:
         return "numbers"
-    if given.data.dtype.kind in "Mm":
+    if column.data.dtype.kind in "Mm":
         return "times"
-    held = pd.api.types.infer_dtype(given.data.ravel())
-    if held == "string":
+    inferred = pd.api.types.infer_dtype(column.data.ravel())
+    if inferred == "string":
         return "text"
-    return "times" if held.startswith(("date", "time", "period")) else "any"
+    return "times" if inferred.startswith(("date", "time", "period")) else "any"
 
 
 class _Freezer:
+    """Rewrites a tree with `_0`, `_1`, ... for its columns and literals for all else."""
+
     def __init__(self, run: Callable[[ast.expr], object] | None) -> None:
         self._run = run
         self.columns: dict[str, str] = {}
 
     def rows(self, node: ast.expr) -> ast.expr:
+        """Rewrite a node that may have a value for each row."""
         match node:
             case ast.Name(name) if name.startswith(COLUMN_PREFIX):
                 column = name.removeprefix(COLUMN_PREFIX)
@@ -100,28 +107,34 @@ class _Freezer:
                 return ast.Tuple([*map(self.rows, items)])
             case ast.Attribute(owner, name) if name in _ATTRIBUTES and columns_in(owner):
                 return ast.Attribute(self.rows(owner), name)
-            case ast.Call(ast.Attribute(owner, name), given, keywords) if (
+            case ast.Call(ast.Attribute(owner, name), arguments, keywords) if (
                 name in _METHODS and columns_in(owner)
             ):
                 method = ast.Attribute(self.rows(owner), name)
-                return ast.Call(method, [*map(self._fixed, given)], self._keywords(keywords))
-            case ast.Call(function, given, keywords) if named := self._function(function):
-                parts = [*map(self.rows, given)] if named != "pd.Categorical" else self._pair(given)
+                return ast.Call(method, [*map(self._fixed, arguments)], self._keywords(keywords))
+            case ast.Call(function, arguments, keywords) if named := self._function(function):
+                parts = (
+                    [*map(self.rows, arguments)]
+                    if named != "pd.Categorical"
+                    else self._categorical_arguments(arguments)
+                )
                 return ast.Call(ast.Name(named), parts, self._keywords(keywords))
         return literal(self._value(node))
 
-    def _pair(self, given: list[ast.expr]) -> list[ast.expr]:
-        return [*map(self.rows, given[:1]), *map(self._fixed, given[1:])]
+    def _categorical_arguments(self, arguments: list[ast.expr]) -> list[ast.expr]:
+        return [*map(self.rows, arguments[:1]), *map(self._fixed, arguments[1:])]
 
     def _keywords(self, keywords: list[ast.keyword]) -> list[ast.keyword]:
-        return [ast.keyword(each.arg, self._fixed(each.value)) for each in keywords]
+        return [ast.keyword(keyword.arg, self._fixed(keyword.value)) for keyword in keywords]
 
     def _fixed(self, node: ast.expr) -> ast.expr:
+        """Rewrite a node that must be the same for all rows, as a literal."""
         if isinstance(node, ast.Name) and node.id in ("int", "float", "bool", "str"):
             return ast.Constant(node.id)
         return literal(self._value(node), lists=True)
 
     def _function(self, node: ast.expr) -> str | None:
+        """Return the usual name of a function that works row by row, or None for any other."""
         text = ast.unparse(node)
         if not all(part.isidentifier() for part in text.split(".")):
             return None
@@ -139,14 +152,15 @@ class _Freezer:
         try:
             return ast.literal_eval(node)
         except (ValueError, TypeError):
-            called = [each.func for each in ast.walk(node) if isinstance(each, ast.Call)]
-            names = {ast.unparse(each).rpartition(".")[2] for each in called}
+            called = [part.func for part in ast.walk(node) if isinstance(part, ast.Call)]
+            names = {ast.unparse(function).rpartition(".")[2] for function in called}
             if self._run is None or not names <= SUMMARIES:
                 raise _NotRowwise from None
             return self._run(node)
 
 
 def literal(value: Any, lists: bool = False) -> ast.expr:
+    """Return a node for a number, text or time, or with `lists`, for a list or dict of them."""
     if isinstance(value, pd.Timestamp):
         return ast.Call(ast.Name("pd.Timestamp"), [ast.Constant(value.isoformat())], [])
     if isinstance(value, np.generic):

@@ -1,1 +1,1 @@
-"""Holding values to their declarations: types, blanks, sizes and bounds."""
+"""Checks values against their declarations: types, blanks, sizes and bounds."""

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stanmagic.data.draft import Draft
+from stanmagic.data.draft import BindingDraft
 from stanmagic.data.grouping.indexes import group_size
 from stanmagic.data.labels import Array
-from stanmagic.data.sources.given import Given
+from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.data.variables import Variable
 from stanmagic.data.wording import option, shown
@@ -71,13 +71,14 @@ RULES: dict[str, list[Rule]] = {
 }
 
 
-def check_constraints(draft: Draft, variable: Variable, nan_is_allowed: bool) -> None:
+def check_constraints(draft: BindingDraft, variable: Variable, nan_is_allowed: bool) -> None:
+    """Report values that break the variable's bounds, or the rules of its type."""
     values = np.asarray(draft.values[variable.name])
     if variable.type.scalar == "complex" or not values.size:
         return
-    given = draft.given.get(variable.name) or Given(values, draft.origins[variable.name])
+    supplied = draft.supplied.get(variable.name) or Supplied(values, draft.origins[variable.name])
     for side in ("lower", "upper"):
-        _check_bound(draft, variable, given, values, side, nan_is_allowed)
+        _check_bound(draft, variable, supplied, values, side, nan_is_allowed)
     is_square = variable.type.base[:3] != "cov" or values.shape[-1] == values.shape[-2]
     if not np.isfinite(values).all() or not is_square:
         return
@@ -88,13 +89,18 @@ def check_constraints(draft: Draft, variable: Variable, nan_is_allowed: bool) ->
             sums = ""
             if rule == "sum to 1":
                 sums = f": it sums to {values[tuple(place - 1)].sum():.10g}. Divide it by its sum"
-            problem = f"`{variable.text}` must {rule}, and {part}{given.origin} does not{sums}."
+            problem = f"`{variable.text}` must {rule}, and {part}{supplied.origin} does not{sums}."
             draft.report(variable.name, problem)
             return
 
 
 def _check_bound(
-    draft: Draft, variable: Variable, given: Given, values: Array, side: str, nan_is_allowed: bool
+    draft: BindingDraft,
+    variable: Variable,
+    supplied: Supplied,
+    values: Array,
+    side: str,
+    nan_is_allowed: bool,
 ) -> None:
     expression = getattr(variable.type, side)
     bound = evaluate(expression, draft.values)
@@ -119,12 +125,12 @@ def _check_bound(
     if draft.is_for_new_rows:
         advice = "Correct the data."
     elif size and variable.name not in draft.paths:
-        advice = f"If these are labels, add {option('groups', given.column or variable.name)}."
-    found = f"{given.origin} has {given.first(outside)}"
-    if variable.name not in draft.given:
-        found = f"it is {shown(values.item())} ({given.origin})"
+        advice = f"If these are labels, add {option('groups', supplied.column or variable.name)}."
+    offence = f"{supplied.origin} has {supplied.describe_first(outside)}"
+    if variable.name not in draft.supplied:
+        offence = f"it is {shown(values.item())} ({supplied.origin})"
     draft.report(
         variable.name,
         f"`{variable.text}` must be at {'least' if side == 'lower' else 'most'} {limit}, but "
-        f"{found}. {advice}",
+        f"{offence}. {advice}",
     )

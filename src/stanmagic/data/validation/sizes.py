@@ -1,10 +1,10 @@
-"""Inferring sizes such as N and K, and checking every shape against them."""
+"""Infers sizes such as N and K, and checks every shape against them."""
 
 from collections import defaultdict
 
 import numpy as np
 
-from stanmagic.data.draft import Draft
+from stanmagic.data.draft import BindingDraft
 from stanmagic.data.stan_arithmetic import evaluate, names_in, plain_name, solve
 from stanmagic.data.variables import Variable
 from stanmagic.data.wording import counted, listing, shape_words
@@ -13,7 +13,7 @@ DTYPES = {"int": np.int64, "real": np.float64, "complex": np.complex128}
 Shapes = dict[str, tuple[int, ...]]
 
 
-def infer_sizes(draft: Draft, shapes: Shapes) -> None:
+def infer_sizes(draft: BindingDraft, shapes: Shapes) -> None:
     """Give each size the value that all its uses agree on."""
     claims: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     for size, (count, reason) in draft.counts.items():
@@ -29,16 +29,18 @@ def infer_sizes(draft: Draft, shapes: Shapes) -> None:
         pass
 
 
-def _claim(draft: Draft, name: str, shape: tuple[int, ...]) -> str:
-    given = draft.given.get(name)
-    if given is not None and given.table is not None and given.table.native is not None:
-        rows = f"{counted(shape[0], 'row')} in {given.table.title}"
+def _claim(draft: BindingDraft, name: str, shape: tuple[int, ...]) -> str:
+    """Write what a variable shows of its sizes, such as "20 rows in the dataframe"."""
+    supplied = draft.supplied.get(name)
+    if supplied is not None and supplied.table is not None and supplied.table.native is not None:
+        rows = f"{counted(shape[0], 'row')} in {supplied.table.title}"
         return rows if len(shape) == 1 else f"{name} of {shape_words(shape)}"
     return f"{name} of {shape_words(shape)}"
 
 
-def _settle(draft: Draft, size: str, lengths: dict[int, list[str]], shapes: Shapes) -> None:
-    reasons = {length: listing(list(dict.fromkeys(found))) for length, found in lengths.items()}
+def _settle(draft: BindingDraft, size: str, lengths: dict[int, list[str]], shapes: Shapes) -> None:
+    """Set a size if all the evidence gives one length, or report the disagreement."""
+    reasons = {length: listing(list(dict.fromkeys(claims))) for length, claims in lengths.items()}
     if size in draft.values:
         value = draft.values[size]
         others = [reason for length, reason in reasons.items() if length != value]
@@ -48,10 +50,11 @@ def _settle(draft: Draft, size: str, lengths: dict[int, list[str]], shapes: Shap
         advice = f"Correct {size}, or leave it out and it will be counted."
         if size in draft.counts and draft.counts[size][0] < value:
             advice += " To keep groups that have no rows, list them all in a pd.Categorical."
-        problem = f"it is {value} ({draft.given[size].origin}), but there {_is(others)}. {advice}"
+        origin = draft.supplied[size].origin
+        problem = f"it is {value} ({origin}), but there {_is_or_are(others)}. {advice}"
     elif len(lengths) == 1:
-        [(draft.values[size], found)] = lengths.items()
-        draft.origins[size] = f"counted: {found[0]}"
+        [(draft.values[size], claims)] = lengths.items()
+        draft.origins[size] = f"counted: {claims[0]}"
         return
     else:
         readings = "; ".join(f"{length} from {reason}" for length, reason in reasons.items())
@@ -64,13 +67,13 @@ def _settle(draft: Draft, size: str, lengths: dict[int, list[str]], shapes: Shap
     draft.values.pop(size, None)
 
 
-def _is(reasons: list[str]) -> str:
+def _is_or_are(reasons: list[str]) -> str:
     plural = reasons[0][0].isdigit() and not reasons[0].startswith("1 ")
     return f"{'are' if plural else 'is'} {listing(reasons)}"
 
 
-def _solve_one(draft: Draft, shapes: Shapes) -> bool:
-    """Find K from `vector[K - 1]`, when nothing is declared with K itself."""
+def _solve_one(draft: BindingDraft, shapes: Shapes) -> bool:
+    """Find one size, as K from `vector[K - 1]`, and return whether there was one to find."""
     for name, shape in shapes.items():
         for axis, length in zip(draft.variables[name].type.shape, shape, strict=False):
             unknown = names_in(axis) - set(draft.values)
@@ -84,12 +87,12 @@ def _solve_one(draft: Draft, shapes: Shapes) -> bool:
     return False
 
 
-def declared_shape(draft: Draft, variable: Variable) -> list[int | None]:
+def declared_shape(draft: BindingDraft, variable: Variable) -> list[int | None]:
     lengths = [evaluate(axis, draft.values) for axis in variable.type.shape]
     return [length if isinstance(length, int) else None for length in lengths]
 
 
-def check_shapes(draft: Draft, shapes: Shapes) -> None:
+def check_shapes(draft: BindingDraft, shapes: Shapes) -> None:
     for name, shape in shapes.items():
         variable = draft.variables[name]
         wanted = declared_shape(draft, variable)
@@ -106,23 +109,23 @@ def check_shapes(draft: Draft, shapes: Shapes) -> None:
 
 
 def _report_shape(
-    draft: Draft, variable: Variable, wanted: list[int | None], shape: tuple[int, ...]
+    draft: BindingDraft, variable: Variable, wanted: list[int | None], shape: tuple[int, ...]
 ) -> None:
     axes = zip(wanted, variable.type.shape, strict=True)
     words = shape_words([axis.text if length is None else length for length, axis in axes])
-    given = draft.given.get(variable.name)
+    supplied = draft.supplied.get(variable.name)
     hint = " It may need transposing, with .T." if wanted[::-1] == list(shape) else ""
     draft.report(
         variable.name,
-        f"`{variable.text}` needs {words}, but {given.origin if given else 'its value'} has "
+        f"`{variable.text}` needs {words}, but {supplied.origin if supplied else 'its value'} has "
         f"{shape_words(shape)}.{hint}",
     )
     draft.discard(variable.name)
     draft.values.pop(variable.name, None)
 
 
-def fill_if_empty(draft: Draft, variable: Variable) -> bool:
-    """As in Stan, a variable with no elements needs no value."""
+def fill_if_empty(draft: BindingDraft, variable: Variable) -> bool:
+    """Give a variable with no elements its empty value, as Stan does. Return whether it did."""
     shape = [length for length in declared_shape(draft, variable) if length is not None]
     if len(shape) < variable.rank or 0 not in shape or min(shape) < 0:
         return False

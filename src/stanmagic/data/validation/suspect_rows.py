@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from stanmagic.data.draft import Draft
+from stanmagic.data.draft import BindingDraft
 from stanmagic.data.sources import earlier
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.given import Given, from_column
+from stanmagic.data.sources.supplied import Supplied, from_column
 from stanmagic.data.wording import listing, shown
 
 # How R, Excel, databases and Python write a missing value. "None" is often a real label.
@@ -16,29 +16,29 @@ _FEWEST_TERMS = 3  # A sum of fewer values may be matched by chance.
 _ROUNDING = 1e-3
 
 
-def note_suspect_rows(draft: Draft) -> None:
+def note_suspect_rows(draft: BindingDraft) -> None:
     """Add the notes for each column that the variables are made from."""
-    columns: dict[object, Given] = {}
-    for _, given in draft.supplied():
-        table = given.table
+    columns: dict[object, Supplied] = {}
+    for _, supplied in draft.supplied_variables():
+        table = supplied.table
         if table is not None and table.title == earlier.TITLE:
             continue  # These have their notes already.
-        if table is None or given.column or not given.columns:
-            columns[table, given.column or given.origin] = given
+        if table is None or supplied.column or not supplied.columns:
+            columns[table, supplied.column or supplied.origin] = supplied
             continue
-        for name in (each for each in given.columns if each in table):
+        for name in (column for column in supplied.columns if column in table):
             if (table, name) not in columns:
                 whole = from_column(table, name)
-                is_whole = given.positions is None
-                columns[table, name] = whole if is_whole else whole.take(given.positions)  # type: ignore[arg-type]
+                rows = supplied.positions
+                columns[table, name] = whole if rows is None else whole.take(rows)
     for note in suspect_rows(columns.values()):
         draft.note(note)
 
 
-def suspect_rows(columns: Iterable[Given]) -> Iterator[str]:
+def suspect_rows(columns: Iterable[Supplied]) -> Iterator[str]:
     """Yield a note for each label that spells a missing value, and for a row of totals."""
-    with_sums: dict[Table, Given] = {}
-    for column in (each for each in columns if each.data.ndim == 1):
+    with_sums: dict[Table, Supplied] = {}
+    for column in (candidate for candidate in columns if candidate.data.ndim == 1):
         if column.data.dtype.kind == "O":
             yield from _missing_as_text(column)
         elif column.table is not None and column.column and _ends_in_its_sum(column):
@@ -47,7 +47,7 @@ def suspect_rows(columns: Iterable[Given]) -> Iterator[str]:
         yield from _row_of_totals(table, column)
 
 
-def _missing_as_text(column: Given) -> Iterator[str]:
+def _missing_as_text(column: Supplied) -> Iterator[str]:
     codes, labels = column.distinct
     for code, label in enumerate(labels):
         if str(label).casefold() in _MISSING:
@@ -60,7 +60,7 @@ def _missing_as_text(column: Given) -> Iterator[str]:
             )
 
 
-def _ends_in_its_sum(column: Given) -> bool:
+def _ends_in_its_sum(column: Supplied) -> bool:
     if column.data.ndim > 1 or column.data.dtype.kind not in "if" or not len(column.data):
         return False
     others, last = column.data[:-1], column.data[-1]
@@ -70,13 +70,13 @@ def _ends_in_its_sum(column: Given) -> bool:
     return bool(last and abs(others.sum() - last) <= _ROUNDING * abs(last))
 
 
-def _row_of_totals(table: Table, fitted: Given) -> Iterator[str]:
+def _row_of_totals(table: Table, fitted: Supplied) -> Iterator[str]:
     """Yield a note if a second column, or a label of the row's own, bears the sum out."""
     is_last = np.arange(len(fitted.data)) == len(fitted.data) - 1
     rows = np.arange(len(table)) if fitted.positions is None else fitted.positions
     columns = [from_column(table, name).take(rows) for name in table.single_names]
-    sums = [shown(each.column) for each in columns if _ends_in_its_sum(each)]
-    labels = _own_labels(columns, fitted)
+    sums = [shown(column.column) for column in columns if _ends_in_its_sum(column)]
+    labels = _labels_only_in_last_row(columns, fitted)
     if len(sums) > 1 or labels:
         label = f" ({shown(labels[0])})" if labels else ""
         yield (
@@ -86,10 +86,12 @@ def _row_of_totals(table: Table, fitted: Given) -> Iterator[str]:
         )
 
 
-def _own_labels(columns: Sequence[Given], fitted: Given) -> list[str]:
+def _labels_only_in_last_row(columns: Sequence[Supplied], fitted: Supplied) -> list[str]:
     """Return the last row's texts that no other row has."""
-    texts = [each.data for each in columns if each.data.ndim == 1]
+    texts = [column.data for column in columns if column.data.ndim == 1]
     texts += [] if fitted.index is None else [fitted.index.to_numpy()]
     return [
-        each[-1] for each in texts if isinstance(each[-1], str) and each[-1] not in [*each[:-1]]
+        values[-1]
+        for values in texts
+        if isinstance(values[-1], str) and values[-1] not in [*values[:-1]]
     ]

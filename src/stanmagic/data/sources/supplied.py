@@ -18,7 +18,7 @@ from stanmagic.errors import DataError
 
 
 @dataclass(frozen=True)
-class Axis:
+class LabelledAxis:
     """The labels along an axis other than the first."""
 
     labels: tuple[Label, ...]
@@ -27,26 +27,26 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Given:
+class Supplied:
     """Values with their origin. `data` may be the user's own memory, and is never written to."""
 
     data: Array
-    origin: str
+    origin: str  # For messages, as in 'column "y"'.
     index: pd.Index[Any] | None = None  # Names the first axis; None for a plain array.
     table: Table | None = None  # Set when the first axis runs over this table's rows.
     positions: Array | None = None  # Which of the table's rows, when not all.
-    is_reordered: bool = False  # Along the first axis.
-    later_axes: tuple[Axis | None, ...] = ()
+    is_reordered: bool = False  # Whether `take` changed the order of the rows.
+    later_axes: tuple[LabelledAxis | None, ...] = ()
     axis_names: tuple[object, ...] = ()  # xarray's dims, or the names of an index and its columns.
     categories: tuple[Label, ...] | None = None
     ordered: bool = False
     paths: tuple[Path, ...] | None = None  # Set when `data` are codes already: what they stand for.
-    own_names: tuple[str, ...] = ()  # What a Series, or a dataframe's columns, call themselves.
-    columns: tuple[str, ...] = ()
+    native_names: tuple[str, ...] = ()  # The name of a Series, or a dataframe's column names.
+    columns: tuple[str, ...] = ()  # The table's columns that it was made from.
     expression: str | None = None
     reading: Reading | None = None
     # Computes the expression afresh, given a table and the rows that are left of it.
-    again: Callable[[Table, Array], Given | None] | None = None
+    recompute: Callable[[Table, Array], Supplied | None] | None = None
 
     @property
     def stacked(self) -> tuple[Label, ...]:
@@ -55,10 +55,12 @@ class Given:
 
     @cached_property
     def distinct(self) -> tuple[Array, list[Label]]:
+        """Each element's place among the distinct labels (-1 if blank), and those labels."""
         return distinct(self.data)
 
     @cached_property
     def blank(self) -> Array:
+        """A mask of the missing values."""
         if self.data.dtype.kind == "O":
             return np.asarray(self.distinct[0] < 0)
         return np.asarray(pd.isna(self.data))
@@ -67,15 +69,19 @@ class Given:
     def is_numeric(self) -> bool:
         if self.data.dtype.kind != "O":
             return self.data.dtype.kind in "bifc"
-        held = pd.api.types.infer_dtype(self.data[~self.blank])
-        return held in ("integer", "boolean", "floating", "mixed-integer-float", "empty")
+        inferred = pd.api.types.infer_dtype(self.data[~self.blank])
+        return inferred in ("integer", "boolean", "floating", "mixed-integer-float", "empty")
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.distinct[1]) == 1 and not self.blank.any()
 
     @property
     def column(self) -> str | None:
-        """The one column that this is, unchanged."""
+        """The name of the column, if the values are one column unchanged."""
         return self.columns[0] if len(self.columns) == 1 and not self.expression else None
 
-    def take(self, rows: Array) -> Given:
+    def take(self, rows: Array) -> Supplied:
         positions = np.arange(len(self.data)) if self.positions is None else self.positions
         index = None if self.index is None else self.index[rows]
         return replace(
@@ -86,8 +92,8 @@ class Given:
             is_reordered=self.is_reordered or bool((np.diff(rows) < 0).any()),
         )
 
-    def blanked(self, rows: Array) -> Given:
-        """A copy in which these rows are missing."""
+    def blanked(self, rows: Array) -> Supplied:
+        """Return a copy in which these rows are missing."""
         if not rows.any():
             return self
         data = self.data.copy() if self.data.dtype.kind in "Mm" else self.data.astype(object)
@@ -95,45 +101,48 @@ class Given:
         return replace(self, data=plain_array(data))
 
     def where(self, wrong: Array) -> str:
-        """The places that `wrong` marks, with a leading space: ' in rows 3 and 7'."""
+        """Write the places that `wrong` marks, with a leading space: ' in rows 3 and 7'."""
         if wrong.ndim == 0:
             return ""
         if self.index is None:
             places = [",".join(map(str, at + 1)) for at in np.argwhere(wrong)[:LISTED]]
             total = int(wrong.sum())
-            found = listing([f"[{place}]" for place in places], total)
-            return f" at element{'s' * (total > 1)} {found} (counting from 1)"
-        rows = self.index[by_row(wrong)]
-        found = listing([shown(to_label(row)) for row in rows[:LISTED]], len(rows))
-        return f" in row{'s' * (len(rows) > 1)} {found}"
+            listed = listing([f"[{place}]" for place in places], total)
+            return f" at element{'s' if total > 1 else ''} {listed} (counting from 1)"
+        rows = self.index[any_in_row(wrong)]
+        listed = listing([shown(to_label(row)) for row in rows[:LISTED]], len(rows))
+        return f" in row{'s' if len(rows) > 1 else ''} {listed}"
 
-    def first(self, wrong: Array) -> str:
-        """The first value that `wrong` marks, and all the places."""
+    def describe_first(self, wrong: Array) -> str:
+        """Write the first value that `wrong` marks, and all the places."""
         count = int(wrong.sum())
         others = "" if count == 1 else " and others like it"
         return f"{shown(self.data[wrong][0])}{others}{self.where(wrong)}"
 
 
-def by_row(marks: Array) -> Array:
+def any_in_row(marks: Array) -> Array:
+    """Return which rows have any element marked."""
     return np.asarray(marks.any(axis=tuple(range(1, marks.ndim))))
 
 
-def from_column(table: Table, name: str) -> Given:
-    given = from_value(table.column(name), f'column "{name}"')
-    return replace(given, table=table, columns=(name,), reading=Columns((name,)))
+def from_column(table: Table, name: str) -> Supplied:
+    supplied = from_value(table.column(name), f'column "{name}"')
+    return replace(supplied, table=table, columns=(name,), reading=Columns((name,)))
 
 
-def from_columns(table: Table, names: Sequence[str]) -> Given:
+def from_columns(table: Table, names: Sequence[str]) -> Supplied:
     origin = "columns " + shown_all(names)
     reading = Columns(tuple(names))
     if not names:
-        return Given(np.zeros((len(table), 0)), "no columns", table.index, table, reading=reading)
-    given = stack([from_column(table, name) for name in names], names, origin)
-    return replace(given, table=table, columns=tuple(names), reading=reading)
+        return Supplied(
+            np.zeros((len(table), 0)), "no columns", table.index, table, reading=reading
+        )
+    supplied = stack([from_column(table, name) for name in names], names, origin)
+    return replace(supplied, table=table, columns=tuple(names), reading=reading)
 
 
-def stack(parts: Sequence[Given], names: Sequence[str], origin: str) -> Given:
-    """Columns side by side. A single number is repeated down its column."""
+def stack(parts: Sequence[Supplied], names: Sequence[str], origin: str) -> Supplied:
+    """Put columns side by side. A single number is repeated down its column."""
     columns = [part for part in parts if part.data.ndim]
     indexes = [part.index for part in columns if part.index is not None]
     if any(part.data.shape != columns[0].data.shape[:1] for part in columns) or not all(
@@ -144,25 +153,25 @@ def stack(parts: Sequence[Given], names: Sequence[str], origin: str) -> Given:
     if not all(array.dtype.kind in "bifc" for array in arrays):
         arrays = tuple(pd.Series(array).to_numpy(object) for array in arrays)
     shared = len({part.categories for part in parts}) == 1
-    return Given(
+    return Supplied(
         np.stack(arrays, axis=1),
         origin,
         indexes[0] if indexes else None,
         categories=parts[0].categories if shared else None,
         ordered=shared and all(part.ordered for part in parts),
-        later_axes=(Axis(tuple(names), "typed"),) if names else (),
+        later_axes=(LabelledAxis(tuple(names), "typed"),) if names else (),
     )
 
 
-def from_value(value: Any, origin: str) -> Given:
-    """Any Python object that can stand for a Stan variable."""
-    if isinstance(value, Given):
+def from_value(value: Any, origin: str) -> Supplied:
+    """Read any Python object that can stand for a Stan variable."""
+    if isinstance(value, Supplied):
         return value
     if is_column(value):
         index = value.index if isinstance(value, pd.Series) else None
         name = getattr(value, "name", None)
-        given = _from_series(common_form(value), origin, index)
-        return replace(given, own_names=() if name is None else (str(name),))
+        supplied = _from_series(common_form(value), origin, index)
+        return replace(supplied, native_names=() if name is None else (str(name),))
     if is_frame(value):
         return _from_frame(value, origin)
     if hasattr(value, "dims") and hasattr(value, "indexes") and hasattr(value, "ndim"):
@@ -173,10 +182,10 @@ def from_value(value: Any, origin: str) -> Given:
         isinstance(item, pd.Series | pd.DataFrame) for item in value
     ):
         return _from_labelled_items(value, origin)
-    return Given(_to_array(value, origin), origin)
+    return Supplied(_to_array(value, origin), origin)
 
 
-def _from_frame(frame: Any, origin: str) -> Given:
+def _from_frame(frame: Any, origin: str) -> Supplied:
     table = Table.of(frame, origin)
     names = list(map(str, frame.columns)) if table.has_index else table.names
     is_nested = table.has_index and frame.columns.nlevels > 1
@@ -186,68 +195,73 @@ def _from_frame(frame: Any, origin: str) -> Given:
         origin=origin,
         index=table.index if table.has_index else None,
         table=None,
-        later_axes=(Axis(labels, "columns"),) if labels else (),
-        own_names=tuple(names),
+        later_axes=(LabelledAxis(labels, "columns"),) if labels else (),
+        native_names=tuple(names),
         axis_names=(frame.index.name, frame.columns.name) if table.has_index else (),
         columns=(),
         reading=None,
     )
 
 
-def _from_xarray(array: Any, origin: str) -> Given:
+def _from_xarray(array: Any, origin: str) -> Supplied:
     first, *later = [array.indexes.get(dim) for dim in array.dims] or [None]
-    axes = [None if at is None else Axis(tuple(map(to_label, at)), "index") for at in later]
-    return Given(
+    axes = [None if at is None else LabelledAxis(tuple(map(to_label, at)), "index") for at in later]
+    return Supplied(
         _to_array(array, origin), origin, first, later_axes=tuple(axes), axis_names=array.dims
     )
 
 
-def _from_labelled_items(items: Sequence[Any], origin: str) -> Given:
-    """A list of Series or dataframes. An axis has labels if they all have the same ones."""
+def _from_labelled_items(items: Sequence[Any], origin: str) -> Supplied:
+    """Read a list of Series or dataframes. An axis has labels if they all have the same ones."""
     parts = [from_value(item, origin) for item in items]
     arrays = [part.data for part in parts]
-    axes: list[Axis | None] = []
+    axes: list[LabelledAxis | None] = []
     for at, labels in enumerate(zip(*map(_labels_by_axis, parts), strict=False)):
         first = labels[0]
-        if all(each == first for each in labels):
-            axes.append(Axis(first, "index"))
-        elif all(len(set(each)) == len(each) and set(each) == set(first) for each in labels):
-            orders = [recode(np.arange(len(first)), first, each) for each in labels]
+        if all(item_labels == first for item_labels in labels):
+            axes.append(LabelledAxis(first, "index"))
+        elif all(
+            len(set(item_labels)) == len(item_labels) and set(item_labels) == set(first)
+            for item_labels in labels
+        ):
+            orders = [recode(np.arange(len(first)), first, item_labels) for item_labels in labels]
             arrays = [array.take(order, at) for array, order in zip(arrays, orders, strict=True)]
-            axes.append(Axis(first, "index"))
-        elif len(set().union(*labels)) == sum(len(set(each)) for each in labels):
+            axes.append(LabelledAxis(first, "index"))
+        elif len(set().union(*labels)) == sum(len(set(item_labels)) for item_labels in labels):
             axes.append(None)  # Different rows of one dataframe, such as each group's.
         else:
             raise DataError(
                 f"the items of {origin} share some labels and not others, so they cannot be lined "
                 "up. Give them the same labels, or to go by position, pass each one's .to_numpy()."
             )
-    return Given(_to_array(arrays, origin), origin, later_axes=tuple(axes))
+    return Supplied(_to_array(arrays, origin), origin, later_axes=tuple(axes))
 
 
-def _labels_by_axis(given: Given) -> list[tuple[Label, ...]]:
-    first = () if given.index is None else tuple(map(to_label, given.index))
-    return [first, given.stacked][: given.data.ndim]
+def _labels_by_axis(supplied: Supplied) -> list[tuple[Label, ...]]:
+    first = () if supplied.index is None else tuple(map(to_label, supplied.index))
+    return [first, supplied.stacked][: supplied.data.ndim]
 
 
-def _from_series(series: pd.Series[Any], origin: str, index: pd.Index[Any] | None) -> Given:
+def _from_series(series: pd.Series[Any], origin: str, index: pd.Index[Any] | None) -> Supplied:
     if not isinstance(series.dtype, pd.CategoricalDtype):
-        return Given(_spread_lists(series.to_numpy(), origin), origin, index)
+        return Supplied(_spread_lists(series.to_numpy(), origin), origin, index)
     kinds = series.cat.categories
     codes = series.cat.codes.to_numpy()
     values = plain_array(kinds.to_numpy()) if len(kinds) else np.zeros(1)
     labels = tuple(dict.fromkeys(label for label in map(to_label, kinds) if label != ""))
-    given = Given(values[codes], origin, index, categories=labels, ordered=bool(series.cat.ordered))
-    return given.blanked(codes < 0)
+    supplied = Supplied(
+        values[codes], origin, index, categories=labels, ordered=bool(series.cat.ordered)
+    )
+    return supplied.blanked(codes < 0)
 
 
 def _spread_lists(values: Array, origin: str) -> Array:
-    """A column whose cells are lists becomes an array with one more axis."""
+    """Turn a column whose cells are lists into an array with one more axis."""
     if values.dtype.kind != "O" or pd.api.types.infer_dtype(values) == "string":
         return values
     first = next((cell for cell in values if isinstance(cell, list | np.ndarray)), None)
     if first is None:
-        return _checked(values, origin)
+        return _numbers_or_labels(values, origin)
     gap = np.full(_to_array([first], origin).shape[1:], np.nan)
     blank = pd.isna(values)
     cells = [gap if empty else cell for cell, empty in zip(values, blank, strict=True)]
@@ -258,11 +272,11 @@ def _to_array(value: Any, origin: str) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         return plain_array(np.where(np.ma.getmaskarray(value), np.array(None), value.data))
     if hasattr(value, "__array__") and not isinstance(value, type):
-        return _checked(plain_array(np.asarray(value)), origin)
+        return _numbers_or_labels(plain_array(np.asarray(value)), origin)
     if not isinstance(value, list | tuple | range):
         single = np.empty((), object)
         single[()] = value
-        return _checked(plain_array(single), origin)
+        return _numbers_or_labels(plain_array(single), origin)
     uneven = DataError(
         f"{origin} has rows of different lengths. Stan's arrays are rectangular: put the values "
         "in one long column, with a second column that says which group each belongs to."
@@ -278,18 +292,18 @@ def _to_array(value: Any, origin: str) -> Array:
         kinds = set(map(type, cells.ravel()))
     if any(issubclass(kind, list | tuple | np.ndarray | pd.Series) for kind in kinds):
         raise uneven
-    return _checked(plain_array(cells), origin)
+    return _numbers_or_labels(plain_array(cells), origin)
 
 
 def _unmasked(item: object) -> object:
-    """Lists for arrays, whose masks and nested cells NumPy would not look into."""
+    """Return an array as a list, since NumPy would not look into its mask or nested cells."""
     if not isinstance(item, np.ndarray) or item.dtype.kind in "Mm":
         return item
     return [_unmasked(cell) for cell in item] if item.dtype.kind == "O" else item.tolist()
 
 
-def _checked(data: Array, origin: str) -> Array:
-    """Refuse what can be neither a number nor a label."""
+def _numbers_or_labels(data: Array, origin: str) -> Array:
+    """Return the data, or raise if they hold what can be neither a number nor a label."""
     if data.dtype.kind == "V":
         raise DataError(f"{origin} is a record array. Give one of its fields.")
     if data.dtype.kind != "O":
