@@ -25,7 +25,10 @@ _FEWEST_RATIOS = 100
 
 
 def smoothed_weights(log_ratios: Floats) -> tuple[Floats, float]:
-    """Pareto-smoothed importance weights that sum to one, and their k (NaN if too few draws)."""
+    """Return Pareto-smoothed importance weights that sum to one, and their Pareto k.
+
+    The k is NaN if there are too few draws.
+    """
     from arviz_stats.base.array import array_stats
 
     usable = np.isfinite(log_ratios)
@@ -49,15 +52,17 @@ def smoothed_weights(log_ratios: Floats) -> tuple[Floats, float]:
 
 
 def honest_k(k: ArrayLike, log_ratios: Floats) -> Floats:
-    """Where all but one weight underflows, the tail that was fitted is not theirs.
+    """Return k, or infinity where one draw has nearly all the weight.
 
-    `log_ratios` is (draw, ...).
+    The other weights then underflow, so the tail that was fitted is not theirs. `log_ratios` is
+    (draw, ...).
     """
     total = np.exp(log_ratios - log_ratios.max(axis=0)).sum(axis=0)
     return np.where(np.less_equal(k, K_FAILS) & (total < _FEWEST_EFFECTIVE), np.inf, k)
 
 
 def checks(samples: Samples, selection: Selection) -> list[Check]:
+    """Return the checks that apply to a method other than MCMC."""
     if samples.method == SIMULATE:
         return []
     results = [_convergence(samples)]
@@ -68,7 +73,7 @@ def checks(samples: Samples, selection: Selection) -> list[Check]:
     )
 
 
-def _use_nuts(samples: Samples, check: Check, advice: str) -> Check:
+def _advise_nuts(samples: Samples, check: Check, advice: str) -> Check:
     return with_rerun_advice(check, samples, advice, **WITH_NUTS)
 
 
@@ -77,21 +82,21 @@ def _convergence(samples: Samples) -> Check:
     if shape == DensityShape.SEVERAL_MODES:
         message = "Searches from different starts ended at separate modes of like height or mass."
         advice = "This method describes one mode. Sample with NUTS, whose checks compare them."
-        return _use_nuts(samples, Check("convergence", "fail", message), advice)
+        return _advise_nuts(samples, Check("convergence", "fail", message), advice)
     if samples.method == "pathfinder":
         return Check("convergence", "skipped", "Pathfinder keeps the best point along each path.")
     if samples.run.converged:
         return Check("convergence", "pass", "The test of convergence was met.")
     if samples.method == "advi":
         check = Check("convergence", "fail", "ADVI stopped without converging.")
-        return _use_nuts(samples, check, "Sample with NUTS.")
+        return _advise_nuts(samples, check, "Sample with NUTS.")
     if shape not in (DensityShape.FLAT, DensityShape.PLATEAU):
         message = "This is no smooth mode: the density here still rises, or has a kink."
-        return _use_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
+        return _advise_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
     message = "This is no single mode: the density does not fall in every direction from here."
     flat = without_prior(graph_of(samples.program)) if samples.program else []
     if not flat:
-        return _use_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
+        return _advise_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
     advice = f"There is no prior on {few(flat)}. Add one on a realistic scale, and fit again."
     return Check("convergence", "fail", message, advice)
 
@@ -109,15 +114,18 @@ def _pareto_k(samples: Samples) -> Check:
         f"k is {k:.2f}, over {limit}: the approximation misses part of the posterior, so its means "
         "may be off and its intervals too narrow.",
     )
-    return _use_nuts(samples, check, "Sample with NUTS.")
+    return _advise_nuts(samples, check, "Sample with NUTS.")
 
 
 def _reweighting(samples: Samples, selection: Selection) -> Check:
-    """A small k says that weights could mend the draws, not that the draws need no mending."""
-    exact, rough = samples.stat("lp"), samples.stat("lp_approx")
-    if samples.method == "pathfinder" or exact is None or rough is None:
+    """Check how far importance weights move each mean and sd.
+
+    A small k says that weights could mend the draws, not that the draws need no mending.
+    """
+    exact, approximate = samples.stat("lp"), samples.stat("lp_approx")
+    if samples.method == "pathfinder" or exact is None or approximate is None:
         return Check("reweighting", "skipped", "These draws are already reweighted.")
-    weights, k = smoothed_weights((exact - rough).ravel())
+    weights, k = smoothed_weights((exact - approximate).ravel())
     table = samples.summary(selection)
     usable = np.isfinite(table["sd"]) & (table["sd"] > 0)
     if not k <= K_FAILS or not usable.any():
@@ -125,16 +133,16 @@ def _reweighting(samples: Samples, selection: Selection) -> Check:
     values, table = samples.values(selection)[0][:, usable], table[usable]
     mean = weights @ values
     sd = np.sqrt(weights @ (values - mean) ** 2)
-    off = np.maximum((table["mean"] - mean).abs(), (table["sd"] - sd).abs()) / sd
-    at = int(np.argmax(off))
-    name, (had_mean, had_sd) = str(table.index[at]), table[["mean", "sd"]].iloc[at]
+    shift = np.maximum((table["mean"] - mean).abs(), (table["sd"] - sd).abs()) / sd
+    at = int(np.argmax(shift))
+    name, (old_mean, old_sd) = str(table.index[at]), table[["mean", "sd"]].iloc[at]
     message = (
         f"Weighting the draws towards the true posterior changes {name} most, from "
-        f"{had_mean:.3g} ± {had_sd:.2g} to {mean[at]:.3g} ± {sd[at]:.2g}."
+        f"{old_mean:.3g} ± {old_sd:.2g} to {mean[at]:.3g} ± {sd[at]:.2g}."
     )
-    if np.max(off) <= SHIFT_WARNS:
+    if np.max(shift) <= SHIFT_WARNS:
         return Check("reweighting", "pass", message)
-    status: Status = "fail" if np.max(off) > SHIFT_FAILS else "warn"
-    return _use_nuts(
+    status: Status = "fail" if np.max(shift) > SHIFT_FAILS else "warn"
+    return _advise_nuts(
         samples, Check("reweighting", status, message, elements=(name,)), "Sample with NUTS."
     )

@@ -1,4 +1,4 @@
-"""Judges a fit."""
+"""Runs every check on a fit's draws, and gathers the verdicts."""
 
 import math
 from dataclasses import replace
@@ -14,16 +14,22 @@ from stanmagic.diagnostics.findings import find_causes
 from stanmagic.diagnostics.prior_check import check_priors
 from stanmagic.diagnostics.rerun import with_rerun_advice
 from stanmagic.diagnostics.verdicts import Check, Checks, Status, few
+from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import MARKOV_METHODS, Patterns, Samples
 from stanmagic.draws.variable_role import role_of
 from stanmagic.engine import METHODS, SIMULATE
 from stanmagic.stats import convergence
 
-_NAMED = 5  # Elements that a message names.
+_MOST_NAMED = 5  # Elements that a message names.
 _SAMPLER_CHECKS = ("divergences", "rhat", "ess", "treedepth", "ebfmi")
 
 
+@with_parameters(
+    ess_per_chain="Warn if an element has fewer effective draws than this for each chain.",
+    rhat="Warn if an element's R-hat is over this.",
+    ebfmi="Warn if a chain's E-BFMI is under this.",
+)
 def check(
     x: Any,
     omit: Patterns = (),
@@ -31,16 +37,27 @@ def check(
     rhat: float = thresholds.RHAT,
     ebfmi: float = thresholds.EBFMI,
 ) -> Checks:
-    """Check a Fit, a cmdstanpy fit, or an ArviZ DataTree from any sampler."""
+    """Check whether the draws of any sampler can be trusted.
+
+    Returns
+    -------
+    Checks
+        The result of each check by name, the likely causes of any trouble, and the next step.
+
+    Examples
+    --------
+    >>> checks = stanmagic.check(fit, omit="z_*")
+    >>> checks.ok, checks["rhat"].message
+    """
     samples = as_samples(x)
     selection = samples.select(samples.posterior_names, omit=omit)
-    still = stillness(samples, selection)
+    unmoving = stillness(samples, selection)
     if samples.method in MARKOV_METHODS:
         table = samples.summary(selection)
         results = [
             _divergences(samples),
-            _rhat(samples, table, still, rhat),
-            _ess(samples, table[~still.constant], ess_per_chain),
+            _rhat(samples, table, unmoving, rhat),
+            _ess(samples, table[~unmoving.constant], ess_per_chain),
             _treedepth(samples),
             _ebfmi(samples, ebfmi),
         ]
@@ -51,7 +68,11 @@ def check(
         skipped = [Check(name, "skipped", why) for name in _SAMPLER_CHECKS]
         results = [*approximation.checks(samples, selection), *skipped]
     results += [_finite(samples, omit), check_priors(samples, selection)]
-    constants = tuple(name for name, c in zip(selection.names, still.constant, strict=True) if c)
+    constants = tuple(
+        name
+        for name, is_constant in zip(selection.names, unmoving.constant, strict=True)
+        if is_constant
+    )
     is_forward = samples.method == SIMULATE and samples.run.origin.prior_only
     checks = Checks(tuple(results), "prior" if is_forward else samples.method, constants)
     checks = replace(checks, findings=find_causes(samples, selection, checks))
@@ -91,24 +112,24 @@ def _divergences(samples: Samples) -> Check:
     return with_rerun_advice(trouble, samples, advice, adapt_delta=0.95 if delta < 0.95 else 0.99)
 
 
-def _rhat(samples: Samples, table: pd.DataFrame, still: Stillness, limit: float) -> Check:
-    if stuck := list(table.index[still.stuck]):
+def _rhat(samples: Samples, table: pd.DataFrame, unmoving: Stillness, limit: float) -> Check:
+    if stuck := list(table.index[unmoving.stuck]):
         message = f"{few(stuck)} never moved in at least one chain."
-        trouble = Check("rhat", "fail", message, elements=tuple(stuck[:_NAMED]))
+        trouble = Check("rhat", "fail", message, elements=tuple(stuck[:_MOST_NAMED]))
         warmup = max(1000, 2 * (samples.run.iter_warmup or 0))
         advice = "Allow a longer warmup, in which the sampler can find a step that it can take."
         return with_rerun_advice(trouble, samples, advice, iter_warmup=warmup)
     if samples.shape[0] < 2:
         why = "R-hat compares chains, and these draws are one chain, or chains flattened into one."
         return Check("rhat", "skipped", why, "Run at least 2 chains, and keep them apart.")
-    values = table["r_hat"][~still.constant].dropna().sort_values(ascending=False)
+    values = table["r_hat"][~unmoving.constant].dropna().sort_values(ascending=False)
     high = values[values > limit]
     if not high.empty:
         status: Status = "fail" if high.iloc[0] > thresholds.RHAT_FAILS else "warn"
-        listed = few([f"{name} ({value:.3f})" for name, value in high.items()], _NAMED)
+        listed = few([f"{name} ({value:.3f})" for name, value in high.items()], _MOST_NAMED)
         message = f"R-hat is over {limit} for {len(high):,} of {len(values):,}: {listed}."
         advice = "The chains do not yet agree. Run them for longer."
-        trouble = Check("rhat", status, message, elements=tuple(high.index[:_NAMED]))
+        trouble = Check("rhat", status, message, elements=tuple(high.index[:_MOST_NAMED]))
         warmup, sampling = (
             max(1000, 2 * (1000 if length is None else length))
             for length in (samples.run.iter_warmup, samples.run.iter_sampling)
@@ -116,11 +137,11 @@ def _rhat(samples: Samples, table: pd.DataFrame, still: Stillness, limit: float)
         return with_rerun_advice(
             trouble, samples, advice, iter_warmup=warmup, iter_sampling=sampling
         )
-    if unexplained := list(table.index[still.unexplained]):
+    if unexplained := list(table.index[unmoving.unexplained]):
         advice = "If it is fixed on purpose, leave it out with omit=. If not, the sampler is stuck."
         return Check("rhat", "warn", f"{few(unexplained)} never moved.", advice, tuple(unexplained))
-    if gap := _not_computed(samples, table["r_hat"][~still.constant]):
-        return Check("rhat", "skipped", gap)
+    if reason := _why_not_computed(samples, table["r_hat"][~unmoving.constant]):
+        return Check("rhat", "skipped", reason)
     return Check("rhat", "pass", f"The highest is {values.iloc[0]:.3f}, for {values.index[0]}.")
 
 
@@ -132,8 +153,8 @@ def _ess(samples: Samples, table: pd.DataFrame, per_chain: float) -> Check:
     values = least.dropna().sort_values()
     low = values[values < needed]
     if low.empty:
-        if gap := _not_computed(samples, least):
-            return Check("ess", "skipped", gap)
+        if reason := _why_not_computed(samples, least):
+            return Check("ess", "skipped", reason)
         return Check(
             "ess", "pass", f"The lowest is {int(values.iloc[0]):,}, for {values.index[0]}."
         )
@@ -145,8 +166,8 @@ def _ess(samples: Samples, table: pd.DataFrame, per_chain: float) -> Check:
         "ess",
         "fail" if low.iloc[0] < needed / 4 else "warn",
         f"Under {needed:,.0f} effective draws for {len(low):,} of {len(values):,}: "
-        f"{few(listed, _NAMED)}.",
-        elements=tuple(low.index[:_NAMED]),
+        f"{few(listed, _MOST_NAMED)}.",
+        elements=tuple(low.index[:_MOST_NAMED]),
     )
     factor = min(10, math.ceil(1.5 * needed / low.iloc[0]))
     advice = "Successive draws are too alike for steady estimates. Take more of them."
@@ -154,7 +175,8 @@ def _ess(samples: Samples, table: pd.DataFrame, per_chain: float) -> Check:
     return with_rerun_advice(trouble, samples, advice, iter_sampling=more)
 
 
-def _not_computed(samples: Samples, values: "pd.Series[float]") -> str | None:
+def _why_not_computed(samples: Samples, values: "pd.Series[float]") -> str | None:
+    """Return why a statistic is missing for some element, or None if it is there for all."""
     if samples.shape[1] < convergence.MIN_DRAWS:
         return f"It needs at least {convergence.MIN_DRAWS} draws in each chain."
     if values.empty:
@@ -214,13 +236,13 @@ def _finite(samples: Samples, omit: Patterns) -> Check:
         values = samples.flat(name)
         # Chain by chain, so that a large variable needs no mask of its own size.
         bad = sum((~np.isfinite(chain)).sum(axis=0) for chain in values)
-        if np.any(bad) and (kept := samples.select(name, omit=omit)).names:
-            at = kept.positions[name]
+        if np.any(bad) and (selected := samples.select(name, omit=omit)).names:
+            at = selected.positions[name]
             if (bad := np.asarray(bad)[at]).any():
                 draws = sum(int((~np.isfinite(chain[:, at])).any(axis=1).sum()) for chain in values)
                 total = values.shape[0] * values.shape[1]
                 words = f"{name} ({draws:,} of {total:,} draws)"
-                counts[name] = (-draws, words, kept.names[int(bad.argmax())])
+                counts[name] = (-draws, words, selected.names[int(bad.argmax())])
     if not counts:
         return Check("finite", "pass", "No NaN or infinity.")
     worst = sorted(counts.values())
@@ -233,5 +255,5 @@ def _finite(samples: Samples, omit: Patterns) -> Check:
         "Those draws are kept, so their summaries are not numbers either. Look for an overflow "
         "(exp of a large value), a log of zero, or an element that is never assigned. Tighter "
         "priors often cure an overflow.",
-        tuple(element for _, _, element in worst[:_NAMED]),
+        tuple(element for _, _, element in worst[:_MOST_NAMED]),
     )

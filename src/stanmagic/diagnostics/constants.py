@@ -13,7 +13,7 @@ from stanmagic.stats.convergence import MIN_DRAWS
 
 @dataclass(frozen=True)
 class Stillness:
-    """Masks over the selected elements."""
+    """Masks over the selected elements, one for each reason why an element may not move."""
 
     constant: NDArray[np.bool_]
     stuck: NDArray[np.bool_]
@@ -21,12 +21,13 @@ class Stillness:
 
 
 def stillness(samples: Samples, selection: Selection) -> Stillness:
-    spans = {name: _spans(samples, name, at) for name, at in selection.positions.items()}
+    """Sort the elements that do not move into constants, stuck parameters and the unexplained."""
+    unmoving = {name: _has_one_value(samples, name, at) for name, at in selection.positions.items()}
     # Hamiltonian samplers move every free parameter together, or none.
-    others_move = any((~in_a_chain).any() for _, in_a_chain in spans.values())
+    others_move = any((~in_a_chain).any() for _, in_a_chain in unmoving.values())
     moves_together = others_move and samples.stat("energy", "diverging") is not None
     masks = [np.zeros((3, 0), dtype=bool)]
-    for name, (everywhere, in_a_chain) in spans.items():
+    for name, (everywhere, in_a_chain) in unmoving.items():
         array, none = samples.variable(name), np.zeros_like(everywhere)
         block = role_of(array).block
         if not samples.is_markov or samples.shape[1] < MIN_DRAWS:
@@ -43,10 +44,10 @@ def stillness(samples: Samples, selection: Selection) -> Stillness:
     return Stillness(*np.concatenate(masks, axis=1))
 
 
-def _spans(
+def _has_one_value(
     samples: Samples, name: str, at: NDArray[np.intp]
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which elements have one value throughout, and which have one value in some chain."""
+    """Return which elements have one value throughout, and which have one value in some chain."""
     values = samples.flat(name)
     low, high = values.min(axis=1)[:, at], values.max(axis=1)[:, at]
     # A diagonal of ones that was computed, and not set, is out by a few rounding errors.
@@ -55,6 +56,7 @@ def _spans(
 
 
 def _fixed_by_type(array: xr.DataArray) -> NDArray[np.bool_]:
+    """Return which elements the Stan type fixes, such as a correlation matrix's diagonal."""
     shape, base = array.shape[2:], role_of(array).stan_type
     fixed: NDArray[np.bool_] | bool = False
     if base in ("corr_matrix", "cholesky_factor_corr", "cholesky_factor_cov"):

@@ -23,7 +23,7 @@ _MOST_EXAMINED = 100
 
 @dataclass(frozen=True)
 class StuckChains:
-    """Chains are counted from 0."""
+    """The chains that are stuck where there is no mass, and the rest. Both count from 0."""
 
     stuck: tuple[int, ...]
     sound: tuple[int, ...]  # The one with most mass first.
@@ -75,11 +75,15 @@ def _unconstrained(samples: Samples) -> Floats:
         array = samples.variable(name)
         if not role_of(array).may_be_parameter:
             continue
-        x, kind = array.values.astype(float), declared.get(name)
+        x, stan_type = array.values.astype(float), declared.get(name)
         lower, upper = (
-            (evaluate(b, data) for b in (kind.lower, kind.upper)) if kind else (None,) * 2
+            (evaluate(b, data) for b in (stan_type.lower, stan_type.upper))
+            if stan_type
+            else (None,) * 2
         )
-        if (kind is None or kind.base in ("simplex", "positive_ordered")) and (x > 0).all():
+        if (stan_type is None or stan_type.base in ("simplex", "positive_ordered")) and (
+            x > 0
+        ).all():
             lower = 0
         logs = [
             sign * np.log(sign * (x - bound))
@@ -93,6 +97,7 @@ def _unconstrained(samples: Samples) -> Floats:
 
 
 def _log_volume(draws: Floats) -> float:
+    """Return the log volume of a normal with the draws' covariance, up to a constant."""
     sds = draws.std(axis=0)
     volume, block = float(np.log(sds).sum()), len(draws) // _DRAWS_PER_ELEMENT
     for start in range(0, len(sds) - 1, block) if sds.all() else ():

@@ -1,4 +1,4 @@
-"""Whether a posterior lies far out in its own prior, or is held by it far from the data."""
+"""Checks whether a posterior lies far out in its prior, or is held by it far from the data."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Program
 from stanmagic.lang.distributions import distribution
 
-_NAMED = 3
+_MOST_NAMED = 3
 _NATURAL_ENDS = (-1, 0, 1)  # A probability or a correlation may well lie against one.
 _RISING = 2.5  # How much more a prior that rises from an end holds, twice as far from it.
 _OTHER_UNITS = 100  # Times the size that a prior expects.
@@ -39,14 +39,14 @@ class _Conflict:
     element: str
     median: float
     share: float  # The prior's probability beyond the median.
-    freed: WidenedElement | None  # Where a wider prior puts it, if that is far away.
+    widened: WidenedElement | None  # Where a wider prior puts it, if that is far away.
 
 
 def check_priors(samples: Samples, selection: Selection) -> Check:
-    """Hold each posterior against its prior, and report what wider priors did."""
+    """Compare each posterior with its prior, and report what wider priors did."""
     if samples.is_prior:
         return Check("prior", "skipped", "No data were fitted.")
-    trial = samples.run.wider_priors or WiderPriors(())
+    wider = samples.run.wider_priors or WiderPriors(())
     priors = [
         (prior, is_kept)
         for prior in priors_to_check(samples)
@@ -55,23 +55,27 @@ def check_priors(samples: Samples, selection: Selection) -> Check:
     if not priors:
         why = "There is no prior of a kind that this check can judge."
         return Check("prior", "skipped", why)
-    conflicts = [c for prior, kept in priors for c in _conflicts(samples, prior, kept, trial)]
+    conflicts = [
+        c for prior, is_selected in priors for c in _conflicts(samples, prior, is_selected, wider)
+    ]
     if not conflicts:
-        return _no_conflict(samples, trial)
+        return _no_conflict(samples, wider)
     conflicts.sort(key=lambda conflict: conflict.share)
     # One element of each prior comes first, so that a long vector hides no other prior.
     firsts = list({c.prior: c for c in reversed(conflicts)}.values())[::-1]
     firsts.sort(key=lambda conflict: conflict.share)
     conflicts = [*firsts, *(conflict for conflict in conflicts if conflict not in firsts)]
-    named = max(_NAMED, len(firsts))
-    message = few([_evidence(samples, conflict) for conflict in conflicts], named, "; ") + "."
+    n_named = max(_MOST_NAMED, len(firsts))
+    message = (
+        few([_describe_conflict(samples, conflict) for conflict in conflicts], n_named, "; ") + "."
+    )
     advice, code = _advice(samples, conflicts)
     return Check(
         "prior",
         "warn",
-        message + _others_moved(samples, selection, trial),
+        message + _others_moved(samples, selection, wider),
         f"{advice}\n{code}".strip(),
-        tuple(conflict.element for conflict in conflicts[:named]),
+        tuple(conflict.element for conflict in conflicts[:n_named]),
         code,
     )
 
@@ -89,22 +93,22 @@ def shown_name(samples: Samples, name: str) -> str:
     return name
 
 
-def _no_conflict(samples: Samples, trial: WiderPriors) -> Check:
-    tried = few([shown_name(samples, name) for name in trial.tried])
-    if trial.failure:
+def _no_conflict(samples: Samples, wider: WiderPriors) -> Check:
+    tried = few([shown_name(samples, name) for name in wider.tried])
+    if wider.failure:
         return Check(
             "prior",
             "skipped",
             f"The prior on {tried} may decide the result, and a wider one could not be tried. "
-            f"{trial.failure}.",
+            f"{wider.failure}.",
         )
     also = f" A far wider prior on {tried} was tried, and shows no conflict." if tried else ""
-    if unchecked := _unchecked(samples):
+    if unchecked := _with_unjudged_priors(samples):
         also += f" The prior on {few(unchecked)} is of a kind that this check cannot judge."
     return Check("prior", "pass", f"No posterior lies far out in its prior.{also}")
 
 
-def _unchecked(samples: Samples) -> list[str]:
+def _with_unjudged_priors(samples: Samples) -> list[str]:
     """Return the unbounded parameters whose prior is neither judged nor a level of a hierarchy."""
     if samples.program is None or _is_formula(samples):
         return []
@@ -117,27 +121,32 @@ def _unchecked(samples: Samples) -> list[str]:
     ]
     names = {name for prior in others for name in flow.containers(prior.subject or prior.value)}
     declared = samples.program.declared("parameters")
-    return [each.name for each in declared if each.name in names and not is_bounded(each.type)]
+    return [
+        variable.name
+        for variable in declared
+        if variable.name in names and not is_bounded(variable.type)
+    ]
 
 
 def _conflicts(
-    samples: Samples, prior: StatedPrior, is_kept: NDArray[np.bool_], trial: WiderPriors
+    samples: Samples, prior: StatedPrior, is_kept: NDArray[np.bool_], wider: WiderPriors
 ) -> list[_Conflict]:
+    """Return the selected elements that are far out in this prior, or are held back by it."""
     chosen = Selection({prior.variable: prior.positions}, [""] * len(is_kept))
     low, middle, high = samples.summary(chosen)[["q5", "q50", "q95"]].to_numpy().T
     shares = np.nan_to_num(_share_beyond(prior, middle, high - low), nan=np.inf)
-    held = {shift.position: shift for shift in trial.held if shift.variable == prior.variable}
-    is_held = np.isin(prior.positions, list(held))
+    held_back = {shift.position: shift for shift in wider.held if shift.variable == prior.variable}
+    is_held = np.isin(prior.positions, list(held_back))
     # A value that another prior pushed out, and that comes back without it, is not at fault.
     moved = {
-        shift.position: shift.median for shift in trial.moved if shift.variable == prior.variable
+        shift.position: shift.median for shift in wider.moved if shift.variable == prior.variable
     }
     after = np.array([moved.get(at, x) for at, x in zip(prior.positions, middle, strict=True)])
     stays_out = ~(_share_beyond(prior, after, high - low) >= thresholds.PRIOR_TAIL)
     places = np.flatnonzero(is_kept & (is_held | (stays_out & (shares < thresholds.PRIOR_TAIL))))
     names = samples.elements(prior.variable) if len(places) else []
     return [
-        _Conflict(prior, int(at), names[position], middle[at], shares[at], held.get(position))
+        _Conflict(prior, int(at), names[position], middle[at], shares[at], held_back.get(position))
         for at, position in zip(places, prior.positions[places], strict=True)
     ]
 
@@ -168,42 +177,47 @@ def _is_formula(samples: Samples) -> bool:
     return samples.data is not None and samples.data.encoder.formula is not None
 
 
-def _evidence(samples: Samples, conflict: _Conflict) -> str:
-    prior, freed = conflict.prior, conflict.freed
+def _describe_conflict(samples: Samples, conflict: _Conflict) -> str:
+    """Return the clause that describes one conflict."""
+    prior, widened = conflict.prior, conflict.widened
     file = f" of {prior.location.file}" if prior.location.file else ""
     line = "" if _is_formula(samples) else f" on line {prior.location.line}{file}"
-    law = prior.source.distribution
+    call = prior.source.distribution
     stated = prior.text(conflict.at)
-    if law and law.family != prior.family:
-        stated = f"{law.family} with the margin {stated}"
-    elif law and samples.program and _reads_parameters(samples.program, law):
-        stated = f"{law.family}({', '.join(each.text for each in law.arguments)})"
+    if call and call.family != prior.family:
+        stated = f"{call.family} with the margin {stated}"
+    elif call and samples.program and _reads_parameters(samples.program, call):
+        stated = f"{call.family}({', '.join(argument.text for argument in call.arguments)})"
     where = "against the edge of" if prior.family == "uniform" else "far out in"
     if not conflict.share < thresholds.PRIOR_TAIL:
         where = "held there by"
-    wider = f" (a far wider prior gives {_rounded(freed.median, freed.sd)})" if freed else ""
+    wider = (
+        f" (a far wider prior gives {_value_with_sd(widened.median, widened.sd)})"
+        if widened
+        else ""
+    )
     name = shown_name(samples, conflict.element)
     return f"{name} is about {conflict.median:.4g}, {where} its prior, {stated}{line}{wider}"
 
 
-def _reads_parameters(program: Program, law: DistributionCall) -> bool:
-    return bool(Dependence(graph_of(program)).parameters_in(law.arguments))
+def _reads_parameters(program: Program, call: DistributionCall) -> bool:
+    return bool(Dependence(graph_of(program)).parameters_in(call.arguments))
 
 
-def _rounded(value: float, sd: float) -> str:
-    """Return `value ± sd` with one figure of the sd, which is all that the trial's draws give."""
+def _value_with_sd(value: float, sd: float) -> str:
+    """Return `value ± sd` with one figure of the sd, which is all that a short run gives."""
     if not sd:
         return f"about {value:.2g}"
     places = -math.floor(math.log10(sd)) + (f"{sd:e}"[0] == "1")
     return f"{round(value, places) + 0.0:,.10g} ± {round(sd, places):,.10g}"
 
 
-def _others_moved(samples: Samples, selection: Selection, trial: WiderPriors) -> str:
-    held = {(shift.variable, shift.position) for shift in trial.held}
+def _others_moved(samples: Samples, selection: Selection, wider: WiderPriors) -> str:
+    held_back = {(shift.variable, shift.position) for shift in wider.held}
     names = [
         samples.elements(shift.variable)[shift.position]
-        for shift in trial.moved
-        if (shift.variable, shift.position) not in held
+        for shift in wider.moved
+        if (shift.variable, shift.position) not in held_back
         and shift.position in selection.positions.get(shift.variable, ())
         and not role_of(samples.variable(shift.variable)).is_auxiliary
     ]
@@ -224,12 +238,12 @@ def _advice(samples: Samples, conflicts: list[_Conflict]) -> tuple[str, str]:
     by_prior: dict[StatedPrior, list[_Conflict]] = {}
     for conflict in conflicts:
         by_prior.setdefault(conflict.prior, []).append(conflict)
-    is_tried = any(conflict.freed for conflict in conflicts)
-    lines = [_wider_statement(own, is_tried) for own in by_prior.values()]
+    is_tried = any(conflict.widened for conflict in conflicts)
+    lines = [_wider_statement(group, is_tried) for group in by_prior.values()]
     names = few(list(dict.fromkeys(prior.variable for prior in by_prior)))
     what = "prior or the bounds" if any(p.family == "uniform" for p in by_prior) else "prior"
     words = f"Widen the {what} of {names}, and fit again."
-    if far := next((c for c in conflicts if c.freed and _is_in_other_units(c)), None):
+    if far := next((c for c in conflicts if c.widened and _is_in_other_units(c)), None):
         words = (
             f"The data put {far.element} at over {_OTHER_UNITS} times the size that its prior "
             f"expects, so check the data's units. If they are right, w{words[1:]}"
@@ -245,30 +259,30 @@ def _is_centred(conflict: _Conflict) -> bool:
 
 def _is_in_other_units(conflict: _Conflict) -> bool:
     prior, at = conflict.prior, conflict.at
-    value = conflict.freed.median if conflict.freed else 0
+    value = conflict.widened.median if conflict.widened else 0
     return bool(abs(value) > _OTHER_UNITS * (abs(prior.centre[at]) + prior.width[at]))
 
 
 def _wider_statement(conflicts: list[_Conflict], is_tried: bool) -> str:
-    """Return a statement to replace the prior, or "" if no trial showed how wide it must be."""
+    """Return a statement to replace the prior, or "" if no wider fit showed how wide it must be."""
     prior = conflicts[0].prior
-    law, subject = prior.source.distribution, prior.source.subject
-    if not law or not subject or law.is_truncated or not is_tried:
+    call, subject = prior.source.distribution, prior.source.subject
+    if not call or not subject or call.is_truncated or not is_tried:
         return ""
     if prior.family == "uniform":
         return ""
     if prior.family.startswith("beta"):
         return f"{subject.text} ~ beta(1, 1);"
-    ends = [(c.freed.median, c.freed.sd) if c.freed else (c.median, 0) for c in conflicts]
-    known = distribution(prior.family)
-    if known.centre is None and prior.family != "std_normal":
+    ends = [(c.widened.median, c.widened.sd) if c.widened else (c.median, 0) for c in conflicts]
+    traits = distribution(prior.family)
+    if traits.centre is None and prior.family != "std_normal":
         largest = max(median + 2 * sd for median, sd in ends)
         return f"{subject.text} ~ exponential({1 / _round_up(largest):.1g});"
     centres = [prior.centre[conflict.at] for conflict in conflicts]
     reach = max(abs(m - centre) + 2 * sd for (m, sd), centre in zip(ends, centres, strict=True))
-    kept = [argument.text for argument in law.arguments[:-1]] or ["0"]
+    other_arguments = [argument.text for argument in call.arguments[:-1]] or ["0"]
     family = prior.family.removeprefix("std_")
-    return f"{subject.text} ~ {family}({', '.join(kept)}, {_round_up(2 * reach):g});"
+    return f"{subject.text} ~ {family}({', '.join(other_arguments)}, {_round_up(2 * reach):g});"
 
 
 def _round_up(value: float) -> float:

@@ -29,12 +29,14 @@ _INVOLVED = 0.1  # An element's weight in a combination of length 1.
 
 @dataclass(frozen=True, eq=False)
 class Suspect:
+    """A prior that may be holding back the posterior of some of its elements."""
+
     prior: StatedPrior
     elements: NDArray[np.bool_]  # For each of the prior's positions.
 
 
 def beliefs(samples: Samples, priors: list[StatedPrior]) -> list[StatedPrior]:
-    """Leave out the priors whose shrinkage is the model itself, such as `z ~ std_normal()`."""
+    """Return the priors but for those whose shrinkage is the model, such as `z ~ std_normal()`."""
     assert samples.program is not None
     factors = factors_of(graph_of(samples.program))
     rows = max((array.shape[:1] for array in samples.group("observed_data").values()), default=())
@@ -59,7 +61,7 @@ def find_suspects(samples: Samples, priors: list[StatedPrior]) -> list[Suspect]:
     count = samples.shape[0] * samples.shape[1]
     effective = max(1, count / _DRAWS_PER_EFFECTIVE)
     error = _ERRORS / np.sqrt(min(effective, _MOST_DRAWS / 2))
-    scores = [_scores(samples, prior) for prior in priors]
+    scores = [_normal_scores(samples, prior) for prior in priors]
     masks = [_may_be_far(score.mean(axis=0), score.std(axis=0), error) for score in scores]
     if count < _DRAWS_PER_EFFECTIVE:  # A single point has no spread to judge by.
         return [Suspect(p, np.ones(len(p.positions), bool)) for p in priors]
@@ -73,7 +75,7 @@ def find_suspects(samples: Samples, priors: list[StatedPrior]) -> list[Suspect]:
     return suspects
 
 
-def _scores(samples: Samples, prior: StatedPrior) -> Floats:
+def _normal_scores(samples: Samples, prior: StatedPrior) -> Floats:
     """Return (draw, element), on the scale on which the prior is a standard normal."""
     values = samples.flat(prior.variable)
     step = max(1, values.shape[0] * values.shape[1] // _MOST_DRAWS)
@@ -84,6 +86,7 @@ def _scores(samples: Samples, prior: StatedPrior) -> Floats:
 
 
 def _may_be_far(mean: Floats, sd: Floats, error: float) -> NDArray[np.bool_]:
+    """Return whether the likelihood may lie far from draws with this mean and sd of their scores."""
     z, r = np.abs(mean) + error * sd, sd * (1 + error / np.sqrt(2))
     return np.asarray((z * r) ** 2 > PRIOR_HOLDS**2 * (1 - r**2))
 
@@ -91,7 +94,10 @@ def _may_be_far(mean: Floats, sd: Floats, error: float) -> NDArray[np.bool_]:
 def _with_combinations(
     scores: list[Floats], masks: list[NDArray[np.bool_]], error: float
 ) -> list[NDArray[np.bool_]]:
-    """Data that fix a + b make each narrower than its prior, though the priors may hold a - b."""
+    """Return the masks, with the elements added that are suspect only in combination.
+
+    Data that fix a + b make each narrower than its prior, though the priors may hold a - b.
+    """
     sizes = np.array([score.shape[1] for score in scores], int)
     order = np.argsort(sizes, kind="stable")
     chosen = order[np.cumsum(sizes[order]) <= _MOST_TOGETHER]

@@ -1,4 +1,4 @@
-"""Adds to a check's advice the line that follows it, in the form that made the fit."""
+"""Ends a check's advice with a line to run, written as the command that made the fit was."""
 
 from collections.abc import Mapping
 from dataclasses import replace

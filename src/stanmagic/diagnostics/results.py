@@ -1,4 +1,4 @@
-"""Which elements a summary lists: those that were named, or all that the fit estimated."""
+"""Selects the elements of a summary: those that were named, or all that the fit estimated."""
 
 from itertools import compress
 
@@ -14,9 +14,10 @@ from stanmagic.lang import BlockName, Program
 def select_results(
     samples: Samples, var_names: Names, parameters: Names, omit: Patterns
 ) -> Selection:
-    """As `Samples.select`, but with no names it leaves out what is constant by construction.
+    """Return what `Samples.select` does, but with no names, leave out the constants.
 
-    What merely never moved is a result, such as a stuck parameter or a `b > 0` that always held.
+    A constant is fixed by construction. What merely never moved is a result, such as a stuck
+    parameter or a `b > 0` that always held.
     """
     selection = samples.select(var_names, parameters, omit)
     named = var_names is not None or parameters is not None
@@ -28,24 +29,28 @@ def select_results(
     positions, start = {}, 0
     for name, at in selection.positions.items():
         span = slice(start, start := start + len(at))
-        kept = ~constant[span]
+        is_listed = ~constant[span]
         # Part of a variable is fixed by design, as a correlation's diagonal is, if the rest moves.
-        if not (kept.all() or name in from_data or (kept.any() and _is_continuous(samples, name))):
-            kept[:] = True
-        if kept.any():
-            positions[name] = at[kept]
-            names += compress(selection.names[span], kept)
+        if not (
+            is_listed.all()
+            or name in from_data
+            or (is_listed.any() and _is_continuous(samples, name))
+        ):
+            is_listed[:] = True
+        if is_listed.any():
+            positions[name] = at[is_listed]
+            names += compress(selection.names[span], is_listed)
     return Selection(positions, names)
 
 
 def _is_continuous(samples: Samples, name: str) -> bool:
-    """A count or an indicator may stand still by chance."""
+    """Return False for a count or an indicator, which may keep one value by chance."""
     values = samples.flat(name)
     return not np.array_equal(values, values.round(), equal_nan=True)
 
 
 def _from_data_alone(program: Program) -> set[str]:
-    """The variables that no parameter and no random number reaches."""
+    """Return the variables that no parameter and no random number reaches."""
     graph = graph_of(program)
     blocks: tuple[BlockName, ...] = ("transformed parameters", "generated quantities")
     steps = graph.steps(*blocks)

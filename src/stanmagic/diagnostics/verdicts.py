@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
 from stanmagic.presentation import HasHtml
 from stanmagic.transforms.rewrites.editing import Rewrite
@@ -26,13 +27,27 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one diagnostic check, such as `checks["rhat"]`.
+
+    Attributes
+    ----------
+    name : str
+        Its key in `Checks`, such as "divergences", "rhat" or "ess".
+    status : str
+        "pass", "warn", "fail" or "skipped".
+    message : str
+        The evidence, with the worst elements first.
+    advice : str
+        What to do about it. It ends with a line to run, where there is one.
+    """
+
     name: str
     status: Status
     message: str
     advice: str = ""
     elements: tuple[str, ...] = ()  # Those that the message names, worst first.
     rerun: str = ""  # The line to run next, which `advice` ends with.
-    changes: Mapping[str, Any] = field(default_factory=dict, hash=False)  # What it changes.
+    changes: Mapping[str, Any] = field(default_factory=dict, hash=False)  # To the run's options.
 
     @property
     def title(self) -> str:
@@ -72,9 +87,29 @@ class Step:
 
 @dataclass(frozen=True, repr=False)
 class Checks(Mapping[str, Check], HasHtml):
+    """The diagnostic checks of a fit: a mapping from each check's name to its `Check`.
+
+    It is true if `ok` is, so `if fit.checks:` tests the fit.
+
+    Attributes
+    ----------
+    ok : bool
+        Whether nothing warns or fails.
+    verdict : str
+        Whether the fit can be trusted, in words.
+    next : NextStep or None
+        The one step to take, with `words` and `code`. None if there is no trouble.
+    findings : tuple of Finding
+        The likely causes, likeliest first, each with `kind`, `variables`, `message` and `advice`.
+    constants : tuple of str
+        The elements that are fixed by construction, and so fail no check.
+    code : int
+        A bit for each of the sampler's checks that warns or fails. `parse_warning_code` reads it.
+    """
+
     results: tuple[Check, ...]
     method: str = "nuts"
-    constants: tuple[str, ...] = ()  # Elements that are fixed by construction.
+    constants: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     next: Step | None = None
 
@@ -100,14 +135,14 @@ class Checks(Mapping[str, Check], HasHtml):
 
     @property
     def status(self) -> Status:
-        seen = {check.status for check in self.results}
+        statuses = {check.status for check in self.results}
         if self.ok and "skipped" in (self["rhat"].status, self["ess"].status):
             return "skipped"
-        return "fail" if "fail" in seen else "warn" if "warn" in seen else "pass"
+        return "fail" if "fail" in statuses else "warn" if "warn" in statuses else "pass"
 
     @property
     def verdict(self) -> str:
-        """What a beginner should make of the fit."""
+        """A sentence or two on whether the fit can be trusted, for a beginner."""
         if self.status == "fail":
             return "Do not trust these numbers yet. Take the next step below."
         if self.status == "warn":
@@ -116,7 +151,7 @@ class Checks(Mapping[str, Check], HasHtml):
             if [check.name for check in self.results if check.is_trouble] == ["treedepth"]:
                 return "These draws are usable, but the sampler was slow."
             return "Treat these numbers as rough. Take the next step before you report them."
-        return _CLEAN.get(self.method) or (
+        return _VERDICTS_BY_METHOD.get(self.method) or (
             "No sign of sampling trouble. Next, check that the model describes your data."
             if self.status == "pass"
             else "No trouble was seen, but the main checks could not be made."
@@ -126,8 +161,8 @@ class Checks(Mapping[str, Check], HasHtml):
         lines = [self.verdict, *([f"Next: {self.next}"] if self.next else [])]
         for check in self.results:
             lines.append(f"[{check.status:^7}] {check.title}: {check.message}")
-            causes = [found for found in self.findings if found.check == check.name]
-            lines += [f"{'':10}Likely cause: {found.message}" for found in causes]
+            causes = [finding for finding in self.findings if finding.check == check.name]
+            lines += [f"{'':10}Likely cause: {finding.message}" for finding in causes]
         if self.constants:
             lines.append(f"Constant by construction: {few(self.constants)}")
         return "\n".join(lines)
@@ -136,7 +171,7 @@ class Checks(Mapping[str, Check], HasHtml):
 _APPROXIMATE = (
     "This is an approximation. Its checks pass, but confirm it with NUTS before you rely on it."
 )
-_CLEAN = {
+_VERDICTS_BY_METHOD = {
     "simulate": "The program has no parameters, so it was simulated. There is no sampler to check.",
     "prior": "These are independent draws from the prior alone. There is no sampler to check.",
     "optimize": "This is the most probable point found. It says nothing about uncertainty.",
@@ -145,12 +180,26 @@ _CLEAN = {
 
 
 def few(items: tuple[str, ...] | list[str], limit: int = 5, between: str = ", ") -> str:
+    """Join the first `limit` items, and say how many more there are."""
     more = f"{between}and {len(items) - limit:,} more" if len(items) > limit else ""
     return between.join(items[:limit]) + more
 
 
+@with_parameters(code="A whole number from 0 to 31, such as `fit.checks.code`.")
 def parse_warning_code(code: int) -> list[str]:
-    """The names of the checks whose bits are set in `code`."""
+    """Name the checks that a warning code stands for.
+
+    Returns
+    -------
+    list of str
+        Those of "ess" (1), "rhat" (2), "divergences" (4), "treedepth" (8) and "ebfmi" (16) whose
+        numbers add up to the code.
+
+    Examples
+    --------
+    >>> stanmagic.parse_warning_code(12)
+    ['divergences', 'treedepth']
+    """
     if code not in range(32):
         raise StanError(f"A warning code is a whole number from 0 to 31, and this is {code!r}.")
     return [name for name, bit in BITS.items() if int(code) & bit]

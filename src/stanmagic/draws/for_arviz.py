@@ -1,4 +1,4 @@
-"""A fit's DataTree, rearranged as ArviZ expects."""
+"""Rearranges a fit's DataTree as ArviZ expects."""
 
 from importlib import import_module
 from typing import Any
@@ -12,11 +12,11 @@ Arrays = dict[str, xr.DataArray]
 
 
 def to_arviz(samples: Samples) -> Any:
-    """An InferenceData before ArviZ 1.0, and a DataTree since. It shares no memory with the fit."""
+    """Return a copy of the draws: an InferenceData before ArviZ 1.0, and a DataTree since."""
     arviz = import_module("arviz")
     datasets = {
         group: xr.Dataset(arrays, attrs=_attrs(samples, group)).copy(deep=True)
-        for group, arrays in _groups(samples).items()
+        for group, arrays in _arviz_groups(samples).items()
         if arrays
     }
     if arviz.__version__.startswith("0."):
@@ -28,7 +28,8 @@ def _attrs(samples: Samples, group: str) -> dict[Any, Any]:
     return dict(samples.tree[group].attrs) if group in samples.tree.children else {}
 
 
-def _groups(samples: Samples) -> dict[str, Arrays]:
+def _arviz_groups(samples: Samples) -> dict[str, Arrays]:
+    """Return the arrays of each of ArviZ's groups, with replicates named after their outcomes."""
     # A formula's helpers have its predictors' labels, and would be read as their coefficients.
     groups = {
         group: {
@@ -38,7 +39,7 @@ def _groups(samples: Samples) -> dict[str, Arrays]:
     }
     posterior, observed = groups["posterior"], groups.get("observed_data", {})
     groups["posterior"] = {n: posterior[n] for n in samples.top_level_first(list(posterior))}
-    paired, unpaired = _by_outcome(groups.get("posterior_predictive", {}), observed)
+    paired, unpaired = _pair_with_outcomes(groups.get("posterior_predictive", {}), observed)
     if paired:  # ArviZ's predictive plots fail on whatever has no partner.
         groups["posterior_predictive"], groups["predictions"] = paired, unpaired
         groups["observed_data"] = {name: observed[name] for name in paired}
@@ -55,19 +56,19 @@ def _groups(samples: Samples) -> dict[str, Arrays]:
     return groups
 
 
-def _by_outcome(replicates: Arrays, observed: Arrays) -> tuple[Arrays, Arrays]:
-    """Each outcome's replicate under the outcome's name, and the other replicates."""
+def _pair_with_outcomes(replicates: Arrays, observed: Arrays) -> tuple[Arrays, Arrays]:
+    """Return each outcome's replicate under the outcome's name, and then the other replicates."""
     paired: Arrays = {}
     for name, outcome in observed.items():
-        own = [
+        candidates = [
             key
             for key, array in replicates.items()
             if role_of(array).imitates == name and array.shape[2:] == outcome.shape
         ]
-        if own:
+        if candidates:
             # A y_pred of the same length may be for other rows.
             best = min(
-                own,
+                candidates,
                 key=lambda key: (replicates[key].dims[2:] != outcome.dims, not key.endswith("rep")),
             )
             paired[name] = _labelled_like(outcome, replicates[best])

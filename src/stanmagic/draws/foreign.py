@@ -13,15 +13,15 @@ from stanmagic.errors import StanError
 
 
 def as_samples(x: Any) -> Samples:
-    """From a Fit, a cmdstanpy fit, or ArviZ's DataTree or older InferenceData."""
+    """Return the draws of a Fit, a cmdstanpy fit, or ArviZ's DataTree or older InferenceData."""
     if isinstance(x, Samples):
         return x
     if isinstance(x, xr.Dataset):
         return Samples(xr.DataTree.from_dict({"posterior": x}))
     if isinstance(x, xr.DataTree):
         return _from_tree(x)
-    if isinstance(own := getattr(x, "samples", None), Samples):
-        return own
+    if isinstance(samples := getattr(x, "samples", None), Samples):
+        return samples
     if hasattr(x, "to_datatree"):
         return _from_tree(x.to_datatree())
     if type(x).__name__ == "CmdStanMCMC":

@@ -32,26 +32,29 @@ class Leaf:
 
 
 def leaves(program: Program, *blocks: str) -> Iterator[Leaf]:
-    def members(
-        name: str, block: str, of: StanType, outer: tuple[Expression, ...]
-    ) -> Iterator[Leaf]:
-        if not of.members:
-            yield Leaf(name, block, of, outer + of.shape)
-        for position, member in enumerate(of.members, 1):
-            yield from members(f"{name}.{position}", block, member, outer + of.shape)
+    """Yield the variables of these blocks, with each tuple taken apart into its members."""
 
-    for found in program.declarations:
-        if found.block in blocks:
-            yield from members(found.name, found.block, found.type, ())
+    def members(
+        name: str, block: str, stan_type: StanType, outer: tuple[Expression, ...]
+    ) -> Iterator[Leaf]:
+        if not stan_type.members:
+            yield Leaf(name, block, stan_type, outer + stan_type.shape)
+        for position, member in enumerate(stan_type.members, 1):
+            yield from members(f"{name}.{position}", block, member, outer + stan_type.shape)
+
+    for declared in program.declarations:
+        if declared.block in blocks:
+            yield from members(declared.name, declared.block, declared.type, ())
 
 
 def known_shape(leaf: Leaf, values: Mapping[str, Any]) -> tuple[int, ...]:
-    """A size that only Stan can work out counts as 0."""
+    """Return the shape of one draw. A size that only Stan can work out counts as 0."""
     shape = tuple(max(0, int(evaluate(size, values) or 0)) for size in leaf.sizes)
     return (*shape, 2) if leaf.type.scalar == "complex" else shape
 
 
 def stored_name(name: str) -> str:
+    """Return a variable's name in the tree, where ArviZ reserves `chain` and `draw`."""
     return f"{name}_" if name in ("chain", "draw") else name
 
 
@@ -70,7 +73,7 @@ def to_tree(
     for leaf in leaves(program, *blocks):
         if leaf.name.partition(".")[0] in left_out:
             continue
-        array = _drawn(leaf, result.draws, data, (chains, draws)).assign_coords(counters)
+        array = _labelled_draws(leaf, result.draws, data, (chains, draws)).assign_coords(counters)
         if observed := roles.replicates.get(leaf.name):
             array = with_role(array, VariableRole(imitates=stored_name(observed)))
         groups.setdefault(roles.group(leaf.name), {})[stored_name(leaf.name)] = array
@@ -87,10 +90,13 @@ def to_tree(
     return xr.DataTree.from_dict({name: xr.Dataset(group) for name, group in groups.items()})
 
 
-def _drawn(leaf: Leaf, arrays: Arrays, data: BoundData, runs: tuple[int, int]) -> xr.DataArray:
+def _labelled_draws(
+    leaf: Leaf, arrays: Arrays, data: BoundData, shape: tuple[int, int]
+) -> xr.DataArray:
+    """Return a variable's draws with their labels and role. `shape` is (chains, draws)."""
     values: NDArray[Any] | None = arrays.get(leaf.name)
     if values is None:  # Stan writes no column for a variable with no elements.
-        values = np.empty((*runs, *known_shape(leaf, data.values)))
+        values = np.empty((*shape, *known_shape(leaf, data.values)))
     if leaf.type.scalar == "int":
         values = _as_integers(values)
     array = _labelled(values, leaf, data, "chain", "draw")
@@ -100,7 +106,10 @@ def _drawn(leaf: Leaf, arrays: Arrays, data: BoundData, runs: tuple[int, int]) -
 
 
 def _as_integers(values: NDArray[np.float64]) -> NDArray[Any]:
-    """In place, to need no second copy. A variable with a failed draw stays real, to hold NaN."""
+    """Convert draws to integers in place, so that no second copy is needed.
+
+    A variable with a failed draw stays real, to hold NaN.
+    """
     for chain in values:
         chain[chain == _UNASSIGNED_INT] = np.nan
     if not all(np.isfinite(chain).all() for chain in values):
@@ -112,9 +121,9 @@ def _as_integers(values: NDArray[np.float64]) -> NDArray[Any]:
 
 
 def _coordinates(labels: Sequence[str | int]) -> NDArray[Any]:
-    found = np.array(labels) if len(labels) else np.arange(0)
+    array = np.array(labels) if len(labels) else np.arange(0)
     # NumPy would round identifiers that do not all fit one type of integer.
-    return np.array(labels, object) if found.dtype.kind == "f" else found
+    return np.array(labels, object) if array.dtype.kind == "f" else array
 
 
 def _labelled(values: NDArray[Any], leaf: Leaf, data: BoundData, *leading: str) -> xr.DataArray:
@@ -124,7 +133,10 @@ def _labelled(values: NDArray[Any], leaf: Leaf, data: BoundData, *leading: str) 
 def with_labels(
     values: NDArray[Any], variable: str, sizes: Sequence[Expression], data: BoundData, *leading: str
 ) -> xr.DataArray:
-    """An axis is named after its size, and takes labels by that name alone."""
+    """Return the values as a DataArray, with the axes `leading` and then one for each size.
+
+    An axis is named after its size, and takes its labels by that name alone.
+    """
     coords: dict[str, Any] = {}
     for axis, size in enumerate(sizes):
         count = values.shape[len(leading) + axis]

@@ -1,4 +1,4 @@
-"""The order of results: what holds for all the data, then what goes by group, then by row."""
+"""Orders results: first those for all the data, then those by group, then those by row."""
 
 from collections.abc import Mapping
 
@@ -14,14 +14,14 @@ _Arrays = Mapping[str, xr.DataArray]
 def top_level_first(
     variables: _Arrays, observed: _Arrays, constant: _Arrays, program: Program, data: BoundData
 ) -> list[str]:
-    """Return the variables' names in that order. Within each level, their own order is kept."""
+    """Return the variables' names, level by level. Within a level, their own order is kept."""
     # A matrix's columns have labels too, but they are predictors and not groups.
     columns = {dim for array in {**observed, **constant}.values() for dim in array.dims[1:]}
     indexed = {
         upper.value
-        for each in program.declared("data")
-        if each.name in constant and each.type.scalar == "int"
-        if (upper := each.type.upper) and isinstance(upper, Name)
+        for variable in program.declared("data")
+        if variable.name in constant and variable.type.scalar == "int"
+        if (upper := variable.type.upper) and isinstance(upper, Name)
     }
     groups = indexed | (data.labels.keys() - columns)
     rows = {array.dims[0] for array in observed.values() if array.dims} - columns - groups

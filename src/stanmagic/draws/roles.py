@@ -1,4 +1,4 @@
-"""What each variable is for: an outcome, its replicate, a log-likelihood, or a parameter."""
+"""Finds what each variable is for: an outcome, its replicate, a log-likelihood or a parameter."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -17,18 +17,21 @@ Pairs = str | Iterable[str] | Mapping[str, str] | None
 
 @dataclass(frozen=True)
 class Roles:
+    """The names of a program's own replicates and log-likelihoods, and of its observed data."""
+
     replicates: Mapping[str, str | None]  # Each with the data that it imitates, if known.
     log_likelihood: tuple[str, ...]
     observed: tuple[str, ...]
 
     def group(self, name: str) -> str:
+        """Return the ArviZ group that a variable's draws belong in."""
         if name in self.replicates:
             return "posterior_predictive"
         return "log_likelihood" if name in self.log_likelihood else "posterior"
 
 
 def group_by_name(name: str) -> str:
-    """For draws that come without their program."""
+    """Guess a variable's ArviZ group from its name, for draws that come without their program."""
     if _LOG_LIKELIHOOD.match(name):
         return "log_likelihood"
     return "posterior_predictive" if _SURELY_REPLICATE.fullmatch(name) else "posterior"
@@ -37,52 +40,56 @@ def group_by_name(name: str) -> str:
 def find_roles(
     program: Program, posterior_predictive: Pairs = None, log_likelihood: Pairs = None
 ) -> Roles:
-    data = [found.name for found in program.declared("data")]
+    """Return the roles that the user's options name, or else those that the program implies."""
+    data = [variable.name for variable in program.declared("data")]
     derived = [
-        found.name
+        variable.name
         for block in ("transformed parameters", "generated quantities")
-        for found in program.declared(block)
+        for variable in program.declared(block)
     ]
     if posterior_predictive is None:
-        replicates = _replicates(program, data)
+        replicates = _find_replicates(program, data)
     else:
-        chosen = _named(posterior_predictive, derived, "posterior_predictive")
+        chosen = _checked_names(posterior_predictive, derived, "posterior_predictive")
         replicates = {name: _stem(name, data) for name in chosen}
         if isinstance(posterior_predictive, Mapping):
-            _named(posterior_predictive.values(), data, "posterior_predictive")
+            _checked_names(posterior_predictive.values(), data, "posterior_predictive")
             replicates |= posterior_predictive
     if log_likelihood is None:
         likelihoods = [name for name in derived if _LOG_LIKELIHOOD.match(name)]
     else:
-        likelihoods = _named(log_likelihood, derived, "log_likelihood")
+        likelihoods = _checked_names(log_likelihood, derived, "log_likelihood")
     observed = {*replicates.values(), *outcomes.observed(graph_of(program))}
     return Roles(replicates, tuple(likelihoods), tuple(name for name in data if name in observed))
 
 
-def _replicates(program: Program, data: list[str]) -> dict[str, str | None]:
-    declared = [found.name for found in program.declarations]
-    found: dict[str, str | None] = {}
+def _find_replicates(program: Program, data: list[str]) -> dict[str, str | None]:
+    """Return the generated quantities that are replicates, each with the data that it imitates."""
+    declared = [variable.name for variable in program.declarations]
+    replicates: dict[str, str | None] = {}
     steps = graph_of(program).steps("generated quantities")
     drawn = flow.downstream(flow.drawn(steps), steps)
-    for name in (each.name for each in program.declared("generated quantities")):
+    for name in (variable.name for variable in program.declared("generated quantities")):
         if name not in drawn:  # A mean such as y_hat has no noise, and so imitates no data.
             continue
         if stem := _stem(name, data):
-            found[name] = stem
+            replicates[name] = stem
         elif _SURELY_REPLICATE.fullmatch(name) and not _stem(name, declared):
-            found[name] = None
+            replicates[name] = None
     # Without data to imitate, what a simulation makes is its whole result.
     keep_all = bool(program.declared("parameters"))
-    return {name: stem for name, stem in found.items() if stem or keep_all}
+    return {name: stem for name, stem in replicates.items() if stem or keep_all}
 
 
 def _stem(name: str, candidates: list[str]) -> str | None:
+    """Return `y` for a name such as `y_rep`, if `y` is among the candidates."""
     match = _REPLICATE.fullmatch(name)
     return match[1] if match and match[1] in candidates else None
 
 
-def _named(given: str | Iterable[str], allowed: list[str], option: str) -> list[str]:
-    names = [given] if isinstance(given, str) else list(given)
+def _checked_names(value: str | Iterable[str], allowed: list[str], option: str) -> list[str]:
+    """Return an option's value as a list of names. Raise if one is not allowed."""
+    names = [value] if isinstance(value, str) else list(value)
     for name in names:
         if name not in allowed:
             raise StanError(

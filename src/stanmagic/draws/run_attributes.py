@@ -45,7 +45,7 @@ def read_run_info(tree: xr.DataTree) -> RunInfo:
     attributes = dict(tree[_STATS].attrs) if _STATS in tree.children else {}
     aliases = _OTHER_SAMPLERS_NAMES.items()
     attributes = {
-        ours: attributes[name] for name, ours in aliases if name in attributes
+        field: attributes[name] for name, field in aliases if name in attributes
     } | attributes
     known: dict[str, Any] = {}
     readers = _PLAIN_FIELDS | {

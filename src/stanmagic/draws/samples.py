@@ -51,19 +51,20 @@ class Samples:
     @cached_property
     def variables(self) -> dict[str, xr.DataArray]:
         """Every saved variable, as (chain, draw, ...)."""
-        found: dict[str, xr.DataArray] = {}
+        variables: dict[str, xr.DataArray] = {}
         for group in GROUPS:
             for name, array in self.group(group).items():
                 # PyMC gives a replicate and its log-likelihood the name of the outcome.
-                found[f"{group}.{name}" if name in found else name] = _by_chain(array)
-        return found
+                variables[f"{group}.{name}" if name in variables else name] = _by_chain(array)
+        return variables
 
     @property
     def names(self) -> list[str]:
-        """All that `variable` takes."""
+        """The names that `variable` accepts."""
         return list(self.variables)
 
     def group(self, name: str) -> dict[str, xr.DataArray]:
+        """Return the numeric arrays of one of ArviZ's groups, or none if it is absent."""
         if name not in self.tree.children:
             return {}
         arrays = self.tree.children[name].to_dataset().data_vars
@@ -75,7 +76,7 @@ class Samples:
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        """Chains, and draws in each."""
+        """The number of chains, and of draws in each."""
         arrays = [*self.variables.values(), *map(_by_chain, self.group("sample_stats").values())]
         return (arrays[0].shape[0], arrays[0].shape[1]) if arrays else (0, 0)
 
@@ -96,16 +97,20 @@ class Samples:
         return self.method in MARKOV_METHODS and in_order
 
     def stat(self, *spellings: str) -> NDArray[Any] | None:
-        """One of the sampler's own statistics, as (chain, draw)."""
+        """Return one of the sampler's statistics as (chain, draw), or None if it was not recorded.
+
+        Samplers differ in their names for it, so the first of `spellings` that exists is used.
+        """
         stats = self.group("sample_stats")
         return next((_by_chain(stats[name]).values for name in spellings if name in stats), None)
 
     @cached_property
     def diverging(self) -> NDArray[np.bool_]:
-        found = self.stat("diverging")
-        return np.zeros(self.shape, dtype=bool) if found is None else found.astype(bool)
+        flags = self.stat("diverging")
+        return np.zeros(self.shape, dtype=bool) if flags is None else flags.astype(bool)
 
     def variable(self, name: str) -> xr.DataArray:
+        """Return a variable as (chain, draw, ...). Raise UnknownName if there is none."""
         if name not in self.variables:
             known = ", ".join(self.names[:30])
             hint = did_you_mean(name, self.names)
@@ -113,13 +118,13 @@ class Samples:
         return self.variables[name]
 
     def element(self, name: str) -> xr.DataArray:
-        """One such as `alpha[AITKIN]`, as (chain, draw)."""
+        """Return one element, such as `alpha[AITKIN]`, as (chain, draw)."""
         ((variable, (at,)),) = self.select(parameters=name).positions.items()
         array = self.variable(variable)
         return array[(..., *np.unravel_index(at, array.shape[2:]))]
 
     def elements(self, name: str) -> list[str]:
-        """The names of a variable's elements, last index fastest."""
+        """Return the names of a variable's elements, with the last index changing fastest."""
         array = self.variable(name)
         if array.ndim == 2:
             return [name]
@@ -127,14 +132,17 @@ class Samples:
         return [f"{name}[{','.join(index)}]" for index in itertools.product(*axes)]
 
     def flat(self, name: str) -> NDArray[Any]:
-        """A variable as (chain, draw, element)."""
+        """Return a variable as (chain, draw, element)."""
         values = self.variable(name).values
         return values.reshape(*values.shape[:2], int(np.prod(values.shape[2:])))
 
     def select(
         self, var_names: Names = None, parameters: Names = None, omit: Patterns = ()
     ) -> Selection:
-        """The names given, each a variable or an element; else the posterior, less auxiliaries."""
+        """Return the variables and elements that are named, apart from those that `omit` matches.
+
+        With no names, select the whole posterior but for its auxiliary variables.
+        """
         if isinstance(var_names, float | int):
             raise StanError(
                 f"{var_names} is not a variable's name. For an interval's width, write prob=0.95."
@@ -151,10 +159,10 @@ class Samples:
         positions, names = {}, []
         for name, elements in wanted.items():
             where = self._positions(name, elements)
-            kept = [e for e in where if not any(p.match(e) or p.match(name) for p in omitted)]
-            if kept:
-                positions[name] = np.array([where[element] for element in kept])
-                names += kept
+            included = [e for e in where if not any(p.match(e) or p.match(name) for p in omitted)]
+            if included:
+                positions[name] = np.array([where[element] for element in included])
+                names += included
         return Selection(positions, names)
 
     def top_level_first(self, names: list[str]) -> list[str]:
@@ -166,26 +174,28 @@ class Samples:
         return top_level_first(arrays, observed, constant, self.program, self.data)
 
     def _positions(self, name: str, wanted: Iterable[str]) -> dict[str, int]:
+        """Return the flat position of each wanted element. The variable's own name means all."""
         known = {element: at for at, element in enumerate(self.elements(name))}
-        found: dict[str, int] = {}
+        positions: dict[str, int] = {}
         for element in wanted:
             spelt = element if element in known else re.sub(r",\s+", ",", element)
             if element == name:
-                found |= known
+                positions |= known
             elif spelt in known:
-                found[spelt] = known[spelt]
+                positions[spelt] = known[spelt]
             else:
                 span = f" They run from {next(iter(known))} to {list(known)[-1]}." if known else ""
                 hint = did_you_mean(element, itertools.islice(known, 5000))
                 raise UnknownName(f"{name} has no element {element}.{span}{hint}")
-        return found
+        return positions
 
     def values(self, selection: Selection) -> Floats:
-        """The selected elements as (chain, draw, element)."""
+        """Return the selected elements as (chain, draw, element)."""
         parts = [self.flat(name)[:, :, at] for name, at in selection.positions.items()]
         return np.concatenate([np.empty((*self.shape, 0)), *parts], axis=2)
 
     def summary(self, selection: Selection) -> pd.DataFrame:
+        """Return the statistics of each selected element, with the quantiles that the checks use."""
         parts = [self._table(name)[at] for name, at in selection.positions.items()]
         table = np.concatenate([np.empty((0, len(convergence.COLUMNS))), *parts])
         return pd.DataFrame(table, index=selection.names, columns=list(convergence.COLUMNS))
@@ -204,7 +214,7 @@ class UnknownName(StanError, KeyError):
 
 
 def axis_labels(array: xr.DataArray, dim: str) -> list[str]:
-    """Labels where there are some. ArviZ's own numbering from 0 is recounted from 1."""
+    """Return an axis's labels as text. With none, or ArviZ's count from 0, count from 1."""
     count = array.sizes[dim]
     if dim in array.coords:
         labels = array.coords[dim].values
@@ -214,6 +224,7 @@ def axis_labels(array: xr.DataArray, dim: str) -> list[str]:
 
 
 def _by_chain(array: xr.DataArray) -> xr.DataArray:
+    """Return the array as (chain, draw, ...). Draws that were stacked count as one chain."""
     if "draw" not in array.dims and "sample" in array.dims:
         stacked = [name for name, at in array.coords.items() if "sample" in at.dims]
         array = array.drop_vars(stacked).rename(sample="draw")
@@ -224,19 +235,19 @@ def _by_chain(array: xr.DataArray) -> xr.DataArray:
     return array.transpose("chain", "draw", ...)
 
 
-def _listed(given: Any) -> list[Any]:
-    if given is None:
+def _listed(names: Any) -> list[Any]:
+    if names is None:
         return []
-    return [given] if isinstance(given, str | re.Pattern) else list(given)
+    return [names] if isinstance(names, str | re.Pattern) else list(names)
 
 
 def compiled(patterns: Patterns) -> list[re.Pattern[str]]:
     return [_pattern(pattern) for pattern in _listed(patterns)]
 
 
-def _pattern(given: str | re.Pattern[str]) -> re.Pattern[str]:
-    """Only * and ? are wild: the brackets of `theta[1]` mean themselves."""
-    if isinstance(given, re.Pattern):
-        return given
-    glob = re.escape(given).replace(r"\*", ".*").replace(r"\?", ".")
+def _pattern(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
+    """Compile a pattern in which only * and ? are wild: the brackets of `theta[1]` are not."""
+    if isinstance(pattern, re.Pattern):
+        return pattern
+    glob = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
     return re.compile(glob.replace(r",\ ", ", ?") + r"\Z")

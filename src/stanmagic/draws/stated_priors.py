@@ -1,4 +1,4 @@
-"""The priors whose numbers are all known before the fit, element by element."""
+"""Finds the priors whose numbers are all known before the fit, element by element."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,9 +26,9 @@ from stanmagic.lang.expressions import Name, RowLiteral, number
 from stanmagic.lang.statements import For, If, Tilde
 from stanmagic.stats.prior_families import PRIOR_FAMILIES, Tails
 
-_MOST_ROUNDS = 2000  # Elements that are gone through one by one, for one statement.
+_MOST_ELEMENTS = 2000  # Elements that are gone through one by one, for one statement.
 Values = Mapping[str, Any]
-_ARRAYS: dict[str, Callable[..., Any]] = {
+_ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "row": lambda *parts: np.array(parts, float),
     "'": np.transpose,
     "*": np.multiply,
@@ -41,7 +41,10 @@ _ARRAYS: dict[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True, eq=False)
 class StatedPrior:
-    """Each array has a value for each of `positions`, in the variable's flattened shape."""
+    """One statement's prior on some elements of a variable, with its arguments as numbers.
+
+    Each array has a value for each of `positions`, which count in the variable's flattened shape.
+    """
 
     variable: str
     positions: NDArray[np.intp]
@@ -57,64 +60,68 @@ class StatedPrior:
 
     @property
     def centre(self) -> Floats:
-        """Return the location of a symmetric family, and 0 for any other."""
+        """The location of a symmetric family, and 0 for any other."""
         place = distribution(self.family).centre
         return np.zeros(len(self.positions)) if place is None else self.arguments[place]
 
     @property
     def width(self) -> Floats:
-        """Return roughly how far from its centre the prior expects a value."""
+        """Roughly how far from its centre the prior expects a value."""
         with np.errstate(all="ignore"):
             width = PRIOR_FAMILIES[self.family].width(*self.arguments)
         return np.full(len(self.positions), width, float)
 
     @property
     def is_highest_at_its_start(self) -> NDArray[np.bool_]:
-        """Return, for each element, whether the density only falls, as a half-normal's does."""
+        """For each element, whether the density only falls, as a half-normal's does."""
         is_symmetric = self.family == "std_normal" or distribution(self.family).centre is not None
         only_falls = PRIOR_FAMILIES[self.family].only_falls(*self.arguments)
         return np.asarray((is_symmetric & (self.centre <= self.low)) | only_falls)
 
     def text(self, at: int) -> str:
-        return f"{self.family}({', '.join(f'{each[at]:.4g}' for each in self.arguments)})"
+        """Return one element's prior as Stan would write it, such as `normal(0, 2.5)`."""
+        return f"{self.family}({', '.join(f'{values[at]:.4g}' for values in self.arguments)})"
 
     def tails(self, x: Any, at: Any = slice(None)) -> Tails:
-        """Of the distribution before it is cut."""
+        """Return the probabilities below and above x, before any bounds or truncation."""
         with np.errstate(all="ignore"):
-            return PRIOR_FAMILIES[self.family].tails(x, *(each[at] for each in self.arguments))
+            return PRIOR_FAMILIES[self.family].tails(x, *(values[at] for values in self.arguments))
 
     def mass(self, low: Any, high: Any, at: Any = slice(None)) -> Any:
-        """Between two values, from whichever tail keeps more figures."""
+        """Return the probability between two values, from whichever tail keeps more figures."""
         (below_low, above_low), (below_high, above_high) = (self.tails(x, at) for x in (low, high))
         return np.where(below_low < 0.5, below_high - below_low, above_low - above_high)
 
     def density(self, edges: Floats, at: int) -> Floats:
-        """The mean density between each pair of edges."""
+        """Return one element's mean density between each pair of neighbouring edges."""
         inside = np.clip(edges, self.low[at], self.high[at])
         whole = self.mass(self.low[at], self.high[at], at)
         return np.asarray(self.mass(inside[:-1], inside[1:], at) / whole / np.diff(edges))
 
 
 def stated_priors(samples: Samples) -> list[StatedPrior]:
-    """A parameter with two bounds and no prior is given the uniform that it has."""
+    """Return the priors whose arguments follow from the data alone.
+
+    A parameter with two bounds and no prior is given the uniform that it has in effect.
+    """
     if samples.program is None or samples.data is None:
         return []
     graph = graph_of(samples.program)
     values, factors = _known_values(graph, samples.data.values), factors_of(graph)
-    stated = [_stated(samples, graph, prior, values) for prior in with_sums_unfolded(graph)]
+    stated = [_with_numbers(samples, graph, prior, values) for prior in with_sums_unfolded(graph)]
     mentioned = shaped_by(graph, factors.priors)
-    for each in samples.program.declared("parameters") if factors.is_understood else ():
-        lower, upper = each.type.lower, each.type.upper
-        if lower and upper and each.name not in mentioned:
+    for variable in samples.program.declared("parameters") if factors.is_understood else ():
+        lower, upper = variable.type.lower, variable.type.upper
+        if lower and upper and variable.name not in mentioned:
             flat = Prior(
-                statement=Tilde(each.location),
-                name=each.name,
-                value=Name(each.name),
-                subject=Name(each.name),
+                statement=Tilde(variable.location),
+                name=variable.name,
+                value=Name(variable.name),
+                subject=Name(variable.name),
                 distribution=DistributionCall("uniform", (lower, upper), "uniform_lpdf"),
             )
-            stated.append(_stated(samples, graph, flat, values))
-    return [each for each in stated if each]
+            stated.append(_with_numbers(samples, graph, flat, values))
+    return [prior for prior in stated if prior]
 
 
 def priors_to_check(samples: Samples) -> list[StatedPrior]:
@@ -139,7 +146,10 @@ def priors_to_check(samples: Samples) -> list[StatedPrior]:
         return stated
     medians = {name: float(samples.variable(name).median()) for name in noise}
     values = _known_values(graph, samples.data.values) | medians
-    return [*stated, *filter(None, (_stated(samples, graph, each, values) for each in scaled))]
+    return [
+        *stated,
+        *filter(None, (_with_numbers(samples, graph, prior, values) for prior in scaled)),
+    ]
 
 
 def _variables(samples: Samples, node: Expression) -> list[Any]:
@@ -147,6 +157,7 @@ def _variables(samples: Samples, node: Expression) -> list[Any]:
 
 
 def _known_values(graph: Graph, data: Values) -> dict[str, Any]:
+    """Return the data, with those transformed data that we can work out from them."""
     values = dict(data)
     for declared in graph.program.declared("transformed data"):
         value = evaluate(only_value(graph, declared.name), values)
@@ -156,16 +167,22 @@ def _known_values(graph: Graph, data: Values) -> dict[str, Any]:
     return values
 
 
-def _stated(samples: Samples, graph: Graph, prior: Prior, values: Values) -> StatedPrior | None:
-    law, place = prior.distribution, prior.subject and place_of(graph, prior.subject)
-    if law and place and not law.is_user_defined and law.traits.matrix_power:
+def _with_numbers(
+    samples: Samples, graph: Graph, prior: Prior, values: Values
+) -> StatedPrior | None:
+    """Return a prior with its arguments as numbers, or None if they cannot be worked out."""
+    call, place = prior.distribution, prior.subject and place_of(graph, prior.subject)
+    if call and place and not call.is_user_defined and call.traits.matrix_power:
         return _marginals(samples, graph, prior, values)
-    if not law or not place or law.is_user_defined or law.family not in PRIOR_FAMILIES:
+    if not call or not place or call.is_user_defined or call.family not in PRIOR_FAMILIES:
         return None
-    dependence, read = Dependence(graph), {name for each in law.arguments for name in each.names()}
-    sources = {each for name in read & dependence.fixed for each in dependence.sources(name)}
+    dependence, read = (
+        Dependence(graph),
+        {name for argument in call.arguments for name in argument.names()},
+    )
+    sources = {source for name in read & dependence.fixed for source in dependence.sources(name)}
     # An end such as max(y) is the likelihood's, and no belief.
-    is_from_data = law.family == "uniform" and any(map(dependence.is_array, sources))
+    is_from_data = call.family == "uniform" and any(map(dependence.is_array, sources))
     if is_from_data or may_be_skipped(prior.around):
         return None
     declared = graph.symbols[place.variable].type
@@ -176,46 +193,46 @@ def _stated(samples: Samples, graph: Graph, prior: Prior, values: Values) -> Sta
     lower = number("0") if is_positive else declared.lower
     # A bound that rests on a parameter is left out, which only makes the prior seem wider.
     limits = [evaluate(node, values) for node in (lower, declared.upper)]
-    cuts = [law.lower or number("-inf"), law.upper or number("inf")]
+    cuts = [call.lower or number("-inf"), call.upper or number("inf")]
     try:
-        parts = list(_elements(prior, place, shape, [*law.arguments, *cuts], values))
+        parts = list(_evaluate_by_element(prior, place, shape, [*call.arguments, *cuts], values))
         positions, *arguments, low, high = map(np.concatenate, zip(*parts, strict=True))
         for limit, cut, tighter in zip(limits, (low, high), (np.maximum, np.minimum), strict=True):
             if limit is not None:
                 tighter(cut, np.broadcast_to(limit, shape).ravel()[positions], out=cut)
     except (TypeError, ValueError):  # Something in it could not be worked out.
         return None
-    return StatedPrior(place.variable, positions, law.family, tuple(arguments), low, high, prior)
+    return StatedPrior(place.variable, positions, call.family, tuple(arguments), low, high, prior)
 
 
 def _marginals(samples: Samples, graph: Graph, prior: Prior, values: Values) -> StatedPrior | None:
     """Return the normal of each element, for a multivariate normal on a whole, unbounded vector."""
-    law, name = prior.distribution, prior.subject.value if prior.subject else ""
+    call, name = prior.distribution, prior.subject.value if prior.subject else ""
     declared = graph.symbols[name].type if name in samples.variables else None
-    if not law or not declared or prior.around or declared.lower or declared.upper:
+    if not call or not declared or prior.around or declared.lower or declared.upper:
         return None
-    mean, matrix = (_array(graph, each, values) for each in law.arguments)
+    mean, matrix = (_array_value(graph, argument, values) for argument in call.arguments)
     if declared.base != "vector" or declared.array_sizes or mean is None or matrix is None:
         return None
-    power = law.traits.matrix_power
+    power = call.traits.matrix_power
     covariance = matrix @ matrix.T if power == 1 else np.linalg.inv(matrix) if power < 0 else matrix
     sd, ends = np.sqrt(np.diag(covariance)), np.full(len(mean), np.inf)
     return StatedPrior(name, np.arange(len(mean)), "normal", (mean, sd), -ends, ends, prior)
 
 
-def _array(graph: Graph, node: Expression, values: Values) -> Any:
+def _array_value(graph: Graph, node: Expression, values: Values) -> Any:
     """Return the value of a vector or matrix, as priors usually write one, or None."""
     if (known := evaluate(node, values)) is not None:
         return known
     if isinstance(node, Name):
         value = only_value(graph, node.value)
-        return value and _array(graph, value, values)
-    parts = [_array(graph, part, values) for part in node.parts]
+        return value and _array_value(graph, value, values)
+    parts = [_array_value(graph, part, values) for part in node.parts]
     key = "row" if isinstance(node, RowLiteral) else node.value
     is_product = key == "*" and all(map(np.ndim, parts))
-    if key not in _ARRAYS or is_product or any(part is None for part in parts):
+    if key not in _ARRAY_FUNCTIONS or is_product or any(part is None for part in parts):
         return None
-    return _ARRAYS[key](*parts)
+    return _ARRAY_FUNCTIONS[key](*parts)
 
 
 def values_by_element(
@@ -227,17 +244,22 @@ def values_by_element(
     values = {**_known_values(graph, samples.data.values), **changed_data}
     place, shape = place_of(graph, prior.source.subject), samples.variable(prior.variable).shape[2:]
     assert place
-    return np.concatenate([e for _, e in _elements(prior.source, place, shape, [node], values)])
+    return np.concatenate(
+        [e for _, e in _evaluate_by_element(prior.source, place, shape, [node], values)]
+    )
 
 
-def _elements(
+def _evaluate_by_element(
     prior: Prior, place: Place, shape: tuple[int, ...], nodes: Sequence[Expression], values: Values
 ) -> Iterator[list[Any]]:
-    """For each time that the statement runs: the positions, and the value of each node there."""
-    left = _MOST_ROUNDS
-    for scope in _rounds([*prior.around, prior.statement], values):
+    """Yield, each time that the statement runs, its positions and each node's value at them.
+
+    Raise ValueError if a value cannot be worked out.
+    """
+    budget = _MOST_ELEMENTS
+    for scope in _executions([*prior.around, prior.statement], values):
         known = [evaluate(node, scope) for node in nodes]
-        if any(each is None for each in known):
+        if any(value is None for value in known):
             raise ValueError
         is_whole = prior.subject is not None and isinstance(unflattened(prior.subject), Name)
         if is_whole and prior.subject and unflattened(prior.subject).value == place.variable:
@@ -246,37 +268,42 @@ def _elements(
             positions = np.arange(int(np.prod(shape)))
         else:
             sizes = [evaluate(size, scope) for size in place.sizes]
-            positions = np.array([_position(place, at, shape, scope) for at in _some(sizes)], int)
+            positions = np.array(
+                [_position(place, at, shape, scope) for at in _first_indexes(sizes)], int
+            )
         yield [positions, *(np.broadcast_to(e, positions.shape).astype(float) for e in known)]
-        if (left := left - max(1, len(positions))) <= 0:
+        if (budget := budget - max(1, len(positions))) <= 0:
             return
 
 
-def _some(sizes: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    return islice(np.ndindex(*sizes), _MOST_ROUNDS)
+def _first_indexes(sizes: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    return islice(np.ndindex(*sizes), _MOST_ELEMENTS)
 
 
 def _position(place: Place, at: Sequence[int], shape: tuple[int, ...], scope: Values) -> int:
-    indexes = place.indexes([number(str(each + 1)) for each in at])
-    from_zero = [evaluate(each, scope) - 1 for each in indexes]
+    indexes = place.indexes([number(str(index + 1)) for index in at])
+    from_zero = [evaluate(index, scope) - 1 for index in indexes]
     return int(np.ravel_multi_index(from_zero, shape)) if shape else 0
 
 
-def _rounds(path: Sequence[Statement], scope: Values) -> Iterator[Values]:
-    """The counters, each time that the last statement of `path` is reached through the others."""
+def _executions(path: Sequence[Statement], scope: Values) -> Iterator[Values]:
+    """Yield the data and loop counters, each time that the last statement of `path` is reached.
+
+    Each statement of `path` encloses the next. Raise ValueError if one cannot be followed.
+    """
     outer, *inner = path
     if not inner:
         yield scope
     elif isinstance(outer, If):
-        holds = [evaluate(each, scope) for each in outer.expressions]
+        holds = [evaluate(condition, scope) for condition in outer.expressions]
         if None in holds:
             raise ValueError
         taken = outer.body[[*map(bool, holds), True].index(True) :][:1]
-        if any(each is inner[0] for each in walk(taken)):
-            yield from _rounds(inner, scope)
+        if any(statement is inner[0] for statement in walk(taken)):
+            yield from _executions(inner, scope)
     elif isinstance(outer, For):
-        low, high = (evaluate(each, scope) for each in outer.expressions)
+        low, high = (evaluate(end, scope) for end in outer.expressions)
         for counter in range(low, high + 1):
-            yield from _rounds(inner, {**scope, outer.value: counter})
+            yield from _executions(inner, {**scope, outer.value: counter})
     else:
         raise ValueError

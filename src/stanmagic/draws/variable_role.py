@@ -14,6 +14,8 @@ USER_DERIVED = "derived"  # The `block` of a variable that `fit.derive` added.
 
 @dataclass(frozen=True)
 class VariableRole:
+    """Where an array comes from, and how tables, plots and checks should treat it."""
+
     block: str = ""  # Where the program declares it. Empty if no program that we know does.
     stan_type: str = ""
     imitates: str = ""  # For a replicate, the observed variable.

@@ -24,7 +24,8 @@ from stanmagic.transforms.replay_outputs import Quantity
 def encoder_from_format_1(
     packed: Mapping[str, Any], values: Mapping[str, Any], program: Program
 ) -> Encoder:
-    shapes = {found.name: found.type.shape for found in program.declared("data")}
+    """Return the encoder for the recipes, and any formula, in a file of format 1."""
+    shapes = {variable.name: variable.type.shape for variable in program.declared("data")}
     recipes = []
     for old in packed["recipes"]:
         sizes = tuple(plain_name(size) or "" for size in shapes[old["name"]])
@@ -42,17 +43,19 @@ def encoder_from_format_1(
 def with_one_step_names(tree: xr.DataTree, program: Program) -> xr.DataTree:
     """Rename a series' replicates that were drawn one step ahead, and saved as plain y_rep."""
     group = GROUPS[Quantity.REPLICATE]
-    held = tree[group].to_dataset() if group in tree.children else xr.Dataset()
+    replicates = tree[group].to_dataset() if group in tree.children else xr.Dataset()
     unmarked = {
         str(name): role_of(array).imitates
-        for name, array in held.items()
+        for name, array in replicates.items()
         if role_of(array).is_derived and not role_of(array).is_from_own_past
         if not str(name).endswith(ONE_STEP)
     }
     series = series_of(factors_of(graph_of(program))) if unmarked else ()
-    imitated = {name for each in series for name in (each.name, each.source)}
-    if renamed := {n: f"{of}_rep{ONE_STEP}" for n, of in unmarked.items() if of in imitated}:
-        tree[group] = held.rename(renamed)
+    imitated = {name for outcome in series for name in (outcome.name, outcome.source)}
+    if renamed := {
+        n: f"{source}_rep{ONE_STEP}" for n, source in unmarked.items() if source in imitated
+    }:
+        tree[group] = replicates.rename(renamed)
     return tree
 
 
@@ -66,6 +69,7 @@ def without_stale_check(check: DensityCheck | None, program: Program) -> Density
 
 
 def _reading(old: Mapping[str, Any]) -> Reading:
+    """Return the reading that one of format 1's recipes describes."""
     columns, typed = tuple(old["columns"]), old["expression"]
     if not columns:
         unknown = Unrepeatable("it did not come from a dataframe's column")
@@ -76,8 +80,8 @@ def _reading(old: Mapping[str, Any]) -> Reading:
         return Unrepeatable(f"{typed} may depend on the other rows", columns)
     used: dict[str, str] = {}
 
-    def stand_in(found: re.Match[str]) -> str:
-        return found[1] or used.setdefault(found[2], f"_{len(used)}")
+    def stand_in(match: re.Match[str]) -> str:
+        return match[1] or used.setdefault(match[2], f"_{len(used)}")
 
     try:
         tree = ast.parse(STRING_OR_BACKTICKS.sub(stand_in, old["for_new_rows"]), mode="eval")
@@ -88,7 +92,7 @@ def _reading(old: Mapping[str, Any]) -> Reading:
 
 
 class _AddAsNumbers(ast.NodeTransformer):
-    """Format 1's one departure from NumPy: + and - counted true as 1."""
+    """A rewrite that makes + and - count true as 1, as format 1 did and NumPy does not."""
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)

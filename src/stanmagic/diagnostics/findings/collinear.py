@@ -1,4 +1,4 @@
-"""Parameters that the data pin down only in combination."""
+"""Finds parameters that the data identify only in combination, so the posterior is a ridge."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from stanmagic.lang.expressions import Index
 _INFLATION = 150
 _CURVED = 3  # How much thinner a ridge is in logs, if it is that of a product.
 # The elements of these are tied together by their type.
-_TIED = (
+_TIED_TYPES = (
     "simplex",
     "sum_to_zero",
     "corr_",
@@ -38,7 +38,7 @@ def find(evidence: Evidence) -> Finding | None:
     # Logs straighten the ridge of a product.
     logs = np.where((x > 0).all(axis=(1, 2), keepdims=True), np.log(np.abs(x)), x)
     straight, *curved = map(_inflation, (x, logs, np.log(np.abs(x))))
-    inflation, correlation = max([straight, *curved], key=lambda found: found[0].max())
+    inflation, correlation = max([straight, *curved], key=lambda candidate: candidate[0].max())
     is_straight = inflation.max() < _CURVED * straight[0].max()
     involved = [
         at
@@ -60,7 +60,7 @@ def find(evidence: Evidence) -> Finding | None:
         f"The data identify {few(members)} only in combination: given the others, {pair[0]} is "
         f"{np.sqrt(inflation.max()):,.0f} times narrower than on its own (its correlation with "
         f"{pair[1]} is {correlation[involved[0], partner]:.4f}).",
-        _without_scales(scales) if scales else _advice(evidence, variables, is_straight),
+        _advice_for_local_scales(scales) if scales else _advice(evidence, variables, is_straight),
         evidence.first_failed("treedepth", "ess", "rhat"),
         tuple(dict.fromkeys([*pair, *members[:4]])),
         needs_another_model=bool(scales),
@@ -68,12 +68,17 @@ def find(evidence: Evidence) -> Finding | None:
 
 
 def _is_tied(evidence: Evidence, element: str) -> bool:
-    found = evidence.declaration(element)
-    return found is not None and (found.type.base.startswith(_TIED) or bool(found.type.offset))
+    declared = evidence.declaration(element)
+    return declared is not None and (
+        declared.type.base.startswith(_TIED_TYPES) or bool(declared.type.offset)
+    )
 
 
 def _inflation(x: Floats) -> tuple[Floats, Floats]:
-    """Within the chains, so that chains in different modes do not look like a ridge."""
+    """Return each element's variance inflation factor, and the correlation matrix.
+
+    Both are taken within the chains, so that chains in different modes do not look like a ridge.
+    """
     x = x / np.abs(x).max(axis=(1, 2), keepdims=True)
     centred = (x - x.mean(axis=2, keepdims=True)).reshape(len(x), -1)
     correlation = np.nan_to_num(np.corrcoef(centred))
@@ -92,7 +97,7 @@ def _local_scales(evidence: Evidence, variables: set[str]) -> list[str]:
     return [prior.name for prior in priors if is_local_scale(factors, prior)]
 
 
-def _without_scales(scales: list[str]) -> str:
+def _advice_for_local_scales(scales: list[str]) -> str:
     return (
         f"The data fix each effect, but not how it splits into {few(scales)} and the rest. Make "
         f"the effects themselves the parameters, with a heavy-tailed prior such as a student_t in "
@@ -101,26 +106,33 @@ def _without_scales(scales: list[str]) -> str:
 
 
 def _advice(evidence: Evidence, variables: set[str], is_straight: bool) -> str:
-    """Speak of predictors or of groups only if the program uses these parameters with some."""
+    """Return advice, which names predictors or groups only if these parameters go with some."""
     options = []
     if evidence.program is not None and is_straight:
         graph = graph_of(evidence.program)
         dependence = Dependence(graph)
         statements = walk(graph.statements("transformed parameters", "model"))
-        nodes = [node for each in statements for root in each.expressions for node in root.walk()]
+        nodes = [
+            node
+            for statement in statements
+            for root in statement.expressions
+            for node in root.walk()
+        ]
 
         def is_data(node: Expression) -> bool:
             return any(map(dependence.is_array, flow.containers(node) & dependence.fixed))
 
-        def joins(node: Expression) -> bool:
+        def combines_with_data(node: Expression) -> bool:
             free = [part for part in node.parts if dependence.parameters_in([part]) & variables]
             return bool(free) and any(is_data(part) for part in node.parts if part not in free)
 
         products = [n for n in nodes if n.value in ("*", ".*") or "_glm" in n.value]
         has_glm = any(density.family.endswith("_glm") for density in evidence.densities)
-        if has_glm or any(map(joins, products)):
+        if has_glm or any(map(combines_with_data, products)):
             options.append("centre the predictors, or drop one that repeats the others")
-        indexed = [n.parts[0].value for n in nodes if isinstance(n, Index) and joins(n)]
+        indexed = [
+            n.parts[0].value for n in nodes if isinstance(n, Index) and combines_with_data(n)
+        ]
         if effects := sorted(variables.intersection(indexed)):
             options.append(f"declare {few(effects)} as a sum_to_zero_vector")
     words = ", or ".join(options) or (

@@ -25,6 +25,8 @@ _SAMPLER_CHECKS = ("divergences", "rhat", "ess", "treedepth", "ebfmi")
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
+    """The draws of the parameters that are examined for a cause, and the checks so far."""
+
     samples: Samples
     checks: Checks
     table: pd.DataFrame  # The summary of the elements examined.
@@ -35,10 +37,11 @@ class Evidence:
         return self.samples.program
 
     def fails(self, name: str) -> bool:
+        """Return whether a check warns or fails."""
         return self.checks[name].is_trouble
 
     def first_failed(self, *names: str) -> str:
-        """The check to show a finding under."""
+        """Return the check to show a finding under: the first of these in trouble, or any other."""
         return next(name for name in (*names, *_SAMPLER_CHECKS) if self.fails(name))
 
     def mixes_badly(self, element: str) -> bool:
@@ -47,13 +50,16 @@ class Evidence:
         return not (min(row["ess_bulk"], row["ess_tail"]) >= needed and not row["r_hat"] > RHAT)
 
     def without(self, *findings: Finding | None) -> Evidence:
+        """Return the evidence without the elements that these findings explain."""
         explained = {name for finding in findings if finding for name in finding.variables}
-        kept = {name: x for name, x in self.draws.items() if name not in explained}
-        return replace(self, draws=kept)
+        draws = {name: x for name, x in self.draws.items() if name not in explained}
+        return replace(self, draws=draws)
 
     def declaration(self, element: str) -> Declaration | None:
         declared = self.program.declarations if self.program else ()
-        return next((each for each in declared if each.name == variable_of(element)), None)
+        return next(
+            (variable for variable in declared if variable.name == variable_of(element)), None
+        )
 
     @cached_property
     def steps(self) -> list[flow.Assignment]:
@@ -66,11 +72,11 @@ class Evidence:
         return model_densities(graph_of(self.program)) if self.program else []
 
     @cached_property
-    def _flat(self) -> list[str]:
+    def _without_prior(self) -> list[str]:
         return without_prior(graph_of(self.program)) if self.program else []
 
     def lacks_prior(self, element: str) -> bool:
-        return variable_of(element) in self._flat
+        return variable_of(element) in self._without_prior
 
 
 def variable_of(element: str) -> str:
@@ -78,6 +84,7 @@ def variable_of(element: str) -> str:
 
 
 def gather(samples: Samples, selection: Selection, checks: Checks) -> Evidence | None:
+    """Return the evidence, or None if the sampler had no trouble or left too little to go by."""
     if not any(checks[name].is_trouble for name in _SAMPLER_CHECKS):
         return None
     if not samples.is_markov or samples.shape[1] < FEWEST_DRAWS:

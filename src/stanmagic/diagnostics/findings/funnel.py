@@ -1,4 +1,4 @@
-"""Group effects, or states that are seen with noise, whose scale can come close to zero.
+"""Finds a funnel: group effects, or states seen with noise, whose scale can come close to zero.
 
 Betancourt and Girolami (2015), "Hamiltonian Monte Carlo for hierarchical models".
 """
@@ -31,27 +31,29 @@ def find(evidence: Evidence) -> Finding | None:
     if not scored:
         return None
     _, scale, density = max(scored, key=lambda candidate: candidate[0])
-    message = _where(evidence, scale)
+    message = _describe_trouble(evidence, scale)
     check = evidence.first_failed("divergences", "ebfmi", "ess", "rhat")
     if density is None or evidence.program is None:
         advice = f"If group effects are drawn with the scale {scale}, use the non-centred form."
         return Finding("funnel", (scale,), message, advice, check, (scale,))
     graph, line = graph_of(evidence.program), density.statement.location.line
-    away = f"{variable_of(scale)} a prior that keeps it from that extreme"
-    if effects := flow.containers(density.outcome) & _parameters(evidence):
+    better_prior = f"{variable_of(scale)} a prior that keeps it from that extreme"
+    if effects := flow.containers(density.outcome) & _centred_parameters(evidence):
         effect = min(effects)
-        rewrite = affine.given_its_observation(graph, effect) or _uncentred(graph, density)
+        rewrite = affine.given_its_observation(graph, effect) or _noncentring_rewrite(
+            graph, density
+        )
         message += f" {effect} is centred on it (line {line}), and is squeezed there"
-        advice = f"Write {effect} in a non-centred form, or give {away}."
+        advice = f"Write {effect} in a non-centred form, or give {better_prior}."
     else:
-        effect = _states(evidence, density)[0]
+        effect = _latent_states(evidence, density)[0]
         rewrite = affine.given_its_observation(graph, effect)
         message += (
             f" It is the noise around {effect} (line {line}), which can follow every observation. "
             f"With little noise, {effect} is squeezed"
         )
         advice = (
-            f"The data can hardly tell the noise from {effect}. Give {away}, such as a lognormal "
+            f"The data can hardly tell the noise from {effect}. Give {better_prior}, such as a lognormal "
             "around the noise that you expect."
         )
     shown = [name for name in evidence.draws if variable_of(name) == effect][:2]
@@ -67,15 +69,15 @@ def find(evidence: Evidence) -> Finding | None:
     )
 
 
-def _uncentred(graph: Graph, density: Density) -> Rewrite | None:
+def _noncentring_rewrite(graph: Graph, density: Density) -> Rewrite | None:
     for prior in factors_of(graph).of(density.statement):
         if isinstance(prior, Prior) and prior.subject is density.outcome:
             return noncentred(graph, prior) or affine.like_its_prior(graph, prior)
     return None
 
 
-def _states(evidence: Evidence, density: Density) -> list[str]:
-    """The parameters in a likelihood's location that have about one element to an observation."""
+def _latent_states(evidence: Evidence, density: Density) -> list[str]:
+    """Return the parameters in a likelihood's location with about one element per observation."""
     samples, position = evidence.samples, distribution(density.family).scale
     data = samples.data.values if samples.data else {}
     count = max(
@@ -84,21 +86,28 @@ def _states(evidence: Evidence, density: Density) -> list[str]:
     if not position or count < 2:
         return []
     names = flow.upstream(flow.containers(density.arguments[position - 1]), evidence.steps)
-    free = {each.name for each in samples.program.declared("parameters")} if samples.program else ()
+    free = (
+        {variable.name for variable in samples.program.declared("parameters")}
+        if samples.program
+        else ()
+    )
     names &= {*free} & samples.variables.keys()
     return sorted(name for name in names if samples.flat(name).shape[2] >= _NEARLY_ALL * count)
 
 
-def _parameters(evidence: Evidence) -> set[str]:
+def _centred_parameters(evidence: Evidence) -> set[str]:
+    """Return the parameters that have no multiplier, which would already make them non-centred."""
     declared = evidence.program.declared("parameters") if evidence.program else ()
     return {declaration.name for declaration in declared if declaration.type.multiplier is None}
 
 
 def _candidates(evidence: Evidence) -> Iterator[tuple[str, Density | None]]:
-    """Each element that sets a parameter's spread, or the noise around it, with its statement."""
-    parameters = _parameters(evidence)
+    """Yield each element that sets a parameter's spread or its noise, with the density if known."""
+    parameters = _centred_parameters(evidence)
     for density in evidence.densities:
-        effects = flow.containers(density.outcome) & parameters or set(_states(evidence, density))
+        effects = flow.containers(density.outcome) & parameters or set(
+            _latent_states(evidence, density)
+        )
         position = distribution(density.family).scale
         arguments = density.arguments if position is None else density.arguments[position:][:1]
         names = flow.upstream(set().union(*map(flow.containers, arguments)), evidence.steps)
@@ -120,7 +129,10 @@ def _ranks(x: Floats) -> Floats:
 
 
 def _score(evidence: Evidence, element: str, structural: bool) -> float:
-    """How strongly the trouble points at this scale; 0 if it does not."""
+    """Return how strongly the trouble points at this scale, or 0 if it does not.
+
+    `structural` says that the program is known to use the element as a scale.
+    """
     x = evidence.draws[element]
     low, high = np.quantile(np.log(x) if (x > 0).all() else x, [0.05, 0.95])
     if high - low < _WIDE:
@@ -141,7 +153,8 @@ def _score(evidence: Evidence, element: str, structural: bool) -> float:
     return 1 + divergence_offset + energy_correlation if is_funnel else 0
 
 
-def _where(evidence: Evidence, scale: str) -> str:
+def _describe_trouble(evidence: Evidence, scale: str) -> str:
+    """Return a sentence on the values of the scale at which the sampler has trouble."""
     x, diverging = evidence.draws[scale], evidence.samples.diverging
     if diverging.sum() < 3 or abs(_ranks(x)[diverging].mean() - 0.5) < 0.15:
         return f"The sampler is slow to move between small and large values of {scale}."

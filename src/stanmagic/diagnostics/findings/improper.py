@@ -1,4 +1,4 @@
-"""A parameter that runs away, since neither prior nor data hold it."""
+"""Finds a parameter that runs away, since neither its prior nor the data hold it."""
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def find(evidence: Evidence) -> Finding | None:
 def _size_of_data(evidence: Evidence) -> float:
     groups = (evidence.samples.group(name) for name in ("observed_data", "constant_data"))
     values = [np.abs(array.values) for group in groups for array in group.values()]
-    return float(max([1.0, *(each[np.isfinite(each)].max(initial=0) for each in values)]))
+    return float(max([1.0, *(array[np.isfinite(array)].max(initial=0) for array in values)]))
 
 
 def _runs_away(evidence: Evidence, name: str, x: Floats, size: float) -> bool:

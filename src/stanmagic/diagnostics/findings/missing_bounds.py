@@ -1,4 +1,4 @@
-"""A parameter that is declared with room where its distribution is not defined."""
+"""Finds a parameter whose declaration allows values at which a distribution is not defined."""
 
 from dataclasses import replace
 
@@ -20,15 +20,17 @@ def find(evidence: Evidence) -> Finding | None:
     if evidence.program is None:
         return None
     graph = graph_of(evidence.program)
-    bounds = [each for each in missing_bounds(graph) if each.name in evidence.samples.variables]
-    gaps = {each: _gaps(evidence, each) for each in bounds}
+    bounds = [bound for bound in missing_bounds(graph) if bound.name in evidence.samples.variables]
+    gaps = {bound: _gaps(evidence, bound) for bound in bounds}
     # A draw beyond the bound shows that it is not one, as when its statement has no data.
-    bounds = [each for each in bounds if gaps[each].size and gaps[each].min() >= 0]
-    nearest = min(bounds, key=lambda each: gaps[each].min(), default=None)
+    bounds = [bound for bound in bounds if gaps[bound].size and gaps[bound].min() >= 0]
+    nearest = min(bounds, key=lambda bound: gaps[bound].min(), default=None)
     if nearest is None or gaps[nearest].min() > _NEAR:
         return None
-    near = [each.name for each in (nearest, *bounds) if gaps[each].min() <= _NEAR]
-    rewrite = _declaring(graph, near, [e for e in bounds if _reaches_every_element(evidence, e)])
+    near = [bound.name for bound in (nearest, *bounds) if gaps[bound].min() <= _NEAR]
+    rewrite = _rewrite_with_bounds(
+        graph, near, [e for e in bounds if _reaches_every_element(evidence, e)]
+    )
     element = evidence.samples.elements(nearest.name)[int(gaps[nearest].argmin())]
     advice = f"Give {nearest.name} that bound in its declaration"
     return Finding(
@@ -43,22 +45,22 @@ def find(evidence: Evidence) -> Finding | None:
     )
 
 
-def _declaring(graph: Graph, names: list[str], sure: list[Bound]) -> Rewrite | None:
-    """For all of these parameters at once, if it can be done for the first."""
-    done: list[Rewrite] = []
+def _rewrite_with_bounds(graph: Graph, names: list[str], certain: list[Bound]) -> Rewrite | None:
+    """Return a rewrite that declares these parameters' bounds, or None if the first one's fails."""
+    rewrites: list[Rewrite] = []
     for name in dict.fromkeys(names):
-        own = [each for each in sure if each.name == name]
-        if rewrite := own and with_bounds(graph, own):
-            done.append(rewrite)
+        bounds = [bound for bound in certain if bound.name == name]
+        if rewrite := bounds and with_bounds(graph, bounds):
+            rewrites.append(rewrite)
             graph = graph_of(read_program(rewrite.code))
-        elif not done:
+        elif not rewrites:
             return None
-    words = f"declares the bounds of {few([each.variable for each in done])}"
-    return replace(done[-1], words=words, lines="\n".join(each.lines for each in done))
+    words = f"declares the bounds of {few([step.variable for step in rewrites])}"
+    return replace(rewrites[-1], words=words, lines="\n".join(step.lines for step in rewrites))
 
 
 def _gaps(evidence: Evidence, bound: Bound) -> np.ndarray:
-    """For each element, how many of its sds lie between the bound and the nearest draw."""
+    """Return, for each element, how many of its sds lie between the bound and the nearest draw."""
     samples = evidence.samples
     draws = samples.flat(bound.name)
     limit = evaluate(bound.value, samples.data.values if samples.data else {})

@@ -1,4 +1,4 @@
-"""Chains that each settle well, but in different places."""
+"""Finds separate modes: chains that each settle well, but in different places."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,8 +33,8 @@ def find(evidence: Evidence) -> Finding | None:
     message = f"There are separate modes in {few(split)}: by chain, {worst} is near {places}."
     advice, line = _NO_SYMMETRY, ""
     if symmetry := evidence.samples.run.symmetry:
-        seen, advice, line = _breaking(evidence, symmetry)
-        message += f" {seen}"
+        observation, advice, line = _advice_for_symmetry(evidence, symmetry)
+        message += f" {observation}"
     return Finding(
         "multimodal",
         tuple(split),
@@ -48,7 +48,9 @@ def find(evidence: Evidence) -> Finding | None:
 
 def two_modes(samples: Samples, checks: Checks) -> list[NDArray[np.bool_]] | None:
     """Return masks over (chain, draw) for two modes, each from one chain, if there are modes."""
-    finding = next((each for each in checks.findings if each.kind == "multimodal"), None)
+    finding = next(
+        (candidate for candidate in checks.findings if candidate.kind == "multimodal"), None
+    )
     if finding is None:
         return None
     upper, _ = _best_split(samples.element(finding.elements[0]).values)
@@ -63,17 +65,17 @@ def _has_modes(x: Floats) -> bool:
     if separation < _SEPARATION and low.max() <= high.min():
         return False
     # What is left when each chain's place is taken away must be quick noise.
-    left = np.empty_like(x)
+    residuals = np.empty_like(x)
     for chain, sides in enumerate(upper if separation >= _SEPARATION else np.zeros_like(upper)):
         for side in (sides, ~sides):
             if side.any():
-                left[chain, side] = x[chain, side] - x[chain, side].mean()
-    ess = convergence.describe(left.T[None])[:, convergence.COLUMNS.index("ess_bulk")]
+                residuals[chain, side] = x[chain, side] - x[chain, side].mean()
+    ess = convergence.describe(residuals.T[None])[:, convergence.COLUMNS.index("ess_bulk")]
     return bool(np.nan_to_num(ess).min() > max(10, _SETTLED_ESS * x.shape[1]))
 
 
 def _best_split(x: Floats) -> tuple[np.ndarray, float]:
-    """Which draws lie above the best cut in two, and how far apart the parts are."""
+    """Return which draws lie above the best cut in two, and how many sds apart the parts are."""
     ordered = np.sort(x, axis=None)
     count = len(ordered)
     sizes = np.arange(1, count)
@@ -86,28 +88,41 @@ def _best_split(x: Floats) -> tuple[np.ndarray, float]:
     return x >= above[0], float((above.mean() - below.mean()) / spread)
 
 
-def _breaking(evidence: Evidence, symmetry: Symmetry) -> tuple[str, str, str]:
+def _advice_for_symmetry(evidence: Evidence, symmetry: Symmetry) -> tuple[str, str, str]:
     """Return what the density showed, how to keep one mode, and any line that does so."""
     names, first = few(symmetry.variables), symmetry.variables[0]
     declared = evidence.declaration(first)
     is_single = declared is not None and not declared.type.shape
     if symmetry.kind == "sign":
-        seen = f"The log density is the same with signs reversed in {names}."
+        observation = f"The log density is the same with signs reversed in {names}."
         if is_single and len(symmetry.variables) == 1:
-            return seen, f"Declare {first} with <lower=0>. Its sign is then a convention.", ""
-        return seen, *_starting_in_one(evidence.samples, "The signs are then a convention.")
-    seen = f"This is label switching: the log density is the same with values swapped in {names}."
+            return (
+                observation,
+                f"Declare {first} with <lower=0>. Its sign is then a convention.",
+                "",
+            )
+        return observation, *_advice_to_start_in_one_mode(
+            evidence.samples, "The signs are then a convention."
+        )
+    observation = (
+        f"This is label switching: the log density is the same with values swapped in {names}."
+    )
     if declared and len(declared.type.shape) == 1 and not declared.type.upper:
         base = "positive_ordered" if declared.type.lower else "ordered"
         line = f"{base}[{declared.type.shape[0].text}] {first};"
         is_plain = not declared.type.lower or declared.type.lower.text == "0"
         if declared.type.base == "vector" and is_plain:
-            return seen, f"Fix the components' order in the declaration of {first}:", line
-    return seen, *_starting_in_one(evidence.samples, "The labels are then a convention.")
+            return observation, f"Fix the components' order in the declaration of {first}:", line
+    return observation, *_advice_to_start_in_one_mode(
+        evidence.samples, "The labels are then a convention."
+    )
 
 
-def _starting_in_one(samples: Samples, consequence: str) -> tuple[str, str]:
-    """A bound on one of many values would leave the mirror image as a trap."""
+def _advice_to_start_in_one_mode(samples: Samples, consequence: str) -> tuple[str, str]:
+    """Return advice to start every chain in one mode, and any line that does so.
+
+    A bound on one of many values would not do, as it leaves the mirror image as a trap.
+    """
     advice = f"Start every chain in one mode, by giving a draw of this fit as inits. {consequence}"
     name = samples.run.origin.fit_name
     if not name or samples.program is None:

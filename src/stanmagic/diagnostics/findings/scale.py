@@ -1,4 +1,4 @@
-"""Parameters of such different sizes that the sampler has to take tiny steps."""
+"""Finds parameters of such different sizes that the sampler has to take tiny steps."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def find(evidence: Evidence) -> Finding | None:
     widths = {
         name: _width(evidence, name, x)
         for name, x in evidence.draws.items()
-        if not ((found := evidence.declaration(name)) and found.type.multiplier)
+        if not ((declared := evidence.declaration(name)) and declared.type.multiplier)
     }
     if not evidence.fails("treedepth") or len(widths) < 2:
         return None
@@ -43,16 +43,18 @@ def find(evidence: Evidence) -> Finding | None:
 
 
 def _rewrite(evidence: Evidence, widths: dict[str, float]) -> Rewrite | None:
-    """For the unbounded variable that is farthest from a width of 1."""
+    """Return a rewrite that rescales the unbounded variable whose width is farthest from 1."""
     for element in sorted(widths, key=lambda name: -abs(np.log(widths[name]))):
         name = variable_of(element)
         if evidence.program is None or not abs(np.log(widths[element])) > np.log(_RATIO) / 2:
             break
         low, high = np.quantile(evidence.samples.flat(name), [0.16, 0.84], axis=1)
-        own = np.median(high - low, axis=0) / 2
-        is_listed = len(own) <= _MOST_LISTED and evidence.samples.variable(name).ndim <= 3
-        own = own if is_listed else [np.median(own)]
-        if min(own) > 0 and (rewrite := rescaled(graph_of(evidence.program), name, list(own))):
+        multipliers = np.median(high - low, axis=0) / 2
+        is_listed = len(multipliers) <= _MOST_LISTED and evidence.samples.variable(name).ndim <= 3
+        multipliers = multipliers if is_listed else [np.median(multipliers)]
+        if min(multipliers) > 0 and (
+            rewrite := rescaled(graph_of(evidence.program), name, list(multipliers))
+        ):
             return rewrite
     return None
 
@@ -63,9 +65,9 @@ def _learns_widths(evidence: Evidence) -> bool:
 
 
 def _width(evidence: Evidence, name: str, x: Floats) -> float:
-    """As the sampler sees it: a positive parameter is sampled as its log."""
-    found = evidence.declaration(name)
-    if found is not None and found.type.lower is not None and (x > 0).all():
+    """Return an element's spread as the sampler sees it: a positive one is sampled as its log."""
+    declared = evidence.declaration(name)
+    if declared is not None and declared.type.lower is not None and (x > 0).all():
         x = np.log(x)
     low, high = np.quantile(x, [0.16, 0.84], axis=1)
     return float(np.median(high - low) / 2)

@@ -1,4 +1,4 @@
-"""Chains that have settled in a place with next to none of the posterior's mass."""
+"""Finds chains that have settled in a place with next to none of the posterior's mass."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Non-centred effects of groups that are each well known: a funnel the other way up.
+"""Finds non-centred effects of groups that each have much data: a funnel the other way up.
 
 Papaspiliopoulos, Roberts and Sköld (2007), "A general framework for the parametrization of
 hierarchical models".
@@ -27,8 +27,15 @@ _MOST_GROUPS = 200
 def find(evidence: Evidence) -> Finding | None:
     if evidence.program is None:
         return None
-    known = [each for each in _candidates(evidence, graph_of(evidence.program)) if each[0] > 0]
-    if not known or (best := min(known, key=lambda each: each[0]))[0] > _WELL_KNOWN:
+    candidates = [
+        candidate
+        for candidate in _candidates(evidence, graph_of(evidence.program))
+        if candidate[0] > 0
+    ]
+    if (
+        not candidates
+        or (best := min(candidates, key=lambda candidate: candidate[0]))[0] > _WELL_KNOWN
+    ):
         return None
     _, effect, scale, rewrite = best
     farthest = int(np.abs(evidence.samples.flat(effect).mean(axis=(0, 1))).argmax())
@@ -49,30 +56,30 @@ def find(evidence: Evidence) -> Finding | None:
 def _candidates(
     evidence: Evidence, graph: Graph
 ) -> Iterator[tuple[float, str, str, Rewrite | None]]:
-    """How well known the effects are, with their name, their scale's, and the cure."""
+    """Yield each non-centred effect's `_sd_ratio`, its name, its scale's name and the cure."""
     samples = evidence.samples
-    singles = {
-        each.name: samples.flat(each.name)
-        for each in graph.program.declared("parameters")
-        if each.name in samples.variables and samples.flat(each.name).shape[2] == 1
+    scalars = {
+        variable.name: samples.flat(variable.name)
+        for variable in graph.program.declared("parameters")
+        if variable.name in samples.variables and samples.flat(variable.name).shape[2] == 1
     }
-    means = [n for n in singles if (t := plain_parameter(graph, n)) and not (t.shape or t.lower)]
+    means = [n for n in scalars if (t := plain_parameter(graph, n)) and not (t.shape or t.lower)]
     for prior in factors_of(graph).priors:
         name = min(flow.containers(prior.subject or prior.value), default="")
         declared = plain_parameter(graph, name)
         if declared is None or not declared.shape or name not in samples.variables:
             continue
         effects = samples.flat(name)[:, :, :_MOST_GROUPS]
-        if declared.multiplier and declared.multiplier.value in singles:
+        if declared.multiplier and declared.multiplier.value in scalars:
             scale = declared.multiplier.value
-            ratio = _ratio(effects, singles[scale])
+            ratio = _ratio(effects, scalars[scale])
             yield ratio, name, samples.elements(scale)[0], affine.unshifted(graph, name)
         for node in scales_of(graph, prior) if not declared.multiplier else ():
             scale = min(flow.containers(node))
-            if scale not in singles or any(isinstance(e, Call | Binary) for e in node.walk()):
+            if scale not in scalars or any(isinstance(e, Call | Binary) for e in node.walk()):
                 continue
-            spread = singles[scale]
-            ratios = {n: _ratio(singles[n] + spread * effects, spread) for n in means}
+            spread = scalars[scale]
+            ratios = {n: _ratio(scalars[n] + spread * effects, spread) for n in means}
             ratios[""] = _ratio(spread * effects, spread)
             mean = min(ratios, key=ratios.__getitem__)
             element: Expression = Name(scale)
@@ -83,4 +90,5 @@ def _candidates(
 
 
 def _ratio(effects: Floats, spread: Floats) -> float:
+    """Return a typical group's posterior sd, as a share of the spread between groups."""
     return float(np.median(effects.std(axis=(0, 1))) / np.median(spread)) if effects.size else 0

@@ -67,10 +67,10 @@ def replace_declaration(
     siblings, target = sharing(name), sharing(after)
     span = Span(siblings[0].span.start, siblings[-1].span.stop + 1)  # With its semicolon.
     lines = []
-    for each in siblings:  # `real a, b;` is taken apart.
-        if each.value != name and isinstance(each, Declare):
-            lines.append(declaration_text(each.type, each.value))
-        if each.value == after:
+    for sibling in siblings:  # `real a, b;` is taken apart.
+        if sibling.value != name and isinstance(sibling, Declare):
+            lines.append(declaration_text(sibling.type, sibling.value))
+        if sibling.value == after:
             lines.append(text)
     if lines:
         edits.replace_span(span, edits.separator(span.start).join(lines))

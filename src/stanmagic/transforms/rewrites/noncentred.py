@@ -312,7 +312,7 @@ class _NonCentring:
 
 
 def _made_by(statement: Statement) -> set[str]:
-    declared = {each.value for each in walk([statement]) if isinstance(each, Declare)}
+    declared = {inner.value for inner in walk([statement]) if isinstance(inner, Declare)}
     return declared | {step.target for step in flow.assignments([statement])}
 
 
