@@ -86,7 +86,7 @@ def _normal_scores(samples: Samples, prior: StatedPrior) -> Floats:
 
 
 def _may_be_far(mean: Floats, sd: Floats, error: float) -> NDArray[np.bool_]:
-    """Return whether the likelihood may lie far from draws with this mean and sd of their scores."""
+    """Return whether the likelihood may lie far from draws whose scores have this mean and sd."""
     z, r = np.abs(mean) + error * sd, sd * (1 + error / np.sqrt(2))
     return np.asarray((z * r) ** 2 > PRIOR_HOLDS**2 * (1 - r**2))
 

@@ -96,7 +96,7 @@ def _read_symmetry(text: str) -> Symmetry:
 
 def _read_wider_priors(text: str) -> WiderPriors:
     stored = json.loads(text)
-    held, moved = (
+    held_back, moved = (
         tuple(WidenedElement(**element) for element in stored[key]) for key in ("held", "moved")
     )
-    return WiderPriors(tuple(stored["tried"]), held, moved, stored["failure"])
+    return WiderPriors(tuple(stored["tried"]), held_back, moved, stored["failure"])

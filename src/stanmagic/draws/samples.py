@@ -195,7 +195,7 @@ class Samples:
         return np.concatenate([np.empty((*self.shape, 0)), *parts], axis=2)
 
     def summary(self, selection: Selection) -> pd.DataFrame:
-        """Return the statistics of each selected element, with the quantiles that the checks use."""
+        """Return each selected element's statistics, with the quantiles that the checks use."""
         parts = [self._table(name)[at] for name, at in selection.positions.items()]
         table = np.concatenate([np.empty((0, len(convergence.COLUMNS))), *parts])
         return pd.DataFrame(table, index=selection.names, columns=list(convergence.COLUMNS))

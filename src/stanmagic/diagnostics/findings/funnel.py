@@ -53,8 +53,8 @@ def find(evidence: Evidence) -> Finding | None:
             f"With little noise, {effect} is squeezed"
         )
         advice = (
-            f"The data can hardly tell the noise from {effect}. Give {better_prior}, such as a lognormal "
-            "around the noise that you expect."
+            f"The data can hardly tell the noise from {effect}. Give {better_prior}, such as a "
+            "lognormal around the noise that you expect."
         )
     shown = [name for name in evidence.draws if variable_of(name) == effect][:2]
     return Finding(

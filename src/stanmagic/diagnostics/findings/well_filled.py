@@ -72,15 +72,15 @@ def _candidates(
         effects = samples.flat(name)[:, :, :_MOST_GROUPS]
         if declared.multiplier and declared.multiplier.value in scalars:
             scale = declared.multiplier.value
-            ratio = _ratio(effects, scalars[scale])
+            ratio = _sd_ratio(effects, scalars[scale])
             yield ratio, name, samples.elements(scale)[0], affine.unshifted(graph, name)
         for node in scales_of(graph, prior) if not declared.multiplier else ():
             scale = min(flow.containers(node))
             if scale not in scalars or any(isinstance(e, Call | Binary) for e in node.walk()):
                 continue
             spread = scalars[scale]
-            ratios = {n: _ratio(scalars[n] + spread * effects, spread) for n in means}
-            ratios[""] = _ratio(spread * effects, spread)
+            ratios = {n: _sd_ratio(scalars[n] + spread * effects, spread) for n in means}
+            ratios[""] = _sd_ratio(spread * effects, spread)
             mean = min(ratios, key=ratios.__getitem__)
             element: Expression = Name(scale)
             if samples.variable(scale).ndim > 2:
@@ -89,6 +89,6 @@ def _candidates(
             yield ratios[mean], name, samples.elements(scale)[0], rewrite
 
 
-def _ratio(effects: Floats, spread: Floats) -> float:
+def _sd_ratio(effects: Floats, spread: Floats) -> float:
     """Return a typical group's posterior sd, as a share of the spread between groups."""
     return float(np.median(effects.std(axis=(0, 1))) / np.median(spread)) if effects.size else 0
