@@ -10,14 +10,21 @@ import pytest
 
 import stanmagic
 from stanmagic import lang, plots
+from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.calibration_plots import CalibrationPlots
+from stanmagic.prediction.expectation import Expectation
+from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.report import Report
 
 METHODS = {
     stanmagic.Model: "from_file bind sample build",
     stanmagic.Fit: "summary to_dataframe to_arviz report loo derive predict expected effect "
     "contrast kfold r2 mend sensitivity save",
-    stanmagic.Calibration: "report",
+    Prediction: "summary to_frame",
+    Expectation: "to_frame",
+    Effect: "to_frame plot save",
+    Contrast: "to_frame",
+    stanmagic.Calibration: "summary report load",
     CalibrationPlots: " ".join(name for name in dir(CalibrationPlots) if name[0] != "_"),
     plots.Plot: "save",
     Report: "save",

@@ -15,7 +15,7 @@ from stanmagic.diagnostics.verdicts import Finding
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.intervals import summarise
 from stanmagic.plots.findings import demonstration
-from stanmagic.prediction.predicting import Prediction
+from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.stats.width import configure_prob, resolve_prob
 
 DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]

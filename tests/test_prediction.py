@@ -13,7 +13,7 @@ from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.frames import table_of
 from stanmagic.data.variations import subset
 from stanmagic.lang import read_program
-from stanmagic.prediction.predictable import predictable
+from stanmagic.prediction.predictable import plan_prediction
 from stanmagic.storage.migration import encoder_from_format_1
 
 LINE = """data { int N; vector[N] x; vector[N] y; } %s parameters { real b; }
@@ -206,7 +206,7 @@ def test_a_changed_single_value_keeps_what_does_not_use_it():
         generated quantities { vector[N] mu = b * x; real top = b * cap; real twice = 2 * b; }"""
     options = {"expressions": {"x": "age", "cap": "1"}}
     for new in ({"cap": 2}, FRAME, FRAME[:1]):
-        assert predictable(*rebind(code, new, **options)).own == {"mu", "top"}
+        assert plan_prediction(*rebind(code, new, **options)).own == {"mu", "top"}
 
 
 def test_an_optimised_fit_gives_no_random_draw_as_a_prediction(model, plots_of_land):

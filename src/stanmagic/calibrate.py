@@ -15,8 +15,8 @@ from stanmagic.calibration.trial import TrialJob
 from stanmagic.calibration.trial_results import (
     HOPELESS,
     Failure,
-    Outcome,
-    Ranked,
+    RankedTrial,
+    TrialResult,
     with_shared_names,
 )
 from stanmagic.checked_model import Names
@@ -37,7 +37,31 @@ _REACH = "are in the error's .finished, which in a notebook is sys.last_value.fi
 
 
 class Calibration(CalibrationRecord, Displayed):
-    """The result of `sbc`: its table, its test of each quantity, its verdict and its plots."""
+    """The result of `sbc`: its table, its test of each quantity, its verdict and its plots.
+
+    Attributes
+    ----------
+    verdict : str
+        What the trials show.
+    ok : bool
+        Whether every trial was ranked, and no quantity fails.
+    miscalibrated : list of str
+        The quantities that fail.
+    directions : dict
+        Those quantities, by whether the posterior is too high, too low, too narrow or too wide.
+    table : DataFrame
+        A row for each trial and quantity.
+    fits : DataFrame
+        A row for each fit, with its diagnostics.
+    warnings : dict
+        How many fits had each warning.
+    failures : list
+        The trials that did not finish, each with `.trial` and `.reason`.
+    constants : list of str
+        The quantities that always equal their true value, and so are left out.
+    plot
+        The plots, as in `calibration.plot.ecdf()`.
+    """
 
     @property
     def plot(self) -> "CalibrationPlots":
@@ -185,7 +209,7 @@ def sbc(
         return result()
 
 
-def _is_due(earlier: Outcome | None, timeout: float | None) -> bool:
+def _is_due(earlier: TrialResult | None, timeout: float | None) -> bool:
     """Return whether a trial has to be run.
 
     A failure may have been the machine's, so it is tried again, unless time would run out again.
@@ -198,7 +222,7 @@ def _is_due(earlier: Outcome | None, timeout: float | None) -> bool:
 def _run_trials(
     study: Study,
     trials: Sequence[int],
-    ended: dict[int, Outcome],
+    ended: dict[int, TrialResult],
     n_sims: int,
     store: checkpoints.Checkpoint | None,
     placement: Placement,
@@ -208,16 +232,16 @@ def _run_trials(
 
     Each outcome goes into `ended` and the checkpoint at once, so Stop loses none.
     """
-    any_worked = any(isinstance(outcome, Ranked) for outcome in ended.values())
+    any_worked = any(isinstance(outcome, RankedTrial) for outcome in ended.values())
     first = range(min(HOPELESS, n_sims))
 
-    def keep(trial: int, result: Outcome | WorkerDied) -> None:
+    def keep(trial: int, result: TrialResult | WorkerDied) -> None:
         nonlocal any_worked
         outcome = Failure(trial, result.reason) if isinstance(result, WorkerDied) else result
         ended[trial] = with_shared_names(outcome)
         if store:
             store.add(outcome)
-        any_worked = any_worked or isinstance(outcome, Ranked)
+        any_worked = any_worked or isinstance(outcome, RankedTrial)
         # By number, not by order of ending: among many workers, failures end first.
         if not any_worked and all(number in ended for number in first):
             raise _hopeless([ended[number] for number in first])
@@ -235,7 +259,7 @@ def _run_trials(
     )
 
 
-def _hopeless(outcomes: Sequence[Outcome]) -> SamplingError:
+def _hopeless(outcomes: Sequence[TrialResult]) -> SamplingError:
     failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
     advice = "\nRaise the timeout, or leave it out." if failures[0].timeout else ""
     which = f"Each of the first {len(failures)} trials" if failures[1:] else "The trial"

@@ -25,10 +25,10 @@ from stanmagic.runtime.stopping import stoppable
 from stanmagic.storage import fit_file
 
 if TYPE_CHECKING:
-    from stanmagic.effects.marginal import Contrast, Effect
+    from stanmagic.effects.effect_results import Contrast, Effect
     from stanmagic.plots.accessor import FitPlots
     from stanmagic.prediction.expectation import Expectation
-    from stanmagic.prediction.predicting import Prediction
+    from stanmagic.prediction.prediction_result import Prediction
     from stanmagic.reports.report import Report
 
 _CROSS_VALIDATION = {

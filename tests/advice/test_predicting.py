@@ -15,7 +15,7 @@ from stanmagic.derived import simulating
 from stanmagic.derived.replicates import replicates
 from stanmagic.draws.foreign import as_samples
 from stanmagic.lang import read_program
-from stanmagic.prediction.predictable import predictable
+from stanmagic.prediction.predictable import plan_prediction
 from stanmagic.transforms.new_groups import new_groups
 
 pytestmark = pytest.mark.once
@@ -164,7 +164,7 @@ def planned(code, df, rows):
     model = stanmagic.Model(code)
     fitted = model.bind(df)
     new = encode_rows(model.program, fitted, [rows], {}, ["y"])
-    return predictable(model.program, fitted, new.data, new.stand_ins)
+    return plan_prediction(model.program, fitted, new.data, new.stand_ins)
 
 
 MADE_INSIDE = """data { int N, J; array[N] int<lower=1, upper=J> g; vector[N] v, x, y; }

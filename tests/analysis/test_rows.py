@@ -14,7 +14,7 @@ from stanmagic.draws.roles import find_roles
 from stanmagic.lang import read_program, walk
 from stanmagic.lang.scopes import as_typed
 from stanmagic.lang.statements import AddToTarget, Declare
-from stanmagic.prediction.predictable import predictable
+from stanmagic.prediction.predictable import plan_prediction
 
 FRAME = pd.DataFrame({"x": [1.0, 2, 6], "y": [1.0, 2, 4], "g": list("aba"), "u": [1, 2, 1]})
 FUNCTIONS = """functions {
@@ -37,7 +37,7 @@ def plan(before, generated, new=FRAME[:2]):
     checked = model(before, generated=generated)
     old = checked.bind(FRAME, columns={"X": ["x", "u"]})
     rows = encode_rows(checked.program, old, [new], {}, ["y"])
-    found = predictable(checked.program, old, rows.data, rows.stand_ins)
+    found = plan_prediction(checked.program, old, rows.data, rows.stand_ins)
     if found.training:
         stanmagic.Model(found.training.code)  # stanc accepts it.
     return found
@@ -140,7 +140,7 @@ def test_data_that_only_generated_quantities_read_may_be_used_in_any_way():
         generated quantities { vector[M] path = b * cumulative_sum(steps); }""")
     old = checked.bind({"steps": [1]})
     new = encode_rows(checked.program, old, [{"steps": [1, 2]}], {}, []).data
-    assert predictable(checked.program, old, new, ()).own == {"path"}
+    assert plan_prediction(checked.program, old, new, ()).own == {"path"}
 
 
 HOLED = {"columns": {"X": ["x", "u"]}}

@@ -143,6 +143,6 @@ def test_a_large_loo_goes_through_the_rows_in_pieces(monkeypatch):
     rows = pd.DataFrame({"y": np.random.default_rng(0).normal(size=25)})
     whole, large = (stanmagic.Model(MEAN).sample(rows, seed=1) for _ in range(2))
     exact = whole.loo()
-    monkeypatch.setattr("stanmagic.criticism.densities.PIECE_NUMBERS", 40_000)
+    monkeypatch.setattr("stanmagic.criticism.pointwise.PIECE_NUMBERS", 40_000)
     assert large.loo().pointwise.values == approx(exact.pointwise.values, abs=1e-3)
     assert "log_likelihood" not in large.tree.children

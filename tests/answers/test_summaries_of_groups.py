@@ -4,7 +4,7 @@ import pytest
 
 from stanmagic import StanError
 from stanmagic.model import Model
-from stanmagic.prediction.predictable import predictable
+from stanmagic.prediction.predictable import plan_prediction
 from stanmagic.transforms.replay_outputs import Quantity
 
 PROGRAM = """data {{ int N, J; array[N] int<upper=J> g; vector[N] x, y; }}
@@ -29,7 +29,7 @@ def test_a_groups_value_holds_only_for_the_group_as_it_was_fitted(statement, g, 
     old = model.bind({"J": 3, "g": [1, 2, 2], "x": [5.0, 7.0, 7.0], "y": [0.0] * 3})
     new = model.bind({"J": 3, "g": [g], "x": [x], "y": [0.0]})
     if is_known:
-        assert predictable(model.program, old, new, (), [key]).derived == {key}
+        assert plan_prediction(model.program, old, new, (), [key]).derived == {key}
     else:
         with pytest.raises(StanError, match=r"(u is worked out from|on the other rows).*line 2"):
-            raise predictable(model.program, old, new, (), [key]).why_not[key]
+            raise plan_prediction(model.program, old, new, (), [key]).why_not[key]

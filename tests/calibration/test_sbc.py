@@ -8,7 +8,7 @@ import pytest
 
 import stanmagic
 from stanmagic import DataError, SamplingError, StanError
-from stanmagic.calibration.trial_results import Ranked
+from stanmagic.calibration.trial_results import RankedTrial
 
 pytestmark = pytest.mark.once
 
@@ -49,7 +49,7 @@ def test_thirteen_right_quantities_raise_a_false_alarm_one_time_in_twenty():
     def fails():
         figures = np.ones((60, 13, 7))
         figures[:, :, 1] = rng.integers(0, 20, (60, 13))
-        trials = tuple(Ranked(n, names, f, 19, 0, 0, 0, 0, 1.0) for n, f in enumerate(figures))
+        trials = tuple(RankedTrial(n, names, f, 19, 0, 0, 0, 0, 1.0) for n, f in enumerate(figures))
         return bool(stanmagic.Calibration(trials, 60, 1).miscalibrated)
 
     assert 0.02 < np.mean([fails() for _ in range(400)]) < 0.075

@@ -14,7 +14,7 @@ from typing import Any
 
 import filelock
 
-from stanmagic.calibration.trial_results import Failure, Outcome, from_line, to_line
+from stanmagic.calibration.trial_results import Failure, TrialResult, from_line, to_line
 from stanmagic.errors import StanError
 
 FORMAT, VERSION = "stanmagic-calibration", 2
@@ -23,9 +23,11 @@ _PYTHON = "{}.{}".format(*sys.version_info)
 
 
 @dataclass(frozen=True)
-class Stored:
+class CheckpointContents:
+    """What a checkpoint's file holds: its header, and each trial's result by number."""
+
     header: dict[str, Any]
-    outcomes: dict[int, Outcome]
+    outcomes: dict[int, TrialResult]
     planned: int | None  # The trials that the last run was asked for. Version 1 did not say.
 
     @property
@@ -37,7 +39,8 @@ class Stored:
         return int(self.header["study"]["settings"]["seed"])
 
 
-def read(path: Path) -> Stored:
+def read(path: Path) -> CheckpointContents:
+    """Return what a checkpoint holds, or raise if the file is not one."""
     try:
         with path.open("rb") as file:
             header = _header(path, file.readline(_LONGEST_HEADER))
@@ -52,7 +55,7 @@ def read(path: Path) -> Stored:
                     outcomes[outcome.trial] = outcome
     except OSError as error:
         raise StanError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
-    return Stored(header, outcomes, planned)
+    return CheckpointContents(header, outcomes, planned)
 
 
 def _header(path: Path, line: bytes) -> dict[str, Any]:
@@ -67,6 +70,8 @@ def _header(path: Path, line: bytes) -> dict[str, Any]:
 
 
 class Checkpoint:
+    """A checkpoint that a run adds to. `stored` is what it held before the run, if anything."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.stored = read(path) if path.exists() and path.stat().st_size else None
@@ -74,7 +79,7 @@ class Checkpoint:
         self._waiting: list[str] = []
 
     def begin(self, study: Mapping[str, Any], notes: Sequence[str]) -> None:
-        """Refuse to go on unless what is stored, if anything, is this very study."""
+        """Prepare a new file's header, or raise if the existing file is of another study."""
         if self.stored is None:
             header = {"format": FORMAT, "version": VERSION, "python": _PYTHON}
             self._waiting = [json.dumps(header | {"study": study, "notes": notes})]
@@ -86,14 +91,17 @@ class Checkpoint:
             )
 
     def plan(self, n_sims: int) -> None:
-        """Written before any trial, so that a run that is stopped loads as unfinished."""
+        """Record how many trials are asked for, so that a stopped run loads as unfinished."""
         if self.stored is None or self.stored.planned != n_sims:
             self._waiting.append(json.dumps({"planned": n_sims}))
             if self._has_file:
                 self._write()
 
-    def add(self, outcome: Outcome) -> None:
-        """The file is made once a trial works, so that a study that cannot run claims no name."""
+    def add(self, outcome: TrialResult) -> None:
+        """Record a trial's result.
+
+        The file is made only once a trial works, so that a study that cannot run claims no name.
+        """
         if self.stored and self.stored.outcomes.get(outcome.trial) == outcome:
             return
         self._waiting.append(to_line(outcome))
@@ -120,6 +128,7 @@ class Checkpoint:
 
 
 def _differences(header: Mapping[str, Any], study: Mapping[str, Any]) -> list[str]:
+    """Return a phrase for each way in which a study differs from the stored one."""
     before = header["study"]
     words = {
         "program": "the model's program differs",
@@ -127,25 +136,30 @@ def _differences(header: Mapping[str, Any], study: Mapping[str, Any]) -> list[st
         "quantities": "the quantities, or a value that they read, differ",
         "data": "the data differ",
     }
-    found = [text for part, text in words.items() if before[part] != study[part]]
-    if header["python"] != _PYTHON and {words["generator"], words["quantities"]} & set(found):
-        found.append(f"it was made in Python {header['python']}, whose functions never match")
+    differences = [text for part, text in words.items() if before[part] != study[part]]
+    if header["python"] != _PYTHON and {words["generator"], words["quantities"]} & set(differences):
+        differences.append(f"it was made in Python {header['python']}, whose functions never match")
     for name, value in before["settings"].items():
         if (now := study["settings"].get(name)) != value:
             is_long = name in ("inits", "omit")
-            found.append(f"{name} differs" if is_long else f"{name} was {value}, and is now {now}")
-    return found
+            differences.append(
+                f"{name} differs" if is_long else f"{name} was {value}, and is now {now}"
+            )
+    return differences
 
 
 @contextmanager
-def opened(given: str | PathLike[str] | None) -> Iterator[Checkpoint | None]:
-    """Holds a lock, which the system frees if this process is killed."""
-    if given is None:
+def opened(filename: str | PathLike[str] | None) -> Iterator[Checkpoint | None]:
+    """Yield the checkpoint, or None if none is named.
+
+    It is locked meanwhile. The system frees the lock if this process is killed.
+    """
+    if filename is None:
         yield None
         return
-    if not isinstance(given, str | PathLike) or Path(given).expanduser().is_dir():
-        raise StanError(f'checkpoint is {given!r}, but must name a file, such as "study.jsonl".')
-    path = Path(given).expanduser().resolve()
+    if not isinstance(filename, str | PathLike) or Path(filename).expanduser().is_dir():
+        raise StanError(f'checkpoint is {filename!r}, but must name a file, such as "study.jsonl".')
+    path = Path(filename).expanduser().resolve()
     lock = filelock.FileLock(f"{path}.lock")
     try:
         lock.acquire(blocking=False)

@@ -8,8 +8,7 @@ import numpy as np
 
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Factors, Outcome, factors_of
-from stanmagic.calibration.generating import Execute, as_values
-from stanmagic.calibration.study import Values
+from stanmagic.calibration.generating import Execute, Values, as_values
 from stanmagic.checked_model import CheckedModel
 from stanmagic.derived import stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
@@ -20,7 +19,7 @@ from stanmagic.engine import Arrays, Settings
 from stanmagic.errors import StanError
 from stanmagic.transforms.replay_outputs import Quantity
 
-MEANING = (
+_WHAT_IT_TESTS = (
     "The data were simulated from the model itself. So this tests the sampler on this model, and "
     "not whether the program is the one that you meant: for that, write a generator."
 )
@@ -32,16 +31,19 @@ _TRIAL_DRAWS = 40
 
 
 @dataclass(frozen=True, eq=False)
-class FromModel:
+class ModelGenerator:
+    """A generator that draws the true values from the prior, and then each outcome in turn."""
+
     model: CheckedModel
     prior: CheckedModel
-    is_forward: bool
+    is_forward: bool  # Whether the prior is drawn from directly, and not by NUTS.
     values: Values  # With stand-ins for the outcomes.
     coverage: Mapping[str, Coverage]  # By outcome, each after those that it depends on.
-    first: int  # See Replayer.
+    first: int  # The lowest value of an integer outcome that declares no bound.
 
     @property
     def yielded(self) -> list[str]:
+        """The names that `draw` gives values to."""
         program = self.model.program
         outcomes = stand_ins.measured(factors_of(graph_of(program)))
         drawn = [
@@ -54,20 +56,21 @@ class FromModel:
 
     @property
     def remarks(self) -> list[str]:
-        return [MEANING, *[_BY_NUTS] * (not self.is_forward)]
+        return [_WHAT_IT_TESTS] if self.is_forward else [_WHAT_IT_TESTS, _BY_NUTS]
 
     def draw(self, seed: int, execute: Execute) -> Values:
+        """Return one trial's true values and simulated outcomes."""
         arrays = self._parameters(seed, execute)
         values = dict(self.values)
         parameters = parameter_draws(self.model.program, arrays, values)
-        outcomes = {each.name: each for each in factors_of(graph_of(self.model.program)).outcomes}
+        outcomes = {
+            outcome.name: outcome for outcome in factors_of(graph_of(self.model.program)).outcomes
+        }
         for at, (name, coverage) in enumerate(self.coverage.items(), 1):
-            outcome, replayer = (
-                outcomes[name],
-                Replayer(self.model, values, Settings(seed), parameters, self.first),
-            )
-            own_seed = int(np.random.default_rng([seed, at]).integers(2**31))
-            replayed = replayer.run(Quantity.REPLICATE, own_seed)
+            outcome = outcomes[name]
+            replayer = Replayer(self.model, values, Settings(seed), parameters, self.first)
+            outcome_seed = int(np.random.default_rng([seed, at]).integers(2**31))
+            replayed = replayer.run(Quantity.REPLICATE, outcome_seed)
             if replayed.complaint:
                 raise StanError(f"{name} could not be simulated: {replayed.complaint}")
             scale, drawn = coverage.scale(outcome), replayed.outcomes[name][0, 0]
@@ -76,14 +79,14 @@ class FromModel:
                     replayer.factors.graph, outcome, drawn, np.empty(0), values
                 )
             drawn = scale.back(drawn) if scale else drawn
-            drawn = np.where(
-                np.isnan(drawn), values[outcome.source], drawn
-            )  # NaN has no distribution.
+            # An element with no distribution comes back as NaN, and keeps its value.
+            drawn = np.where(np.isnan(drawn), values[outcome.source], drawn)
             values[outcome.source] = drawn.astype(np.int64 if outcome.is_discrete else float)[()]
         truth = as_values(self.model, arrays, values, ("parameters", "transformed parameters"))
         return {name: (values | truth)[name] for name in self.yielded}
 
     def _parameters(self, seed: int, execute: Execute) -> Arrays:
+        """Return one draw of the parameters from the prior."""
         method, warmup, length = ("simulate", 0, 1) if self.is_forward else ("nuts", 1000, 200)
         settings = Settings(
             seed, method, chains=1, iter_warmup=warmup, iter_sampling=length, adapt_delta=0.95
@@ -98,8 +101,11 @@ class FromModel:
         return {name: array[:, -1:] for name, array in result.draws.items()}
 
 
-def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
-    """`given` may lack the outcomes. Raises unless the model can be shown to simulate them."""
+def generator_of(model: CheckedModel, data: Values, seed: int) -> ModelGenerator:
+    """Return the model's own generator, or raise unless it is shown to simulate the outcomes.
+
+    `data` may lack the outcomes.
+    """
     from stanmagic.fitting.prior_sampling import prior_draws, require_proper_prior
 
     program, factors = model.program, factors_of(graph_of(model.program))
@@ -108,15 +114,15 @@ def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
     require_proper_prior(program, sources)
     order = _in_order(factors, sources)
     model.start_build()  # It runs beside the prior's.
-    values = stand_ins.completed(program, given)
+    values = stand_ins.completed(program, data)
     settings = Settings(seed, chains=1, iter_warmup=500, iter_sampling=_TRIAL_DRAWS)
     sampler, result = prior_draws(model, values, settings)
     replayer = Replayer(model, values, settings, parameter_draws(program, result.draws, values))
-    survey, _ = check_density(replayer, is_prior=True)
-    if survey.sum_failure:
-        raise StanError(survey.sum_failure)
+    check, _ = check_density(replayer, is_prior=True)
+    if check.sum_failure:
+        raise StanError(check.sum_failure)
     for outcome in order:
-        coverage, replay = survey.outcomes[outcome.name], model.replay
+        coverage, replay = check.outcomes[outcome.name], model.replay
         problems = {
             "it is censored": outcome.is_censored and (coverage.censoring.any() or len(order) > 1),
             "its rows have weights": coverage.weights is not None,
@@ -126,11 +132,12 @@ def generator_of(model: CheckedModel, given: Values, seed: int) -> FromModel:
         }
         for problem in (words for words, applies in problems.items() if applies):
             raise _cannot_simulate(factors, outcome, problem)
-    coverages = {each.name: survey.outcomes[each.name] for each in order}
-    return FromModel(model, sampler.model, sampler.is_forward, values, coverages, survey.first)
+    coverages = {outcome.name: check.outcomes[outcome.name] for outcome in order}
+    return ModelGenerator(model, sampler.model, sampler.is_forward, values, coverages, check.first)
 
 
 def _in_order(factors: Factors, sources: list[str]) -> list[Outcome]:
+    """Return the outcomes with each after those it depends on, or raise if that cannot be."""
     needs = {}
     for outcome in factors.outcomes:
         if not outcome.source:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from stanmagic.calibration.from_model import FromModel
+from stanmagic.calibration.from_model import ModelGenerator
 from stanmagic.calibration.study import Study
 from stanmagic.checked_model import CheckedModel
 from stanmagic.engine import is_users_module
@@ -26,10 +26,10 @@ _RANDOM = (np.random.RandomState, np.random.Generator, random.Random)
 
 
 def identity(study: Study) -> dict[str, Any]:
-    """Plain data that JSON holds unchanged."""
+    """Return what identifies a study, as plain data that JSON holds unchanged."""
     settings = asdict(study.settings) | {"thin_ranks": study.thin_ranks}
     settings["omit"] = [[pattern.pattern, pattern.flags] for pattern in study.omit]
-    data = [sorted(each.items()) for each in (study.fixed, study.generator_data, study.labels)]
+    data = [sorted(values.items()) for values in (study.fixed, study.generator_data, study.labels)]
     return {
         "program": digest(study.model),
         "generator": digest(study.generator),
@@ -40,6 +40,7 @@ def identity(study: Study) -> dict[str, Any]:
 
 
 def digest(value: object) -> str:
+    """Return a hash of any value. A user's function is hashed with the values that it reads."""
     try:
         return _Digests().of(value)
     except RecursionError:
@@ -50,8 +51,10 @@ def digest(value: object) -> str:
 
 
 class _Digests:
+    """Hashes values through their parts, and each object only once."""
+
     def __init__(self) -> None:
-        self._done: dict[int, tuple[object, str]] = {}  # Holding an object keeps its id its own.
+        self._done: dict[int, tuple[object, str]] = {}  # Each is held, so its id is not reused.
 
     def of(self, value: Any) -> str:
         if isinstance(value, np.generic) and value.dtype.kind in "biuf":
@@ -69,7 +72,7 @@ class _Digests:
             case CheckedModel():
                 texts = [value.source, *value.program.included.values()]
                 return [" ".join(token.text for token in scan(text).tokens) for text in texts]
-            case FromModel():
+            case ModelGenerator():
                 return ["from the model", value.is_forward]
             case np.ndarray() if value.dtype.hasobject or value.dtype.kind == "T":
                 return ["objects", value.tolist()]
@@ -132,12 +135,12 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
 def _class_parts(kind: type) -> list[Any]:
     if not is_users_module(kind.__module__):
         return [kind.__module__, kind.__qualname__]
-    own = {
+    members = {
         name: member
         for name, member in vars(kind).items()
         if isinstance(member, FunctionType) or not name.startswith(("__", "_abc"))
     }
-    return [kind.__qualname__, kind.__bases__, own]
+    return [kind.__qualname__, kind.__bases__, members]
 
 
 def _object_parts(value: Any) -> list[Any]:

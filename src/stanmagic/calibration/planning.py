@@ -1,4 +1,4 @@
-"""From the arguments of sbc() to a Study: what is simulated, what is fixed, and what is checked."""
+"""Turns the arguments of sbc() into a Study: what is simulated, fixed and checked."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from stanmagic.calibration import generating
-from stanmagic.calibration.from_model import FromModel, generator_of
-from stanmagic.calibration.study import Generator, Quantities, Study, Values, saved
+from stanmagic.calibration.from_model import ModelGenerator, generator_of
+from stanmagic.calibration.generating import Values, saved_declarations
+from stanmagic.calibration.study import Generator, Quantities, Study
 from stanmagic.calibration.trial_results import HOPELESS
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData, bind
@@ -35,18 +36,18 @@ def plan(
     quantities: Quantities | None,
     options: Mapping[str, Any],
 ) -> tuple[Study, tuple[str, ...]]:
-    """The study, and remarks for its report. `options` are those given, already checked."""
+    """Return the study, and remarks for its report. `options` have been checked already."""
     _check_arguments(model, generator, quantities)
     model = model.current()
     generator = generator.current() if isinstance(generator, CheckedModel) else generator
     quantities, settings = dict(quantities or {}), _settings(model, options)
-    used: Generator | FromModel
+    used: Generator | ModelGenerator
     if generator is None:
         bound = bind_without_outcomes(model, sources, given_options(BINDING, options))
         used = generator_of(model, bound.values, settings.seed)
         yielded, remarks = used.yielded, used.remarks
     else:
-        used, yielded, remarks = generator, _yielded(generator, settings.seed), []
+        used, yielded, remarks = generator, _yielded_names(generator, settings.seed), []
         bound = _bind(model, generator, yielded, sources, options)
     allowed = name_list(options.get("allow_nonfinite"))
     data = [variable.name for variable in model.program.declared("data")]
@@ -72,7 +73,9 @@ def plan(
 
 def _check_arguments(model: Any, generator: Any, quantities: Any) -> None:
     if not isinstance(model, CheckedModel):
-        raise StanError(f"The model to calibrate comes first, and is a Model, not {_a(model)}.")
+        raise StanError(
+            f"The model to calibrate comes first, and is a Model, not {_of_type(model)}."
+        )
     if not model.program.declared("parameters"):
         raise StanError("The model has no parameters. The model comes first, then the generator.")
     if isinstance(generator, CheckedModel) and generator.program.declared("parameters"):
@@ -83,8 +86,8 @@ def _check_arguments(model: Any, generator: Any, quantities: Any) -> None:
     if not isinstance(generator, CheckedModel | None) and not callable(generator):
         raise StanError(
             "The generator comes after the model. It is a Stan program with no parameters, or a "
-            f"function(rng) that returns a dict, and this is {_a(generator)}. To simulate from "
-            "the model itself, give no generator, and give the data as data=."
+            f"function(rng) that returns a dict, and this is {_of_type(generator)}. To simulate "
+            "from the model itself, give no generator, and give the data as data=."
         )
     if quantities is None:
         return
@@ -92,14 +95,14 @@ def _check_arguments(model: Any, generator: Any, quantities: Any) -> None:
         isinstance(name, str) and callable(function) for name, function in quantities.items()
     ):
         raise StanError('quantities maps names to functions: {"gap": lambda v: v["a"] - v["b"]}.')
-    for variable in saved(model):
+    for variable in saved_declarations(model):
         if variable.name in quantities:
             raise StanError(
                 f"The model has its own {variable.name}. Give the quantity another name."
             )
 
 
-def _a(value: object) -> str:
+def _of_type(value: object) -> str:
     return f"of type {type(value).__name__}"
 
 
@@ -110,30 +113,33 @@ def _settings(model: CheckedModel, options: Mapping[str, Any]) -> Settings:
     return replace(settings, preset=None, parallel_chains=None)
 
 
-def _yielded(generator: Generator, seed: int) -> list[str]:
-    """The names that the generator gives values to. A function has to be tried."""
+def _yielded_names(generator: Generator, seed: int) -> list[str]:
+    """Return the names that the generator gives values to.
+
+    A function is called twice to find them, and is refused if the two results differ.
+    """
     if isinstance(generator, CheckedModel):
-        return [variable.name for variable in saved(generator)]
+        return [variable.name for variable in saved_declarations(generator)]
     errors = []
     for trial in range(HOPELESS):
         try:
-            one, other = (generating.from_function(generator, seed, trial) for _ in range(2))
+            first, other = (generating.from_function(generator, seed, trial) for _ in range(2))
         except StanError as error:
             errors.append(error)
             continue
-        if unsteady := [name for name in one if _differ(one[name], other.get(name))]:
+        if unsteady := [name for name in first if _differ(first[name], other.get(name))]:
             raise StanError(
                 f"Given the same rng twice, the generator gave different values of "
                 f"{few(list(map(str, unsteady)))}. Draw with the rng that it is passed, as in "
                 "rng.normal(): workers would each copy any other, and repeat each other's trials."
             )
-        return list(map(str, one))
+        return list(map(str, first))
     raise StanError(f"{errors[0]}\nIt failed on each of its first {HOPELESS} calls.")
 
 
-def _differ(one: Any, other: Any) -> bool:
+def _differ(first: Any, other: Any) -> bool:
     try:
-        return not np.array_equal(np.asarray(one, complex), np.asarray(other, complex), True)
+        return not np.array_equal(np.asarray(first, complex), np.asarray(other, complex), True)
     except (TypeError, ValueError):  # Not numbers.
         return False
 
@@ -145,19 +151,21 @@ def _bind(
     sources: Sequence[object],
     options: Mapping[str, Any],
 ) -> BoundData:
-    """One binding for both programs, so that they code groups alike."""
+    """Bind the sources once for both programs, so that they code groups alike."""
     binding = given_options(BINDING, options)
     if "data" in binding:
         sources = (*sources, binding.pop("data"))
     declared = {variable.name: variable for variable in model.program.declared("data")}
     needed = generator.program.declared("data") if isinstance(generator, CheckedModel) else ()
     declared |= {variable.name: variable for variable in needed if variable.name not in declared}
-    read = read_sources(sources, binding.get("namespace"))
-    given = {name for each in read.entries for name in each.values}
-    given |= {name for each in read.earlier for name in each.bound.values}
-    given |= {*binding.get("columns", ()), *binding.get("expressions", ())}
-    later = {name for name in declared if name in yielded}
-    later |= _sizes_of(later, declared.values()) - given - {variable.name for variable in needed}
+    collected = read_sources(sources, binding.get("namespace"))
+    supplied = {name for entries in collected.entries for name in entries.values}
+    supplied |= {name for earlier in collected.earlier for name in earlier.bound.values}
+    supplied |= {*binding.get("columns", ()), *binding.get("expressions", ())}
+    per_trial = {name for name in declared if name in yielded}
+    per_trial |= (
+        _sizes_of(per_trial, declared.values()) - supplied - {variable.name for variable in needed}
+    )
 
     def bind_without(names: Collection[str]) -> BoundData:
         chosen = dict(binding)
@@ -166,11 +174,11 @@ def _bind(
                 chosen[option] = {k: v for k, v in chosen[option].items() if k not in names}
         allowed = name_list(chosen.get("allow_nonfinite"))
         chosen["allow_nonfinite"] = [name for name in allowed if name not in names]
-        kept = [variable for name, variable in declared.items() if name not in names]
-        return bind(kept, *sources, program=model.program, **chosen)
+        declarations = [variable for name, variable in declared.items() if name not in names]
+        return bind(declarations, *sources, program=model.program, **chosen)
 
     try:
-        return bind_without(later)
+        return bind_without(per_trial)
     except DataError as error:
         try:  # Real outcomes in the sources may be what tells a size.
             return bind_without(())
@@ -180,13 +188,15 @@ def _bind(
 
 
 def _sizes_of(simulated: Collection[str], declared: Collection[Declaration]) -> set[str]:
-    """The sizes that only simulated variables can tell, and so are counted in each trial."""
+    """Return the sizes that only simulated variables have, and so are counted in each trial."""
 
     def used(by_simulated: bool) -> set[str]:
         types = [
             variable.type for variable in declared if (variable.name in simulated) == by_simulated
         ]
-        return {name for each in types for part in each.expressions() for name in part.names()}
+        return {
+            name for stan_type in types for part in stan_type.expressions() for name in part.names()
+        }
 
     counts = {
         variable.name
@@ -199,14 +209,14 @@ def _sizes_of(simulated: Collection[str], declared: Collection[Declaration]) -> 
 def _generator_data(generator: Generator | None, values: Values, allowed: Sequence[str]) -> Values:
     if not isinstance(generator, CheckedModel):
         return {}
-    own = {variable.name: values[variable.name] for variable in generator.program.declared("data")}
-    return generator.bind(own, allow_nonfinite=[name for name in allowed if name in own]).values
+    data = {variable.name: values[variable.name] for variable in generator.program.declared("data")}
+    return generator.bind(data, allow_nonfinite=[name for name in allowed if name in data]).values
 
 
 def _remarks(study: Study, yielded: Collection[str]) -> list[str]:
-    """Refuses a study that could show nothing, or only a false alarm."""
+    """Return remarks on the study, or raise if it could show nothing, or only a false alarm."""
     program = study.model.program
-    results = [variable.name for variable in saved(study.model)]
+    results = [variable.name for variable in saved_declarations(study.model)]
     data = [variable.name for variable in program.declared("data")]
     spare = [name for name in yielded if name not in (*results, *data)]
     yields = f"It yields {few(list(yielded), 20) or 'nothing'}."
@@ -236,13 +246,13 @@ def _remarks(study: Study, yielded: Collection[str]) -> list[str]:
         "Taken from the sources in every trial, though the program treats it as an outcome. "
         "Make the generator simulate it": unsimulated,
     }
-    said = [f"{words}: {few(names, 20)}." for words, names in remarks.items() if names]
+    sentences = [f"{words}: {few(names, 20)}." for words, names in remarks.items() if names]
     if not study.settings.has_chains:
-        said.append(
+        sentences.append(
             f"The fits are by {METHODS[study.settings.method]}, so a right program can fail, and "
             "the sampler's warnings do not apply. Use NUTS to test the program alone."
         )
-    return said
+    return sentences
 
 
 def _is_empty(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""The things that a trial ranks: the model's variables that have a truth, and derived ones."""
+"""What a trial ranks: the model's variables that have a true value, and the user's quantities."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.calibration.study import Quantities, Values, saved
-from stanmagic.calibration.trial_results import raised
+from stanmagic.calibration.generating import Values, saved_declarations
+from stanmagic.calibration.study import Quantities
+from stanmagic.calibration.trial_results import error_from_user_code
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data.readings import Label
 from stanmagic.data.stan_arithmetic import plain_name
@@ -18,17 +19,22 @@ from stanmagic.errors import StanError, did_you_mean
 
 
 def variables(model: CheckedModel) -> dict[str, Variable]:
-    return {v.name: v for found in saved(model) for v in flatten(found.name, found.type, "")}
+    """Return the variables that the model saves, by name, with tuples taken apart."""
+    return {
+        v.name: v
+        for declared in saved_declarations(model)
+        for v in flatten(declared.name, declared.type, "")
+    }
 
 
 def true_values(model: CheckedModel, yielded: Values) -> Arrays:
-    """Rounded as Stan rounds its draws, or a truth could never tie with one."""
-    given: dict[str, object] = {}
-    for found in saved(model):
-        if found.name in yielded:
-            given |= split(found.name, found.type, yielded[found.name])
+    """Return the generator's true values, rounded as Stan rounds its draws so that they can tie."""
+    values: dict[str, object] = {}
+    for declared in saved_declarations(model):
+        if declared.name in yielded:
+            values |= split(declared.name, declared.type, yielded[declared.name])
     known = variables(model)
-    return {name: _rounded(_numbers(known[name], value)) for name, value in given.items()}
+    return {name: _rounded(_numbers(known[name], value)) for name, value in values.items()}
 
 
 def _numbers(variable: Variable, value: Any) -> NDArray[np.float64]:
@@ -48,7 +54,10 @@ def _rounded(array: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def shaped_like_draws(truth: Arrays, arrays: Arrays) -> Arrays:
-    """An axis of length one may be there or not: rng.normal(size=1) is a fine scalar."""
+    """Return the true values in the shape of one draw, or raise if their shapes differ.
+
+    An axis of length one may be there or not: rng.normal(size=1) is a fine scalar.
+    """
     shaped = {}
     for name, value in truth.items():
         shape = arrays[name].shape[2:] if name in arrays else (0,)
@@ -65,7 +74,7 @@ def shaped_like_draws(truth: Arrays, arrays: Arrays) -> Arrays:
 def derive(
     quantities: Quantities, known: Mapping[str, Variable], arrays: Arrays, data: Values
 ) -> Arrays:
-    """Each quantity for each draw of `arrays`, which are (chain, draw, ...) like the result."""
+    """Return each quantity for each draw of `arrays`. Both are (chain, draw, ...)."""
     if not quantities:
         return {}
     runs = next((array.shape[:2] for array in arrays.values()), (1, 1))
@@ -80,14 +89,15 @@ def derive(
         try:
             results = np.array(list(map(function, draws)), dtype=float)
         except KeyError as error:
-            raise _unknown(name, error, known, draws[0]) from None
+            raise _unknown_name_error(name, error, known, draws[0]) from None
         except Exception as error:
-            raise raised(error, f"The quantity {name}") from None
+            raise error_from_user_code(error, f"The quantity {name}") from None
         derived[name] = results.reshape(*runs, *results.shape[1:])
     return derived
 
 
 def _by_draw(variable: Variable, array: NDArray[Any]) -> Any:
+    """Return the draws along one axis, in the variable's own type."""
     array = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
     if variable.type.scalar == "int" and np.isfinite(array).all():
         array = array.astype(np.int64)
@@ -97,14 +107,16 @@ def _by_draw(variable: Variable, array: NDArray[Any]) -> Any:
 
 
 def _read_only(value: Any) -> Any:
-    """A quantity that sorted its argument in place would change the draws."""
+    """Return an array as a read-only view, so that a user's function cannot change the draws."""
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False
     return value
 
 
-def _unknown(name: str, error: KeyError, known: Iterable[str], values: Values) -> StanError:
+def _unknown_name_error(
+    name: str, error: KeyError, known: Iterable[str], values: Values
+) -> StanError:
     key = str(error.args[0]) if error.args else ""
     if key in known:
         return StanError(
@@ -121,11 +133,11 @@ def element_names(
     variable: Variable | None,
     labels: Mapping[str, Sequence[Label]],
 ) -> list[str]:
-    """As a fit names them: by label where the size has labels, and otherwise from 1."""
+    """Name the elements as a fit does: by label where the size has labels, or else from 1."""
     axes: list[Sequence[Label]] = [range(1, count + 1) for count in shape]
     for at, size in enumerate(variable.type.shape if variable else ()):
-        if len(found := labels.get(plain_name(size) or "", ())) == shape[at]:
-            axes[at] = found
+        if len(size_labels := labels.get(plain_name(size) or "", ())) == shape[at]:
+            axes[at] = size_labels
     if variable and variable.type.scalar == "complex":
         axes[-1] = ("real", "imag")
     indexes = (",".join(map(str, index)) for index in itertools.product(*axes))

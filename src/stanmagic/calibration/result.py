@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from stanmagic.calibration import checkpoint
-from stanmagic.calibration.trial_results import FIGURES, Failure, Outcome, Ranked
+from stanmagic.calibration.trial_results import FIGURES, Failure, RankedTrial, TrialResult
 from stanmagic.diagnostics.verdicts import BITS, Status, few
+from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
 from stanmagic.stats import uniformity
 
@@ -31,15 +32,29 @@ _SLOW = "mixes too slowly"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CalibrationRecord:
-    outcomes: tuple[Outcome, ...]  # By trial number, which counts from 0.
+    """The results of the trials, and the tests of their ranks. `Calibration` adds the plots."""
+
+    outcomes: tuple[TrialResult, ...]  # By trial number, which counts from 0.
     n_sims: int  # How many were asked for.
     seed: int
     notes: tuple[str, ...] = ()
     is_plan_known: bool = True  # An old checkpoint does not say how many were asked for.
 
     @classmethod
+    @with_parameters(path="The file that `sbc` was given as its checkpoint.")
     def load(cls, path: str | PathLike[str]) -> Self:
-        """What a checkpoint holds, even while a run is adding to it. It needs no CmdStan."""
+        """Read a checkpoint, even while a run is adding to it. This needs no CmdStan.
+
+        Returns
+        -------
+        Calibration
+            The result of the trials that the file holds.
+
+        Examples
+        --------
+        >>> stanmagic.sbc(model, data=df, n_sims=4, chains=2, checkpoint="study.jsonl")
+        >>> stanmagic.Calibration.load("study.jsonl")
+        """
         stored = checkpoint.read(Path(path).expanduser())
         outcomes = tuple(stored.outcomes[trial] for trial in sorted(stored.outcomes))
         n_sims = max(max(stored.outcomes, default=0) + 1, stored.planned or 0)
@@ -47,12 +62,12 @@ class CalibrationRecord:
         return cls(outcomes, n_sims, stored.seed, notes, is_plan_known=stored.planned is not None)
 
     @property
-    def _ranked(self) -> list[Ranked]:
-        return [each for each in self.outcomes if isinstance(each, Ranked)]
+    def _ranked(self) -> list[RankedTrial]:
+        return [trial for trial in self.outcomes if isinstance(trial, RankedTrial)]
 
     @property
     def failures(self) -> list[Failure]:
-        return [each for each in self.outcomes if isinstance(each, Failure)]
+        return [trial for trial in self.outcomes if isinstance(trial, Failure)]
 
     @property
     def n_attempted(self) -> int:
@@ -65,17 +80,19 @@ class CalibrationRecord:
     @property
     def L(self) -> int:
         """The highest possible rank."""
-        return next((each.L for each in self._ranked), 0)
+        return next((trial.L for trial in self._ranked), 0)
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
         ranked = self._ranked
-        figures = np.concatenate([np.empty((0, len(FIGURES))), *(each.figures for each in ranked)])
+        figures = np.concatenate(
+            [np.empty((0, len(FIGURES))), *(trial.figures for trial in ranked)]
+        )
         rows = pd.DataFrame(figures, columns=list(FIGURES)).astype({"rank_statistic": np.int64})
-        rows["parameter"] = [name for each in ranked for name in each.names]
-        lengths = np.array([len(each.names) for each in ranked], dtype=int)
+        rows["parameter"] = [name for trial in ranked for name in trial.names]
+        lengths = np.array([len(trial.names) for trial in ranked], dtype=int)
         for name in ("trial", "L", *_OF_THE_FIT):
-            rows[name] = np.repeat([getattr(each, name) for each in ranked], lengths)
+            rows[name] = np.repeat([getattr(trial, name) for trial in ranked], lengths)
         prior_sd = rows.groupby("parameter")["ground_truth"].transform("std")
         rows["z_score"] = (rows["mean"] - rows["ground_truth"]) / rows["sd"]
         rows["shrinkage"] = 1 - (rows["sd"] / prior_sd.where(prior_sd > 0)) ** 2
@@ -85,8 +102,8 @@ class CalibrationRecord:
     def constants(self) -> list[str]:
         """Quantities that equal their truth in every draw of every trial, and so test nothing."""
         rows = self._rows
-        pinned = (rows["sd"] == 0) & (rows["mean"] == rows["ground_truth"])
-        always = pinned.groupby(rows["parameter"], sort=False).all()
+        is_exact = (rows["sd"] == 0) & (rows["mean"] == rows["ground_truth"])
+        always = is_exact.groupby(rows["parameter"], sort=False).all()
         return list(always.index[always.to_numpy(bool)])
 
     @property
@@ -98,24 +115,26 @@ class CalibrationRecord:
     def ranks(self) -> dict[str, uniformity.Integers]:
         """Each quantity's ranks, in the order of the trials."""
         groups = self.table.groupby("parameter", sort=False)["rank_statistic"]
-        return {str(name): found.to_numpy() for name, found in groups}
+        return {str(name): ranks.to_numpy() for name, ranks in groups}
 
     @property
     def alpha(self) -> float:
-        """Each quantity's share of the false alarms. This holds however they are correlated."""
+        """The significance level of each quantity's test (Bonferroni's, so any correlation is
+        safe).
+        """
         return uniformity.FALSE_ALARMS / max(1, len(self.ranks))
 
     @cached_property
     def _tests(self) -> pd.DataFrame:
         rows, top, alpha = [], self.L, self.alpha
         for name, ranks in self.ranks.items():
-            found = uniformity.log_gamma(ranks, top)
+            log_gamma = uniformity.log_gamma(ranks, top)
             limit = uniformity.log_threshold(len(ranks), top, alpha)
-            problem = uniformity.direction(ranks, top) if found < limit else ""
+            problem = uniformity.direction(ranks, top) if log_gamma < limit else ""
             # Ranks among draws that are not independent pile up at both ends in any program.
             if problem == "too narrow" and self._median_ess[name] < _FEWEST_EFFECTIVE * top:
                 problem = _SLOW
-            rows.append((len(ranks), found, limit, problem))
+            rows.append((len(ranks), log_gamma, limit, problem))
         columns = ["n", "log_gamma", "threshold", "problem"]
         return pd.DataFrame(rows, pd.Index(list(self.ranks), name="parameter"), columns)
 
@@ -129,7 +148,18 @@ class CalibrationRecord:
         return [str(name) for name, problem in self._tests["problem"].items() if problem == _SLOW]
 
     def summary(self) -> pd.DataFrame:
-        """A row for each quantity. It fails when `log_gamma` is under `threshold`."""
+        """Tabulate the test of whether each quantity's ranks are uniform.
+
+        Returns
+        -------
+        DataFrame
+            A row for each quantity, with its median z-score and shrinkage. It fails when
+            `log_gamma` is under `threshold`, and `problem` then says how.
+
+        Examples
+        --------
+        >>> calibration.summary()
+        """
         return self._tests.join(self._medians.add_prefix("median_"))
 
     @cached_property
@@ -139,11 +169,11 @@ class CalibrationRecord:
     @property
     def directions(self) -> dict[str, list[str]]:
         """The quantities that fail, worst first, by what is wrong with their posterior."""
-        found: dict[str, list[str]] = {}
+        names: dict[str, list[str]] = {}
         for name, problem in self._tests.sort_values("log_gamma")["problem"].items():
             if problem not in ("", _SLOW):
-                found.setdefault(problem, []).append(str(name))
-        return found
+                names.setdefault(problem, []).append(str(name))
+        return names
 
     @property
     def miscalibrated(self) -> list[str]:
@@ -161,7 +191,7 @@ class CalibrationRecord:
     @property
     def warnings(self) -> dict[str, int]:
         """How many fits had each warning."""
-        codes = [each.warning_code for each in self._ranked]
+        codes = [trial.warning_code for trial in self._ranked]
         return {name: sum(bool(code & bit) for code in codes) for name, bit in BITS.items()}
 
     @property
@@ -191,8 +221,8 @@ class CalibrationRecord:
             return "No verdict: nothing that varies was ranked."
         if failed := len(self.failures):
             return (
-                f"No clean verdict: {failed:,} trial{'s' * (failed > 1)} did not finish. The rest "
-                "show no miscalibration, but a fault may lie just where the fits fail."
+                f"No clean verdict: {failed:,} trial{'s' if failed > 1 else ''} did not finish. "
+                "The rest show no miscalibration, but a fault may lie just where the fits fail."
             )
         if not self.is_plan_known:
             return (
@@ -201,11 +231,13 @@ class CalibrationRecord:
             )
         if not self.ok:
             return "No clean verdict: the run is unfinished. Its trials show no miscalibration yet."
-        weak = " With so few trials, only a gross error would show." * (self.n_sims < _FEW_TRIALS)
-        return f"No sign of miscalibration.{weak}"
+        if self.n_sims < _FEW_TRIALS:
+            return "No sign of miscalibration. With so few trials, only a gross error would show."
+        return "No sign of miscalibration."
 
     @property
     def tally(self) -> str:
+        """The counts of the trials, such as "98 ranked of 100 attempted"."""
         planned = f" ({self.n_sims:,} planned)" if self.n_attempted < self.n_sims else ""
         return f"{self.n_ranked:,} ranked of {self.n_attempted:,} attempted{planned}"
 
@@ -213,8 +245,20 @@ class CalibrationRecord:
         return f"{self.verdict} {self.tally}."
 
 
+@with_parameters(runs="Results of `sbc`, by the name to show for each.")
 def compare_calibrations(runs: Mapping[str, CalibrationRecord]) -> pd.DataFrame:
-    """A row for each run: its efficiency, and the share of its fits with each warning."""
+    """Set calibrations side by side, such as those of two ways to write one model.
+
+    Returns
+    -------
+    DataFrame
+        A row for each run: its numbers of ranked and failed trials and of miscalibrated
+        quantities, its speed, and the share of its fits with each warning.
+
+    Examples
+    --------
+    >>> stanmagic.compare_calibrations({"centred": calibration})
+    """
     if not isinstance(runs, Mapping) or not all(
         isinstance(r, CalibrationRecord) for r in runs.values()
     ):

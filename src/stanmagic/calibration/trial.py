@@ -7,9 +7,10 @@ import numpy as np
 
 from stanmagic.arrays import Floats
 from stanmagic.calibration import generating, ranked_quantities
-from stanmagic.calibration.from_model import FromModel
-from stanmagic.calibration.study import Stream, Study, Values
-from stanmagic.calibration.trial_results import Failure, Outcome, Ranked
+from stanmagic.calibration.from_model import ModelGenerator
+from stanmagic.calibration.generating import Stream, Values
+from stanmagic.calibration.study import Study
+from stanmagic.calibration.trial_results import Failure, RankedTrial, TrialResult
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import bind
 from stanmagic.diagnostics import thresholds
@@ -19,7 +20,7 @@ from stanmagic.errors import DataError, StanError
 from stanmagic.runtime import cancellation
 from stanmagic.stats import convergence, ranks
 
-_DESCRIBED = [
+_SUMMARY_COLUMNS = [
     convergence.COLUMNS.index(name) for name in ("mean", "sd", "r_hat", "ess_bulk", "ess_tail")
 ]
 
@@ -30,7 +31,9 @@ class TrialJob:
     def __init__(self, study: Study) -> None:
         self.study = study
         self._variables = ranked_quantities.variables(study.model)
-        self._free = {variable.name for variable in study.model.program.declared("parameters")}
+        self._parameter_names = {
+            variable.name for variable in study.model.program.declared("parameters")
+        }
         self._is_markov = study.settings.has_chains
         self._compiled: dict[CheckedModel, Compiled] = {}
 
@@ -39,11 +42,11 @@ class TrialJob:
         builds = {study.model: study.model.start_build(study.settings.threads_per_chain > 1)}
         if isinstance(study.generator, CheckedModel):
             builds[study.generator] = study.generator.start_build()
-        if isinstance(study.generator, FromModel):
+        if isinstance(study.generator, ModelGenerator):
             builds[study.generator.prior] = study.generator.prior.start_build()
         self._compiled = {model: model.compiled(build) for model, build in builds.items()}
 
-    def run(self, trial: int) -> Outcome:
+    def run(self, trial: int) -> TrialResult:
         limit = self.study.timeout
         try:
             with cancellation.child_token(limit).applied(), np.errstate(all="ignore"):
@@ -56,7 +59,8 @@ class TrialJob:
     def _execute(self, model: CheckedModel, data: Values, settings: Settings) -> RunResult:
         return self._compiled[model].start(data, settings, one_of_many=True).wait()
 
-    def _attempt(self, trial: int) -> Ranked:
+    def _attempt(self, trial: int) -> RankedTrial:
+        """Simulate, fit and rank one trial, or raise."""
         study, seed = self.study, self.study.settings.seed
         yielded = self._generate(trial)
         data, truth = self._data(yielded), ranked_quantities.true_values(study.model, yielded)
@@ -79,16 +83,17 @@ class TrialJob:
 
     def _generate(self, trial: int) -> Values:
         generator, seed = self.study.generator, self.study.settings.seed
-        if isinstance(generator, FromModel):
+        if isinstance(generator, ModelGenerator):
             return generator.draw(Stream.GENERATOR.seed(seed, trial), self._execute)
         if not isinstance(generator, CheckedModel):
             return generating.from_function(generator, seed, trial)
-        own_seed = Stream.GENERATOR.seed(seed, trial)
+        generator_seed = Stream.GENERATOR.seed(seed, trial)
         return generating.from_program(
-            generator, self.study.generator_data, own_seed, self._execute
+            generator, self.study.generator_data, generator_seed, self._execute
         )
 
     def _data(self, yielded: Values) -> Values:
+        """Return the model's data for a trial: those that are fixed, and those just simulated."""
         declared = self.study.model.program.declared("data")
         simulated = {
             variable.name: yielded[variable.name]
@@ -101,7 +106,8 @@ class TrialJob:
         except DataError as error:
             raise StanError(f"The generator's data do not fit the model. {error}") from None
 
-    def _summary(self, trial: int, truth: Arrays, result: RunResult, seconds: float) -> Ranked:
+    def _summary(self, trial: int, truth: Arrays, result: RunResult, seconds: float) -> RankedTrial:
+        """Reduce a fit to the rank of each true value, and its diagnostics."""
         arrays = result.draws
         names, true = self._elements(truth)
         if not names:
@@ -114,38 +120,43 @@ class TrialJob:
         true = true[0, 0]
         constant = ranks.equal_to_truth(true, draws)
         draws[:, :, constant] = true[constant]
-        kept = ranks.thinned(draws, self.study.thin_ranks)
-        rank = ranks.ranks(true, kept, Stream.TIES.rng(self.study.settings.seed, trial))
+        thinned = ranks.thinned(draws, self.study.thin_ranks)
+        rank = ranks.ranks(true, thinned, Stream.TIES.rng(self.study.settings.seed, trial))
         # The fit is also judged on the parameters that have no truth.
-        free = {n: array for n, array in arrays.items() if n.partition(".")[0] in self._free}
+        free = {
+            n: array for n, array in arrays.items() if n.partition(".")[0] in self._parameter_names
+        }
         other_names, others = self._elements({n: free[n] for n in free if n not in truth})
         judged = np.concatenate([draws, others], axis=2) if other_names else draws
-        everything = convergence.describe(judged, self._is_markov)[:, _DESCRIBED]
+        everything = convergence.describe(judged, self._is_markov)[:, _SUMMARY_COLUMNS]
         described = everything[: len(names)]
         described[constant, 0], described[constant, 1] = true[constant], 0
         figures = np.column_stack([true, rank, described])
         counts = self._sampler_counts(result.stats)
-        troubles = {**self._mixing(free, everything), **counts}
+        troubles = {**self._mixing_warnings(free, everything), **counts}
         code = sum(BITS[name] for name, amount in troubles.items() if amount)
         divergences, treedepth, ebfmi = counts.values()
-        return Ranked(
-            trial, tuple(names), figures, len(kept), divergences, treedepth, ebfmi, code, seconds
+        return RankedTrial(
+            trial, tuple(names), figures, len(thinned), divergences, treedepth, ebfmi, code, seconds
         )
 
     def _elements(self, arrays: Arrays) -> tuple[list[str], Floats]:
-        """The names that are not omitted, and their values as (chain, draw, element)."""
+        """Return the names that are not omitted, and their values as (chain, draw, element)."""
         names, columns, omit = [], [], self.study.omit
         for name, array in arrays.items():
             variable = self._variables.get(name)
-            each = ranked_quantities.element_names(
+            elements = ranked_quantities.element_names(
                 name, array.shape[2:], variable, self.study.labels
             )
-            kept = [not any(p.match(e) or p.match(name) for p in omit) for e in each]
-            names += [element for element, keep in zip(each, kept, strict=True) if keep]
-            columns.append(array.reshape(*array.shape[:2], len(each))[:, :, np.array(kept, bool)])
+            is_included = [not any(p.match(e) or p.match(name) for p in omit) for e in elements]
+            names += [element for element, keep in zip(elements, is_included, strict=True) if keep]
+            columns.append(
+                array.reshape(*array.shape[:2], len(elements))[:, :, np.array(is_included, bool)]
+            )
         return names, np.concatenate(columns, axis=2) if columns else np.empty((1, 1, 0))
 
-    def _mixing(self, free: Arrays, described: Floats) -> dict[str, bool]:
+    def _mixing_warnings(self, free: Arrays, described: Floats) -> dict[str, bool]:
+        """Return whether the fit fails on R-hat, and on ESS."""
         if not self._is_markov:
             return {}
         moves = [(a != a[:, :1]).reshape(len(a), -1).any(axis=1) for a in free.values()]

@@ -9,8 +9,9 @@ import numpy as np
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.log_lik import observed_by
-from stanmagic.criticism.densities import chosen_offers
 from stanmagic.criticism.loo import Loo
+from stanmagic.criticism.pointwise import chosen_log_liks
+from stanmagic.criticism.row_weights import weights_of
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
 from stanmagic.errors import StanError
@@ -18,14 +19,17 @@ from stanmagic.errors import StanError
 
 @dataclass(frozen=True, eq=False)
 class Observations:
+    """What a log-likelihood is the density of, as far as that is known."""
+
     values: Sequence[Sequence[Any]]  # For each density, the arrays that it may be the density of.
     is_discrete: bool | tuple[bool, ...] | None = None  # For each outcome, if they differ.
-    transforms: frozenset[str] = frozenset()  # Done to those arrays, and not made good.
+    transforms: frozenset[str] = frozenset()  # Applied to those arrays with no Jacobian.
     censoring: Any = None  # Like `weights`, an array if it is known.
     weights: Any = None
 
 
 def require_same_observations(results: Mapping[str, Loo]) -> None:
+    """Raise unless all the results score the same observations in the same way."""
     first, *others = results
     for other in others:
         pair = results[first], results[other]
@@ -44,17 +48,18 @@ def require_same_observations(results: Mapping[str, Loo]) -> None:
 
 
 def _difference(pair: Sequence[Loo]) -> str | None:
+    """Return how two results' observations differ, or None if they are the same."""
     counts = [len(result.pointwise) for result in pair]
-    ours, theirs = map(_observations, pair)
-    covered = [_covers(ours.values, theirs.values), _covers(theirs.values, ours.values)]
-    if ours.values and theirs.values and any(covered) and not all(covered):
+    first, second = map(_observations, pair)
+    covered = [_covers(first.values, second.values), _covers(second.values, first.values)]
+    if first.values and second.values and any(covered) and not all(covered):
         return "one log_lik covers an outcome that the other does not. Give both the same outcomes."
     if counts[0] != counts[1]:
         return (
             f"one has {counts[0]:,} and the other {counts[1]:,}. Drop the same rows for both "
             "before you fit them."
         )
-    if not ours.values or not theirs.values:
+    if not first.values or not second.values:
         return (
             "or we cannot tell, as one does not record what its log-likelihood is the density of. "
             "Compute log_lik with an _lpdf or _lpmf call on the data."
@@ -65,29 +70,32 @@ def _difference(pair: Sequence[Loo]) -> str | None:
             "or we cannot tell, as one program puts its rows in another order. Sort or select the "
             "rows in the dataframe, and not in the program."
         )
-    is_known = ours.censoring is not None and theirs.censoring is not None
+    is_known = first.censoring is not None and second.censoring is not None
     # The error of a difference pairs the rows, so the outcomes must come in one order too.
-    if not all(covered) or (is_known and not _covers(ours.values[:1], theirs.values[:1])):
+    if not all(covered) or (is_known and not _covers(first.values[:1], second.values[:1])):
         return (
             "their outcomes differ in value or in order, or in scale. Use the same rows in the "
             "same order. To compare y with log(y), give y itself to both as data. Then in one, use "
             "a lognormal, or take the log in the program and add the log Jacobian: "
             "target += -sum(log(y));"
         )
-    if len({ours.is_discrete, theirs.is_discrete} - {None}) > 1:
+    if len({first.is_discrete, second.is_discrete} - {None}) > 1:
         return (
             "one gives the probability of each whole number and the other a density, and those are "
             "not on one scale. Compare discrete models with each other, or continuous ones."
         )
-    if ours.transforms != theirs.transforms:
-        steps = ", ".join(sorted(ours.transforms ^ theirs.transforms))
+    if first.transforms != second.transforms:
+        steps = ", ".join(sorted(first.transforms ^ second.transforms))
         return (
             f"one log_lik is the density of a transformed outcome ({steps}). Add the log Jacobian "
             "to it: for log(y[n]), subtract log(y[n]). Other Jacobians cannot be checked."
         )
     for what, usual in (("censoring", 0), ("weights", 1)):
-        one, other = (usual if (a := getattr(each, what)) is None else a for each in (ours, theirs))
-        if not np.allclose(one, other):
+        in_first, in_second = (
+            usual if (a := getattr(observations, what)) is None else a
+            for observations in (first, second)
+        )
+        if not np.allclose(in_first, in_second):
             return f"they differ in their {what}, or cannot be shown not to."
     return None
 
@@ -97,12 +105,14 @@ def _observations(result: Loo) -> Observations:
     if samples is None:
         return Observations([])
     derived = derived_of(samples)
-    if derived and (offers := chosen_offers(samples, var_name)):
-        return _of_outcomes(derived, [each.outcome for each in offers])
-    found = derived.agreement(result.name) if derived else None
-    if derived and found and found.kind in ("equal", "source"):
-        outcomes = [each for each in derived.factors.outcomes if each.name in found.outcomes]
-        return _of_outcomes(derived, outcomes, is_of_source=found.kind == "source")
+    if derived and (variables := chosen_log_liks(samples, var_name)):
+        return _of_outcomes(derived, [variable.outcome for variable in variables])
+    agreement = derived.agreement(result.name) if derived else None
+    if derived and agreement and agreement.kind in ("equal", "source"):
+        outcomes = [
+            outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
+        ]
+        return _of_outcomes(derived, outcomes, is_of_source=agreement.kind == "source")
     recorded = [array.values for array in samples.group("observed_data").values()]
     unsorted = [recorded] if recorded else []
     if samples.program is None or samples.data is None:
@@ -110,14 +120,16 @@ def _observations(result: Loo) -> Observations:
     read, values = observed_by(graph_of(samples.program), result.name), samples.data.values
     arrays = [[values[name] for name in names if np.ndim(values[name])] for names in read.outcomes]
     return Observations(
-        [each for each in arrays if each] or unsorted, read.is_discrete, read.transforms
+        [candidates for candidates in arrays if candidates] or unsorted,
+        read.is_discrete,
+        read.transforms,
     )
 
 
 def _of_outcomes(
     derived: Derived, outcomes: Sequence[Outcome], is_of_source: bool | None = None
 ) -> Observations:
-    """Its values are on the very scale that has the density."""
+    """Return the outcomes' observations, on the scale that their density is on."""
     values, censoring, weights = [], [], []
     for outcome in outcomes:
         coverage = derived.coverage(outcome)
@@ -127,16 +139,16 @@ def _of_outcomes(
             seen = np.where(coverage.censoring == 0, exact, scale.back(seen))
         values.append([seen[coverage.is_used]])
         censoring.append(coverage.censoring[coverage.has_density])
-        own = np.ones(seen.shape) if coverage.weights is None else coverage.weights
-        weights.append(own[coverage.has_density])
-    kinds = tuple(each.is_discrete for each in outcomes)
+        weights.append(weights_of(coverage)[coverage.has_density])
+    kinds = tuple(outcome.is_discrete for outcome in outcomes)
     is_discrete = kinds if len(set(kinds)) > 1 else kinds[0]
     return Observations(values, is_discrete, frozenset(), np.hstack(censoring), np.hstack(weights))
 
 
-def _covers(ours: Sequence[Sequence[Any]], theirs: Sequence[Sequence[Any]]) -> bool:
-    every = [array for arrays in ours for array in arrays]
-    return all(any(_same(a, b) for a in every for b in arrays) for arrays in theirs)
+def _covers(densities: Sequence[Sequence[Any]], others: Sequence[Sequence[Any]]) -> bool:
+    """Return whether each of the `others` is the density of an array that one of `densities` is."""
+    every = [array for arrays in densities for array in arrays]
+    return all(any(_same(a, b) for a in every for b in arrays) for arrays in others)
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Sets fits side by side: by how well they predict, or by their posteriors."""
+"""Compares fits by how well they predict."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import pandas as pd
 
 from stanmagic.criticism.comparable import require_same_observations
 from stanmagic.criticism.loo import Loo, loo, standard_error
+from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
@@ -29,10 +30,23 @@ class Comparison(Displayed, pd.DataFrame):
         return f"{super().__repr__()}\n\n{self.verdict}"
 
 
+@with_parameters(
+    fits="Two or more fits, or results of `loo` or `kfold`, by the name to show for each.",
+    var_name="The outcome or log-likelihood to compare them on, if there are several.",
+)
 def compare(fits: Mapping[str, Any], var_name: str | None = None) -> Comparison:
-    """Compare fits, or results of `loo` or `kfold`, of the same observations.
+    """Rank fits of the same observations by how well they predict, by cross-validation.
 
-    `elpd_diff` is elpd less the best one.
+    Returns
+    -------
+    DataFrame
+        A row for each fit, best first: `elpd` and its `se`, `elpd_diff` (elpd less the best one)
+        and its standard error `dse`, `p` and `n_influential`. Its `.verdict` says what can be
+        concluded.
+
+    Examples
+    --------
+    >>> stanmagic.compare({"fuller": fit, "simple": other_fit})
     """
     require_several(fits)
     results = {name: _loo(name, fit, var_name) for name, fit in fits.items()}
@@ -54,9 +68,13 @@ def compare(fits: Mapping[str, Any], var_name: str | None = None) -> Comparison:
     ordered = pd.DataFrame.from_dict(rows, orient="index")
     table = Comparison(ordered.sort_values("elpd", ascending=False, kind="stable"))
     failed = [name for name, result in results.items() if result.status == "fail"]
-    method = "LOO" if all(each.method == "LOO" for each in results.values()) else "Cross-validation"
+    method = (
+        "LOO" if all(result.method == "LOO" for result in results.values()) else "Cross-validation"
+    )
     cautions = [
-        f"In {name}, {each.disagreement}" for name, each in results.items() if each.disagreement
+        f"In {name}, {result.disagreement}"
+        for name, result in results.items()
+        if result.disagreement
     ]
     cautions.append(best.caution)
     table.attrs["verdict"] = " ".join(

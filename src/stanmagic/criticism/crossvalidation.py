@@ -10,7 +10,6 @@ import pandas as pd
 
 from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
-from stanmagic.criticism.densities import pointwise_densities
 from stanmagic.criticism.influence import far_worse_rows
 from stanmagic.criticism.loo import (
     LARGEST_REFIT_ERROR,
@@ -21,8 +20,9 @@ from stanmagic.criticism.loo import (
     loo,
     standard_error,
 )
-from stanmagic.criticism.refit_layout import Layout, Places, layout_of
-from stanmagic.criticism.refitting import RefitJob, Scored, held_out
+from stanmagic.criticism.pointwise import pointwise_densities
+from stanmagic.criticism.refit_layout import Places, RefitLayout, layout_of
+from stanmagic.criticism.refitting import RefitJob, RefitScores, held_out_replayer
 from stanmagic.data import variations
 from stanmagic.data.fitted_columns import columns_of
 from stanmagic.data.rebinding import fixed_sizes
@@ -48,6 +48,7 @@ def kfold(
     placement: Placement,
     quiet: bool,
 ) -> Loo:
+    """Do the work of `Fit.kfold`."""
     densities = pointwise_densities(fit.samples, var_name)
     layout = layout_of(fit.samples, densities, var_name)
     counts = densities.counts
@@ -72,7 +73,7 @@ def kfold(
         disagreement=densities.disagreement,
         notes=densities.notes,
         method=f"{k}-fold cross-validation"
-        + f" by {by if isinstance(by, str) else 'group'}" * (by is not None),
+        + (f" by {by if isinstance(by, str) else 'group'}" if by is not None else ""),
         folds=k if k < len(pointwise) else np.inf,
         left_out=left_out,
         samples=fit.samples,
@@ -85,6 +86,7 @@ def kfold(
 def loo_with_refits(
     fit: FitRecord, var_name: str | None, seed: int | None, placement: Placement, quiet: bool
 ) -> Loo:
+    """Return LOO, with each row that has a high Pareto k scored by a refit without it."""
     rough = loo(fit.samples, var_name, fit.checks)
     doubtful = np.flatnonzero(rough.pareto_k.to_numpy() > rough.good_k)
     if not len(doubtful):
@@ -130,9 +132,9 @@ def loo_with_refits(
 
 
 def _folds(
-    fit: FitRecord, layout: Layout, k: int, by: Any, seed: int | None
+    fit: FitRecord, layout: RefitLayout, k: int, by: Any, seed: int | None
 ) -> tuple[list[Places], tuple[int, ...]]:
-    """The folds, and for `by`, each observation's group."""
+    """Return the rows of each fold, and if `by` is given, each observation's group."""
     if not isinstance(k, Integral) or isinstance(k, bool) or not 2 <= k <= MOST_REFITS:
         raise StanError(
             f"k is {k!r}, but must be a whole number from 2 to {MOST_REFITS:,}. For groups, "
@@ -141,11 +143,11 @@ def _folds(
     count, used = fit.data.values[layout.size], np.unique(layout.rows)
     units = np.arange(count)
     if by is not None:
-        own = columns_of(fit.data, layout.size)
+        columns = columns_of(fit.data, layout.size)
         rows = Replicates("the fit", "", "", np.empty((0, count)), None, layout.size, False)
         column = (
-            own[by]
-            if isinstance(by, str) and by in own
+            columns[by]
+            if isinstance(by, str) and by in columns
             else row_columns.covariate(fit.samples, rows, by)
         )
         units = pd.factorize(column)[0]
@@ -172,7 +174,7 @@ def _folds(
 
 def _refit(
     fit: FitRecord,
-    layout: Layout,
+    layout: RefitLayout,
     folds: Sequence[Places],
     seed: int | None,
     placement: Placement,
@@ -182,7 +184,7 @@ def _refit(
     program, basis = fit.model.program, basis_of(fit.samples.derived)
     tried = variations.subset(program, basis.data, layout.size, folds[0])
     if layout.size not in fixed_sizes(program, fit.data):
-        held_out(basis, tried, layout.targets).model.build()
+        held_out_replayer(basis, tried, layout.targets).model.build()
     if placement == Placement() and fit.log.seconds * len(folds) < _WORTH_WORKERS:
         placement = Placement(workers=1)
     model = (
@@ -201,12 +203,12 @@ def _refit(
         placement.workers == 1,
     )
     scores = {
-        each.name: np.full((2, *mask.shape), np.nan)
-        for each, mask in zip(layout.targets, layout.masks, strict=True)
+        target.name: np.full((2, *mask.shape), np.nan)
+        for target, mask in zip(layout.targets, layout.masks, strict=True)
     }
     failed = {}
 
-    def keep(number: int, result: Scored | WorkerDied) -> None:
+    def keep(number: int, result: RefitScores | WorkerDied) -> None:
         if isinstance(result, WorkerDied) or result.error:
             reason = result.reason if isinstance(result, WorkerDied) else result.error
             raise StanError(
@@ -227,7 +229,7 @@ def _refit(
         quiet=quiet,
     )
     pointwise, errors = np.hstack(
-        [each[:, mask] for each, mask in zip(scores.values(), layout.masks, strict=True)]
+        [score[:, mask] for score, mask in zip(scores.values(), layout.masks, strict=True)]
     )
     if not np.isfinite(pointwise[np.isin(layout.rows, np.concatenate(folds))]).all():
         raise StanError(

@@ -69,9 +69,9 @@ def _own_parameters(derived: Derived | None, count: int) -> tuple[list[str], NDA
     for parameter in derived.model.program.declared("parameters"):
         if parameter.name in outcomes[0].parameters:
             for size in parameter.type.shape:
-                own = _rows_alone(derived, outcomes[0], plain_name(size), has_density)
-                names += [parameter.name] if own.any() else []
-                is_alone |= own
+                has_own_element = _rows_alone(derived, outcomes[0], plain_name(size), has_density)
+                names += [parameter.name] if has_own_element.any() else []
+                is_alone |= has_own_element
     return list(dict.fromkeys(names)), is_alone
 
 

@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp
 
 from stanmagic.arrays import Floats
-from stanmagic.criticism.densities import Densities, pointwise_densities
 from stanmagic.criticism.influence import explanation
-from stanmagic.criticism.refit_layout import Layout, layout_of
+from stanmagic.criticism.pointwise import Densities, pointwise_densities
+from stanmagic.criticism.refit_layout import RefitLayout, layout_of
 from stanmagic.derived.fit_samples import FitSamples, derived_of
 from stanmagic.diagnostics.approximation import honest_k, smoothed_weights
 from stanmagic.diagnostics.checks import check
@@ -35,29 +35,45 @@ REPEAT_THE_ROWS = (
     "A refit cannot leave out part of a weighted row. To refit, give each observation a row of its "
     'own, with a weight of 1: df.loc[df.index.repeat(df["w"])].assign(w=1).'
 )
-# Of one row's elpd from a refit. Past this, under 16 effective draws carry the whole estimate.
+# Past this error in a refitted row's elpd, under 16 effective draws carry the whole estimate.
 LARGEST_REFIT_ERROR = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Loo(HasHtml):
-    """`pareto_k` and `pointwise` are indexed as the rows of the user's dataframe are."""
+    """How well a fit predicts rows that it has not seen, as `Fit.loo` and `Fit.kfold` return it.
+
+    Attributes
+    ----------
+    elpd, se : float
+        The expected log predictive density (higher is better), and its standard error.
+    p : float
+        The effective number of parameters.
+    pointwise, pareto_k : Series
+        Each row's elpd and Pareto k, under the dataframe's index.
+    influential : Index
+        The rows whose estimate cannot be trusted, worst first.
+    refit_error : Series or None
+        The Monte Carlo error of each refitted row's elpd.
+    verdict : str
+        Whether the estimate is reliable, and what to do if it is not.
+    """
 
     elpd: float
     se: float
     p: float
     pareto_k: "pd.Series[float]"
     pointwise: "pd.Series[float]"
-    good_k: float
-    name: str
-    failed_checks: tuple[str, ...] = ()  # Of the fit that it rests on.
-    disagreement: str = ""  # Of the program's own log_lik with its model block.
+    good_k: float  # The highest Pareto k that can be trusted.
+    name: str  # The log-likelihood's.
+    failed_checks: tuple[str, ...] = ()  # The checks that the fit itself failed.
+    disagreement: str = ""  # How the program's own log_lik differs from its model block.
     notes: tuple[str, ...] = ()
     failed_refits: tuple[str, ...] = ()
     method: str = "LOO"
     folds: float = np.inf
     left_out: tuple[int, ...] = ()  # Each observation's group, if whole groups were left out.
-    samples: Samples | None = None  # With `var_name`, what tells `compare` what it is of.
+    samples: Samples | None = None  # With `var_name`, this tells `compare` what was scored.
     var_name: str | None = None
     refit_error: "pd.Series[float] | None" = None  # Each row's Monte Carlo error, if refitted.
     explanation: str = ""  # What was seen about the rows that are not reliable.
@@ -99,7 +115,7 @@ class Loo(HasHtml):
             f"{self.name} disagrees with the model block: ": self.disagreement,
         }
         # A group that was never seen is predicted badly for other reasons than overfitting.
-        parameters = f"; {self.p:.1f} effective parameters" * (not self.left_out)
+        parameters = "" if self.left_out else f"; {self.p:.1f} effective parameters"
         failure = next((words for words, applies in failures.items() if applies), "")
         return (
             f"{failure}elpd {self.elpd:.1f} ± {self.se:.1f}, over {self.n_observations:,} "
@@ -158,9 +174,10 @@ class Loo(HasHtml):
 
 
 def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = None) -> Loo:
+    """Estimate each row's leave-one-out density from the fit's own draws, with no refit."""
     densities = pointwise_densities(samples, var_name)
     name, rows = densities.name, densities.rows
-    pointwise, k, penalty = np.hstack([_smoothed(each) for each in densities.pieces()])
+    pointwise, k, penalty = np.hstack([_psis_estimates(piece) for piece in densities.pieces()])
     if (bad := np.isnan(pointwise)).any():
         raise StanError(
             f"{name} is NaN or infinite for the rows {few([*map(str, rows[bad])])}. "
@@ -186,7 +203,7 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
         notes=(*densities.left_out_notes, *densities.notes),
         samples=samples,
         var_name=var_name,
-        failed_checks=tuple(each.title for each in checks.results if each.status == "fail"),
+        failed_checks=tuple(result.title for result in checks.results if result.status == "fail"),
         explanation=explanation(derived, single, is_flagged) if is_flagged.any() else "",
         way_to_refit=_way_to_refit(samples, densities, var_name, int(is_flagged.sum())),
         is_in_row_order=densities.is_in_row_order,
@@ -206,24 +223,24 @@ def _way_to_refit(samples: Samples, densities: Densities, var_name: str | None, 
     if layout.has_shared_rows or count > _MOST_REFITS_ADVISED:
         call = kfold_call(layout, var_name)
         return f"{call} avoids this, by fitting the model {_usual_folds(layout)} times."
-    return f"fit.loo(refit=True{_naming(var_name)}) fits the model again without each."
+    return f"fit.loo(refit=True{_var_name_argument(var_name)}) fits the model again without each."
 
 
-def kfold_call(layout: Layout, var_name: str | None) -> str:
+def kfold_call(layout: RefitLayout, var_name: str | None) -> str:
     """Return the call that cross-validates these same observations."""
-    return f"fit.kfold({_usual_folds(layout)}{_naming(var_name)})"
+    return f"fit.kfold({_usual_folds(layout)}{_var_name_argument(var_name)})"
 
 
-def _usual_folds(layout: Layout) -> int:
+def _usual_folds(layout: RefitLayout) -> int:
     return min(10, len(np.unique(layout.rows)))
 
 
-def _naming(var_name: str | None) -> str:
+def _var_name_argument(var_name: str | None) -> str:
     return f', var_name="{var_name}"' if var_name else ""
 
 
-def _smoothed(values: Floats) -> Floats:
-    """Each observation's elpd, Pareto k and effective parameters. NaN if it is not finite."""
+def _psis_estimates(values: Floats) -> Floats:
+    """Return each observation's elpd (NaN unless finite), Pareto k and effective parameters."""
     from arviz_stats.loo.loo import loo as psis_loo
 
     is_finite = np.isfinite(values).all(axis=(0, 1))
@@ -237,8 +254,8 @@ def _smoothed(values: Floats) -> Floats:
         pooled = values.reshape(-1, values.shape[2])
         try:
             with warnings.catch_warnings(action="ignore"):  # We word the warnings ourselves.
-                found = psis_loo(tree, pointwise=True, reff=_relative_efficiency(values))
-            elpd, k = found.elpd_i.values, honest_k(found.pareto_k.values, -pooled)
+                psis = psis_loo(tree, pointwise=True, reff=_relative_efficiency(values))
+            elpd, k = psis.elpd_i.values, honest_k(psis.pareto_k.values, -pooled)
         except ValueError:  # Some row's largest weights are all the same.
             weights, k = map(np.array, zip(*map(smoothed_weights, -pooled.T), strict=True))
             elpd = logsumexp(pooled, axis=0, b=weights.T)
@@ -250,7 +267,7 @@ def _smoothed(values: Floats) -> Floats:
 
 
 def fitted_density(values: Floats) -> Floats:
-    """The log of each observation's mean density, over the draws of a fit that saw it."""
+    """Return the log of each observation's mean density, over the draws of a fit that saw it."""
     return np.asarray(logsumexp(values, axis=(0, 1)) - np.log(values.shape[0] * values.shape[1]))
 
 
@@ -272,7 +289,10 @@ def standard_error(
 
 
 def _relative_efficiency(values: Floats) -> float:
-    """Effective draws for each draw. It only sets how much tail is smoothed, so 50 rows do."""
+    """Return the ESS as a share of the draws.
+
+    It only sets how much of the tail is smoothed, so about 50 rows are enough.
+    """
     some = values[:, :, :: max(1, values.shape[2] // 50)]
     ess = convergence.describe(some)[:, convergence.COLUMNS.index("ess_bulk")]
     ess = ess[np.isfinite(ess)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stanmagic.arrays import Floats
-from stanmagic.criticism.densities import chosen_offers, pointwise_densities
+from stanmagic.criticism.pointwise import chosen_log_liks, pointwise_densities
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.replicates import NO_WEIGHTS, replicates
 from stanmagic.diagnostics.approximation import smoothed_weights
@@ -17,21 +17,24 @@ _MOST_OBSERVATIONS = 10_000_000
 def loo_pit(
     samples: Samples, var_name: str | None, seed: int = 0
 ) -> tuple[Floats, str, tuple[str, ...]]:
-    """Uniform values if the predictions are calibrated; the outcome's name; and notes."""
-    derived, offers = derived_of(samples), chosen_offers(samples, var_name)
-    if len(offers) > 1:
+    """Return each observation's LOO-PIT value, the outcome's name, and notes.
+
+    The values are uniform if the predictions are calibrated.
+    """
+    derived, variables = derived_of(samples), chosen_log_liks(samples, var_name)
+    if len(variables) > 1:
         raise StanError(
             "Say which outcome is meant, with var_name=: "
-            f"{', '.join(o.outcome.name for o in offers)}."
+            f"{', '.join(o.outcome.name for o in variables)}."
         )
     densities = pointwise_densities(samples, var_name)
-    names = [o.outcome.source or o.outcome.name for o in offers]
+    names = [o.outcome.source or o.outcome.name for o in variables]
     if derived and (agreed := derived.agreement(densities.name)) and len(agreed.outcomes) == 1:
         names = [o.source or o.name for o in derived.factors.outcomes if o.name in agreed.outcomes]
     elif not names and len(samples.group("observed_data")) != 1:
         raise StanError(f"It is not known which outcome {densities.name} is the density of.")
-    found = replicates(samples, next(iter(names), None), every_draw=True, one_step=True)
-    if not densities.is_in_row_order and not offers:
+    replicated = replicates(samples, next(iter(names), None), every_draw=True, one_step=True)
+    if not densities.is_in_row_order and not variables:
         is_derivable = derived and derived.agreement(densities.name)
         advice = " Delete every log_lik from the program, and the right one is derived."
         raise StanError(
@@ -39,10 +42,14 @@ def loo_pit(
             + (advice if is_derivable else "")
         )
     log_lik = np.concatenate([*densities.pieces()], axis=2).reshape(-1, len(densities.rows))
-    if found.observed is None or found.censoring is not None or found.draws.shape != log_lik.shape:
+    if (
+        replicated.observed is None
+        or replicated.censoring is not None
+        or replicated.draws.shape != log_lik.shape
+    ):
         raise StanError(
             "LOO-PIT needs one replicate and one density for each uncensored value of "
-            f"{found.title}."
+            f"{replicated.title}."
         )
     if densities.counts is not None and densities.counts.sum() > _MOST_OBSERVATIONS:
         raise StanError(f"The weights add up to over {_MOST_OBSERVATIONS:,}, the limit of LOO-PIT.")
@@ -51,13 +58,17 @@ def loo_pit(
     counts = np.ones(log_lik.shape[1]) if densities.counts is None else densities.counts
     for at, count in enumerate(counts):
         weights, k = smoothed_weights(-log_lik[:, at])
-        drawn, seen, shares = found.draws[:, at], found.observed[at], rng.random(int(count))
+        drawn, seen, shares = (
+            replicated.draws[:, at],
+            replicated.observed[at],
+            rng.random(int(count)),
+        )
         values.extend(weights[drawn < seen].sum() + shares * weights[drawn == seen].sum())
         n_high += k > _GOOD_K
-    notes = [f"Rough, with a high Pareto k: {n_high:,} of the rows."] * bool(n_high)
-    notes += [each for each in found.notes if densities.counts is None or each != NO_WEIGHTS]
+    notes = [f"Rough, with a high Pareto k: {n_high:,} of the rows."] if n_high else []
+    notes += [note for note in replicated.notes if densities.counts is None or note != NO_WEIGHTS]
     return (
         np.clip(values, 0, 1),
-        found.title,
+        replicated.title,
         (*filter(None, [densities.disagreement]), *notes),
     )

@@ -11,13 +11,14 @@ from scipy.special import logit, ndtri
 
 from stanmagic.analysis import flow
 from stanmagic.arrays import Floats
+from stanmagic.criticism.row_weights import weights_of
 from stanmagic.data.readings import Computed
 from stanmagic.effects.predictors import data_read_by
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang.expressions import IntLiteral
-from stanmagic.prediction.expectation import Means, means_of
+from stanmagic.prediction.expectation import OutcomeMeans, means_of
 from stanmagic.stats.weighted import variance
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -48,11 +49,11 @@ def r_squared(fit: FitRecord, var_name: str | None = None) -> xr.DataArray:
     seen = (means.scale.back(coverage.seen) if means.scale else coverage.seen)[used]
     if not np.ptp(seen):
         raise StanError(f"{means.title} has no R², as it is the same in every row.")
-    weights = np.ones(len(seen)) if coverage.weights is None else coverage.weights[used]
+    weights = weights_of(coverage)[used]
     _require_shared_parameters(means, max(len(seen), weights.sum()))
     _require_no_offset(means)
     require_memory(4 * derived.replayer.n_draws * len(used), "R²")
-    fitted = means.of(derived.replayer)[:, used]
+    fitted = means.compute(derived.replayer)[:, used]
     explained, left = variance(fitted, weights), variance(seen - fitted, weights)
     r2 = explained / (explained + left)
     left_out = _left_out_r2(means, fitted, seen, weights)
@@ -67,7 +68,7 @@ def r_squared(fit: FitRecord, var_name: str | None = None) -> xr.DataArray:
     return xr.DataArray(r2.reshape(chains, draws), counters, name="r2")
 
 
-def _require_shared_parameters(means: Means, n_rows: float) -> None:
+def _require_shared_parameters(means: OutcomeMeans, n_rows: float) -> None:
     """Refuse a parameter for each row, which can follow the outcome whatever the predictors are."""
     for name in sorted(means.outcome.parameters):
         draws = means.fit.samples.variables.get(name)
@@ -79,7 +80,7 @@ def _require_shared_parameters(means: Means, n_rows: float) -> None:
             )
 
 
-def _require_no_offset(means: Means) -> None:
+def _require_no_offset(means: OutcomeMeans) -> None:
     """Refuse data that move the mean with no coefficient, as trials and exposures do.
 
     Each variable is changed in turn. With no coefficient, the change that this makes on the scale
@@ -88,7 +89,7 @@ def _require_no_offset(means: Means) -> None:
     fit, outcome = means.fit, means.outcome
     replayer = fit.samples.derived.replayer
     few = replayer.at(np.unique(np.linspace(0, replayer.n_draws - 1, _TESTED_DRAWS).astype(int)))
-    before, trials = means.of(few), _most_trials(means)
+    before, trials = means.compute(few), _most_trials(means)
     read = {
         name: np.asarray(few.values[name])
         for name in sorted(data_read_by(fit.samples.derived.factors, outcome))
@@ -102,13 +103,13 @@ def _require_no_offset(means: Means) -> None:
         # Values that occur keep to the declared bounds, and no count exceeds its raised trials.
         raised = np.maximum(values, np.roll(values, 1))
         try:
-            after = means.of(replace(few, values={**few.values, name: raised}))
+            after = means.compute(replace(few, values={**few.values, name: raised}))
         except StanError:  # The program ties this variable to others, so it is no plain offset.
             continue
         with np.errstate(all="ignore"):
             changes = [link(after / trials) - link(before / trials) for link in links]
             plain = [raised - values, np.log(raised / values)]
-        if any(_is_same_in_every_draw(each, plain) for each in changes):
+        if any(_is_same_in_every_draw(change, plain) for change in changes):
             raise StanError(
                 f"{means.title} has no R², as {_as_typed(fit, name)} moves its mean with no "
                 "coefficient, as an offset, an exposure or a number of trials does. That alone "
@@ -116,12 +117,12 @@ def _require_no_offset(means: Means) -> None:
             )
 
 
-def _most_trials(means: Means) -> float:
+def _most_trials(means: OutcomeMeans) -> float:
     """Return what turns a binomial's mean into its chance, or 1 for any other distribution."""
-    law = means.outcome.likelihoods[0].distribution
-    if not law or [parameter.name for parameter in law.traits.parameters[:1]] != ["trials"]:
+    call = means.outcome.likelihoods[0].distribution
+    if not call or [parameter.name for parameter in call.traits.parameters[:1]] != ["trials"]:
         return 1
-    trials = law.arguments[0]
+    trials = call.arguments[0]
     if isinstance(trials, IntLiteral):
         return float(trials.value)
     values = means.fit.data.values
@@ -131,22 +132,28 @@ def _most_trials(means: Means) -> float:
 
 
 def _is_same_in_every_draw(change: Floats, plain: list[Floats]) -> bool:
-    """Test `change`, as (draw, row). An optimum's one draw is set against the `plain` changes."""
+    """Return whether `change`, as (draw, row), is the same in all draws, and is not zero.
+
+    An optimum has one draw, which is set against the `plain` changes instead.
+    """
     is_known = np.isfinite(change).all(axis=0)
     change = change[:, is_known]
     size = abs(change).max(initial=0)
-    expected = [change[0]] if len(change) > 1 else [each[is_known] for each in plain]
-    return size > 1e-8 and any((abs(change - each) <= 1e-5 * size).all() for each in expected)
+    expected = [change[0]] if len(change) > 1 else [candidate[is_known] for candidate in plain]
+    return size > 1e-8 and any(
+        (abs(change - candidate) <= 1e-5 * size).all() for candidate in expected
+    )
 
 
 def _as_typed(fit: FitRecord, name: str) -> str:
+    """Return the expression or the columns that a variable was made from, or else its name."""
     recipe = fit.data.encoder.recipe(name)
     if recipe and isinstance(recipe.reading, Computed):
         return recipe.reading.typed
     return " and ".join(recipe.reading.columns if recipe else ()) or name
 
 
-def _left_out_r2(means: Means, fitted: Floats, seen: Floats, weights: Floats) -> float:
+def _left_out_r2(means: OutcomeMeans, fitted: Floats, seen: Floats, weights: Floats) -> float:
     """Return the leave-one-out R², by truncated importance sampling (Ionides 2008)."""
     derived, outcome = means.fit.samples.derived, means.outcome
     log_lik = derived.replayer.run(Quantity.LOG_LIK).outcomes[outcome.name][:, 0]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.rows import counts_on_order
 from stanmagic.arrays import Floats
-from stanmagic.criticism.densities import Densities, chosen_offers
+from stanmagic.criticism.pointwise import Densities, chosen_log_liks
 from stanmagic.data import variations
 from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
@@ -23,22 +23,22 @@ Places = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class RefitTarget:
     """One log-likelihood to score. `seen` and `jacobian` are the whole fit's, if it is derived."""
 
     name: str
     seen: Floats | None = None
-    # Of its steps: 0 if the density is of the source, NaN if censored.
+    # The log Jacobian of its transforms: 0 if the density includes it, and NaN where censored.
     jacobian: Floats | None = None
     counts: Floats | None = None  # How many observations each element stands for.
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class RefitLayout:
     """Where each observation of a log-likelihood lies among the rows."""
 
     size: str
-    targets: list[Target]
+    targets: list[RefitTarget]
     masks: list[Any]  # For each target, which of its elements are observations.
 
     @property
@@ -51,27 +51,39 @@ class Layout:
         return len(np.unique(self.rows)) < len(self.rows)
 
 
-def layout_of(samples: FitSamples, densities: Densities, var_name: str | None) -> Layout:
+def layout_of(samples: FitSamples, densities: Densities, var_name: str | None) -> RefitLayout:
     """Return the layout, or raise if rows cannot be left out. Nothing is built or sampled."""
     derived = samples.derived
     program, data = derived.model.program, derived.data
-    outcomes, is_of_source = [each.outcome for each in chosen_offers(samples, var_name)], None
-    found = None if outcomes else derived.agreement(densities.name)
-    if found and found.kind in ("equal", "source"):
-        agreed = [each for each in derived.factors.outcomes if each.name in found.outcomes]
-        if sum(derived.coverage(each).has_density.sum() for each in agreed) == len(densities.rows):
-            outcomes, is_of_source = agreed, found.kind == "source"
+    outcomes, is_of_source = (
+        [variable.outcome for variable in chosen_log_liks(samples, var_name)],
+        None,
+    )
+    agreement = None if outcomes else derived.agreement(densities.name)
+    if agreement and agreement.kind in ("equal", "source"):
+        agreed = [
+            outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
+        ]
+        if sum(derived.coverage(outcome).has_density.sum() for outcome in agreed) == len(
+            densities.rows
+        ):
+            outcomes, is_of_source = agreed, agreement.kind == "source"
     for outcome in outcomes:
         require_rows_in_place(derived, outcome)
     if outcomes:
-        shapes = [each.shape for each in outcomes]
+        shapes = [outcome.shape for outcome in outcomes]
         targets = [
-            _target(derived, each, is_of_source, densities.counts is not None) for each in outcomes
+            _target(derived, outcome, is_of_source, densities.counts is not None)
+            for outcome in outcomes
         ]
-        masks = [derived.coverage(each).has_density for each in outcomes]
+        masks = [derived.coverage(outcome).has_density for outcome in outcomes]
     else:
-        shapes = [each.type.shape for each in program.declarations if each.name == densities.name]
-        targets = [Target(densities.name)]
+        shapes = [
+            declared.type.shape
+            for declared in program.declarations
+            if declared.name == densities.name
+        ]
+        targets = [RefitTarget(densities.name)]
         masks = [np.ones(samples.variable(densities.name).shape[2:], bool)]
     sizes = {plain_name(shape[0]) if shape else None for shape in shapes}
     size = sizes.pop() if len(sizes) == 1 and densities.is_in_row_order else None
@@ -88,16 +100,19 @@ def layout_of(samples: FitSamples, densities: Densities, var_name: str | None) -
     variations.subset(program, data, size, np.arange(1))
     if size in fixed_sizes(program, data):
         new_groups(derived.factors, [size])  # A row that is left out is drawn as a new group.
-    return Layout(size, targets, masks)
+    return RefitLayout(size, targets, masks)
 
 
 def _target(
     derived: Derived, outcome: Outcome, is_of_source: bool | None, is_counted: bool
-) -> Target:
+) -> RefitTarget:
     coverage = derived.coverage(outcome)
     scale, jacobian = coverage.scale(outcome), None
     if scale and outcome.steps:
         is_added = coverage.jacobian is not None if is_of_source is None else is_of_source
-        jacobian = scale.forward(derived.data.values[outcome.source])[1] * (not is_added)
+        jacobian = scale.forward(derived.data.values[outcome.source])[1]
+        jacobian = 0 * jacobian if is_added else jacobian
         jacobian = np.where(coverage.censoring == 0, jacobian, np.nan)
-    return Target(outcome.name, coverage.seen, jacobian, coverage.weights if is_counted else None)
+    return RefitTarget(
+        outcome.name, coverage.seen, jacobian, coverage.weights if is_counted else None
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
-from stanmagic.criticism.refit_layout import Places, Target
+from stanmagic.criticism.refit_layout import Places, RefitTarget
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows
 from stanmagic.data.rebinding import fixed_sizes
@@ -20,7 +20,7 @@ from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.sampling import make_record
 from stanmagic.prediction.group_effects import require_same_for_fitted_rows, with_new_members
-from stanmagic.prediction.new_rows import Basis, basis_of, prepared
+from stanmagic.prediction.new_rows import PredictionBasis, basis_of, prepare_run
 from stanmagic.runtime import progress
 from stanmagic.runtime.cancellation import Cancelled
 from stanmagic.stats.averages import log_mean_exp
@@ -28,8 +28,8 @@ from stanmagic.transforms.replay_outputs import Layer, Quantity
 
 
 @dataclass(frozen=True)
-class Scored:
-    """What a refit made of the rows that it did not see."""
+class RefitScores:
+    """How well a refit predicted the rows that it did not see, or why it failed."""
 
     # By outcome, or by the program's own log_lik: each row's elpd, and its Monte Carlo error.
     elpd: dict[str, tuple[Floats, Floats]]
@@ -48,106 +48,119 @@ class RefitJob:
     omit: Patterns
     size: str
     folds: Sequence[Places]
-    targets: Sequence[Target]
-    has_cores: bool  # To run its chains at once.
+    targets: Sequence[RefitTarget]
+    has_cores: bool  # Whether there are cores to run its chains side by side.
 
     def prepare(self) -> None:
         self._compiled = self.model.compiled(
             self.model.start_build(self.settings.threads_per_chain > 1)
         )
 
-    def run(self, number: int, /) -> Scored:
-        held = self.folds[number]
-        kept = np.setdiff1d(np.arange(self.data.values[self.size]), held)
+    def run(self, number: int, /) -> RefitScores:
+        left_out = self.folds[number]
+        training = np.setdiff1d(np.arange(self.data.values[self.size]), left_out)
         rng = np.random.default_rng([self.settings.seed, number])
         seed, later_seed = rng.integers(2**31, size=2).tolist()
         try:
             with progress.silenced():
-                fit = self._fit(kept, seed)
-                elpd = self._scored(fit, kept, held, later_seed)
+                fit = self._fit(training, seed)
+                elpd = self._scores(fit, training, left_out, later_seed)
         except (StanError, Cancelled) as error:
-            return Scored({}, error=str(error) or "It was stopped.")
-        return Scored(
-            elpd, tuple(each.title for each in fit.checks.results if each.status == "fail")
+            return RefitScores({}, error=str(error) or "It was stopped.")
+        return RefitScores(
+            elpd, tuple(check.title for check in fit.checks.results if check.status == "fail")
         )
 
-    def _fit(self, kept: Places, seed: int) -> FitRecord:
+    def _fit(self, training: Places, seed: int) -> FitRecord:
         program, settings = self.model.program, replace(self.settings, seed=seed)
-        data = variations.subset(program, self.data, self.size, kept)
+        data = variations.subset(program, self.data, self.size, training)
         if self.size in fixed_sizes(program, self.data):
             settings = replace(settings, inits=None)  # They would be of the wrong size.
         result = self._compiled.start(data.values, settings, one_of_many=not self.has_cores).wait()
         fit = make_record(self.model, data, self.roles, Origin(), result, settings)
         return replace(fit, omit=self.omit)
 
-    def _scored(
-        self, fit: FitRecord, kept: Places, held: Places, seed: int
+    def _scores(
+        self, fit: FitRecord, training: Places, left_out: Places, seed: int
     ) -> dict[str, tuple[Floats, Floats]]:
+        """Return each target's elpd and Monte Carlo error for the rows that were left out."""
         program, rows = self.model.program, slice(None)
         if self.size in fixed_sizes(program, self.data):
             # Each row has parameters of its own, so those left out are drawn as new groups are.
-            data = variations.subset(program, self.data, self.size, np.concatenate([kept, held]))
-            replayer, rows = with_new_members(fit, data, seed), slice(len(kept), None)
+            data = variations.subset(
+                program, self.data, self.size, np.concatenate([training, left_out])
+            )
+            replayer, rows = with_new_members(fit, data, seed), slice(len(training), None)
             require_same_for_fitted_rows(fit, replayer)
         else:
-            data = variations.subset(program, self.data, self.size, held)
-            replayer = held_out(basis_of(fit.samples.derived), data, self.targets)
+            data = variations.subset(program, self.data, self.size, left_out)
+            replayer = held_out_replayer(basis_of(fit.samples.derived), data, self.targets)
         scores = {}
         for target in self.targets:
             if target.seen is None:
-                values = _checked(replayer.run(None, seed)).own[target.name][:, rows]
+                values = _without_complaint(replayer.run(None, seed)).own[target.name][:, rows]
             else:
-                values = self._derived(fit, replayer, data, target, held, rows)
+                values = self._derived_densities(fit, replayer, data, target, left_out, rows)
             scores[target.name] = log_mean_exp(
                 values.reshape(*fit.samples.shape, *values.shape[1:])
             )
         return scores
 
-    def _derived(
+    def _derived_densities(
         self,
         fit: FitRecord,
         replayer: Replayer,
         data: BoundData,
-        target: Target,
-        held: Places,
+        target: RefitTarget,
+        left_out: Places,
         rows: slice,
     ) -> Floats:
+        """Return the left-out rows' derived log densities, on the scale of the whole fit's."""
         derived = fit.samples.derived
-        outcome = next(each for each in derived.factors.outcomes if each.name == target.name)
+        outcome = next(
+            candidate for candidate in derived.factors.outcomes if candidate.name == target.name
+        )
         coverage = derived.coverage(outcome)
-        values = _checked(replayer.run(Quantity.LOG_LIK)).outcomes[outcome.name][:, 0][:, rows]
-        values = values if target.counts is None else values / target.counts[held]
+        values = _without_complaint(replayer.run(Quantity.LOG_LIK)).outcomes[outcome.name][:, 0][
+            :, rows
+        ]
+        values = values if target.counts is None else values / target.counts[left_out]
         scale = coverage.scale(outcome)
         if scale and target.jacobian is not None:
             # This fit may have standardised the outcome by other numbers than the whole one did.
-            own = scale.forward(data.values[outcome.source][rows])[1]
+            jacobian = scale.forward(data.values[outcome.source][rows])[1]
             return values + np.where(
-                np.isnan(target.jacobian[held]), 0, own - target.jacobian[held]
+                np.isnan(target.jacobian[left_out]), 0, jacobian - target.jacobian[left_out]
             )
         seen = (
             replayer.at(slice(1)).run(Quantity.SURVEY).outcomes[outcome.name][0, Layer.SEEN][rows]
         )
-        if target.seen is None or not np.allclose(seen, target.seen[held], equal_nan=True):
+        if target.seen is None or not np.allclose(seen, target.seen[left_out], equal_nan=True):
             reason = f"{outcome.name} comes out otherwise when rows are left out"
             raise refusal(self.model.program, reason, outcome.likelihoods[0].statement.location)
         return values
 
 
-def held_out(basis: Basis, data: BoundData, targets: Sequence[Target]) -> Replayer:
-    """Raises unless each row's density is its own, whatever other rows there are."""
-    keys = [(each.name, Quantity.LOG_LIK) for each in targets if each.seen is not None]
-    ready = prepared(basis, NewRows(data, frozenset()), keys, with_own=not keys)
-    for error in ready.plan.why_not.values():
+def held_out_replayer(
+    basis: PredictionBasis, data: BoundData, targets: Sequence[RefitTarget]
+) -> Replayer:
+    """Return a replayer for rows that a fit has not seen.
+
+    Raise unless each row's density is its own, whatever other rows there are.
+    """
+    keys = [(target.name, Quantity.LOG_LIK) for target in targets if target.seen is not None]
+    run = prepare_run(basis, NewRows(data, frozenset()), keys, with_own=not keys)
+    for error in run.plan.why_not.values():
         raise error
-    for name in (each.name for each in targets if not keys and each.name not in ready.plan.own):
+    for name in (target.name for target in targets if not keys and target.name not in run.plan.own):
         raise StanError(
             f"{name} cannot be computed for rows that a fit has not seen. Put it in generated "
             "quantities."
         )
-    return ready.replayer
+    return run.replayer
 
 
-def _checked(replayed: Replayed) -> Replayed:
+def _without_complaint(replayed: Replayed) -> Replayed:
     if complaint := replayed.complaint:
         raise StanError(f"For the rows that were left out, Stan said: {complaint.reason}")
     return replayed

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stanmagic.arrays import Floats
+from stanmagic.criticism.row_weights import rows_repeated_by_weight
 from stanmagic.data import variations
 from stanmagic.data.encoding import NewRows
 from stanmagic.data.rebinding import fixed_sizes
@@ -18,15 +19,16 @@ from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replicates import Replicates, replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
-from stanmagic.prediction.new_rows import basis_of, prepared
-from stanmagic.stats.weighted import systematic_sample
+from stanmagic.prediction.new_rows import basis_of, replayer_for
 from stanmagic.transforms.replay_outputs import Quantity
 
-_MOST_COPIES, _DRAWS = 10_000, 200
+_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class RepeatedReplicates(Replicates):
+    """Replicates in which each fitted row appears in proportion to its weight."""
+
     places: NDArray[np.intp] = field(kw_only=True)  # The fitted row that each one is a copy of.
     n_fitted: int = field(kw_only=True)
 
@@ -49,36 +51,32 @@ def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates
     outcome, coverage = outcomes[0], derived.coverage(outcomes[0])
     if coverage.weights is None or plain.n_rows != coverage.weights.size:
         return plain
-    used = np.flatnonzero(coverage.is_used)
     if not plain.size or plain.size in fixed_sizes(derived.model.program, derived.data):
         raise StanError(
             f"The rows of {plain.title} have weights, and this model's rows cannot be repeated, so "
             "a predictive check would count them wrongly."
         )
-    weights = coverage.weights[used]
-    count = max(len(used), min(round(weights.sum()), _MOST_COPIES))
-    places = used[systematic_sample(weights, count)]
-    offer = DerivedVariable(plain.name, Quantity.REPLICATE, outcome, plain.outcome)
-    draws = _draws_for(derived, offer, plain.size, places)
+    places = rows_repeated_by_weight(coverage)
+    variable = DerivedVariable(plain.name, Quantity.REPLICATE, outcome, plain.outcome)
+    draws = _draws_for(derived, variable, plain.size, places)
     shown = np.arange(plain.n_rows) if plain.is_kept is None else np.flatnonzero(plain.is_kept)
     copies = plain.rows(np.searchsorted(shown, places))
-    note = f"The rows are repeated in proportion to their weights, to make {count:,}."
+    note = f"The rows are repeated in proportion to their weights, to make {len(places):,}."
     copies = replace(copies, draws=draws[np.isfinite(draws).all(axis=1)], notes=(note,))
     return RepeatedReplicates(**vars(copies), places=places, n_fitted=plain.n_rows)
 
 
 def _draws_for(
-    derived: Derived, offer: DerivedVariable, size: str, places: NDArray[np.intp]
+    derived: Derived, variable: DerivedVariable, size: str, places: NDArray[np.intp]
 ) -> Floats:
-    outcome = offer.outcome
+    """Return replicates of the rows at `places`, each with noise of its own."""
+    outcome = variable.outcome
     program, basis = derived.model.program, basis_of(derived)
     absent = frozenset(stand_ins.absent(program, derived.data.values))
     key = outcome.name, Quantity.REPLICATE
     derived.require(outcome, Quantity.REPLICATE)
     rows = NewRows(variations.subset(program, basis.data, size, places), absent)
-    ready = prepared(basis, rows, [key])
-    if key in ready.plan.why_not:
-        raise ready.plan.why_not[key]
-    some = np.unique(np.linspace(0, ready.replayer.n_draws - 1, _DRAWS).astype(int))
-    replayed = ready.replayer.at(some).run(Quantity.REPLICATE, derived.settings.seed // 2 + 1)
-    return derived.to_variable_scale(replayed, offer, rows.data.values)
+    replayer = replayer_for(basis, rows, key)
+    some = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS).astype(int))
+    replayed = replayer.at(some).run(Quantity.REPLICATE, derived.settings.seed // 2 + 1)
+    return derived.to_variable_scale(replayed, variable, rows.data.values)

@@ -124,7 +124,7 @@ def nest(
 def path_labels(paths: Sequence[Path]) -> list[Label]:
     """Return a label for each path. Text is quoted where two would otherwise read the same."""
     depth = len(paths[0]) if paths else 1
-    pattern = "/".join(["%s"] * depth)
+    pattern = "/".join("%s" for _ in range(depth))
     labels: list[Label] = [path[0] if depth == 1 else pattern % path for path in paths]
     if len(set(map(str, labels))) == len(paths):
         return labels

@@ -87,7 +87,7 @@ class Averager:
             while count < len(rows):
                 sample = rows.sample(count)
                 values = runner.average(sample, scenarios, draws)
-                allowed = MOST_ERROR * _spread(answer(values))
+                allowed = MOST_ERROR * _robust_sd(answer(values))
                 if is_curve:
                     errors = measured.along_a_curve(sample, values[few], allowed)
                 else:
@@ -113,7 +113,7 @@ class Averager:
         return replace(rows, influence=relative.max(axis=1))
 
 
-def _spread(values: Floats) -> Floats:
+def _robust_sd(values: Floats) -> Floats:
     """Return the sd over draws, or less where a few far draws would inflate it."""
     lower, upper = np.quantile(values, [0.159, 0.841], axis=0)
     return np.asarray(np.minimum(values.std(axis=0), (upper - lower) / 2))

@@ -1,4 +1,4 @@
-"""Computes an effect's curves at enough points to be the model's own."""
+"""Computes an effect's curves at enough points for the lines between them to follow the model."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,26 +20,28 @@ _MOST_PROBES = 250  # At the column's own values, unless those are whole numbers
 
 @dataclass(frozen=True, eq=False)
 class CurvePoints:
-    values: list[Any]  # Of the column.
-    averages: Floats  # As Averager.at gives them.
+    """The values of a column, and the average expected outcome at each."""
+
+    values: list[Any]  # The column's values.
+    averages: Floats  # As (draw, value, setting, subset), and then any categories.
     is_line: bool  # Whether straight lines between the points follow the model.
 
 
-def along(averager: Averager, column: str, distinct: Floats) -> CurvePoints:
+def over_range(averager: Averager, column: str, distinct: Floats) -> CurvePoints:
     """Compute the curves over the range of `distinct`, the column's fitted values."""
-    explorer = _Explorer(averager, column, distinct)
+    search = _CurveSearch(averager, column, distinct)
     if len(distinct) <= 2:
-        return explorer.points(explorer.trace(distinct), is_line=False)
+        return search.points(search.trace(distinct), is_line=False)
     try:
-        first = explorer.trace(refinement.first_points(distinct))
+        first = search.trace(refinement.first_points(distinct))
         if refinement.is_whole(distinct):
             # Stan may declare the column an integer, or fractions may need too many points.
             with suppress(DataError, TooManyTurns):
-                return explorer.points(explorer.refined(first, allows_fractions=True), is_line=True)
-        return explorer.points(explorer.refined(first, allows_fractions=False), is_line=True)
+                return search.points(search.refined(first, allows_fractions=True), is_line=True)
+        return search.points(search.refined(first, allows_fractions=False), is_line=True)
     except DataError:  # Some values between the fitted ones are impossible, as 0 is for 1 / x.
         places = np.linspace(0, len(distinct) - 1, _MOST_PROBES).astype(int)
-        return explorer.points(explorer.trace(np.unique(distinct[places])), is_line=False)
+        return search.points(search.trace(np.unique(distinct[places])), is_line=False)
     except TooManyTurns as error:
         low, high = distinct[0], distinct[max(2, len(distinct) // 100)]
         raise StanError(
@@ -58,11 +60,13 @@ def at_values(
     if len(x) > 2:
         trace = Trace(x, averages[:, firsts].reshape(len(averages), len(x), -1))
         with suppress(StanError):  # The values in between were not asked for, and may be refused.
-            is_line = _Explorer(averager, column, distinct).follows_the_model(trace)
+            is_line = _CurveSearch(averager, column, distinct).follows_the_model(trace)
     return CurvePoints(list(values), averages, is_line)
 
 
-class _Explorer:
+class _CurveSearch:
+    """Searches for the points that a curve needs, with a few draws and rows to begin with."""
+
     def __init__(self, averager: Averager, column: str, distinct: Floats) -> None:
         self._averager, self._column, self._distinct = averager, column, distinct
         n_draws = len(averager.draws)
@@ -96,6 +100,7 @@ class _Explorer:
             n_rows *= _GROWTH
 
     def follows_the_model(self, trace: Trace) -> bool:
+        """Return whether straight lines through the trace need no more points."""
         allows_fractions = not refinement.is_whole(trace.x)
         tolerance = Tolerance(trace, share=1)
         needed = self._needed(trace.x, tolerance, _PROBE_ROWS * _GROWTH, allows_fractions)
@@ -104,6 +109,8 @@ class _Explorer:
     def _needed(
         self, first: Floats, tolerance: Tolerance, n_rows: int, allows_fractions: bool
     ) -> Trace:
+        """Return a rough curve, from `n_rows` rows, at the points that it needs."""
+
         def rough_curve(x: Floats) -> Floats:
             scenarios = [{self._column: value} for value in x.tolist()]
             averages = self._averager.roughly(scenarios, self._few, n_rows)

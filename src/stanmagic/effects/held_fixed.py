@@ -36,45 +36,45 @@ class HeldFixed:
 
     def require_independent(self) -> None:
         """Raise if a column that would stay fixed is a function of one that changes."""
-        for name in (each for each in [*self._varied, *self._fixed] if each in self._columns):
+        for name in (column for column in [*self._varied, *self._fixed] if column in self._columns):
             followers, is_alone = self._functions_of(name)
             # What the user fixes with at= is theirs to choose.
-            if followers := [each for each in followers if each not in self._fixed]:
+            if followers := [follower for follower in followers if follower not in self._fixed]:
                 raise StanError(self._refusal(name, followers, is_alone))
 
     def _functions_of(self, name: str) -> tuple[list[str], bool]:
         """Return the held columns that follow from this one, and whether from it alone."""
-        own = self._columns[name]
-        held = {other: column for other, column in self._held.items() if other != name}
-        alone = [other for other, column in held.items() if self._follows(other, column, own)]
+        changed = self._columns[name]
+        others = {other: column for other, column in self._held.items() if other != name}
+        alone = [other for other, column in others.items() if self._follows(other, column, changed)]
         if alone:
             return alone, True
         numbers = {other: _as_numbers(column) for other, column in self._columns.items()}
         for is_made_from in (precomputed.is_product_of, precomputed.is_combination_of):
-            made = [
+            followers = [
                 other
-                for other, column in held.items()
+                for other, column in others.items()
                 if not _has_labels(column)
                 for rest in [[v for n in numbers if n not in (name, other) for v in numbers[n]]]
                 if any(is_made_from(numbers[other][0], x, rest) for x in numbers[name])
             ]
-            if made:
-                return made, False
+            if followers:
+                return followers, False
         return [], False
 
-    def _follows(self, name: str, column: "pd.Series[Any]", own: "pd.Series[Any]") -> bool:
-        """Return whether `column` is a function of `own` alone."""
+    def _follows(self, name: str, column: "pd.Series[Any]", changed: "pd.Series[Any]") -> bool:
+        """Return whether `column` is a function of `changed` alone."""
         if _has_labels(column):
             # Labels that are nested in others, or that name groups, were not computed.
-            is_group = _has_labels(own) or name in self._predictors.groupings
+            is_group = _has_labels(changed) or name in self._predictors.groupings
             return not is_group and precomputed.is_cut_of(
-                _codes(column), own.to_numpy(float), self._weights
+                _codes(column), changed.to_numpy(float), self._weights
             )
         values = column.to_numpy(float)
-        if _has_labels(own):
-            has_repeats = self._weights.sum() >= 2 * own.nunique()
-            return bool(has_repeats and np.ptp(values) and _is_constant_within(values, own))
-        x = own.to_numpy(float)
+        if _has_labels(changed):
+            has_repeats = self._weights.sum() >= 2 * changed.nunique()
+            return bool(has_repeats and np.ptp(values) and _is_constant_within(values, changed))
+        x = changed.to_numpy(float)
         for labels in self._labels_that_fix(x):
             if _is_constant_within(values, labels):  # A group's rows are one piece of evidence.
                 firsts = np.unique(_codes(labels), return_index=True)[1]
@@ -100,17 +100,17 @@ class HeldFixed:
                 "I(x**2), I(x >= 16), bs(x, df=5) or x:z in a formula, or x2=x**2 on the magic's "
                 "line."
             )
-        if all(each in self._predictors.sizes for each in followers):
-            pairs = ", ".join(f'"{each}": (from, to)' for each in [name, *followers])
+        if all(column in self._predictors.sizes for column in followers):
+            pairs = ", ".join(f'"{column}": (from, to)' for column in [name, *followers])
             advice.append(f"To change them together, write fit.contrast({{{pairs}}}).")
-            values = ", ".join(f'"{each}": value' for each in followers)
+            values = ", ".join(f'"{column}": value' for column in followers)
             advice.append(f"If they are separate measurements, fix that with at={{{values}}}.")
         return " ".join([problem, *advice])
 
     def description(self) -> list[str]:
-        """Say what stays fixed."""
-        own = {name: column for name, column in self._held.items() if name not in self._fixed}
-        varying = [name for name, column in own.items() if column.nunique() > 1]
+        """Return sentences that say what stays fixed."""
+        as_fitted = {name: column for name, column in self._held.items() if name not in self._fixed}
+        varying = [name for name, column in as_fitted.items() if column.nunique() > 1]
         varying += self._predictors.other_data_read([*self._varied, *self._fixed])
         parts = [f"{name} at {_some_of(values)}" for name, values in self._fixed.items()]
         if varying:
@@ -135,12 +135,12 @@ class HeldFixed:
             column = self._columns[name] if name in self._columns else self._predictors.column(name)
             if not _has_labels(column):
                 low, high = float(column.min()), float(column.max())
-                if outside := [each for each in chosen if _is_beyond(each, low, high)]:
+                if outside := [value for value in chosen if _is_beyond(value, low, high)]:
                     yield (
                         f"Caution: {name} runs from {low:g} to {high:g} in the fitted rows, so the "
                         f"answer at {_some_of(outside)} is an extrapolation."
                     )
-                chosen = [each for each in chosen if each not in outside]
+                chosen = [value for value in chosen if value not in outside]
             if name in self._columns:
                 yield from self._unlike_the_fitted_rows(name, chosen, subsets)
 
@@ -154,17 +154,19 @@ class HeldFixed:
                 return
             cases = [((column == label).to_numpy(float), {label: 1.0}) for label in chosen]
             groups = self._labels_that_fix(_codes(column).astype(float))
-            skipped = [str(each.name) for each in groups if each.name in self._predictors.groupings]
+            skipped = [
+                str(labels.name) for labels in groups if labels.name in self._predictors.groupings
+            ]
         else:
-            cases = [(column.to_numpy(float), {each: float(each) for each in chosen})]
+            cases = [(column.to_numpy(float), {value: float(value) for value in chosen})]
             skipped = [str(labels.name) for labels in self._labels_that_fix(cases[0][0])]
         count = int(min(_ROWS_COMPARED, max(self._weights.sum(), len(column))))
         rows = systematic_sample(self._weights, count)
         others = [
             (other, values[rows])
-            for other, held in self._held.items()
+            for other, other_column in self._held.items()
             if other not in (name, *skipped, *self._fixed)
-            for values in _as_numbers(held)
+            for values in _as_numbers(other_column)
             if np.isfinite(values).all() and np.ptp(values[rows])
         ][:_MOST_COMPARED_COLUMNS]
         if not others:
@@ -178,15 +180,18 @@ class HeldFixed:
                 continue
             usual = x.mean() + matrix @ np.linalg.lstsq(matrix, x - x.mean())[0]
             low, high = (x - usual).min(), (x - usual).max()
-            own = [
+            far_labels = [
                 label
                 for label, value in settings.items()
                 if x.min() <= value <= x.max()
                 for is_far in [_is_beyond(value - usual, low, high)]
-                if any(is_far[each].sum() > _MOST_FAR_ROWS * each.sum() for each in members)
+                if any(
+                    is_far[is_member].sum() > _MOST_FAR_ROWS * is_member.sum()
+                    for is_member in members
+                )
             ]
-            if own:
-                far += own
+            if far_labels:
+                far += far_labels
                 closest[others[int(abs((x - x.mean()) @ matrix).argmax())][0]] = None
         if far:
             yield (
@@ -227,5 +232,5 @@ def _is_beyond(values: Any, low: float, high: float) -> Any:
 
 def _some_of(values: Sequence[Any]) -> str:
     """Write a few values in full, and of many, the first and the last."""
-    words = [f"{each:.4g}" if isinstance(each, float) else str(each) for each in values]
+    words = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in values]
     return " or ".join(words) if len(words) <= 3 else f"values such as {words[0]} or {words[-1]}"

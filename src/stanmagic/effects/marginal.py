@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -15,6 +14,7 @@ from stanmagic.data.grouping.known import UnseenNesting
 from stanmagic.effects import curve_points
 from stanmagic.effects.averaging import MOST_ERROR, Averager
 from stanmagic.effects.curve_points import CurvePoints
+from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.effects.held_fixed import HeldFixed
 from stanmagic.effects.predictors import AS_THEY_ARE, Predictors
 from stanmagic.effects.scenarios import ScenarioRunner
@@ -23,76 +23,13 @@ from stanmagic.engine import make_settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction import row_columns
-from stanmagic.prediction.expectation import Means, means_of
-from stanmagic.prediction.tables import described
-from stanmagic.presentation import Displayed, HasHtml, presenter
+from stanmagic.prediction.expectation import OutcomeMeans, means_of
 from stanmagic.stats import weighted
 from stanmagic.stats.width import resolve_prob
 
 NOT_CAUSAL = "This describes the model. It is not a claim about cause and effect."
 CURVE_DRAWS = 1000
 MOST_SUBGROUPS, MOST_LABELS, MOST_COMBINATIONS = 12, 200, 1000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Averages:
-    """`draws` is (chain, draw), then an axis for each column, and then any categories."""
-
-    draws: xr.DataArray
-    notes: tuple[str, ...]
-    prob: float | None  # The width of its intervals, unless a method is given another.
-
-    def width(self, prob: float | None = None) -> float:
-        """Return the probability that an interval holds: `prob`, or else the result's own."""
-        return resolve_prob(self.prob if prob is None else prob)
-
-    def to_frame(self, prob: float | None = None) -> pd.DataFrame:
-        """`mean`, `sd`, `lower` and `upper`, beside the columns' values."""
-        dims = [str(dim) for dim in self.draws.dims[2:]]
-        cells = product(*(self.draws[dim].values.tolist() for dim in dims))
-        names = [self.draws[dim].attrs.get("column", dim) for dim in dims]
-        names = [f"by {name}" if name in names[:at] else name for at, name in enumerate(names)]
-        table = pd.DataFrame(list(cells), columns=names)
-        figures = pd.DataFrame(
-            {name: each.ravel() for name, each in described(self.draws, self.width(prob)).items()}
-        )
-        clashing = {name: f"{name}_column" for name in figures}
-        return pd.concat([table.rename(columns=clashing), figures], axis=1)
-
-    def __repr__(self) -> str:
-        return "\n".join(
-            [f"{self.draws.name}:", self.to_frame().to_string(index=False), *self.notes]
-        )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Effect(Averages, Displayed):
-    """The expected outcome along a column. It shows as a plot."""
-
-    is_labelled: bool
-    is_line: bool  # Whether straight lines between its values follow the model.
-    points: pd.DataFrame | None  # The data: each row's value, outcome, weight and any subgroup.
-
-    def plot(self, prob: float | None = None) -> Any:
-        return presenter().to_plot(self, prob)
-
-    def save(self, path: Any) -> Any:
-        """Write its plot as .png, .pdf, .svg or .html."""
-        return self.plot().save(path)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Contrast(Averages, HasHtml):
-    """The average change in the expected outcome."""
-
-    def to_frame(self, prob: float | None = None) -> pd.DataFrame:
-        """With `p_positive`, the probability that the change is an increase."""
-        positive = (self.draws > 0).mean(("chain", "draw")).values.ravel()
-        return (
-            super()
-            .to_frame(prob)
-            .assign(p_positive=positive if self.draws["draw"].size > 1 else np.nan)
-        )
 
 
 def effect(
@@ -104,6 +41,7 @@ def effect(
     seed: int | None = None,
     prob: float | None = None,
 ) -> Effect:
+    """Do the work of `Fit.effect`."""
     prob = prob if prob is None else resolve_prob(prob)
     means = means_of(fit, var_name)
     predictors = Predictors(fit, means.outcome)
@@ -112,23 +50,23 @@ def effect(
     if is_labelled and chosen is None:
         chosen = _labels(values)
     step = -(-fit.samples.shape[0] * fit.samples.shape[1] // CURVE_DRAWS)
-    question = _Question(means, predictors, [column], len(chosen or [0]), by, fixed, step, seed)
-    averager = question.averager
+    setup = _EffectSetup(means, predictors, [column], len(chosen or [0]), by, fixed, step, seed)
+    averager = setup.averager
     with _explaining_nested_groups([column, *fixed]):
         if is_labelled and chosen:
-            curve = CurvePoints(chosen, averager.at([{column: each} for each in chosen]), False)
+            curve = CurvePoints(chosen, averager.at([{column: label} for label in chosen]), False)
         elif chosen:
             curve = curve_points.at_values(averager, column, predictors.distinct(column), chosen)
         else:
-            curve = curve_points.along(averager, column, predictors.distinct(column))
-    draws = _with_axis(question.labelled(curve.averages), column, curve.values)
+            curve = curve_points.over_range(averager, column, predictors.distinct(column))
+    draws = _with_axis(setup.labelled(curve.averages), column, curve.values)
     return Effect(
         draws.rename(f"Expected {means.title}"),
-        question.notes({column: curve.values}),
+        setup.notes({column: curve.values}),
         prob,
         is_labelled,
         curve.is_line,
-        _points(means, predictors, column, question.groups),
+        _data_points(means, predictors, column, setup.groups),
     )
 
 
@@ -141,6 +79,7 @@ def contrast(
     seed: int | None = None,
     prob: float | None = None,
 ) -> Contrast:
+    """Do the work of `Fit.contrast`."""
     means = means_of(fit, var_name)
     predictors = Predictors(fit, means.outcome)
     if "prob" in predictors.sizes and isinstance(prob, tuple | list):  # A column of that name.
@@ -160,19 +99,20 @@ def contrast(
                 f"Give {name} as two values, from and to, such as {name}=(0, 2), and not in "
                 "at= too."
             )
-    question = _Question(means, predictors, list(ends), 2, by, fixed, 1, seed)
+    setup = _EffectSetup(means, predictors, list(ends), 2, by, fixed, 1, seed)
     before, after = ({name: values[end] for name, values in ends.items()} for end in (0, 1))
     with _explaining_nested_groups([*ends, *fixed]):
-        change = question.labelled(question.averager.change(before, after))
+        change = setup.labelled(setup.averager.change(before, after))
     words = ", ".join(f"{first} to {second}" for first, second in ends.values())
     draws = _with_axis(change, ", ".join(ends), [words])
-    return Contrast(draws.rename(f"Change in expected {means.title}"), question.notes(ends), prob)
+    return Contrast(draws.rename(f"Change in expected {means.title}"), setup.notes(ends), prob)
 
 
 def _fixed(predictors: Predictors, at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
+    """Return the checked values of each column that `at=` fixes."""
     if not isinstance(at, Mapping | None):
         raise StanError('at= maps columns to values: at={"age": 40}.')
-    return {name: predictors.values(name, given) for name, given in (at or {}).items()}
+    return {name: predictors.values(name, values) for name, values in (at or {}).items()}
 
 
 def _labels(column: "pd.Series[Any]") -> list[Any]:
@@ -196,12 +136,12 @@ def _explaining_nested_groups(changed: Sequence[str]) -> Iterator[None]:
         ) from None
 
 
-class _Question:
+class _EffectSetup:
     """What an effect and a contrast share: the rows to average over, and what stays fixed."""
 
     def __init__(
         self,
-        means: Means,
+        means: OutcomeMeans,
         predictors: Predictors,
         varied: Sequence[str],
         n_values: int,
@@ -210,7 +150,7 @@ class _Question:
         step: int,
         seed: int | None,
     ) -> None:
-        """Check the question. One draw in `step` is used."""
+        """Check the arguments. One draw in `step` is used."""
         self._means, self._predictors, self._fixed, self._step = means, predictors, fixed, step
         settings = [dict(zip(fixed, values, strict=True)) for values in product(*fixed.values())]
         if n_values * len(settings) > MOST_COMBINATIONS:
@@ -237,18 +177,18 @@ class _Question:
     def labelled(self, values: Floats) -> xr.DataArray:
         """Name the axes: the scenarios, each column with several fixed values, and `by`."""
         means = self._means
-        several = {name: each for name, each in self._fixed.items() if len(each) > 1}
+        several = {name: chosen for name, chosen in self._fixed.items() if len(chosen) > 1}
         chains, draws = means.fit.samples.shape
         coords: dict[str, Any] = {
             "chain": np.arange(chains),
             "draw": np.arange(0, draws, self._step),
             "scenario": np.arange(values.shape[1]),
-            **{f"at {name}": each for name, each in several.items()},
+            **{f"at {name}": chosen for name, chosen in several.items()},
             "by": list(self._subsets),
         }
         if means.outcome.has_categories:
             coords["category"] = means.categories(values.shape[-1])
-        shape = [len(each) for each in coords.values()]
+        shape = [len(labels) for labels in coords.values()]
         array = xr.DataArray(values.reshape(shape), coords, tuple(coords))
         for name in several:
             array = _named(array, f"at {name}", name)
@@ -257,7 +197,7 @@ class _Question:
         return _named(array, "by", str(self.groups.name or "by"))
 
     def notes(self, values: Mapping[str, Sequence[Any]]) -> tuple[str, ...]:
-        """Say how the answer was made, given the values that the varied columns took."""
+        """Return sentences on how the answer was made, given the varied columns' values."""
         rows = self._predictors.rows
         how = f"Averaged over the {len(rows):,} fitted rows"
         if (self._predictors.weights[rows] != 1).any():
@@ -269,6 +209,7 @@ class _Question:
 
 
 def _subsets(groups: "pd.Series[Any] | None", used: Places) -> dict[str, Places]:
+    """Return the fitted rows of each subgroup that has any."""
     if groups is None:
         return {"": used}
     subsets = {k: np.intersect1d(rows, used) for k, rows in row_columns.groups_of(groups).items()}
@@ -276,6 +217,7 @@ def _subsets(groups: "pd.Series[Any] | None", used: Places) -> dict[str, Places]
 
 
 def _named(array: xr.DataArray, dim: str, column: str) -> xr.DataArray:
+    """Rename an axis after its column, with an underscore if that name is taken."""
     name = column if column == dim or column not in array.dims else f"{column}_"
     array = array.rename({dim: name}) if name != dim else array
     array[name].attrs["column"] = column
@@ -283,7 +225,8 @@ def _named(array: xr.DataArray, dim: str, column: str) -> xr.DataArray:
 
 
 def _with_axis(array: xr.DataArray, column: str, values: Sequence[Any]) -> xr.DataArray:
-    is_mixed = len({isinstance(each, str) for each in values}) > 1
+    """Return the array with its axis of scenarios named and labelled after the column."""
+    is_mixed = len({isinstance(value, str) for value in values}) > 1
     return _named(
         array.assign_coords(scenario=np.array(values, object if is_mixed else None)),
         "scenario",
@@ -312,9 +255,10 @@ def _subgroups(column: "pd.Series[Any]", predictors: Predictors) -> "pd.Series[A
     return pd.Series(pd.Categorical.from_codes(codes, spans), name=column.name)
 
 
-def _points(
-    means: Means, predictors: Predictors, column: str, groups: "pd.Series[Any] | None"
+def _data_points(
+    means: OutcomeMeans, predictors: Predictors, column: str, groups: "pd.Series[Any] | None"
 ) -> pd.DataFrame | None:
+    """Return the data to plot beside an effect, or None if they could not be compared with it."""
     fit, outcome = means.fit, means.outcome
     coverage = fit.samples.derived.coverage(outcome)
     if fit.samples.is_prior or coverage.censoring.any() or column not in predictors.by_row:

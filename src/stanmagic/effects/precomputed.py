@@ -36,10 +36,10 @@ def is_function_of(target: Values, x: Values, counts: Values) -> bool:
             or _is_smooth(along, values)
         ):
             return True
-    some = _some(len(x))
+    some = _evenly_spaced(len(x))
     return any(
-        _fits(target[some], [each[some] for each in basis], _rounding(target[some], x[some]))
-        and _fits(target, basis, _rounding(target, x))
+        _fits(target[some], [term[some] for term in basis], _rounding_error(target[some], x[some]))
+        and _fits(target, basis, _rounding_error(target, x))
         for basis in _usual_curves(x, len(along))
     )
 
@@ -55,12 +55,12 @@ def is_cut_of(codes: NDArray[np.intp], x: Values, counts: Values) -> bool:
 
 def is_product_of(target: Values, x: Values, others: Sequence[Values]) -> bool:
     """Return whether `target` is `x` times one of the others."""
-    some = _some(len(x))
+    some = _evenly_spaced(len(x))
     return _varies(target) and any(
-        np.allclose(target[some], x[some] * each[some], atol=0)
-        and np.allclose(target, x * each, atol=0)
-        and not np.allclose(target, each, atol=0)
-        for each in others
+        np.allclose(target[some], x[some] * other[some], atol=0)
+        and np.allclose(target, x * other, atol=0)
+        and not np.allclose(target, other, atol=0)
+        for other in others
     )
 
 
@@ -71,22 +71,25 @@ def is_combination_of(target: Values, x: Values, others: Sequence[Values]) -> bo
 
     def fits(other: Values, rows: NDArray[np.intp] | slice) -> bool:
         z, a, b = target[rows], x[rows], other[rows]
-        error = _rounding(z, a)
+        error = _rounding_error(z, a)
         is_fitted = _fits(z, [a, b, (a - a.mean()) * (b - b.mean())], error)
         if not is_fitted and min(z.min(), a.min(), b.min()) > 0:
             is_fitted = _fits(np.log(z), [np.log(a), np.log(b)], error / z.mean())
         n_pairs = len(np.unique(a + 1j * b)) if is_fitted else 0
         return n_pairs > 4 and not _fits(z, [b], error)
 
-    partners = [each for each in others[:_MOST_PARTNERS] if _varies(each)]
-    return any(fits(each, _some(len(x))) and fits(each, slice(None)) for each in partners)
+    partners = [partner for partner in others[:_MOST_PARTNERS] if _varies(partner)]
+    return any(
+        fits(partner, _evenly_spaced(len(x))) and fits(partner, slice(None)) for partner in partners
+    )
 
 
 def _varies(values: Values) -> bool:
     return bool(np.isfinite(values).all() and np.ptp(values))
 
 
-def _some(count: int, most: int = _ROWS_TRIED) -> NDArray[np.intp]:
+def _evenly_spaced(count: int, most: int = _ROWS_TRIED) -> NDArray[np.intp]:
+    """Return up to `most` evenly spaced places among `count`."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).astype(np.intp))
 
 
@@ -101,6 +104,7 @@ def _repeats_agree(target: Values, places: NDArray[np.intp], counts: Values) -> 
 
 
 def _has_steps(along: Values, values: Values, is_repeated: bool) -> bool:
+    """Return whether the values are constant over ranges of the sorted `along`, beyond chance."""
     (cuts,) = np.diff(values).nonzero()
     lengths = np.diff([-1, *cuts, len(values) - 1])
     # The first level may come back at the end, as winter does.
@@ -133,7 +137,7 @@ def _is_smooth(along: Values, values: Values) -> bool:
         return True
     # Rounding can hide a trend's roughness between close values, but not between distant ones.
     # Whole numbers, such as years, are taken as exact.
-    unit, coarse = _last_digit(values) % 1, _some(len(along), _COARSE_POINTS)
+    unit, coarse = _last_digit(values) % 1, _evenly_spaced(len(along), _COARSE_POINTS)
     return (
         0 < unit <= _ROUGHEST * values.std()
         and _is_interpolated(along, values, unit)
@@ -142,6 +146,7 @@ def _is_smooth(along: Values, values: Values) -> bool:
 
 
 def _is_interpolated(along: Values, values: Values, rounding: float) -> bool:
+    """Return whether a polynomial through its neighbours predicts most values."""
     for reach in (2, 3):  # The neighbours on each side.
         if len(along) < 2 * reach + _FEWEST_IN_A_STEP:
             continue
@@ -149,7 +154,7 @@ def _is_interpolated(along: Values, values: Values, rounding: float) -> bool:
         centres = np.unique(changes.clip(reach, len(along) - 1 - reach))
         if len(centres) < _FEWEST_IN_A_STEP:
             continue
-        centres = centres[_some(len(centres), _WINDOWS)]
+        centres = centres[_evenly_spaced(len(centres), _WINDOWS)]
         around = centres[:, None] + np.r_[-reach:0, 1 : reach + 1]
         x, y = along[around] - along[centres, None], values[around]
         # Lagrange's weights for the polynomial through the neighbours, at the centre.
@@ -176,12 +181,12 @@ def _usual_curves(x: Values, n_distinct: int) -> Iterator[list[Values]]:
 
 def _last_digit(values: Values) -> float:
     """Return the unit that the values are rounded to, or 0 if it is past six decimals."""
-    some = values[_some(len(values))]
+    some = values[_evenly_spaced(len(values))]
     units = (10.0**-digits for digits in range(7))
     return next((u for u in units if (abs(some / u - np.round(some / u)) < 1e-5).all()), 0.0)
 
 
-def _rounding(target: Values, x: Values) -> float:
+def _rounding_error(target: Values, x: Values) -> float:
     """Return the sd of what rounding the two columns would leave unexplained."""
     unit_of_x = _last_digit(x) % 1  # Whole numbers, such as years, are taken as exact.
     slope = target.std() / x.std() if unit_of_x and np.ptp(x) else 0
@@ -191,7 +196,7 @@ def _rounding(target: Values, x: Values) -> float:
 
 def _fits(target: Values, basis: Sequence[Values], error: float) -> bool:
     """Return whether least squares leaves a residual sd of less than `error`."""
-    scaled = [(each - each.mean()) / (each.std() or 1) for each in basis]
+    scaled = [(term - term.mean()) / (term.std() or 1) for term in basis]
     matrix, centred = np.column_stack(scaled), target - target.mean()
     left = centred - matrix @ np.linalg.lstsq(matrix, centred)[0]
     return bool(np.linalg.norm(left) < error * np.sqrt(max(len(target) - len(basis) - 1, 0)))

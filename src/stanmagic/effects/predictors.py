@@ -37,7 +37,7 @@ _NON_CENTRED = "Write that as a transformed parameter (the non-centred form), an
 
 
 class Predictors:
-    """Making one runs no Stan."""
+    """The user's columns that the model reads, for one outcome. Making one runs no Stan."""
 
     def __init__(self, fit: FitRecord, outcome: Outcome) -> None:
         self._fit, self._outcome, self._factors = fit, outcome, fit.samples.derived.factors
@@ -48,10 +48,10 @@ class Predictors:
             )
         read = read_by_model(self._factors.graph) - {outcome.name, outcome.source}
         self._recipes = [
-            each for each in fit.data.encoder.recipes if each.name in read and each.sizes
+            recipe for recipe in fit.data.encoder.recipes if recipe.name in read and recipe.sizes
         ]
         self.sizes: dict[str, str] = {}  # By column: what counts its values.
-        for recipe in sorted(self._recipes, key=lambda each: each.sizes[0] != self.size):
+        for recipe in sorted(self._recipes, key=lambda recipe: recipe.sizes[0] != self.size):
             if recipe.sizes[0] == self.size or recipe.per:
                 self.sizes |= {
                     name: recipe.sizes[0]
@@ -61,11 +61,12 @@ class Predictors:
 
     @cached_property
     def by_row(self) -> NamedColumns:
+        """The columns that have a value for each row."""
         return columns_of(self._fit.data, self.size)
 
     @cached_property
     def rows(self) -> NDArray[np.intp]:
-        """Those that the model gives a distribution."""
+        """The places of the rows that the model gives a distribution."""
         return np.flatnonzero(self._fit.samples.derived.coverage(self._outcome).is_used)
 
     @cached_property
@@ -79,25 +80,26 @@ class Predictors:
         return coverage.weights
 
     def column(self, name: Any) -> "pd.Series[Any]":
+        """Return a predictor's fitted values, or raise if it cannot be given others."""
         if not isinstance(name, str):
             raise StanError(
                 'Name one column, as in fit.effect("dose"). For a second, add by="sex".'
             )
         if name not in self.sizes:
-            raise StanError(self._unknown(name))
+            raise StanError(self._why_unknown(name))
         size = self.sizes[name]
         columns = self.by_row if size == self.size else columns_of(self._fit.data, size)
         if name not in columns:
             readings = [
-                each.reading for each in recipes_reading(self._fit.data, size, {name: None})
+                recipe.reading for recipe in recipes_reading(self._fit.data, size, {name: None})
             ]
-            reasons = [each.reason for each in readings if isinstance(each, Unrepeatable)]
+            reasons = [reading.reason for reading in readings if isinstance(reading, Unrepeatable)]
             raise StanError(
                 f"{name} cannot be given other values: {[*reasons, 'the fit did not keep it'][0]}."
             )
-        return self._typed(name, columns[name])
+        return self._as_labels_if_index(name, columns[name])
 
-    def _typed(self, name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
+    def _as_labels_if_index(self, name: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
         """Return the column as labels, if Stan uses its numbers as an index."""
         is_index = any(
             r.reading.columns == (name,) and self._is_index(r.name) for r in self._recipes
@@ -114,7 +116,7 @@ class Predictors:
             return None
         return plain_name(declared.upper or indexed_sizes(graph).get(variable))
 
-    def _unknown(self, name: str) -> str:
+    def _why_unknown(self, name: str) -> str:
         recipe = self._fit.data.encoder.recipe(name)
         if recipe and recipe in self._recipes and isinstance(recipe.reading, Unrepeatable):
             return (
@@ -128,14 +130,14 @@ class Predictors:
         )
         return f"The fit has no predictor column {name}.{did_you_mean(name, self.sizes)} {known}"
 
-    def values(self, name: str, given: Any) -> list[Any]:
-        """One value or several, each checked against the column."""
+    def values(self, name: str, chosen: Any) -> list[Any]:
+        """Return one value or several as a list, each checked against the column."""
         column = self.column(name)
-        listed = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+        listed = [chosen] if isinstance(chosen, str) or not np.iterable(chosen) else list(chosen)
         if column.dtype == "category":
             labels = column.cat.categories.tolist()
             places = find_labels([*map(to_label, listed)], [*map(to_label, labels)])
-            for value in (each for each, place in zip(listed, places, strict=True) if place < 0):
+            for value in (item for item, place in zip(listed, places, strict=True) if place < 0):
                 hint = did_you_mean(str(value), map(str, labels))
                 raise StanError(f"{name} has no label {value!r}.{hint} It has {shown_all(labels)}.")
             listed = [labels[place] for place in places]
@@ -145,33 +147,26 @@ class Predictors:
             raise StanError(f"{name} holds numbers, and {wrong[0]!r} is not a finite one.")
         if not listed:
             raise StanError(f"Give {name} at least one value.")
-        return [each.item() if isinstance(each, np.generic) else each for each in listed]
+        return [value.item() if isinstance(value, np.generic) else value for value in listed]
 
-    def by(self, given: Any) -> "pd.Series[Any]":
-        """A column of the fit's by name, or any column of the fitted dataframe itself."""
-        if isinstance(given, str) and given in self.by_row:
-            return self.by_row[given]
+    def by(self, choice: Any) -> "pd.Series[Any]":
+        """Return the column for `by=`: one of the fit's by name, or any of its dataframe's."""
+        if isinstance(choice, str) and choice in self.by_row:
+            return self.by_row[choice]
         if (
-            isinstance(given, list | tuple)
-            and all(isinstance(each, str) for each in given)
-            and len(given) < 5
+            isinstance(choice, list | tuple)
+            and all(isinstance(item, str) for item in choice)
+            and len(choice) < 5
         ):
-            if len(given) != 1:
+            if len(choice) != 1:
                 raise StanError(
                     'by= takes one column. Give a second its values with at={"dose": [0, 1]}.'
                 )
-            return self.by(given[0])
+            return self.by(choice[0])
         count = self._fit.data.values[self.size]
-        rows = Replicates(
-            self._outcome.name,
-            self._outcome.name,
-            "",
-            np.empty((0, count)),
-            None,
-            self.size,
-            False,
-        )
-        return row_columns.covariate(self._fit.samples, rows, given)
+        name = self._outcome.name
+        rows = Replicates(name, name, "", np.empty((0, count)), None, self.size, False)
+        return row_columns.covariate(self._fit.samples, rows, choice)
 
     def distinct(self, name: str) -> Floats:
         """Return the values that a column of numbers has in the rows that were fitted."""
@@ -211,12 +206,15 @@ class Predictors:
             )
 
     def _is_nested(self, variables: Collection[str]) -> bool:
-        """Whether one of these numbers groups that lie within other groups."""
-        recipes = (each for each in self._recipes if each.name in variables)
-        return any(each.groups and len(each.groups[0]) > 1 for each in recipes)
+        """Return whether one of these variables numbers groups that lie within other groups."""
+        recipes = (recipe for recipe in self._recipes if recipe.name in variables)
+        return any(recipe.groups and len(recipe.groups[0]) > 1 for recipe in recipes)
 
     def _variables_of(self, columns: Collection[str]) -> set[str]:
-        return {each.name for each in self._recipes if set(each.reading.columns) & set(columns)}
+        """Return Stan's variables that are made from any of these columns."""
+        return {
+            recipe.name for recipe in self._recipes if set(recipe.reading.columns) & set(columns)
+        }
 
     @cached_property
     def data_read(self) -> set[str]:
@@ -238,16 +236,19 @@ class Predictors:
                 continue
             names, values = recipe.reading.columns, np.asarray(self._fit.data.values[recipe.name])
             columns |= {
-                name: self._typed(name, self.by_row[name]) for name in names if name in self.by_row
+                name: self._as_labels_if_index(name, self.by_row[name])
+                for name in names
+                if name in self.by_row
             }
             if not names and values.ndim < 3 and values.size:
-                for at, each in enumerate(values.reshape(len(values), -1).T, 1):
+                for at, column in enumerate(values.reshape(len(values), -1).T, 1):
                     name = recipe.name if values.ndim == 1 else f"column {at} of {recipe.name}"
                     is_index = self._is_index(recipe.name)
-                    columns[name] = pd.Series(each, dtype="category" if is_index else float)
+                    columns[name] = pd.Series(column, dtype="category" if is_index else float)
         return columns
 
     def _of_each_rows_group(self, recipe: Recipe, changed: Collection[str]) -> NamedColumns:
+        """Return a group-level variable's columns, with each row's value taken from its group."""
         places = self._places_in(recipe.sizes[0], changed) if recipe.per else None
         if places is None or self._is_index(recipe.name):
             return {}
@@ -263,7 +264,7 @@ class Predictors:
         data = self._fit.data
         if size == self.size:
             return np.arange(data.values[size])
-        for recipe in (each for each in self._recipes if len(each.sizes) == 1):
+        for recipe in (candidate for candidate in self._recipes if len(candidate.sizes) == 1):
             is_index = self._size_indexed_by(recipe.name) == size and recipe.sizes[0] != size
             if is_index and not set(recipe.reading.columns) & set(changed):
                 inner = self._places_in(recipe.sizes[0], changed)
@@ -273,7 +274,7 @@ class Predictors:
     def other_data_read(self, changed: Collection[str]) -> list[str]:
         """Return the columns that are read by row, but whose values the fit did not keep."""
         recipes = [r for r in self._recipes if r.sizes[0] == self.size and r.name in self.data_read]
-        names = dict.fromkeys(name for each in recipes for name in each.reading.columns)
+        names = dict.fromkeys(name for recipe in recipes for name in recipe.reading.columns)
         return [name for name in names if name not in self.by_row and name not in changed]
 
     @cached_property
@@ -298,14 +299,16 @@ class Predictors:
 
     def mediators(self, varied: Collection[str]) -> list[str]:
         """Return the other outcomes that depend on these columns, and that this outcome reads."""
-        others = [each for each in self._factors.outcomes if each is not self._outcome]
+        others = [outcome for outcome in self._factors.outcomes if outcome is not self._outcome]
         dependence, affected = Dependence(self._factors.graph), self._variables_of(varied)
-        own, names = set(affected), []
+        changed, names = set(affected), []
         for outcome in others * len(others):  # One may act through another.
             if data_read_by(self._factors, outcome) & affected:
                 sources = dependence.sources(outcome.name)
                 affected |= sources
-                names += [outcome.source or outcome.name] if sources & self.data_read - own else []
+                names += (
+                    [outcome.source or outcome.name] if sources & self.data_read - changed else []
+                )
         return list(dict.fromkeys(names))
 
 
@@ -314,14 +317,14 @@ def data_read_by(factors: Factors, outcome: Outcome) -> set[str]:
     dependence = Dependence(factors.graph)
     roots = [
         node
-        for each in outcome.likelihoods
+        for likelihood in outcome.likelihoods
         # A mixture's inputs leave out its weights.
         for node in (
-            *each.inputs,
-            *flow.guards(each.around),
-            isinstance(each, MixtureLikelihood) and each.value,
+            *likelihood.inputs,
+            *flow.guards(likelihood.around),
+            isinstance(likelihood, MixtureLikelihood) and likelihood.value,
         )
         if node
     ]
     nodes = dependence.traced(roots, lambda node: node.parts, with_guards=True)
-    return {each for name in dependence.fixed_names(nodes) for each in dependence.sources(name)}
+    return {source for name in dependence.fixed_names(nodes) for source in dependence.sources(name)}

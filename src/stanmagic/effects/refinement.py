@@ -12,8 +12,8 @@ from stanmagic.errors import StanError
 
 MOST_POINTS = 5000
 _FIRST_POINTS = 15
-_TOLERANCE = 0.25  # Of the curve's sd at that point.
-_INVISIBLE = 2e-4  # Of the curve's height, or of its width.
+_TOLERANCE = 0.25  # As a share of the curve's sd at that point.
+_INVISIBLE = 2e-4  # As a share of the curve's height, or of its width.
 # Where a gap is probed. Its middle, or any other simple fraction, could keep step with a cycle.
 _PROBES = np.array([0.2360680, 0.5278640, 0.7917961])
 _WIDEST_GAP = 0.45  # Between the probes of a line, as a share of its length.
@@ -150,9 +150,9 @@ def _with_steps_at_whole_numbers(
     return (is_needed & ~is_inside) | np.isin(trace.x, [befores, befores + 1])
 
 
-def bends_alike(one: Trace, other: Trace, tolerance: Tolerance) -> bool:
+def bends_alike(first: Trace, other: Trace, tolerance: Tolerance) -> bool:
     """Return whether lines that follow one of two curves, at these points, follow the other."""
-    x, gap = one.x, one.y - other.y
+    x, gap = first.x, first.y - other.y
     shares = ((x[1:-1] - x[:-2]) / (x[2:] - x[:-2]))[:, None]
     off = gap[:, 1:-1] - (gap[:, :-2] * (1 - shares) + gap[:, 2:] * shares)
     # A line across two stretches strays four times as far as a line across one.

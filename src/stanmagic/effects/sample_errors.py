@@ -13,7 +13,10 @@ _CONFIRMATIONS = 2
 
 
 class SampleErrors:
-    """Runs every row at a few `draws`, and each scenario at most once."""
+    """Compares a sample's averages with those of every row, at a few `draws`.
+
+    Each scenario is run on every row at most once.
+    """
 
     def __init__(
         self,

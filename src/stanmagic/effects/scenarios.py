@@ -17,7 +17,7 @@ from stanmagic.derived import stand_ins
 from stanmagic.effects.predictors import Predictors
 from stanmagic.effects.weighted_rows import Places, WeightedRows
 from stanmagic.errors import DataError
-from stanmagic.prediction.expectation import Means
+from stanmagic.prediction.expectation import OutcomeMeans
 from stanmagic.prediction.new_rows import basis_of
 
 Scenario = dict[str, Any]  # A value for each of some columns.
@@ -30,7 +30,9 @@ _COST_OF_WRITING = 15  # Stan computes about this many means in the time that it
 class ScenarioRunner:
     """Computes exact weighted averages of the expected outcome."""
 
-    def __init__(self, means: Means, predictors: Predictors, changed: Collection[str]) -> None:
+    def __init__(
+        self, means: OutcomeMeans, predictors: Predictors, changed: Collection[str]
+    ) -> None:
         fit = means.fit
         self._means, self._predictors, self._changed = means, predictors, set(changed)
         self._program, self._size = fit.model.program, predictors.size
@@ -43,11 +45,12 @@ class ScenarioRunner:
         # Whether one run of Stan can hold several scenarios, each with its own copy of the rows.
         self.can_stack = self._can_choose_rows and not by_group & self._changed
         self._n_own_outputs = sum(
-            any(self._size in size.names() for size in each.type.shape)
-            for each in self._program.declared("generated quantities")
+            any(self._size in size.names() for size in declared.type.shape)
+            for declared in self._program.declared("generated quantities")
         )
 
     def _has_free_rows(self) -> bool:
+        """Return whether the program can be given any choice of its rows."""
         if self._size in fixed_sizes(self._program, self._basis.data):
             return False
         try:
@@ -113,6 +116,7 @@ class ScenarioRunner:
     def _total(
         self, blocks: Places, weights: Floats, scenarios: Sequence[Scenario], draws: Places
     ) -> Floats:
+        """Return the weighted sum of the rows' means, in runs that fit in memory."""
         n_numbers = len(draws) * (len(blocks) + self._n_own_outputs * blocks.size)
         n_at_once = min(_MOST_ROWS_IN_A_RUN // blocks.size, _MOST_NUMBERS_IN_A_RUN // n_numbers)
         shares = np.array_split(draws, min(len(draws), -(-n_numbers // _MOST_NUMBERS_IN_A_RUN)))
@@ -158,14 +162,15 @@ class ScenarioRunner:
         block: int,
     ) -> Floats:
         changed = variations.with_values(self._program, data, self._new_values(places, scenarios))
-        replayer = self._means.ready(self._basis, NewRows(changed, self._absent))
-        return self._means.of(replayer.at(draws), block=block)
+        replayer = self._means.replayer_for(self._basis, NewRows(changed, self._absent))
+        return self._means.compute(replayer.at(draws), block=block)
 
     def _new_values(self, places: Places, scenarios: Sequence[Scenario]) -> dict[str, Any]:
         """Return Stan's variables that the scenarios change, for the rows at `places`."""
         fitted, changed = self._basis.data, dict[str, Any]()
         columns = {
-            name: pd.Series([each[name] for each in scenarios]).to_numpy() for name in scenarios[0]
+            name: pd.Series([scenario[name] for scenario in scenarios]).to_numpy()
+            for name in scenarios[0]
         }
         sizes = dict.fromkeys(
             r.sizes[0]
@@ -173,10 +178,11 @@ class ScenarioRunner:
             if r.sizes and (r.sizes[0] == self._size or (r.per and len(scenarios) == 1))
         )
         for size in sizes:
-            own = places if size == self._size else np.arange(fitted.values[size])
+            elements = places if size == self._size else np.arange(fitted.values[size])
             changes = {
-                n: np.repeat(each, len(own) // len(scenarios)) for n, each in columns.items()
+                n: np.repeat(values, len(elements) // len(scenarios))
+                for n, values in columns.items()
             }
-            changed |= variations.changed_values(self._program, fitted, size, own, changes)
+            changed |= variations.changed_values(self._program, fitted, size, elements, changes)
         changed.pop(self._means.outcome.source, None)
         return changed

@@ -15,6 +15,8 @@ _STRATUM_STEP = 8  # Strata are sampled in multiples of this, which Stan can add
 
 @dataclass(frozen=True, eq=False)
 class WeightedRows:
+    """Some of the fitted rows, and how many observations each stands for."""
+
     places: Places  # Among the fitted rows.
     weights: Floats
     influence: Floats | None = None  # How much each row's mean varies over the draws, if known.
@@ -42,11 +44,12 @@ class WeightedRows:
             n_steps = int(np.ceil(count * shares[members].sum() / _STRATUM_STEP))
             parts.append(self._evenly(members, n_steps * _STRATUM_STEP))
         return WeightedRows(
-            np.concatenate([each.places for each in parts]),
-            np.concatenate([each.weights for each in parts]),
+            np.concatenate([part.places for part in parts]),
+            np.concatenate([part.weights for part in parts]),
         )
 
     def _evenly(self, members: Places, count: int) -> "WeightedRows":
+        """Return a sample of `members` with equal weights, chosen in proportion to their own."""
         places, weights = self.places[members], self.weights[members]
         if len(members) <= count:
             return WeightedRows(places, weights)
@@ -62,7 +65,7 @@ class WeightedRows:
         places, weights = self.places[order], self.weights[order]
         _, starts, counts = np.unique(weights, return_index=True, return_counts=True)
         sizes = np.union1d(counts, 2 ** np.arange(12)).tolist()
-        size = min(sizes, key=lambda each: (counts // each + counts % each).sum())
+        size = min(sizes, key=lambda length: (counts // length + counts % length).sum())
         ranks = np.arange(len(places)) - np.repeat(starts, counts)
         is_in_block = ranks < np.repeat(counts - counts % size, counts)
         parts = [

@@ -110,7 +110,7 @@ def prepare_while_idle() -> None:
 def show_result(result: Any) -> None:
     from stanmagic.calibrate import Calibration
     from stanmagic.criticism.comparison import Comparison
-    from stanmagic.effects.marginal import Effect
+    from stanmagic.effects.effect_results import Effect
     from stanmagic.fit import Fit
     from stanmagic.plots.plot import Plot
     from stanmagic.reports.report import Report

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from stanmagic.arrays import Floats
-from stanmagic.effects.marginal import NOT_CAUSAL, Effect
+from stanmagic.effects.effect_results import Effect
+from stanmagic.effects.marginal import NOT_CAUSAL
 from stanmagic.plots import colours, marks
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
-from stanmagic.prediction.tables import described
+from stanmagic.prediction.tables import mean_sd_and_interval
 from stanmagic.stats import weighted
 from stanmagic.stats.width import percent
 
@@ -55,7 +56,9 @@ def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
                 shown += _observation_marks(
                     effect, points, np.asarray(observed, float), values, shift, colour
                 )
-            shown += _estimate_marks(described(curve, prob), values, effect, shift, style)
+            shown += _estimate_marks(
+                mean_sd_and_interval(curve, prob), values, effect, shift, style
+            )
         height = 170 if has_categories else 260
         panel = Panel(shown, across, up, title, height)
         panels.append(_on_its_side(panel, len(series)) if effect.is_labelled else panel)

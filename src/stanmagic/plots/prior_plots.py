@@ -22,7 +22,7 @@ from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import Plot
 from stanmagic.plots.predictive_checks import ppc_ecdf
 from stanmagic.plots.smoothing import bulk_range, finite, kde
-from stanmagic.priors.prior_trials import Trial
+from stanmagic.priors.prior_trials import PriorTrial
 
 _MOST_ELEMENTS, _POINTS = 12, 128
 _ROOM = 0.75  # Beside the posterior, in its own widths, to show the shape of a wider prior.
@@ -34,7 +34,7 @@ _HINT = (
 _ExactPrior = tuple[StatedPrior, int]  # A prior, and an element's place among those that it covers.
 
 
-def prior_plot(trial: Trial, parameters: Sequence[str]) -> Plot:
+def prior_plot(trial: PriorTrial, parameters: Sequence[str]) -> Plot:
     samples = trial.original.samples
     require_draws(samples)
     choice = choose(samples, None, parameters or None, (), usual=6, most=_MOST_ELEMENTS)
@@ -89,7 +89,7 @@ def _exact_priors(samples: Samples) -> dict[str, _ExactPrior]:
     return {name: place for name, place in exact.items() if name not in twice}
 
 
-def _panel(trial: Trial, element: Element, exact: _ExactPrior | None, is_flat: bool) -> Panel:
+def _panel(trial: PriorTrial, element: Element, exact: _ExactPrior | None, is_flat: bool) -> Panel:
     before, after = element.values, _draws(trial.posterior, element.name)
     drawn = _draws(trial.prior.samples, element.name) if trial.prior and not exact else None
     low, high = bulk_range(before if after is None else np.r_[before, after])

@@ -21,11 +21,12 @@ from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.replay_runs import Replayer, refusal
 from stanmagic.derived.row_order import label_source, require_rows_in_place
+from stanmagic.docstrings import with_parameters
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.group_effects import basis_for
-from stanmagic.prediction.new_rows import Basis, encoded, prepared
+from stanmagic.prediction.new_rows import PredictionBasis, encode_new_rows, replayer_for
 from stanmagic.prediction.tables import frame_by_row
 from stanmagic.presentation import HasHtml
 from stanmagic.transforms.replay_outputs import Quantity
@@ -35,14 +36,35 @@ _MOST_CATEGORIES = 200
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expectation(HasHtml):
-    """`draws` is (chain, draw, row), and then any categories."""
+    """The outcome's mean in each row, as `Fit.expected` returns it.
+
+    Attributes
+    ----------
+    draws : xarray.DataArray
+        The mean as (chain, draw, row). For categories, a last axis has the probability of each.
+    data : BoundData
+        The rows, as Stan got them.
+    messages : str
+        Cautions and notes, one to a line.
+    """
 
     draws: xr.DataArray
     data: BoundData
     messages: str
 
+    @with_parameters()
     def to_frame(self, prob: float | None = None) -> pd.DataFrame:
-        """`mean`, `sd`, `lower` and `upper`, under the index of the rows."""
+        """Summarise the expected outcome of each row.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `sd`, `lower` and `upper`, under the index of the rows.
+
+        Examples
+        --------
+        >>> fit.expected(df).to_frame(prob=0.95)
+        """
         return frame_by_row(self.draws, self.data, prob)
 
     def __repr__(self) -> str:
@@ -50,42 +72,41 @@ class Expectation(HasHtml):
 
 
 @dataclass(frozen=True, eq=False)
-class Means:
-    """How to get the means of one outcome of a fit."""
+class OutcomeMeans:
+    """Computes the mean of one outcome of a fit, for each row and draw."""
 
     fit: FitRecord
     outcome: Outcome
-    scale: Scale | None  # Back to the data, if a mean can go that way.
+    scale: Scale | None  # Takes a mean back to the scale of the data, if that is linear.
 
     @property
     def title(self) -> str:
+        """The name to show for what the mean is of."""
         outcome = self.outcome
         name = as_the_user_wrote_it(self.fit, outcome.source if self.scale else outcome.name)
         return f"transformed {name}" if not self.scale and outcome.likelihoods[0].steps else name
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"This is the mean of {self.title}, and not of {self.outcome.source}."]
-        notes *= bool(self.outcome.steps and self.outcome.source and not self.scale)
-        is_censored = self.fit.samples.derived.coverage(self.outcome).censoring.any()
-        notes += ["This is the mean with no censoring."] * bool(is_censored)
-        return [*cautions(self.fit), *notes]
+        notes = cautions(self.fit)
+        if self.outcome.steps and self.outcome.source and not self.scale:
+            notes.append(f"This is the mean of {self.title}, and not of {self.outcome.source}.")
+        if self.fit.samples.derived.coverage(self.outcome).censoring.any():
+            notes.append("This is the mean with no censoring.")
+        return notes
 
-    def ready(self, basis: Basis, new: NewRows) -> Replayer:
-        """Raises unless each of the new rows has a mean that is its own."""
+    def replayer_for(self, basis: PredictionBasis, new: NewRows) -> Replayer:
+        """Return a replayer for new rows, or raise unless each row's mean depends on it alone."""
         require_rows_in_place(self.fit.samples.derived, self.outcome)
-        # Categories are handed to Stan in the outcome's place, so that is not needed.
-        key = (
-            self.outcome.name,
-            Quantity.REPLICATE if self.outcome.has_categories else Quantity.MEAN,
-        )
-        ready = prepared(basis, new, [key])
-        if key in ready.plan.why_not:
-            raise ready.plan.why_not[key]
-        return ready.replayer
+        # Each category is tried in the outcome's place, so like a replicate, it needs no outcome.
+        quantity = Quantity.REPLICATE if self.outcome.has_categories else Quantity.MEAN
+        return replayer_for(basis, new, (self.outcome.name, quantity))
 
-    def of(self, replayer: Replayer, block: int = 1) -> Floats:
-        """As (draw, ...), and then any categories. Each `block` of rows is averaged."""
+    def compute(self, replayer: Replayer, block: int = 1) -> Floats:
+        """Return the means as (draw, ...), and then any categories.
+
+        Each `block` of rows is averaged.
+        """
         if not self.outcome.has_categories:
             values = self._run(replayer, block)
             return self.scale.back(values) if self.scale else values
@@ -105,6 +126,7 @@ class Means:
         return np.stack(chances, axis=-1)
 
     def categories(self, count: int) -> list[Any]:
+        """Return the labels of the outcome's categories, or else the numbers from 1."""
         return self._labels if len(self._labels) == count else list(range(1, count + 1))
 
     @property
@@ -146,12 +168,15 @@ def as_the_user_wrote_it(fit: FitRecord, variable: str) -> str:
 
 
 def outcome_named(fit: FitRecord, var_name: str | None) -> Outcome:
+    """Return the outcome with this name, or with none, the only one."""
     factors, formula = fit.samples.derived.factors, fit.data.encoder.formula
     require_understood(factors)
-    outcomes = [each for each in factors.outcomes if not each.is_only_counted] or [
+    outcomes = [outcome for outcome in factors.outcomes if not outcome.is_only_counted] or [
         *factors.outcomes
     ]
-    names = {name: each for each in outcomes for name in (each.source, each.name) if name}
+    names = {
+        name: outcome for outcome in outcomes for name in (outcome.source, outcome.name) if name
+    }
     names |= {formula.outcome: outcomes[0]} if formula else {}
     if var_name is None and len(outcomes) == 1:
         return outcomes[0]
@@ -161,7 +186,8 @@ def outcome_named(fit: FitRecord, var_name: str | None) -> Outcome:
     return names[var_name or ""]
 
 
-def means_of(fit: FitRecord, var_name: str | None) -> Means:
+def means_of(fit: FitRecord, var_name: str | None) -> OutcomeMeans:
+    """Return what computes an outcome's means, or raise if they cannot be derived."""
     derived, outcome = fit.samples.derived, outcome_named(fit, var_name)
     scale = derived.coverage(outcome).scale(outcome)
     scale = scale if scale and scale.is_linear and not derived.moved_rows(outcome) else None
@@ -179,7 +205,7 @@ def means_of(fit: FitRecord, var_name: str | None) -> Means:
                 "tried in turn"
             )
             raise refusal(program, reason, outcome.likelihoods[0].statement.location)
-    return Means(fit, outcome, scale)
+    return OutcomeMeans(fit, outcome, scale)
 
 
 def expected(
@@ -191,6 +217,7 @@ def expected(
     varying: bool = True,
     seed: int | None = None,
 ) -> Expectation:
+    """Do the work of `Fit.expected`."""
     means = means_of(fit, var_name)
     basis, outcome = basis_for(fit, sources, columns, new_groups, varying, seed), means.outcome
     # A lagged or chained outcome is read like any other predictor.
@@ -199,25 +226,25 @@ def expected(
         or len(fit.samples.derived.factors.outcomes) > 1
     )
     is_read = is_read or any(
-        each.distribution and "{total}" in each.distribution.traits.mean
-        for each in outcome.likelihoods
+        likelihood.distribution and "{total}" in likelihood.distribution.traits.mean
+        for likelihood in outcome.likelihoods
     )
-    new = encoded(fit, basis, sources, columns, read_outcomes=is_read)
-    replayer = means.ready(basis, new) if sources else basis.replayer
+    new = encode_new_rows(fit, basis, sources, columns, read_outcomes=is_read)
+    replayer = means.replayer_for(basis, new) if sources else basis.replayer
     require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
-    values = means.of(replayer)
+    values = means.compute(replayer)
     values = values.reshape(*fit.samples.shape, *values.shape[1:])
     labelled, data = label_source(fit.samples.derived, outcome, new.data)
     if outcome.has_categories:
-        parts = [shaping.labelled(each, labelled, data) for each in np.moveaxis(values, -1, 0)]
+        parts = [
+            shaping.labelled(category, labelled, data) for category in np.moveaxis(values, -1, 0)
+        ]
         draws = xr.concat(parts, pd.Index(means.categories(len(parts)), name="category")).transpose(
             ..., "category"
         )
     else:
         draws = shaping.labelled(values, labelled, data)
-    gaps = ["It is NaN for rows that the model block gives no distribution."] * bool(
-        np.isnan(values).any()
-    )
-    return Expectation(
-        draws.rename(means.title), data, "\n".join([*means.notes, *basis.notes, *gaps])
-    )
+    notes = [*means.notes, *basis.notes]
+    if np.isnan(values).any():
+        notes.append("It is NaN for rows that the model block gives no distribution.")
+    return Expectation(draws.rename(means.title), data, "\n".join(notes))

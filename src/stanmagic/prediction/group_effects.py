@@ -21,7 +21,7 @@ from stanmagic.draws.labelling import stored_name
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import Program
-from stanmagic.prediction.new_rows import Basis, basis_of, seed_for
+from stanmagic.prediction.new_rows import PredictionBasis, basis_of, seed_for
 from stanmagic.transforms.new_groups import NewGroups, new_groups
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -42,7 +42,8 @@ def basis_for(
     has_new_groups: bool,
     varying: bool,
     seed: int | None,
-) -> Basis:
+) -> PredictionBasis:
+    """Return the data and draws to predict from: as fitted, with new groups, or with no effects."""
     for name, value in (("new_groups", has_new_groups), ("varying", varying)):
         if not isinstance(value, bool | np.bool_):
             raise StanError(f"{name} is {value!r}, and must be True or False.")
@@ -54,9 +55,9 @@ def basis_for(
         return basis
     data, old = with_new_groups(fit.model.program, basis.data, sources, columns), basis.data
     added = {
-        s: [*map(str, each[len(old.labels[s]) :])]
-        for s, each in data.labels.items()
-        if each != old.labels[s]
+        s: [*map(str, labels[len(old.labels[s]) :])]
+        for s, labels in data.labels.items()
+        if labels != old.labels[s]
     }
     if not added:
         return basis
@@ -68,31 +69,36 @@ def basis_for(
     replayer = with_new_members(fit, data, seed_for(fit, "new groups", data, seed))
     require_same_for_fitted_rows(fit, replayer)
     notes = tuple(f"Drawn as new groups: {few(labels)}." for labels in added.values())
-    return Basis(data, replayer, notes=notes)
+    return PredictionBasis(data, replayer, notes=notes)
 
 
 def _with_numbered_groups(program: Program, data: BoundData) -> BoundData:
     """Label groups that were given as the numbers 1 to J, so that J + 1 is known as a new one."""
     graph, tied = graph_of(program), fixed_sizes(program, data)
-    labels, recipes = dict(data.labels), {each.name: each for each in data.encoder.recipes}
+    labels, recipes = dict(data.labels), {recipe.name: recipe for recipe in data.encoder.recipes}
     for index in program.declared("data"):
         size = plain_name(indexed_sizes(graph).get(index.name)) or plain_name(index.type.upper)
         is_index = index.type.scalar == "int" and len(index.type.shape) == 1
         is_unlabelled = size in tied and size in data.values and size not in data.labels
         if size and is_index and is_unlabelled and index.name in recipes.keys() - observed(graph):
             labels[size] = list(range(1, data.values[size] + 1))
-            groups = tuple((each,) for each in labels[size])
+            groups = tuple((number,) for number in labels[size])
             recipes[index.name] = replace(recipes[index.name], groups=groups)
     encoder = replace(data.encoder, recipes=tuple(recipes.values()))
     return replace(data, labels=labels, encoder=encoder)
 
 
 def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
-    """For `data`, in which some sizes have grown. Each parameter that they size is filled in."""
+    """Return a replayer for data in which some sizes have grown.
+
+    The new elements of each parameter are drawn from its fitted distribution of groups.
+    """
     derived, program = fit.samples.derived, fit.model.program
     derived.density_check()
     fitted, declared = derived.replayer, program.declared("parameters")
-    read = {name for each in declared for size in each.type.shape for name in size.names()}
+    read = {
+        name for parameter in declared for size in parameter.type.shape for name in size.names()
+    }
     sizes = tuple(
         sorted(s for s in read & data.values.keys() if data.values[s] != fitted.values[s])
     )
@@ -122,21 +128,26 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
 
 @lru_cache(maxsize=8)
 def _drawing_program(program: Program, sizes: tuple[str, ...]) -> tuple[NewGroups, CheckedModel]:
+    """Return the program that draws new groups for these sizes, and its model."""
     plan = new_groups(factors_of(graph_of(program)), sizes, _DRAW_IT_YOURSELF)
     return plan, CheckedModel.unchecked(plan.program, derives=False)
 
 
 def _padded(draws: Any, shape: Sequence[Any], values: Mapping[str, Any]) -> Any:
+    """Return a parameter's draws with zeros for the elements that its sizes have gained."""
     counts = [evaluate(size, values) if plain_name(size) else None for size in shape]
-    more = [(0, (count or had) - had) for count, had in zip(counts, draws.shape[2:], strict=True)]
+    more = [
+        (0, (count or length) - length)
+        for count, length in zip(counts, draws.shape[2:], strict=True)
+    ]
     return np.pad(draws, [(0, 0), (0, 0), *more])
 
 
 def require_same_for_fitted_rows(fit: FitRecord, extended: Replayer) -> None:
-    """One more group must change nothing for the others, as it does in `z - mean(z)`."""
+    """Raise if adding groups changes the fitted rows' densities, as it does in `z - mean(z)`."""
     fitted = fit.samples.derived.replayer
     some = np.unique(np.linspace(0, fitted.n_draws - 1, _DRAWS_TRIED).astype(int))
-    before, after = (each.at(some).run(Quantity.LOG_LIK) for each in (fitted, extended))
+    before, after = (replayer.at(some).run(Quantity.LOG_LIK) for replayer in (fitted, extended))
     for outcome in fitted.factors.outcomes:
         old = before.outcomes[outcome.name]
         new = after.outcomes[outcome.name][tuple(map(slice, old.shape))]
@@ -149,7 +160,8 @@ def require_same_for_fitted_rows(fit: FitRecord, extended: Replayer) -> None:
             raise refusal(fit.model.program, reason, place, _CENTRE_OUTSIDE)
 
 
-def _without_group_effects(fit: FitRecord, basis: Basis) -> Basis:
+def _without_group_effects(fit: FitRecord, basis: PredictionBasis) -> PredictionBasis:
+    """Return the basis with a formula's group effects set to zero."""
     if fit.data.encoder.formula is None:
         raise StanError(
             "varying=False is for formulas, where it is known which parameters are group effects. "
@@ -165,5 +177,5 @@ def _without_group_effects(fit: FitRecord, basis: Basis) -> Basis:
         for name, draws in basis.replayer.parameters.items()
     }
     unused = [name for size in sizes for name in (f"{size[2:]}_id", f"Z_{size[2:]}")]
-    kept = tuple(name for name in unused if name in fit.data.values)
-    return Basis(basis.data, replace(basis.replayer, parameters=parameters), kept)
+    declared = tuple(name for name in unused if name in fit.data.values)
+    return PredictionBasis(basis.data, replace(basis.replayer, parameters=parameters), declared)

@@ -18,11 +18,11 @@ from stanmagic.draws.roles import find_roles
 from stanmagic.engine import make_settings
 from stanmagic.errors import DataError
 from stanmagic.fit_record import FitRecord
-from stanmagic.prediction.predictable import Key, Predictable, predictable
+from stanmagic.prediction.predictable import Key, PredictionPlan, plan_prediction
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class PredictionBasis:
     """The data that new rows are coded against, and the draws that go with them."""
 
     data: BoundData
@@ -32,44 +32,57 @@ class Basis:
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class PreparedRun:
+    """A replayer that has the new rows' data, and the plan of what it can compute for them."""
+
     replayer: Replayer
     data: BoundData
-    plan: Predictable
+    plan: PredictionPlan
 
 
-def basis_of(derived: Derived) -> Basis:
-    """With stand-ins for any outcome that a fit of the prior did without."""
-    return Basis(replace(derived.data, values=dict(derived.replayer.values)), derived.replayer)
+def basis_of(derived: Derived) -> PredictionBasis:
+    """Return the fit's own data and draws, with stand-ins for outcomes that a prior fit lacked."""
+    return PredictionBasis(
+        replace(derived.data, values=dict(derived.replayer.values)), derived.replayer
+    )
 
 
-def encoded(
+def encode_new_rows(
     fit: FitRecord,
-    basis: Basis,
+    basis: PredictionBasis,
     sources: Sequence[object],
     columns: Mapping[str, str | Sequence[str]],
     read_outcomes: bool = True,
 ) -> NewRows:
-    """With no source, the fitted rows."""
+    """Return the sources' rows, coded as the fitted ones were. With no source, return those."""
     program = fit.model.program
     if not sources:
         return NewRows(basis.data, frozenset(stand_ins.absent(program, fit.data.values)))
     named = [name for name in fit.samples.group("observed_data") if name in fit.data.values]
     outcomes = {*find_roles(program).observed, *named, *censoring_data(fit.samples.derived.factors)}
-    if any(getattr(each, "shape", (1,))[:1] == (0,) for each in sources):
+    if any(getattr(source, "shape", (1,))[:1] == (0,) for source in sources):
         raise DataError("That dataframe has no rows. Check the filter that made it.")
     return encode_rows(program, basis.data, sources, columns, outcomes, read_outcomes, basis.unused)
 
 
-def prepared(
-    basis: Basis, new: NewRows, derived: Collection[Key], with_own: bool = False
-) -> Prepared:
+def prepare_run(
+    basis: PredictionBasis, new: NewRows, derived: Collection[Key], with_own: bool = False
+) -> PreparedRun:
+    """Set up a run for new rows, of `derived` and perhaps of the program's own outputs."""
     old, model, values = basis.data, basis.replayer.model, new.data.values
-    plan = predictable(model.program, old, new.data, new.stand_ins, derived, with_own)
+    plan = plan_prediction(model.program, old, new.data, new.stand_ins, derived, with_own)
     if plan.training:
         model = _training_model(plan.training.code, model.threads)
-        values = values | {plan.training.prefix + name: each for name, each in old.values.items()}
-    return Prepared(replace(basis.replayer, model=model, values=values), new.data, plan)
+        values = values | {plan.training.prefix + name: value for name, value in old.values.items()}
+    return PreparedRun(replace(basis.replayer, model=model, values=values), new.data, plan)
+
+
+def replayer_for(basis: PredictionBasis, new: NewRows, key: Key) -> Replayer:
+    """Return a replayer for one derived quantity of new rows, or raise why there is none."""
+    run = prepare_run(basis, new, [key])
+    if key in run.plan.why_not:
+        raise run.plan.why_not[key]
+    return run.replayer
 
 
 @lru_cache(maxsize=8)
@@ -78,7 +91,10 @@ def _training_model(code: str, threads: bool) -> CheckedModel:
 
 
 def seed_for(fit: FitRecord, purpose: str, data: BoundData, seed: int | None) -> int:
-    """If none is given: another for each call, but the same when a seeded notebook is rerun."""
+    """Return a seed for one purpose, from `seed` if one is given.
+
+    Otherwise it differs for each call, but is the same when a seeded notebook is rerun.
+    """
     if seed is not None:  # Two purposes must not share their random numbers.
         words = f"{make_settings({'seed': seed}).seed} {purpose}"
         return int.from_bytes(hashlib.sha256(words.encode()).digest()[:4]) >> 1

@@ -1,4 +1,4 @@
-"""Which generated quantities mean for new rows what they meant for the fitted ones."""
+"""Decides which quantities mean for new rows what they meant for the fitted ones."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -43,29 +43,30 @@ Key = tuple[str, Quantity]  # An outcome, and what is derived for it.
 
 
 @dataclass(frozen=True)
-class Predictable:
-    """Those that can be had are in `own` and `derived`, and some of the others in `why_not`."""
+class PredictionPlan:
+    """What can be computed for new rows (`own` and `derived`), and why some others cannot."""
 
-    own: set[str]  # Generated quantities, and transformed parameters that go by row.
+    own: set[str]  # The program's generated quantities, and transformed parameters that go by row.
     derived: set[Key]
     why_not: dict[Key | None, StanError]  # Under None, why the program has nothing of its own.
-    training: (
-        TrainingProgram | None
-    )  # The program to run in its place, if it summarises its own data.
+    training: TrainingProgram | None  # Runs in the place of a program that summarises its data.
 
 
-def predictable(
+def plan_prediction(
     program: Program,
     old: BoundData,
     new: BoundData,
     stand_ins: Collection[str],
     derived: Collection[Key] = (),
     with_own: bool = True,
-) -> Predictable:
-    """What is derived is judged as if the user had written it in generated quantities."""
+) -> PredictionPlan:
+    """Return what can be computed for the `new` data, given a fit to the `old`.
+
+    What is derived is judged as if the user had written it in generated quantities.
+    """
     graph, variables = _with_derived(program, derived)
-    changed, fixed = _changed(graph, old, new), fixed_sizes(program, old)
-    follow = partial(_follow, changed=changed, fixed=fixed)
+    changed, fixed = _changed_arrays(graph, old, new), fixed_sizes(program, old)
+    follow = partial(_row_analyses, changed=changed, fixed=fixed)
     followed = follow(graph)
     has_summaries = any(rows.training_tokens or rows.summaries_after for rows in followed)
     rewritten = cache(lambda: with_training_summaries(program, follow))
@@ -80,50 +81,56 @@ def predictable(
     unknown = flow.downstream(stand_ins, read, by_value=True)
     steps = graph.steps(*_BLOCKS)
     affected = flow.downstream((changed.keys() - fixed.keys()).union(*changed.values()), steps)
-    own = {each.name for each in program.declared("generated quantities") if with_own}
-    copied = {each.name for each in by_row(factors_of(graph_of(program))) if with_own and derived}
-    asked = {*own, *copied, *variables.values()} - unknown
+    own_outputs = {
+        variable.name for variable in program.declared("generated quantities") if with_own
+    }
+    copied = {
+        variable.name for variable in by_row(factors_of(graph_of(program))) if with_own and derived
+    }
+    wanted = {*own_outputs, *copied, *variables.values()} - unknown
     # One that lacks data is judged too, or we would ask for data that would not help.
-    judged = {*asked, *variables.values()} & affected
-    reaches = {name: [rows.of(name) for rows in followed] for name in judged}
-    series = {each.name for each in series_of(factors_of(graph_of(program)))}
+    judged = {*wanted, *variables.values()} & affected
+    dependences = {name: [rows.of(name) for rows in followed] for name in judged}
+    series = {outcome.name for outcome in series_of(factors_of(graph_of(program)))}
     in_series = {name for key, name in variables.items() if key[0] in series}
     mixing = {
         name: _depends_on_other_rows(
-            program, name, reach, bool(series) and name in {*in_series, *own}
+            program, name, dependence, bool(series) and name in {*in_series, *own_outputs}
         )
-        for name in sorted(reaches, reverse=True)
-        for reach in reaches[name]
-        if reach.kind not in (RowKind.ROWS, RowKind.FIXED)
+        for name in sorted(dependences, reverse=True)
+        for dependence in dependences[name]
+        if dependence.kind not in (RowKind.ROWS, RowKind.FIXED)
     }
     sizes = {size for recipe in old.encoder.recipes for size in recipe.sizes[:1]} - set(old.labels)
     own_by_row = {
-        each.name
-        for each in program.declared("generated quantities")
-        if any(size.names() & sizes for size in each.type.shape)
-        or any(each.name in rows.sized for rows in followed)
+        variable.name
+        for variable in program.declared("generated quantities")
+        if any(size.names() & sizes for size in variable.type.shape)
+        or any(variable.name in rows.sized for rows in followed)
     }
-    if mixed := sorted(own_by_row & own & mixing.keys()):
+    if mixed := sorted(own_by_row & own_outputs & mixing.keys()):
         raise mixing[mixed[0]]
-    rowwise = (asked - own | own_by_row) - mixing.keys()
+    rowwise = (wanted - own_outputs | own_by_row) - mixing.keys()
     needs_training = any(
-        each.uses_training_summary for name in rowwise for each in reaches.get(name, ())
+        dependence.uses_training_summary
+        for name in rowwise
+        for dependence in dependences.get(name, ())
     )
     # A total of the data might be meant of the fitted rows or of the new ones, so it is left out.
     totals = {
         name
-        for name in reaches.keys() & own - own_by_row
-        for reach in reaches[name]
-        if reach.uses_other_summary
-        or (reach.uses_training_summary and not (needs_training and reach.is_drawn))
+        for name in dependences.keys() & own_outputs - own_by_row
+        for dependence in dependences[name]
+        if dependence.uses_other_summary
+        or (dependence.uses_training_summary and not (needs_training and dependence.is_drawn))
     }
-    kept = own - unknown - totals
+    usable = own_outputs - unknown - totals
     # What no data could change, the fit already has.
-    fresh = kept & flow.downstream(set(new.values) - set(old.labels) | flow.drawn(steps), steps)
+    fresh = usable & flow.downstream(set(new.values) - set(old.labels) | flow.drawn(steps), steps)
 
     def lacking(name: str) -> StanError:
         needed = [
-            each for each in stand_ins if name in flow.downstream([each], read, by_value=True)
+            absent for absent in stand_ins if name in flow.downstream([absent], read, by_value=True)
         ]
         names = ", ".join(sorted(needed or stand_ins))
         return StanError(f"That needs the values of {names}. Add them to the rows.")
@@ -133,10 +140,10 @@ def predictable(
         for key, name in variables.items()
         if name not in rowwise
     }
-    if own and not kept:
+    if own_outputs and not usable:
         why_not[None] = StanError(
             "Every generated quantity sums up the fitted rows, so none has a new value."
-            if own - unknown
+            if own_outputs - unknown
             else f"Every generated quantity uses {', '.join(stand_ins)}. Add it to the data."
         )
     if needs_training:
@@ -144,9 +151,9 @@ def predictable(
             n for rows in followed for names in rows.summaries_after.values() for n in names
         }
         _require_fitted_groups(graph, summaries, old, new, changed)
-    had = variables.keys() - why_not.keys()
-    names = (fresh if had else fresh or kept) | (copied & rowwise)
-    return Predictable(names, had, why_not, rewritten() if needs_training else None)
+    derivable = variables.keys() - why_not.keys()
+    names = (fresh if derivable else fresh or usable) | (copied & rowwise)
+    return PredictionPlan(names, derivable, why_not, rewritten() if needs_training else None)
 
 
 def _require_fitted_groups(
@@ -156,25 +163,28 @@ def _require_fitted_groups(
     new: BoundData,
     changed: dict[str, set[str]],
 ) -> None:
-    """A value for each group that was worked out from the fitted rows holds only for those groups.
+    """Raise if a per-group value that came from the fitted rows does not hold for the new ones.
 
-    One that was copied, as in `u[g[n]] = x[n]`, holds only while its group has the same x.
+    One that was worked out holds only for the fitted groups. One that was copied, as in `u[g[n]] =
+    x[n]`, holds only while its group has the same x.
     """
     dependence, by_row = Dependence(graph), set().union(*changed.values())
 
     def data_in(nodes: Iterable[Expression]) -> set[str]:
         read = set().union(*map(flow.value_names, nodes))
-        return {each for name in read for each in dependence.sources(name)} & by_row
+        return {source for name in read for source in dependence.sources(name)} & by_row
 
     def rows(data: BoundData, names: list[str]) -> set[tuple[float, ...]]:
-        return set(map(tuple, np.column_stack([data.values[each] for each in names]).tolist()))
+        return set(map(tuple, np.column_stack([data.values[column] for column in names]).tolist()))
 
     for name in filter(dependence.is_array, sorted(summaries)):
         for step in graph.assignments_to(name):
             read = data_in([*step.statement.expressions, *flow.guards(step.around)])
             groups = {n for n in read if np.asarray(old.values[n]).dtype.kind in "iu"}
             is_copied = step.statement.value == "=" and name not in step.value.names()
-            is_placed = any(node.parts[1:] and data_in(node.parts[1:]) for node in _left(step))
+            is_placed = any(
+                node.parts[1:] and data_in(node.parts[1:]) for node in _left_hand_nodes(step)
+            )
             keys = sorted(read if is_copied and is_placed else groups)
             if keys and not rows(new, keys) <= rows(old, keys):
                 place = step.statement.location
@@ -185,36 +195,42 @@ def _require_fitted_groups(
                 )
 
 
-def _left(step: flow.Assignment) -> Iterator[Expression]:
+def _left_hand_nodes(step: flow.Assignment) -> Iterator[Expression]:
     return (node for root in step.statement.expressions[:-1] for node in root.walk())
 
 
 def _with_derived(program: Program, derived: Collection[Key]) -> tuple[Graph, dict[Key, str]]:
+    """Return the program's graph with these quantities written in, and the name of each."""
     if not derived:
         return graph_of(program), {}
     replay = readable_replay(factors_of(graph_of(program)), derived)
     return graph_of(replay.program), {key: replay.variables[key] for key in derived}
 
 
-def _changed(graph: Graph, old: BoundData, new: BoundData) -> dict[str, set[str]]:
-    """By size, the arrays that are new, of those that the parameters were fitted to.
+def _changed_arrays(graph: Graph, old: BoundData, new: BoundData) -> dict[str, set[str]]:
+    """Return the arrays that changed, by size, for each size where the model block reads one.
 
     Data that only generated quantities read were written to be anything, and need no checking.
     """
     changed: dict[str, set[str]] = {}
-    for found in graph.program.declared("data"):
-        size = plain_name(found.type.shape[0]) if found.type.shape else None
-        value = new.values[found.name]
+    for declared in graph.program.declared("data"):
+        size = plain_name(declared.type.shape[0]) if declared.type.shape else None
+        value = new.values[declared.name]
         is_array = isinstance(value, np.ndarray)
-        if size and is_array and not np.array_equal(value, old.values[found.name], equal_nan=True):
-            changed.setdefault(size, set()).add(found.name)
+        if (
+            size
+            and is_array
+            and not np.array_equal(value, old.values[declared.name], equal_nan=True)
+        ):
+            changed.setdefault(size, set()).add(declared.name)
     read = read_by_model(graph)
     return {size: names for size, names in changed.items() if names & read}
 
 
-def _follow(
+def _row_analyses(
     graph: Graph, changed: dict[str, set[str]], fixed: Collection[str]
 ) -> list[RowAnalysis]:
+    """Trace how values depend on the rows, for each size that changed."""
     return [
         RowAnalysis(graph, size, names if size in fixed else None).follow(
             *_BLOCKS[:2], "model", _BLOCKS[2]
@@ -224,14 +240,14 @@ def _follow(
 
 
 def _depends_on_other_rows(
-    program: Program, name: str, reach: RowDependence, is_series: bool
+    program: Program, name: str, dependence: RowDependence, is_series: bool
 ) -> StanError:
-    place = reach.cause.location if reach.cause else None
-    text = to_stan(reach.cause) if reach.cause else ""
+    place = dependence.cause.location if dependence.cause else None
+    text = to_stan(dependence.cause) if dependence.cause else ""
     where = (
         f" through {text} ({place})"
         if place and len(text) < _LONGEST_CAUSE
-        else f" ({place})" * bool(place)
+        else (f" ({place})" if place else "")
     )
     return StanError(
         f"{name} for one row may depend on the other rows, or on their order{where}, so new rows "

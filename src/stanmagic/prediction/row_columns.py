@@ -1,4 +1,4 @@
-"""The columns that replicates can be set against."""
+"""Finds the columns that a predictive check or an effect can be grouped by or set against."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,19 +20,25 @@ from stanmagic.draws.variable_role import role_of
 from stanmagic.errors import StanError, did_you_mean
 
 
-def covariates(samples: Samples, found: Replicates) -> dict[str, "pd.Series[Any]"]:
-    """The data that have a value for each observation, under every name that a user may know."""
-    if not found.size:
+def covariates(samples: Samples, replicates: Replicates) -> dict[str, "pd.Series[Any]"]:
+    """Return the data with a value for each observation, under every name that a user may know."""
+    if not replicates.size:
         return {}
     labelled = {n: c for n, c in _formula_columns(samples).items() if c.dtype == "category"}
     coded = tuple(f"{name}[" for name in labelled)
-    return labelled | {k: c for k, c in _covariates(samples, found) if not k.startswith(coded)}
+    return labelled | {k: c for k, c in _covariates(samples, replicates) if not k.startswith(coded)}
 
 
-def _covariates(samples: Samples, found: Replicates) -> Iterator[tuple[str, "pd.Series[Any]"]]:
-    recipes = {each.name: each for each in samples.data.encoder.recipes} if samples.data else {}
+def _covariates(samples: Samples, replicates: Replicates) -> Iterator[tuple[str, "pd.Series[Any]"]]:
+    recipes = (
+        {recipe.name: recipe for recipe in samples.data.encoder.recipes} if samples.data else {}
+    )
     for name, array in (samples.group("constant_data") | samples.group("observed_data")).items():
-        if name == found.outcome or role_of(array).is_derived or array.dims[:1] != (found.size,):
+        if (
+            name == replicates.outcome
+            or role_of(array).is_derived
+            or array.dims[:1] != (replicates.size,)
+        ):
             continue
         recipe = recipes.get(name)
         if array.ndim == 2:
@@ -52,96 +58,104 @@ def _covariates(samples: Samples, found: Replicates) -> Iterator[tuple[str, "pd.
                 columns = recipe.reading.columns
                 is_formulas = len(columns) > 1 and name.endswith("_id")
                 title = title if is_formulas else columns[-1]
-            yield from ((each, column.rename(title)) for each in (name, title))
+            yield from ((alias, column.rename(title)) for alias in (name, title))
 
 
 def _formula_columns(samples: Samples) -> dict[str, "pd.Series[Any]"]:
-    """The columns of a formula, which Stan may see only transformed, or as 0s and 1s."""
+    """Return the columns of a formula, which Stan may see only transformed, or as 0s and 1s."""
     columns = samples.data.encoder.columns if samples.data else ()
     return {column.name: column.series() for column in columns}
 
 
-def covariate(samples: Samples, found: Replicates, given: Any) -> "pd.Series[Any]":
-    """`given` is a name from the fit's data, a pandas column of the fitted frame, or an array."""
-    if found.not_by_row:
-        raise found.not_by_row
-    if (outcome := wide_outcome(samples, found)) is not None and _goes_by_row(given, found):
+def covariate(samples: Samples, replicates: Replicates, choice: Any) -> "pd.Series[Any]":
+    """Return the user's choice of column, with a value for each observation.
+
+    `choice` is a name from the fit's data, a pandas column of the fitted frame, or an array.
+    """
+    if replicates.not_by_row:
+        raise replicates.not_by_row
+    if (outcome := wide_outcome(samples, replicates)) is not None and _goes_by_row(
+        choice, replicates
+    ):
         rows = replace(
-            found, size=str(outcome.dims[0]), draws=np.empty((0, len(outcome))), is_kept=None
+            replicates, size=str(outcome.dims[0]), draws=np.empty((0, len(outcome))), is_kept=None
         )
-        column = covariate(samples, rows, given)
-        return found.kept_of(column.repeat(outcome[0].size).reset_index(drop=True))
-    if isinstance(given, str):
-        known = _formula_columns(samples) | covariates(samples, found)
-        if given not in known:
+        column = covariate(samples, rows, choice)
+        return replicates.kept_of(column.repeat(outcome[0].size).reset_index(drop=True))
+    if isinstance(choice, str):
+        known = _formula_columns(samples) | covariates(samples, replicates)
+        if choice not in known:
             raise StanError(
-                f"The fit has no column {given}.{did_you_mean(given, known)}"
-                f' For a column that the model does not use, pass it itself: df["{given}"].'
+                f"The fit has no column {choice}.{did_you_mean(choice, known)}"
+                f' For a column that the model does not use, pass it itself: df["{choice}"].'
             )
-        return _for_each_observation(known[given], found)
-    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
-        given = given.iloc[:, 0]
-    if np.asarray(given, object).ndim != 1:
+        return _for_each_observation(known[choice], replicates)
+    if isinstance(choice, pd.DataFrame) and choice.shape[1] == 1:
+        choice = choice.iloc[:, 0]
+    if np.asarray(choice, object).ndim != 1:
         raise StanError('Give one column. To cross two, join them: df.sex + " " + df.site.')
     column = (
-        given
-        if isinstance(given, pd.Series)
-        else pd.Series(np.asarray(given), name=getattr(given, "name", None))
+        choice
+        if isinstance(choice, pd.Series)
+        else pd.Series(np.asarray(choice), name=getattr(choice, "name", None))
     )
-    if samples.data and found.size in samples.data.rows:
-        column = for_fitted_rows(column, isinstance(given, pd.Series), samples.data, found.size)
+    if samples.data and replicates.size in samples.data.rows:
+        column = for_fitted_rows(
+            column, isinstance(choice, pd.Series), samples.data, replicates.size
+        )
     if blanks := column.isna().sum():
         raise StanError(
             f'That column is blank in {blanks:,} of the fitted rows. Fill them: .fillna("unknown").'
         )
-    return _for_each_observation(column, found)
+    return _for_each_observation(column, replicates)
 
 
-def wide_outcome(samples: Samples, found: Replicates) -> xr.DataArray | None:
+def wide_outcome(samples: Samples, replicates: Replicates) -> xr.DataArray | None:
     """Return the observed outcome if it has several values in each row, as array[N, 2] has."""
-    outcome = samples.group("observed_data").get(found.outcome)
-    is_wide = outcome is not None and outcome.ndim > 1 and not found.size
-    return outcome if is_wide and np.size(outcome) == found.n_rows else None  # type: ignore[arg-type]
+    outcome = samples.group("observed_data").get(replicates.outcome)
+    if outcome is None or outcome.ndim < 2 or replicates.size:
+        return None
+    return outcome if outcome.size == replicates.n_rows else None
 
 
 def element_names(outcome: xr.DataArray) -> "pd.Series[Any]":
     """Name the place in its row, such as y[, 2], of each value of a wide outcome."""
     places = product(*(outcome[dim].values for dim in outcome.dims[1:]))
-    names = pd.Index([f"{outcome.name}[, {', '.join(map(str, each))}]" for each in places])
+    names = pd.Index([f"{outcome.name}[, {', '.join(map(str, place))}]" for place in places])
     return pd.Series(pd.Categorical.from_codes(np.arange(outcome.size) % len(names), names))
 
 
-def _goes_by_row(given: Any, found: Replicates) -> bool:
-    return isinstance(given, str) or np.size(given) != found.n_rows
+def _goes_by_row(choice: Any, replicates: Replicates) -> bool:
+    return isinstance(choice, str) or np.size(choice) != replicates.n_rows
 
 
-def _for_each_observation(column: "pd.Series[Any]", found: Replicates) -> "pd.Series[Any]":
-    if len(column) != found.n_rows:
+def _for_each_observation(column: "pd.Series[Any]", replicates: Replicates) -> "pd.Series[Any]":
+    if len(column) != replicates.n_rows:
         raise StanError(
-            f"That column has {len(column):,} values, and {found.name} has "
-            f"{found.n_rows:,}. Give one for each."
+            f"That column has {len(column):,} values, and {replicates.name} has "
+            f"{replicates.n_rows:,}. Give one for each."
         )
-    return found.kept_of(column)
+    return replicates.kept_of(column)
 
 
 def groups_of(column: "pd.Series[Any]") -> dict[str, NDArray[np.intp]]:
-    """The rows of each group, in the order of its categories or else in natural order."""
-    found = {
+    """Return the rows of each group, in the order of its categories or else in natural order."""
+    rows_by_label = {
         to_label(key): rows for key, rows in column.groupby(column, observed=True).indices.items()
     }
     if isinstance(column.dtype, pd.CategoricalDtype):
-        order = [label for label in map(to_label, column.cat.categories) if label in found]
+        order = [label for label in map(to_label, column.cat.categories) if label in rows_by_label]
     else:
-        order = sorted(found, key=natural_key)
-    return {str(label): np.asarray(found[label]) for label in order}
+        order = sorted(rows_by_label, key=natural_key)
+    return {str(label): np.asarray(rows_by_label[label]) for label in order}
 
 
-def category_names(samples: Samples, found: Replicates) -> list[str]:
-    """What 1, 2, ... stand for in the outcome, if it had labels."""
-    recipe = samples.data.encoder.recipe(found.outcome) if samples.data else None
+def category_names(samples: Samples, replicates: Replicates) -> list[str]:
+    """Return what 1, 2, ... stand for in the outcome, if it had labels."""
+    recipe = samples.data.encoder.recipe(replicates.outcome) if samples.data else None
     return [str(label) for label in path_labels(recipe.groups)] if recipe and recipe.groups else []
 
 
 def ecdfs(draws: Floats, at: Floats) -> Floats:
-    """For each row of `draws`, the share of its values at or below each of `at`."""
+    """Return, for each row of `draws`, the share of its values at or below each of `at`."""
     return np.array([np.searchsorted(row, at, "right") / len(row) for row in np.sort(draws)])

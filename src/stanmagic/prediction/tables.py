@@ -10,8 +10,8 @@ from stanmagic.data import BoundData
 from stanmagic.stats.width import resolve_prob, tails
 
 
-def described(draws: xr.DataArray, prob: float | None) -> dict[str, Any]:
-    """The mean, sd and central interval over chains and draws."""
+def mean_sd_and_interval(draws: xr.DataArray, prob: float | None) -> dict[str, Any]:
+    """Return the mean, sd and central interval over chains and draws."""
     values = draws.values.reshape(-1, *draws.shape[2:]).astype(float)
     with np.errstate(all="ignore"):
         lower, upper = np.quantile(values, tails(resolve_prob(prob)), axis=0)
@@ -22,8 +22,11 @@ def described(draws: xr.DataArray, prob: float | None) -> dict[str, Any]:
 
 
 def frame_by_row(draws: xr.DataArray, data: BoundData, prob: float | None) -> pd.DataFrame:
-    """With further axes, such as categories, each statistic has a column for each element."""
-    columns = described(draws, prob)
+    """Return the mean, sd and interval of each row, under the dataframe's index.
+
+    With further axes, such as categories, each statistic has a column for each element.
+    """
+    columns = mean_sd_and_interval(draws, prob)
     if draws.ndim == 2:
         return pd.DataFrame(columns, index=[draws.name])
     index = data.index(str(draws.dims[2]))
@@ -38,5 +41,5 @@ def frame_by_row(draws: xr.DataArray, data: BoundData, prob: float | None) -> pd
         [list(columns), *(draws[dim].values.tolist() for dim in draws.dims[3:])]
     )
     return pd.DataFrame(
-        np.hstack([each.reshape(len(index), -1) for each in columns.values()]), index, inner
+        np.hstack([values.reshape(len(index), -1) for values in columns.values()]), index, inner
     )

@@ -25,35 +25,42 @@ _ROLES = {"mu": "location", "sigma": "scale", "nu": "df", "eta": "shape"}
 
 @dataclass(frozen=True)
 class PriorNumber:
+    """One number in a prior, such as the 10 of normal(0, 10), and where to change it."""
+
     subject: str  # What the prior is on: a formula's result, or as the program has it.
     family: str
-    role: str
+    role: str  # Which argument it is, such as "scale".
     value: float
     kind: Kind
     statement: int  # The same for the numbers of one prior.
-    node: Expression | None = None  # Where it is in the program,
-    entry: tuple[str, tuple[int, ...]] | None = None  # or in a formula's data.
+    node: Expression | None = None  # Where it is, if it is in the program.
+    entry: tuple[str, tuple[int, ...]] | None = None  # Or its variable and index in the data.
 
 
 def prior_numbers(fit: FitRecord) -> list[PriorNumber]:
-    """Those that can change with no new build."""
+    """Return the numbers in the fit's priors that can change with no new build."""
     program = fit.model.program
     if fit.data.encoder.formula:
         return list(_of_formula(fit))
     priors = factors_of(graph_of(program)).priors
-    return [number for at, prior in enumerate(priors) for number in _written(program, prior, at)]
+    return [
+        number for at, prior in enumerate(priors) for number in _in_statement(program, prior, at)
+    ]
 
 
-def _written(program: Program, prior: Prior, statement: int) -> Iterator[PriorNumber]:
-    law, text = prior.distribution, program.lifted
-    if law is None or prior.subject is None:
+def _in_statement(program: Program, prior: Prior, statement: int) -> Iterator[PriorNumber]:
+    """Yield the numbers that are written in a prior's statement."""
+    call, text = prior.distribution, program.lifted
+    if call is None or prior.subject is None:
         return
     lifted = set(text.number_locations.values())
-    names = ARGUMENTS.get(law.family) or [_ROLES.get(p.name, p.name) for p in law.traits.parameters]
-    for at, argument in enumerate(law.arguments):
-        is_known = not law.is_user_defined and at < len(names)
+    names = ARGUMENTS.get(call.family) or [
+        _ROLES.get(p.name, p.name) for p in call.traits.parameters
+    ]
+    for at, argument in enumerate(call.arguments):
+        is_known = not call.is_user_defined and at < len(names)
         role = names[at] if is_known else f"argument {at + 1}"
-        limits = law.traits.parameters[at].limits if is_known else ("", "")
+        limits = call.traits.parameters[at].limits if is_known else ("", "")
         pending = [argument]
         while pending:
             node = pending.pop()
@@ -63,25 +70,26 @@ def _written(program: Program, prior: Prior, statement: int) -> Iterator[PriorNu
             elif node is argument:
                 kind = _KINDS.get(limits, "any") if value > 0 else "any"
                 yield PriorNumber(
-                    prior.subject.text, law.family, role, value, kind, statement, node
+                    prior.subject.text, call.family, role, value, kind, statement, node
                 )
             else:
                 kind, words = "positive" if value > 0 else "any", f"{node.text} in {argument.text}"
                 yield PriorNumber(
-                    prior.subject.text, law.family, words, value, kind, statement, node
+                    prior.subject.text, call.family, words, value, kind, statement, node
                 )
 
 
 def _of_formula(fit: FitRecord) -> Iterator[PriorNumber]:
+    """Yield the numbers of a formula's priors, whether its program or its data hold them."""
     program, values = fit.model.program, fit.data.values
-    written = {each.name: each for each in factors_of(graph_of(program)).priors}
+    in_program = {prior.name: prior for prior in factors_of(graph_of(program)).priors}
     for statement, (result, text) in enumerate(fit.priors.items()):
         variable, is_element, _ = result.partition("[")
         if not is_element:
             names = (result, f"{result}_centred", f"L_{result.removeprefix('corr_')}")
-            for prior in [written[name] for name in names if name in written][:1]:
-                numbers = _written(program, prior, statement)
-                yield from (replace(each, subject=result) for each in numbers)
+            for prior in [in_program[name] for name in names if name in in_program][:1]:
+                numbers = _in_statement(program, prior, statement)
+                yield from (replace(number, subject=result) for number in numbers)
             continue
         row = [name for name in fit.priors if name.startswith(f"{variable}[")].index(result)
         family = text.partition("(")[0]
@@ -97,6 +105,7 @@ def _of_formula(fit: FitRecord) -> Iterator[PriorNumber]:
 def with_numbers(
     fit: FitRecord, changes: Mapping[PriorNumber, float]
 ) -> tuple[CheckedModel, BoundData]:
+    """Return the fit's model and data with these numbers changed."""
     program, values = fit.model.program, dict(fit.data.values)
     edits = Edits(program.tokens)
     for number, value in changes.items():
@@ -107,15 +116,16 @@ def with_numbers(
         elif number.node:
             edits.replace_span(number.node.span, _as_stan(value, number.node, program))
     model = fit.model
-    if any(each.node for each in changes):
+    if any(number.node for number in changes):
         changed = read_program(edits.whole_text(), first_line=program.first_line)
         model = CheckedModel.unchecked(changed, model.threads)
     return model, replace(fit.data, values=values)
 
 
 def _as_stan(value: float, node: Expression, program: Program) -> str:
+    """Write a number so that it can take the place of `node` in the program."""
     text = f"{value + 0.0:.6g}"
-    if text.lstrip("-").isdigit() and not any(isinstance(each, IntLiteral) for each in node.walk()):
+    if text.lstrip("-").isdigit() and not any(isinstance(part, IntLiteral) for part in node.walk()):
         text += ".0"  # Or a division might become one of integers.
     is_alone = program.tokens[node.span.stop].text in (",", ")", "]", "}")
     return text if is_alone or value >= 0 else f"({text})"
@@ -124,10 +134,10 @@ def _as_stan(value: float, node: Expression, program: Program) -> str:
 def priors_in_words(
     numbers: Sequence[PriorNumber], changes: Mapping[PriorNumber, float]
 ) -> dict[str, str]:
-    """For a formula: each changed result's prior, as `priors=` takes it."""
+    """Return each changed prior of a formula, as `priors=` takes it."""
     words = {}
     for changed in changes:
-        own = [changes.get(e, e.value) for e in numbers if e.statement == changed.statement]
+        arguments = [changes.get(e, e.value) for e in numbers if e.statement == changed.statement]
         family = "lkj" if changed.family.startswith("lkj") else changed.family
-        words[changed.subject] = str(FormulaPrior(family, tuple(own)))
+        words[changed.subject] = str(FormulaPrior(family, tuple(arguments)))
     return words

@@ -33,13 +33,16 @@ _MOST_NUMBERS = 200_000  # In the prior's replicates.
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """As much as is known so far. Only the last of a run has no `waiting`."""
+class PriorTrial:
+    """What is known so far about a fit under other priors.
+
+    `waiting` says what is still running, and is empty in the last stage.
+    """
 
     original: FitRecord
     stated: Samples  # Its program and data hold the priors that are being tried.
     is_changed: bool = False
-    posterior: Samples | None = None  # Under them, if they are changed.
+    posterior: Samples | None = None  # The posterior under those priors, if they are changed.
     is_preview: bool = False
     prior: FitRecord | None = None
     notes: tuple[str, ...] = ()
@@ -48,17 +51,21 @@ class Trial:
 
 
 class PriorTrials:
+    """Refits one fit under other priors, and draws from those priors."""
+
     def __init__(self, fit: FitRecord) -> None:
         self.fit = fit
 
     @property
-    def untouched(self) -> Trial:
-        return Trial(self.fit, self.fit.samples)
+    def untouched(self) -> PriorTrial:
+        """The trial with the fit's own priors, for which nothing is run."""
+        return PriorTrial(self.fit, self.fit.samples)
 
-    def stages(self, changes: Mapping[PriorNumber, float]) -> Iterator[Trial]:
+    def stages(self, changes: Mapping[PriorNumber, float]) -> Iterator[PriorTrial]:
+        """Yield the trial as its parts arrive: any preview, the refit, and the prior's draws."""
         fit = self.fit
         model, data = with_numbers(fit, changes)
-        trial = Trial(fit, Samples(fit.tree, model.program, data, fit.run), bool(changes))
+        trial = PriorTrial(fit, Samples(fit.tree, model.program, data, fit.run), bool(changes))
         with suppress(StanError):  # Here, so that the other thread finds it done.
             fit.samples.derived.density_check()
         prior = threads.start(partial(self._prior, model, data), "stan prior")
@@ -76,37 +83,35 @@ class PriorTrials:
             reason = str(error).partition("\n")[0].rstrip(":.")
             yield replace(trial, notes=(f"Nothing is drawn from the prior. {reason}.",))
         else:
-            rough = ("The prior was hard to sample, so its draws are rough.",) * (
-                not drawn.checks.ok
-            )
-            yield replace(trial, prior=drawn, notes=rough)
+            rough = "The prior was hard to sample, so its draws are rough."
+            yield replace(trial, prior=drawn, notes=() if drawn.checks.ok else (rough,))
 
-    def _refitted(self, trial: Trial, model: CheckedModel, data: BoundData) -> Trial:
+    def _refitted(self, trial: PriorTrial, model: CheckedModel, data: BoundData) -> PriorTrial:
         try:
             refit = draw_again(self.fit, model, data, self.fit.settings, Origin())
         except StanError as error:
             return replace(trial, warning=f"With these priors there is no fit. {error}")
-        troubles = [each for each in refit.checks.results if each.is_trouble]
-        failed = ", ".join(each.title for each in troubles if each.name != "prior")
-        warnings = [f"This refit fails its checks, so do not trust it: {failed}."] * bool(failed)
-        warnings += [each.message for each in troubles if each.name == "prior"]
+        troubles = [check for check in refit.checks.results if check.is_trouble]
+        failed = ", ".join(check.title for check in troubles if check.name != "prior")
+        warnings = [f"This refit fails its checks, so do not trust it: {failed}."] if failed else []
+        warnings += [check.message for check in troubles if check.name == "prior"]
         return replace(trial, posterior=refit.samples, warning=" ".join(warnings))
 
     def _previewed(
         self,
-        trial: Trial,
+        trial: PriorTrial,
         model: CheckedModel,
         data: BoundData,
         changes: Mapping[PriorNumber, float],
-    ) -> Trial:
-        """The fit's own draws, weighted by how much more the new priors favour each."""
+    ) -> PriorTrial:
+        """Return a preview: the fit's draws, reweighted from the old priors to the new."""
         waiting = replace(trial, waiting="Fitting again. These priors are too far off to preview.")
-        # No weights reach beyond the old ends.
-        if any(distribution(each.family).has_moving_limits for each in changes):
+        # Reweighting cannot put draws beyond the limits of the old prior.
+        if any(distribution(number.family).has_moving_limits for number in changes):
             return waiting
         derived = self.fit.samples.derived
         try:
-            before = sum(each.values.ravel() for each in derived.log_prior().values())
+            before = sum(term.values.ravel() for term in derived.log_prior().values())
             replayer = replace(derived.replayer, model=model, values=data.values)
             after = sum(replayer.prior_terms().values())
         except StanError:
@@ -123,15 +128,18 @@ class PriorTrials:
         evenly = (np.arange(len(weights)) + 0.5) / len(weights)
         chosen = np.searchsorted(np.cumsum(weights), evenly).clip(max=len(weights) - 1)
         chain, draw = (
-            xr.DataArray(each, dims="sample")
-            for each in np.unravel_index(chosen, self.fit.samples.shape)
+            xr.DataArray(places, dims="sample")
+            for places in np.unravel_index(chosen, self.fit.samples.shape)
         )
         posterior = self.fit.tree["posterior"].to_dataset().isel(chain=chain, draw=draw)
         return Samples(xr.DataTree.from_dict({"posterior": posterior}))
 
     def _prior(self, model: CheckedModel, data: BoundData) -> FitRecord:
+        """Return draws from the prior alone."""
         fit, derived = self.fit, self.fit.samples.derived
-        rows = sum(np.size(data.values.get(each.source, 1)) for each in derived.factors.outcomes)
+        rows = sum(
+            np.size(data.values.get(outcome.source, 1)) for outcome in derived.factors.outcomes
+        )
         count = int(np.clip(_MOST_NUMBERS // max(1, rows), 200, 1000))
         settings = Settings(fit.seed, chains=1, iter_warmup=400, iter_sampling=count)
         if data.encoder.formula:  # Its own switch needs no other build.

@@ -32,6 +32,7 @@ DIAGNOSES = {
 
 
 def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -> pd.DataFrame:
+    """Do the work of `Fit.sensitivity`."""
     samples = fit.samples
     if samples.is_prior or samples.shape[0] * samples.shape[1] < _FEWEST_DRAWS:
         raise StanError(f"Sensitivity needs at least {_FEWEST_DRAWS} draws from a posterior.")
@@ -40,7 +41,7 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
     density = samples.derived.replayer.log_density()
     if not np.isfinite(density - sum(terms.values())).all():
         raise StanError("The log density is not finite at some draws, so they cannot be weighed.")
-    names = _scaled(terms, priors, is_formula=bool(fit.priors))
+    names = _terms_to_scale(terms, priors, is_formula=bool(fit.priors))
     # The data reach a level's parameters through that level, so it counts with the likelihood.
     beliefs = [total for name, total in terms.items() if name in names or not name.endswith(LEVEL)]
     scaled = sum((terms[name] for name in names), np.zeros(len(density)))
@@ -59,18 +60,23 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
         for row in table.to_numpy()
     ]
     variables = list(dict.fromkeys(name.removesuffix(LEVEL) for name in names))
-    _mark_held(table, samples, variables)
-    table.attrs["priors"] = [_as_given(name, bool(fit.priors)) for name in variables]
+    _mark_held_back(table, samples, variables)
+    table.attrs["priors"] = [_users_name(name, bool(fit.priors)) for name in variables]
     return table
 
 
-def _mark_held(table: pd.DataFrame, samples: Samples, variables: list[str]) -> None:
-    """A prior that wins outright is so far from the data that a small change to it does nothing."""
+def _mark_held_back(table: pd.DataFrame, samples: Samples, variables: list[str]) -> None:
+    """Change the diagnoses where a refit with wider priors moved the results.
+
+    A prior that wins outright is so far from the data that a small change to it does nothing, so
+    power-scaling misses it.
+    """
     trial = samples.run.wider_priors
-    held = [shift.variable for shift in trial.held if shift.variable in variables] if trial else []
-    if not trial or not held:
+    shifts = trial.held if trial else ()
+    held_back = [shift.variable for shift in shifts if shift.variable in variables]
+    if not trial or not held_back:
         return
-    names = few([shown_name(samples, name) for name in dict.fromkeys(held)])
+    names = few([shown_name(samples, name) for name in dict.fromkeys(held_back)])
     words = f"a prior that conflicts with the data, on {names}, may affect it"
     table.loc[table["diagnosis"] == NOT_SENSITIVE, "diagnosis"] = words
     for shift in (*trial.moved, *trial.held):
@@ -79,19 +85,24 @@ def _mark_held(table: pd.DataFrame, samples: Samples, variables: list[str]) -> N
             table.loc[element, "diagnosis"] = f"{words} {shift.median:.3g}"
 
 
-def _as_given(variable: str, is_formula: bool) -> str:
-    """A formula's user writes Intercept for the prior of Intercept_centred."""
+def _users_name(variable: str, is_formula: bool) -> str:
+    """Return the name that the user knows: Intercept for a formula's Intercept_centred."""
     return variable.removesuffix("_centred") if is_formula else variable
 
 
-def _scaled(terms: Collection[str], given: Names, is_formula: bool) -> list[str]:
-    """Scaling the groups' distribution as well as the priors on it would count them twice."""
-    if given is None:
-        return [each for each in terms if not each.endswith(LEVEL)]
-    names = [_as_given(str(n), is_formula) for n in ([given] if isinstance(given, str) else given)]
-    variables = {term: _as_given(term.removesuffix(LEVEL), is_formula) for term in terms}
+def _terms_to_scale(terms: Collection[str], chosen: Names, is_formula: bool) -> list[str]:
+    """Return the terms to power-scale: those chosen, or else all but the groups' distributions.
+
+    Scaling those as well as the priors on them would count them twice.
+    """
+    if chosen is None:
+        return [term for term in terms if not term.endswith(LEVEL)]
+    names = [
+        _users_name(str(n), is_formula) for n in ([chosen] if isinstance(chosen, str) else chosen)
+    ]
+    variables = {term: _users_name(term.removesuffix(LEVEL), is_formula) for term in terms}
     known = list(dict.fromkeys(variables.values()))
-    for name in (each for each in names if each not in known):
+    for name in (candidate for candidate in names if candidate not in known):
         hint = did_you_mean(name, known)
         raise StanError(f"There is no prior on {name}.{hint} These have one: {', '.join(known)}.")
     return [term for term, variable in variables.items() if variable in names]
@@ -108,7 +119,10 @@ def _weights(centred: Floats, power: float) -> Floats:
 
 
 def _sensitivities(draws: Floats, log_density: Floats) -> Floats:
-    """`draws` is (element, draw)."""
+    """Return how far power-scaling a term moves each element.
+
+    `draws` is (element, draw).
+    """
     from arviz_stats.base.array import array_stats
 
     is_usable = np.isfinite(draws).all(axis=1) & (draws != draws[:, :1]).any(axis=1)

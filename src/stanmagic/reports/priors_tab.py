@@ -18,7 +18,7 @@ from stanmagic.priors.prior_numbers import (
     priors_in_words,
     with_numbers,
 )
-from stanmagic.priors.prior_trials import PriorTrials, Trial
+from stanmagic.priors.prior_trials import PriorTrial, PriorTrials
 from stanmagic.priors.sensitivity import NOT_SENSITIVE, sensitivity
 from stanmagic.reports import new_cells
 from stanmagic.reports.report import Tab, View
@@ -83,7 +83,7 @@ class _PriorsTab:
                 changes[number] = float(f"{value:.6g}")
         return changes
 
-    def _plot(self, trial: Trial, parameters: list[str]) -> Plot:
+    def _plot(self, trial: PriorTrial, parameters: list[str]) -> Plot:
         plot = prior_plot(trial, parameters)
         notes = [self._sensitivity(tuple(parameters)), *plot.notes]
         if len(self._numbers) > MOST_NUMBERS:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from stanmagic.criticism.loo import Loo
 from stanmagic.diagnostics.verdicts import Checks
-from stanmagic.effects.marginal import Contrast, Effect
+from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.effect_plots import effect_plot
 from stanmagic.plots.plot import Plot
 from stanmagic.prediction.expectation import Expectation
-from stanmagic.prediction.predicting import Prediction
+from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.checklist import checklist_html
 from stanmagic.reports.pictures import plot_report, save_plot
 from stanmagic.reports.results_html import frame_html, loo_html, prediction_html

@@ -167,7 +167,8 @@ def _is_mostly_numbers(supplied: Supplied) -> bool:
 def _spellings(variable: Variable, supplied: Supplied) -> tuple[str, str]:
     """Return how the magic's line and Python each refer to these values."""
     if supplied.column is None:
-        return (f"({supplied.expression})" if supplied.expression else variable.name,) * 2
+        text = f"({supplied.expression})" if supplied.expression else variable.name
+        return text, text
     return in_expression(supplied.column), f"df[{shown(supplied.column)}]"
 
 

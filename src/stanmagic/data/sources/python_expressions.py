@@ -162,7 +162,7 @@ class PythonExpression:
         ):
             names = [columns.get(part) or self._spelling(part) for part in parts]
             trees = getattr(tree, "elts", [])
-            trees = trees if len(trees) == len(value) else [tree] * len(value)
+            trees = trees if len(trees) == len(value) else [tree for _ in value]
             items = [
                 self._with_blanks(from_value(item, origin), part, table, inputs)
                 for item, part in zip(value, trees, strict=True)

@@ -14,6 +14,7 @@ from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.log_lik import keeps_row_order, observed_by
 from stanmagic.analysis.series import reads_itself
 from stanmagic.arrays import Floats
+from stanmagic.criticism.row_weights import frequency_weights
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows
 from stanmagic.data.rebinding import fixed_sizes
@@ -22,13 +23,13 @@ from stanmagic.derived import shaping
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
-from stanmagic.derived.replay_runs import refusal
+from stanmagic.derived.replay_runs import Replayer, refusal
 from stanmagic.derived.row_labels import element_names
 from stanmagic.derived.row_order import label_source
 from stanmagic.draws.samples import MARKOV_METHODS, Samples, axis_labels
 from stanmagic.engine import METHODS
 from stanmagic.errors import StanError
-from stanmagic.prediction.new_rows import Prepared, basis_of, prepared
+from stanmagic.prediction.new_rows import basis_of, replayer_for
 from stanmagic.runtime import progress
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -42,6 +43,8 @@ _HOW_TO_ADD = """Add one value for each observation to generated quantities, for
 
 @dataclass(frozen=True, eq=False)
 class Densities:
+    """The log density of each observation at each draw, with the rows' labels and any notes."""
+
     name: str
     # Some of the observations at a time, as (chain, draw, observation), to spare memory.
     pieces: Callable[[], Iterable[Floats]]
@@ -51,15 +54,16 @@ class Densities:
     is_in_row_order: bool = True  # False if the program may have reordered the data's rows.
     # How many observations each row stands for. The pieces then hold the density of a single one.
     counts: Floats | None = None
-    left_out_notes: tuple[str, ...] = ()  # What LOO leaves out at a time, where that is no row.
+    left_out_notes: tuple[str, ...] = ()  # What LOO leaves out at a time, if not a whole row.
 
 
 def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
-    derived, offers = derived_of(samples), chosen_offers(samples, var_name)
-    name = "" if offers else own_name(samples, var_name)
+    """Return the densities that `var_name` means, or raise if they cannot serve for LOO."""
+    derived, variables = derived_of(samples), chosen_log_liks(samples, var_name)
+    name = "" if variables else _own_log_lik_name(samples, var_name)
     require_posterior(samples)
-    if derived and offers:
-        return _derived(derived, offers)
+    if derived and variables:
+        return _derived_densities(derived, variables)
     if samples.program is not None:
         observed_by(graph_of(samples.program), name)
     array = samples.group("log_likelihood")[name]
@@ -67,16 +71,16 @@ def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
     values = values.reshape(*values.shape[:2], -1)
     if values.shape[2] < 2:
         raise StanError(f"{name} does not hold a value for each observation. {_HOW_TO_ADD}")
-    disagreement, notes = _against_model(derived, name)
+    disagreement, notes = _disagreement_and_notes(derived, name)
     moved = _moved_rows(derived, name, values.shape[2]) if derived else None
     rows = _rows(array, samples.data) if moved is None else moved
     whole = Densities(name, lambda: _split(values), rows, disagreement, notes, moved is None)
-    found = derived.agreement(name) if derived else None
-    if derived is None or found is None:
+    agreement = derived.agreement(name) if derived else None
+    if derived is None or agreement is None:
         is_checked = derived is None or derived.factors.is_understood
         return whole if is_checked else replace(whole, notes=(_UNCHECKED.format(name),))
-    agreed = [each for each in derived.factors.outcomes if each.name in found.outcomes]
-    return _by_observation(whole, derived, agreed) if found.kind == "equal" else whole
+    agreed = [outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes]
+    return _by_observation(whole, derived, agreed) if agreement.kind == "equal" else whole
 
 
 def _by_observation(whole: Densities, derived: Derived, outcomes: list[Outcome]) -> Densities:
@@ -97,32 +101,23 @@ def _by_observation(whole: Densities, derived: Derived, outcomes: list[Outcome])
     )
 
 
-def frequency_weights(derived: Derived, outcomes: list[Outcome]) -> Floats | None:
-    """Return each observation's weight, if there are weights and all are whole and positive."""
-    coverages = [derived.coverage(each) for each in outcomes]
-    if all(each.weights is None for each in coverages):
-        return None
-    weights = np.concatenate(
-        [
-            (np.ones(each.seen.shape) if each.weights is None else each.weights)[each.has_density]
-            for each in coverages
-        ]
-    )
-    return weights if ((weights >= 1) & (weights == np.round(weights))).all() else None
-
-
-def chosen_offers(samples: Samples, var_name: str | None) -> list[DerivedVariable]:
-    """The derived log-likelihoods that are meant. With several outcomes and no name, all are."""
+def chosen_log_liks(samples: Samples, var_name: str | None) -> list[DerivedVariable]:
+    """Return the derived log-likelihoods that are meant. With no name, all are."""
     derived = derived_of(samples)
-    offers = derived.variables_of(Quantity.LOG_LIK) if derived else []
-    return [each for each in offers if var_name in (None, each.name, each.outcome.name)]
+    variables = derived.variables_of(Quantity.LOG_LIK) if derived else []
+    return [
+        variable
+        for variable in variables
+        if var_name in (None, variable.name, variable.outcome.name)
+    ]
 
 
-def own_name(samples: Samples, var_name: str | None) -> str:
+def _own_log_lik_name(samples: Samples, var_name: str | None) -> str:
+    """Return the name of the program's own log-likelihood that is meant, or raise."""
     derived = derived_of(samples)
     names = [*samples.group("log_likelihood")]
     if derived and not derived.own_log_likelihoods:
-        names = [each.name for each in derived.variables_of(Quantity.LOG_LIK)]
+        names = [variable.name for variable in derived.variables_of(Quantity.LOG_LIK)]
         if not derived.factors.is_understood:
             derived.density_check()  # It says which statement is in the way.
     if not names:
@@ -144,27 +139,28 @@ def require_posterior(samples: Samples) -> None:
         raise StanError(f"LOO needs at least {FEWEST_DRAWS} draws, and this fit has {total}.")
 
 
-def _derived(derived: Derived, offers: list[DerivedVariable]) -> Densities:
-    rows = observation_rows(derived, [each.outcome for each in offers])
+def _derived_densities(derived: Derived, variables: list[DerivedVariable]) -> Densities:
+    outcomes = [variable.outcome for variable in variables]
+    rows = _observation_rows(derived, outcomes)
     if len(rows) < 2:
-        outcome = offers[0].outcome
+        outcome = variables[0].outcome
         what = f"all of {outcome.name} has one joint density" if outcome.shape else "there is one"
         place = outcome.likelihoods[0].statement.location
         raise refusal(derived.model.program, f"LOO needs several observations, and {what}", place)
     name, notes = (
-        " and ".join(each.name for each in offers),
-        notes_on(derived, [o.outcome for o in offers]),
+        " and ".join(variable.name for variable in variables),
+        _notes_on(derived, outcomes),
     )
-    names = " and ".join(each.outcome.name for each in offers)
+    names = " and ".join(variable.outcome.name for variable in variables)
     whole = Densities(
         name,
-        lambda: (p for each in offers for p in _pieces(derived, each)),
+        lambda: (p for variable in variables for p in _pieces(derived, variable)),
         rows,
         notes=notes,
-        left_out_notes=(f"Each value of {names} is left out by itself.",) if offers[1:] else (),
-        is_in_row_order=not any(derived.moved_rows(each.outcome) for each in offers),
+        left_out_notes=(f"Each value of {names} is left out by itself.",) if variables[1:] else (),
+        is_in_row_order=not any(derived.moved_rows(variable.outcome) for variable in variables),
     )
-    return _by_observation(whole, derived, [each.outcome for each in offers])
+    return _by_observation(whole, derived, outcomes)
 
 
 def _split(values: Floats) -> Iterator[Floats]:
@@ -172,12 +168,15 @@ def _split(values: Floats) -> Iterator[Floats]:
     return (values[:, :, start : start + step] for start in range(0, values.shape[2], step))
 
 
-def _pieces(derived: Derived, offer: DerivedVariable) -> Iterator[Floats]:
-    """A large one is never held whole, if Stan can be given some of the rows alone."""
-    coverage, (chains, draws) = derived.coverage(offer.outcome), derived.samples.shape
+def _pieces(derived: Derived, variable: DerivedVariable) -> Iterator[Floats]:
+    """Yield a derived log-likelihood in pieces.
+
+    A large one is never held whole, if Stan can be given some of the rows alone.
+    """
+    coverage, (chains, draws) = derived.coverage(variable.outcome), derived.samples.shape
     count = -(-coverage.seen.size * chains * draws // PIECE_NUMBERS)
-    if count < 2 or derived.stored(offer) is not None or not _can_take_rows(derived, offer):
-        values = derived.array(offer).values
+    if count < 2 or derived.stored(variable) is not None or not _can_take_rows(derived, variable):
+        values = derived.array(variable).values
         yield from _split(values.reshape(chains, draws, -1))
         return
     with progress.showing() as show:
@@ -185,7 +184,7 @@ def _pieces(derived: Derived, offer: DerivedVariable) -> Iterator[Floats]:
             np.array_split(np.arange(len(coverage.seen)), min(count, len(coverage.seen)))
         ):
             show(partial(_task, at, count))
-            values = _of_rows(derived, offer, rows)[:, coverage.has_density[rows]]
+            values = _of_rows(derived, variable, rows)[:, coverage.has_density[rows]]
             yield values.reshape(chains, draws, -1)
 
 
@@ -193,8 +192,9 @@ def _task(done: int, count: int) -> list[progress.Task]:
     return [progress.Task("LOO", f"part {done + 1} of {count}", done / count)]
 
 
-def _can_take_rows(derived: Derived, offer: DerivedVariable) -> bool:
-    outcome, coverage = offer.outcome, derived.coverage(offer.outcome)
+def _can_take_rows(derived: Derived, variable: DerivedVariable) -> bool:
+    """Return whether Stan can compute this log-likelihood for some of the rows alone."""
+    outcome, coverage = variable.outcome, derived.coverage(variable.outcome)
     size = plain_name(outcome.shape[0]) if outcome.shape else None
     if size not in derived.data.values or size in fixed_sizes(derived.model.program, derived.data):
         return False
@@ -206,34 +206,34 @@ def _can_take_rows(derived: Derived, offer: DerivedVariable) -> bool:
     ):
         return False
     try:
-        _prepared(derived, offer, np.arange(1))
+        _replayer_and_data(derived, variable, np.arange(1))
     except StanError:
         return False
     return True
 
 
-def _prepared(derived: Derived, offer: DerivedVariable, rows: Any) -> Prepared:
-    basis, key = basis_of(derived), (offer.outcome.name, offer.quantity)
-    data = variations.subset(derived.model.program, basis.data, offer.outcome.shape[0].value, rows)
-    ready = prepared(basis, NewRows(data, frozenset()), [key])
-    if key in ready.plan.why_not:
-        raise ready.plan.why_not[key]
-    return ready
+def _replayer_and_data(
+    derived: Derived, variable: DerivedVariable, rows: Any
+) -> tuple[Replayer, BoundData]:
+    basis, key = basis_of(derived), (variable.outcome.name, variable.quantity)
+    data = variations.subset(
+        derived.model.program, basis.data, variable.outcome.shape[0].value, rows
+    )
+    return replayer_for(basis, NewRows(data, frozenset()), key), data
 
 
-def _of_rows(derived: Derived, offer: DerivedVariable, rows: Any) -> Floats:
-    ready = _prepared(derived, offer, rows)
-    replayed = ready.replayer.run(offer.quantity)
-    return derived.to_variable_scale(replayed, offer, ready.data.values)
+def _of_rows(derived: Derived, variable: DerivedVariable, rows: Any) -> Floats:
+    replayer, data = _replayer_and_data(derived, variable, rows)
+    return derived.to_variable_scale(replayer.run(variable.quantity), variable, data.values)
 
 
-def observation_rows(derived: Derived, outcomes: list[Outcome]) -> "pd.Index[Any]":
-    """With several outcomes, each entry has the outcome's name first."""
+def _observation_rows(derived: Derived, outcomes: list[Outcome]) -> "pd.Index[Any]":
+    """Return the observations' labels. With several outcomes, each starts with its outcome."""
     parts = {
-        each.name: shaping.rows(
-            derived.coverage(each).has_density, *label_source(derived, each, derived.data)
+        outcome.name: shaping.rows(
+            derived.coverage(outcome).has_density, *label_source(derived, outcome, derived.data)
         )
-        for each in outcomes
+        for outcome in outcomes
     }
     if len(parts) == 1:
         return next(iter(parts.values()))
@@ -241,7 +241,8 @@ def observation_rows(derived: Derived, outcomes: list[Outcome]) -> "pd.Index[Any
     return pd.MultiIndex.from_tuples(pairs, names=["outcome", "row"])
 
 
-def notes_on(derived: Derived, outcomes: list[Outcome]) -> tuple[str, ...]:
+def _notes_on(derived: Derived, outcomes: list[Outcome]) -> tuple[str, ...]:
+    """Return notes on what these outcomes' densities are of, where that is not plain."""
     notes = []
     for outcome in outcomes:
         coverage = derived.coverage(outcome)
@@ -261,43 +262,50 @@ def notes_on(derived: Derived, outcomes: list[Outcome]) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _against_model(derived: Derived | None, name: str) -> tuple[str, tuple[str, ...]]:
-    """Any disagreement, and notes."""
-    found = derived.agreement(name) if derived else None
-    if derived is None or found is None:
+def _disagreement_and_notes(derived: Derived | None, name: str) -> tuple[str, tuple[str, ...]]:
+    """Return how a program's own log_lik disagrees with its model block, or "", and any notes."""
+    agreement = derived.agreement(name) if derived else None
+    if derived is None or agreement is None:
         return "", ()
-    outcomes = [each for each in derived.factors.outcomes if each.name in found.outcomes]
+    outcomes = [
+        outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
+    ]
     place = outcomes[0].likelihoods[0].statement.location
-    if found.kind in ("different", "shifted"):
-        how = " by a constant for each row" * (found.kind == "shifted")
+    if agreement.kind in ("different", "shifted"):
+        how = " by a constant for each row" if agreement.kind == "shifted" else ""
         return (
             f"{name} differs{how} from the likelihood on line {place.line} of the model block: "
-            f"{found.example}. Unless that is meant, delete {name}, and the right one is derived."
+            f"{agreement.example}. Unless that is meant, delete {name}, and the right one is "
+            "derived."
         ), ()
     is_partial = len(outcomes) < len(derived.factors.outcomes)
-    return "", (f"{name} covers {outcomes[0].name} alone.",) * is_partial
+    return "", (f"{name} covers {outcomes[0].name} alone.",) if is_partial else ()
 
 
 def _moved_rows(derived: Derived, name: str, count: int) -> "pd.Index[Any] | None":
     """Return labels for the program's own log-likelihood, if those of its size may be wrong."""
-    found, unlabelled = derived.agreement(name), element_names(name, np.arange(count))
-    if found is None or found.kind == "different":
+    agreement, unlabelled = derived.agreement(name), element_names(name, np.arange(count))
+    if agreement is None or agreement.kind == "different":
         return None if keeps_row_order(derived.factors.graph, name) else unlabelled
-    outcomes = [each for each in derived.factors.outcomes if each.name in found.outcomes]
-    is_one_each = count == sum(derived.coverage(each).has_density.sum() for each in outcomes)
-    if found.kind == "regrouped" and is_one_each:  # The same densities, in other places.
+    outcomes = [
+        outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
+    ]
+    is_one_each = count == sum(derived.coverage(outcome).has_density.sum() for outcome in outcomes)
+    if agreement.kind == "regrouped" and is_one_each:  # The same densities, in other places.
         return unlabelled
     if not any(map(derived.moved_rows, outcomes)):
         return None
-    return observation_rows(derived, outcomes) if is_one_each else unlabelled
+    return _observation_rows(derived, outcomes) if is_one_each else unlabelled
 
 
 def _rows(array: xr.DataArray, data: BoundData | None) -> "pd.Index[Any]":
+    """Return the labels of a log-likelihood's elements, from the dataframe where it has them."""
+
     def labels(dim: str) -> "pd.Index[Any]":
         if data is not None and dim in data.rows and (index := data.index(dim)) is not None:
             return index
         return pd.Index(
-            [int(each) if each.isdecimal() else each for each in axis_labels(array, dim)]
+            [int(label) if label.isdecimal() else label for label in axis_labels(array, dim)]
         )
 
     axes = [labels(str(dim)) for dim in array.dims if dim not in ("chain", "draw")]
