@@ -19,7 +19,13 @@ from stanmagic.derived.verification import CENSORING, Coverage, DensityCheck
 from stanmagic.lang import walk
 from stanmagic.lang.expressions import Call
 from stanmagic.lang.statements import If
-from stanmagic.transforms.replay_outputs import Layer, Quantity
+from stanmagic.transforms.replay_outputs import (
+    JacobianSlot,
+    Layer,
+    OperandSlot,
+    PriorSlot,
+    Quantity,
+)
 
 _FEWEST_POINTS = 3
 _SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_")
@@ -40,7 +46,9 @@ def check_density(replayer: Replayer, is_prior: bool = False) -> tuple[DensityCh
     require_understood(factors)
     replayed = replayer.run(Quantity.SURVEY)
     terms = [_densities(each) for each in replayed.outcomes.values()]
-    terms += [total[:, None] for slot, total in replayed.totals.items() if slot.startswith("prior")]
+    terms += [
+        total[:, None] for slot, total in replayed.totals.items() if isinstance(slot, PriorSlot)
+    ]
     table, stans = np.hstack(terms), replayer.log_density()
     ran = np.any([~np.isnan(_flat(a[:, Layer.USE])).all(1) for a in replayed.outcomes.values()], 0)
     usable = ran & np.isfinite(table).all(axis=1) & np.isfinite(stans)
@@ -146,10 +154,12 @@ def _coverage(
     is_used, seen = np.asarray(uses[0] > 0), np.asarray(first[Layer.SEEN])
     weights = np.nan_to_num(first[Layer.WEIGHT], nan=1) if outcome.is_weighted else np.ones(())
     totals = {slot: float(total[usable][0]) for slot, total in replayed.totals.items()}
-    operands = tuple(totals.get(f"step {outcome.name} {at}", 0) for at in range(len(outcome.steps)))
+    operands = tuple(
+        totals.get(OperandSlot(outcome.name, at), 0) for at in range(len(outcome.steps))
+    )
     is_exact = is_used & (censoring[0] == 0)
     jacobian = _jacobian(replayer.values, outcome, operands, seen, is_exact)
-    added = totals.get(f"jacobian {outcome.name}")
+    added = totals.get(JacobianSlot(outcome.name))
     if added == 0 and (jacobian is None or not np.isclose(jacobian.sum(), 0)):
         added = None  # The data have switched the term off.
     if added is not None and (

@@ -5,7 +5,7 @@ rows, as in `normal(mean(y), sd(y))`, or be scaled by their number, as a horsesh
 both, it is what those rows say about the parameter.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,12 +20,11 @@ from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.replay_runs import NotDerived, Replayer, refusal
-from stanmagic.engine import Arrays
 from stanmagic.errors import DataError, SamplingError
 from stanmagic.lang import Expression
 from stanmagic.lang.built_ins import built_in
 from stanmagic.lang.expressions import Call
-from stanmagic.transforms.replay_outputs import Quantity, prior_slot
+from stanmagic.transforms.replay_outputs import Quantity, Slot, prior_slot
 
 _AS_DATA = "If it is a prior, work out its numbers beforehand and pass them as data."
 _NEGLIGIBLE = 0.01  # In log density.
@@ -113,7 +112,9 @@ def _values_read(dependence: Dependence, prior: Prior, size: str) -> set[str]:
     return {name for name in data if size in dependence.size_names(name)}
 
 
-def _log_priors(replayer: Replayer, size: str, rows: NDArray[np.intp]) -> Arrays | None:
+def _log_priors(
+    replayer: Replayer, size: str, rows: NDArray[np.intp]
+) -> Mapping[Slot, Floats] | None:
     try:
         data = variations.subset(
             replayer.model.program, BoundData(dict(replayer.values)), size, rows

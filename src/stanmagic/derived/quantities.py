@@ -26,7 +26,7 @@ from stanmagic.draws.variable_role import VariableRole, role_of, with_role
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError
 from stanmagic.runtime import progress
-from stanmagic.transforms.replay_outputs import LEVEL, Quantity
+from stanmagic.transforms.replay_outputs import PriorSlot, Quantity
 from stanmagic.transforms.simulation import variables_to_draw
 
 MOST_PRIOR_COUNT = 1e18  # So that a wide prior's counts are still integers.
@@ -228,8 +228,8 @@ class Derived(CheckedReplay):
         with suppress(StanError):
             self.log_prior()
 
-    def prior_terms(self) -> dict[str, Floats]:
-        """By variable, as (draw,). Those that are a level of a hierarchy end in LEVEL."""
+    def prior_terms(self) -> dict[PriorSlot, Floats]:
+        """Return each term of the log prior, as (draw,). Raise if the density check fails."""
         self.density_check()
         return self.replayer.prior_terms()
 
@@ -238,8 +238,8 @@ class Derived(CheckedReplay):
         if stored := self._stored_group(LOG_PRIOR):
             return xr.Dataset(stored)
         (chains, draws), totals = self.samples.shape, dict[str, Any]()
-        for term, total in self.prior_terms().items():
-            name = stored_name(term.removesuffix(LEVEL))
+        for slot, total in self.prior_terms().items():
+            name = stored_name(slot.variable)
             totals[name] = totals.get(name, 0) + total.reshape(chains, draws)
         coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
         arrays = {name: xr.DataArray(total, coords) for name, total in totals.items()}

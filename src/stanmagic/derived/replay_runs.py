@@ -19,7 +19,7 @@ from stanmagic.engine import Arrays, Compiled, Complaint, RunLog, Settings
 from stanmagic.errors import SamplingError, StanError
 from stanmagic.lang import Location, Program
 from stanmagic.runtime import progress
-from stanmagic.transforms.replay_outputs import Quantity, by_row, total_slots
+from stanmagic.transforms.replay_outputs import PriorSlot, Quantity, Slot, by_row, total_slots
 
 PRIOR_SWITCH = "prior_only"
 
@@ -53,7 +53,7 @@ def by_hand(program: Program) -> str:
 @dataclass(frozen=True)
 class Replayed:
     outcomes: Arrays  # Each as (draw, layer, ...).
-    totals: Arrays  # By slot, each as (draw,).
+    totals: Mapping[Slot, Floats]  # Each as (draw,).
     own: Arrays  # The program's own generated quantities, as (draw, ...).
     log: RunLog
 
@@ -112,9 +112,9 @@ class Replayer:
             outcomes, dict(zip(total_slots(self.factors), totals, strict=False)), arrays, log
         )
 
-    def prior_terms(self) -> Arrays:
+    def prior_terms(self) -> dict[PriorSlot, Floats]:
         totals = self.run(Quantity.LOG_PRIOR).totals
-        return {s.removeprefix("prior "): a for s, a in totals.items() if s.startswith("prior ")}
+        return {slot: total for slot, total in totals.items() if isinstance(slot, PriorSlot)}
 
     def log_density(self) -> Floats:
         """Stan's own, with no Jacobian and up to a constant. NaN where Stan rejects the draw."""

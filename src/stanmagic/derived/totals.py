@@ -15,8 +15,7 @@ from stanmagic.derived.replay_runs import Replayer, by_hand, refusal
 from stanmagic.engine import Arrays
 from stanmagic.errors import SamplingError
 from stanmagic.lang import Location
-from stanmagic.transforms.replay_likelihood import NOT_A_DISTRIBUTION
-from stanmagic.transforms.replay_outputs import Layer, Quantity
+from stanmagic.transforms.replay_outputs import Layer, Quantity, read_total_mass
 
 _NEGLIGIBLE = np.log(1e-6)
 _DECLARE = "If the outcome can be every whole number between two bounds, declare those bounds"
@@ -67,9 +66,8 @@ def _failure(
     complaint, count = replayed.complaint, sum(each.count for each in replayed.log.complaints)
     # A wide prior has draws whose counts are too large to add up.
     if complaint and not (is_prior and count < replayer.n_draws):
-        if not complaint.reason.startswith(NOT_A_DISTRIBUTION):
+        if (total := read_total_mass(complaint.reason)) is None:
             return _Failure(f"{trying} said: {complaint.reason}", complaint.location)
-        total = float(complaint.reason.removeprefix(NOT_A_DISTRIBUTION))
         return _Failure(f"{complaint.reason}, and not to 1", complaint.location, not total < 1)
     for outcome in replayer.factors.outcomes:
         last, own = replayed.outcomes[outcome.name][:, 0], layers[outcome.name]

@@ -17,7 +17,7 @@ from stanmagic.diagnostics.verdicts import few
 from stanmagic.draws.samples import Names, Samples
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
-from stanmagic.transforms.replay_outputs import LEVEL
+from stanmagic.transforms.replay_outputs import PriorSlot
 
 SENSITIVE = 0.05
 _POWERS = (0.99, 1.01)
@@ -41,10 +41,10 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
     density = samples.derived.replayer.log_density()
     if not np.isfinite(density - sum(terms.values())).all():
         raise StanError("The log density is not finite at some draws, so they cannot be weighed.")
-    names = _terms_to_scale(terms, priors, is_formula=bool(fit.priors))
+    slots = _terms_to_scale(terms, priors, is_formula=bool(fit.priors))
     # The data reach a level's parameters through that level, so it counts with the likelihood.
-    beliefs = [total for name, total in terms.items() if name in names or not name.endswith(LEVEL)]
-    scaled = sum((terms[name] for name in names), np.zeros(len(density)))
+    beliefs = [total for slot, total in terms.items() if slot in slots or not slot.is_group_level]
+    scaled = sum((terms[slot] for slot in slots), np.zeros(len(density)))
     draws = samples.values(selection).reshape(len(density), -1).T
     table = pd.DataFrame(
         {
@@ -59,7 +59,7 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
         else DIAGNOSES[bool(row[0] >= SENSITIVE), bool(row[1] >= SENSITIVE)]
         for row in table.to_numpy()
     ]
-    variables = list(dict.fromkeys(name.removesuffix(LEVEL) for name in names))
+    variables = list(dict.fromkeys(slot.variable for slot in slots))
     _mark_held_back(table, samples, variables)
     table.attrs["priors"] = [_users_name(name, bool(fit.priors)) for name in variables]
     return table
@@ -90,17 +90,19 @@ def _users_name(variable: str, is_formula: bool) -> str:
     return variable.removesuffix("_centred") if is_formula else variable
 
 
-def _terms_to_scale(terms: Collection[str], chosen: Names, is_formula: bool) -> list[str]:
+def _terms_to_scale(
+    terms: Collection[PriorSlot], chosen: Names, is_formula: bool
+) -> list[PriorSlot]:
     """Return the terms to power-scale: those chosen, or else all but the groups' distributions.
 
     Scaling those as well as the priors on them would count them twice.
     """
     if chosen is None:
-        return [term for term in terms if not term.endswith(LEVEL)]
+        return [term for term in terms if not term.is_group_level]
     names = [
         _users_name(str(n), is_formula) for n in ([chosen] if isinstance(chosen, str) else chosen)
     ]
-    variables = {term: _users_name(term.removesuffix(LEVEL), is_formula) for term in terms}
+    variables = {term: _users_name(term.variable, is_formula) for term in terms}
     known = list(dict.fromkeys(variables.values()))
     for name in (candidate for candidate in names if candidate not in known):
         hint = did_you_mean(name, known)

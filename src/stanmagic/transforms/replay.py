@@ -13,9 +13,12 @@ from stanmagic.transforms import distribution_code
 from stanmagic.transforms.replay_likelihood import ObservationWriter
 from stanmagic.transforms.replay_outputs import (
     TOTALS,
+    JacobianSlot,
+    OperandSlot,
     Outputs,
     Quantity,
     ReadableOutputs,
+    Slot,
     by_row,
     prior_slot,
     total_slots,
@@ -96,7 +99,7 @@ class _ReplayWriter:
             lacking=self._observations.lacking,
         )
 
-    def _total(self, slot: str) -> str:
+    def _total(self, slot: Slot) -> str:
         return f"{self._out.name(TOTALS)}[{self._slots.index(slot) + 1}]"
 
     def _start_totals(self) -> None:
@@ -109,9 +112,8 @@ class _ReplayWriter:
             for outcome in self._factors.outcomes:
                 for at, step in enumerate(outcome.steps):
                     if step.operand:
-                        out.add(
-                            f"{self._total(f'step {outcome.name} {at}')} = {to_stan(step.operand)};"
-                        )
+                        total = self._total(OperandSlot(outcome.name, at))
+                        out.add(f"{total} = {to_stan(step.operand)};")
 
     def _start_means(self) -> None:
         out, outputs = self._out, self._outputs
@@ -141,10 +143,10 @@ class _ReplayWriter:
             elif isinstance(factor, Prior) and self._outputs.is_hidden:
                 self._add(prior_slot(self._factors, factor), factor)
             elif isinstance(factor, Constant) and factor.outcome and self._outputs.is_hidden:
-                self._add(f"jacobian {factor.outcome}", factor)
+                self._add(JacobianSlot(factor.outcome), factor)
         return bool(factors) or isinstance(statement, Tilde | AddToTarget)
 
-    def _add(self, slot: str, factor: Prior | Constant) -> None:
+    def _add(self, slot: Slot, factor: Prior | Constant) -> None:
         out, total = self._out, self._total(slot)
         with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.SURVEY)):
             out.add(f"{total} += {to_stan(with_constants(factor.value))};")

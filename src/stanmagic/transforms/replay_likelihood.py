@@ -21,11 +21,10 @@ from stanmagic.lang.statements import AddToTarget, Tilde
 from stanmagic.transforms import distribution_code
 from stanmagic.transforms.distribution_code import DistributionCode, hold, term_text
 from stanmagic.transforms.replay_mixtures import MixtureWriter
-from stanmagic.transforms.replay_outputs import Layer, Outputs, Quantity
+from stanmagic.transforms.replay_outputs import Layer, Outputs, Quantity, reject_total_mass
 from stanmagic.transforms.stan_writer import StanWriter, with_constants, write_statements
 
 MOST_VALUES = 10_000  # Tried for one observation, where probabilities are added up.
-NOT_A_DISTRIBUTION = "Over all the values of one observation, the probabilities add up to "
 _DENSITIES = (Quantity.LOG_LIK, Quantity.SURVEY)
 
 
@@ -115,7 +114,7 @@ class ObservationWriter:
             with out.block(self._outputs.when(Quantity.LAST_VALUE)):
                 mass = out.name("mass")
                 out.declare(f"real {mass} = exp({self.mixtures.log_weight(likelihood)});")
-                out.add(f'if (!(abs({mass} - 1) < 1e-6)) reject("{NOT_A_DISTRIBUTION}", {mass});')
+                out.add(f"if (!(abs({mass} - 1) < 1e-6)) {reject_total_mass(mass)}")
 
     def _enumerated(self, likelihood: EnumeratedLikelihood) -> None:
         out = self._out
@@ -223,7 +222,7 @@ class ObservationWriter:
                     add_terms(k, lp)
                     out.add(f"{mass} += exp({lp});", f"{mean} += {k} * exp({lp});")
                 is_wrong = f"!({mass} > {goal} && {mass} < 1 + 1e-6)"
-                out.add(f'if ({is_wrong}) reject("{NOT_A_DISTRIBUTION}", {mass});')
+                out.add(f"if ({is_wrong}) {reject_total_mass(mass)}")
                 for quantity in group:
                     with out.block(outputs.when(quantity)):
                         self._store(quantity, counters, mean if quantity is Quantity.MEAN else k)

@@ -1,6 +1,7 @@
 """Where a replay puts its results: behind a switch in the build, or in variables to read."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 
@@ -35,32 +36,70 @@ class Layer(IntEnum):
 SWITCH = "stanmagic_derive"
 BLOCK = "stanmagic_block"  # Means are added up over this many rows at a time. It is usually 1.
 FIRST = "stanmagic_first"  # The lowest value of an integer that declares no bound: 0 or 1.
-LEVEL = " as a level"
 TOTALS = "stanmagic_totals"
+_TOTAL_MASS = "Over all the values of one observation, the probabilities add up to "
 _ENDINGS = {Quantity.LOG_LIK: "log_lik", Quantity.REPLICATE: "rep", Quantity.MEAN: "mean"}
 
 
-@lru_cache(maxsize=1024)
-def prior_slot(factors: Factors, prior: Prior) -> str:
-    """Return the name of the total that a prior is added to.
+@dataclass(frozen=True)
+class PriorSlot:
+    """The total that holds the log prior of one variable.
 
-    A random walk's start and its steps are kept apart, as only one is a belief.
+    A variable may have two: a random walk's start is a belief, and its steps are a group level.
     """
-    return f"prior {prior.name}" + (LEVEL if is_group_level(factors, prior) else "")
+
+    variable: str
+    is_group_level: bool
 
 
-def total_slots(factors: Factors) -> list[str]:
-    """Return the names of the single numbers: log priors, Jacobians, and the steps' operands."""
+@dataclass(frozen=True)
+class JacobianSlot:
+    """The total that holds the log Jacobian which the program adds for a transformed outcome."""
+
+    outcome: str
+
+
+@dataclass(frozen=True)
+class OperandSlot:
+    """The total that holds the number in one step of an outcome's transform, as in `y / 10`."""
+
+    outcome: str
+    step: int
+
+
+Slot = PriorSlot | JacobianSlot | OperandSlot
+
+
+@lru_cache(maxsize=1024)
+def prior_slot(factors: Factors, prior: Prior) -> PriorSlot:
+    return PriorSlot(prior.name, is_group_level(factors, prior))
+
+
+def total_slots(factors: Factors) -> list[Slot]:
+    """Return what each element of the TOTALS array holds, in order."""
     return [
         *dict.fromkeys(prior_slot(factors, prior) for prior in factors.priors),
-        *dict.fromkeys(f"jacobian {factor.outcome}" for factor in factors.jacobians),
+        *dict.fromkeys(JacobianSlot(factor.outcome) for factor in factors.jacobians),
         *(
-            f"step {o.name} {at}"
-            for o in factors.outcomes
-            for at, s in enumerate(o.steps)
-            if s.operand
+            OperandSlot(outcome.name, at)
+            for outcome in factors.outcomes
+            for at, step in enumerate(outcome.steps)
+            if step.operand
         ),
     ]
+
+
+def reject_total_mass(mass: str) -> str:
+    """Return Stan that rejects a draw whose probabilities add up to `mass`, and not to 1."""
+    return f'reject("{_TOTAL_MASS}", {mass});'
+
+
+def read_total_mass(reason: str) -> float | None:
+    """Return the number in a message from `reject_total_mass`, or None for any other message.
+
+    A rejected draw has no output, so the message is the only way for the number to reach us.
+    """
+    return float(reason.removeprefix(_TOTAL_MASS)) if reason.startswith(_TOTAL_MASS) else None
 
 
 def by_row(factors: Factors) -> list[Declaration]:

@@ -22,9 +22,10 @@ from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import Place
 from stanmagic.analysis.series import affected_by, made_from, values_read_by, with_row_wise_results
-from stanmagic.lang import BlockName, Program, Statement
+from stanmagic.lang import BlockName, Program, Statement, walk
 from stanmagic.lang.built_ins import built_in
 from stanmagic.lang.edits import with_variables_renamed
+from stanmagic.lang.expressions import Name
 from stanmagic.lang.printing import array_of, local_type, to_operand, to_stan
 from stanmagic.lang.statements import AddToTarget, Assign, Declare, Tilde
 from stanmagic.lang.tokens import Token
@@ -195,10 +196,10 @@ class _SimulationWriter:
             },
             "transformed parameters": [],
             "model": [],
-            "generated quantities": _with_observed_summaries(out.tokens(), observed_as),
+            "generated quantities": out.tokens(),
         }
         return Simulation(
-            program=assembled(graph.program, contents),
+            program=_with_observed_summaries(assembled(graph.program, contents), observed_as),
             observed_as=observed_as,
             replicates={o.name: outputs.variable(o, Quantity.REPLICATE) for o in self._outcomes},
             order=outputs.order,
@@ -292,16 +293,13 @@ def _statements_making(graph: Graph, names: set[str], drawn: set[str]) -> list[S
     return [each for each, targets in zip(statements, sets, strict=True) if targets & needed]
 
 
-def _with_observed_summaries(tokens: Sequence[Token], names: Mapping[str, str]) -> list[Token]:
+def _with_observed_summaries(program: Program, observed_as: Mapping[str, str]) -> Program:
     """Turn `mean(y)` into the mean of the data, as the parameters were fitted with that."""
-    result = list(tokens)
-    for at in range(2, len(tokens) - 1):
-        function, opening, name, closing = (token.text for token in tokens[at - 2 : at + 2])
-        if (
-            built_in(function).is_summary
-            and opening == "("
-            and name in names
-            and closing in (")", ",")
-        ):
-            result[at] = tokens[at]._replace(text=names[name])
-    return result
+    tokens, statements = list(program.tokens), walk(program.statements("generated quantities"))
+    roots = [root for statement in statements for root in statement.all_expressions()]
+    summaries = [call for root in roots for call in root.calls() if built_in(call.value).is_summary]
+    for argument in (part for call in summaries for part in call.parts[:1]):
+        if isinstance(argument, Name) and argument.value in observed_as:
+            at = argument.span.start
+            tokens[at] = tokens[at]._replace(text=observed_as[argument.value])
+    return program if tokens == list(program.tokens) else program.with_tokens(tokens)
