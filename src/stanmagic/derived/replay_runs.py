@@ -112,6 +112,13 @@ class Replayer:
             outcomes, dict(zip(total_slots(self.factors), totals, strict=False)), arrays, log
         )
 
+    def run_side_program(
+        self, model: CheckedModel, values: Mapping[str, Any], parameters: Arrays, seed: int
+    ) -> Replayed:
+        """Run a side program's generated quantities at these draws, with the fit's settings."""
+        settings = replace(self.settings, threads_per_chain=1)
+        return Replayer(model, values, settings, parameters).run(None, seed)
+
     def prior_terms(self) -> dict[PriorSlot, Floats]:
         totals = self.run(Quantity.LOG_PRIOR).totals
         return {slot: total for slot, total in totals.items() if isinstance(slot, PriorSlot)}

@@ -14,7 +14,7 @@ from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, refusal
 from stanmagic.lang import Program
-from stanmagic.toolchain import stanc
+from stanmagic.side_programs import side_model_if_valid
 from stanmagic.transforms.simulation import Order, Simulation, left_as_observed, simulation_of
 
 _DRAWS_TRIED = 4
@@ -76,8 +76,7 @@ class Simulator:
         plan, model = written
         values = {plan.observed_as.get(name, name): each for name, each in source.values.items()}
         values |= {plan.order: self.order.value, plan.lowest: source.first}
-        settings = replace(source.settings, threads_per_chain=1)
-        replayed = Replayer(model, values, settings, source.parameters).run(None, seed)
+        replayed = source.run_side_program(model, values, source.parameters, seed)
         drawn = {name: replayed.own[each][:, None] for name, each in plan.replicates.items()}
         mismatches = replayed.own[plan.mismatches]
         # Where Stan gave up on a draw, the values so far are no whole series.
@@ -109,9 +108,8 @@ def _written(program: Program, names: tuple[str, ...]) -> tuple[Simulation, Chec
     plan = simulation_of(factors, [outcomes[name] for name in names])
     steps = factors.graph.steps("transformed data")
     redrawn = flow.drawn(steps) & plan.observed_as.keys()
-    if redrawn or not stanc.accepts(plan.program.plain.text):
-        return None
-    return plan, CheckedModel.unchecked(plan.program, derives=False)
+    model = None if redrawn else side_model_if_valid(plan.program)
+    return (plan, model) if model else None
 
 
 def _not_in_turn(program: Program, outcomes: Sequence[Outcome], advice: str) -> NotDerived:

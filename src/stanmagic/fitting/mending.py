@@ -19,8 +19,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.sampling import draw_again
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.user_quantities import with_quantities_of
-from stanmagic.lang import read_program
-from stanmagic.toolchain import stanc
+from stanmagic.side_programs import edited_model
 
 MOST_ROUNDS = 5
 _MOST_LOST = 2  # Rounds of costlier settings in a row that leave the chains far apart.
@@ -117,9 +116,8 @@ def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
     origin = replace(origin, options=chosen, mended=account)
     added: set[str] = set()
     if cure.rewrite:
-        program = read_program(cure.rewrite.code, first_line=model.program.first_line)
-        stanc.check(program)
-        model = CheckedModel.unchecked(program, model.threads)
+        model = edited_model(cure.rewrite.code, model.threads, model.program.first_line)
+        program = model.program
         _require_same_density(fit, model)
         added = {each.name for each in program.declarations}
         added -= {each.name for each in fit.model.program.declarations}

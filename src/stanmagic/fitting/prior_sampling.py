@@ -20,7 +20,7 @@ from stanmagic.engine import SIMULATE, RunResult, Settings
 from stanmagic.errors import StanError
 from stanmagic.lang import Program
 from stanmagic.lang.expressions import Name
-from stanmagic.toolchain import stanc
+from stanmagic.side_programs import side_model, side_model_if_valid
 from stanmagic.transforms import prior_programs as programs
 from stanmagic.transforms.forward import NO_PRIOR
 
@@ -96,8 +96,8 @@ def prior_draws(
 ) -> tuple[PriorSampler, RunResult]:
     factors = factors_of(graph_of(model.program))
     forward = programs.forward(factors) if settings.method == "nuts" else None
-    if forward and stanc.accepts(forward.plain.text):
-        sampler = PriorSampler(CheckedModel.unchecked(forward), is_forward=True)
+    if forward and (forward_model := side_model_if_valid(forward)):
+        sampler = PriorSampler(forward_model, is_forward=True)
         result = sampler.model.compiled().start(values, sampler.settings(settings)).wait()
         for complaint in result.log.complaints:
             if complaint.reason.startswith(NO_PRIOR):
@@ -105,7 +105,7 @@ def prior_draws(
                 raise refusal(model.program, reason, complaint.location, _GIVE_A_PRIOR)
         if not result.log.complaints:
             return sampler, replace(result, stats={})
-    by_nuts = CheckedModel.unchecked(programs.without_likelihood(factors), derives=False)
+    by_nuts = side_model(programs.without_likelihood(factors))
     sampler = PriorSampler(by_nuts, is_forward=False)
     return sampler, by_nuts.compiled().start(values, sampler.settings(settings)).wait()
 

@@ -21,7 +21,6 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.arrays import Floats
-from stanmagic.checked_model import CheckedModel
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.prior_check import far_out
 from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
@@ -34,6 +33,7 @@ from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.widening import Widener, can_widen, with_adjustable_priors
+from stanmagic.side_programs import side_model
 from stanmagic.stats import convergence
 from stanmagic.stats.prior_families import PRIOR_FAMILIES
 
@@ -97,9 +97,8 @@ def _rebuilt(
     """A prior such as `std_normal()` has no number to change in the fit's own build."""
     fixed = [suspect.prior for suspect in suspects if not widener.reaches(suspect.prior)]
     program = with_adjustable_priors(widener, fixed)
-    model = CheckedModel.unchecked(program, fit.model.threads, derives=False)
     samples = Samples(fit.tree, program, fit.data, fit.run)
-    widener = Widener(samples, model.compiled())
+    widener = Widener(samples, side_model(program, fit.model.threads).compiled())
     twins = {
         (prior.variable, prior.positions.tobytes()): prior for prior in priors_to_check(samples)
     }

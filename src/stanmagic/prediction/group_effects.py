@@ -22,6 +22,7 @@ from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import Program
 from stanmagic.prediction.new_rows import PredictionBasis, basis_of, seed_for
+from stanmagic.side_programs import side_model
 from stanmagic.transforms.new_groups import NewGroups, new_groups
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -111,9 +112,7 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
         for d in declared
     }
     values = data.values | {name: fitted.values[size] for size, name in plan.counts.items()}
-    settings = replace(fitted.settings, threads_per_chain=1)
-    replayer = Replayer(model, values, settings, parameter_draws(plan.program, padded))
-    replayed = replayer.run(None, seed)
+    replayed = fitted.run_side_program(model, values, parameter_draws(plan.program, padded), seed)
     if complaint := replayed.complaint:
         raise refusal(
             program,
@@ -130,7 +129,7 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
 def _drawing_program(program: Program, sizes: tuple[str, ...]) -> tuple[NewGroups, CheckedModel]:
     """Return the program that draws new groups for these sizes, and its model."""
     plan = new_groups(factors_of(graph_of(program)), sizes, _DRAW_IT_YOURSELF)
-    return plan, CheckedModel.unchecked(plan.program, derives=False)
+    return plan, side_model(plan.program)
 
 
 def _padded(draws: Any, shape: Sequence[Any], values: Mapping[str, Any]) -> Any:

@@ -3,12 +3,10 @@
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
 from stanmagic.analysis.censoring import censoring_data
-from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
 from stanmagic.data.encoding import NewRows, encode_rows
 from stanmagic.derived import stand_ins
@@ -19,6 +17,7 @@ from stanmagic.engine import make_settings
 from stanmagic.errors import DataError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.predictable import Key, PredictionPlan, plan_prediction
+from stanmagic.side_programs import edited_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ def prepare_run(
     old, model, values = basis.data, basis.replayer.model, new.data.values
     plan = plan_prediction(model.program, old, new.data, new.stand_ins, derived, with_own)
     if plan.training:
-        model = _training_model(plan.training.code, model.threads)
+        model = edited_model(plan.training.code, model.threads)
         values = values | {plan.training.prefix + name: value for name, value in old.values.items()}
     return PreparedRun(replace(basis.replayer, model=model, values=values), new.data, plan)
 
@@ -83,11 +82,6 @@ def replayer_for(basis: PredictionBasis, new: NewRows, key: Key) -> Replayer:
     if key in run.plan.why_not:
         raise run.plan.why_not[key]
     return run.replayer
-
-
-@lru_cache(maxsize=8)
-def _training_model(code: str, threads: bool) -> CheckedModel:
-    return CheckedModel(code, threads=threads)
 
 
 def seed_for(fit: FitRecord, purpose: str, data: BoundData, seed: int | None) -> int:

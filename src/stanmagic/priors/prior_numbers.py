@@ -13,9 +13,10 @@ from stanmagic.data import BoundData
 from stanmagic.fit_record import FitRecord
 from stanmagic.formula.prior_choices import ARGUMENTS
 from stanmagic.formula.prior_choices import PriorChoice as FormulaPrior
-from stanmagic.lang import Expression, Program, read_program
+from stanmagic.lang import Expression, Program
 from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import IntLiteral, literal_value
+from stanmagic.side_programs import edited_model
 
 Kind = Literal["any", "positive", "fraction"]
 MOST_NUMBERS = 60
@@ -117,8 +118,7 @@ def with_numbers(
             edits.replace_span(number.node.span, _as_stan(value, number.node, program))
     model = fit.model
     if any(number.node for number in changes):
-        changed = read_program(edits.whole_text(), first_line=program.first_line)
-        model = CheckedModel.unchecked(changed, model.threads)
+        model = edited_model(edits.whole_text(), model.threads, program.first_line, check=False)
     return model, replace(fit.data, values=values)
 
 
