@@ -70,7 +70,7 @@ class TrialJob:
         seconds = time.monotonic() - started
         if settings.method == "pathfinder":
             # Imported here, so that other methods are spared xarray.
-            from stanmagic.fitting.sampling import apply_importance_weights
+            from stanmagic.fitting.new_fit import apply_importance_weights
 
             result, _ = apply_importance_weights(result, settings)
         arrays = dict(result.draws)

@@ -18,7 +18,7 @@ from stanmagic.draws.samples import Patterns
 from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.fitting.sampling import make_record
+from stanmagic.fitting.new_fit import make_record
 from stanmagic.prediction.group_effects import require_same_for_fitted_rows, with_new_members
 from stanmagic.prediction.new_rows import PredictionBasis, basis_of, prepare_run
 from stanmagic.runtime import progress

@@ -15,20 +15,17 @@ from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replay_runs import NotDerived
+from stanmagic.derived.replicate_choice import choose_replicate, derivable_replicates
 from stanmagic.derived.row_order import is_in_row_order, require_rows_in_place
 from stanmagic.draws.labelling import stored_name
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine import SIMULATE
 from stanmagic.errors import StanError
 from stanmagic.lang.expressions import Name
-from stanmagic.transforms.replay_outputs import Quantity
 
 MOST_DRAWS = 1000
 _MOST_NUMBERS = 2_000_000
 NO_WEIGHTS = "The rows' weights are not shown."
-HOW_TO_ADD = """Add one to generated quantities, named after the outcome, for example:
-  array[N] real y_rep = normal_rng(mu, sigma);"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,30 +64,6 @@ class Replicates:
         return replace(self, draws=self.draws[:, which], observed=observed, censoring=censoring)
 
 
-def replicate_names(samples: Samples) -> list[str]:
-    """In a simulation that imitates no data, the longest of its results stand for the data."""
-    derived, offers = derived_of(samples), _offers(samples)
-    group = samples.group("posterior_predictive")
-    own = [name for name, array in group.items() if array.size and name not in offers]
-    # Where one of the program's own is for other rows, ours is the better check.
-    is_partial = {offer.imitates for offer in offers.values()}
-    first = [name for name in own if role_of(group[name]).imitates not in is_partial]
-    names = list(dict.fromkeys([*first, *offers, *own]))
-    if names or samples.method != SIMULATE or (derived and samples.run.origin.prior_only):
-        return names
-    lengths = {
-        name: array.shape[2]
-        for name in samples.posterior_names
-        if (array := samples.variable(name)).ndim == 3 and np.ptp(array.values, axis=1).any()
-    }
-    return [name for name, length in lengths.items() if length == max(lengths.values())]
-
-
-def _offers(samples: Samples) -> dict[str, DerivedVariable]:
-    derived = derived_of(samples)
-    return {each.name: each for each in derived.variables_of(Quantity.REPLICATE)} if derived else {}
-
-
 def _is_had(derived: Derived, offer: DerivedVariable) -> bool:
     """Return False for a replicate of data whose rows the program has reordered."""
     with suppress(StanError):
@@ -102,8 +75,8 @@ def replicates(
     samples: Samples, name: str | None = None, every_draw: bool = False, one_step: bool = False
 ) -> Replicates:
     """Return the draws of one replicate. With `one_step`, a series' are from its observed past."""
-    derived, offers = derived_of(samples), _offers(samples)
-    name, is_named = _chosen(samples, name), name in offers
+    derived, offers = derived_of(samples), derivable_replicates(samples)
+    name, is_named = choose_replicate(samples, name), name in offers
     if derived and name in offers and not is_named and not _is_had(derived, offers[name]):
         outcome = offers[name].outcome
         name = next((n for n, each in offers.items() if each.imitates == outcome.name), name)
@@ -127,8 +100,8 @@ def replicates(
 
 def outline(samples: Samples) -> Replicates:
     """Enough of the first replicate to choose plots by. It runs no Stan."""
-    derived, name = derived_of(samples), _chosen(samples, None)
-    if derived is None or (offer := _offers(samples).get(name)) is None:
+    derived, name = derived_of(samples), choose_replicate(samples, None)
+    if derived is None or (offer := derivable_replicates(samples).get(name)) is None:
         return replicates(samples, name)
     outcome = offer.outcome
     laws = [each.distribution for each in outcome.likelihoods]
@@ -141,30 +114,6 @@ def outline(samples: Samples) -> Replicates:
         np.ones(len(like), int) if any(o.is_censored for o in _pool(derived, outcome)) else None
     )
     return replace(_empty(samples, offer), draws=like[None], observed=like, censoring=censoring)
-
-
-def is_at_hand(samples: Samples) -> bool:
-    """Whether the first replicate needs no run of Stan."""
-    derived, name = derived_of(samples), _chosen(samples, None)
-    offer = _offers(samples).get(name)
-    return derived is None or offer is None or derived.stored(offer) is not None
-
-
-def _chosen(samples: Samples, name: str | None) -> str:
-    names, derived = replicate_names(samples), derived_of(samples)
-    if (
-        not names
-        and derived
-        and not derived.factors.is_understood
-        and name not in samples.variables
-    ):
-        derived.density_check()  # It says which statement is in the way.
-    if name is None and not names:
-        raise StanError(f"This fit has no replicate of its data. {HOW_TO_ADD}")
-    group = samples.group("posterior_predictive")
-    imitated = {key: role_of(array).imitates for key, array in group.items()}
-    imitated |= {key: offer.imitates for key, offer in _offers(samples).items()}
-    return next((each for each in names if name in (None, imitated.get(each))), name or "")
 
 
 def _some_draws(samples: Samples, n_rows: int, every_draw: bool) -> NDArray[np.intp]:

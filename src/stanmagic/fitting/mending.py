@@ -16,7 +16,7 @@ from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, role_of, w
 from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.fitting.sampling import draw_again
+from stanmagic.fitting.new_fit import draw_again
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.user_quantities import with_quantities_of
 from stanmagic.side_programs import edited_model

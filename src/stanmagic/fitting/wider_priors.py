@@ -14,8 +14,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import special
 
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
@@ -24,17 +22,17 @@ from stanmagic.arrays import Floats
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.prior_check import far_out
 from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
-from stanmagic.draws.experiment_results import WidenedElement, WiderPriors
+from stanmagic.draws.experiment_results import WiderPriors
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine import Arrays, Climb, Compiled, Settings
+from stanmagic.engine import Climb, Compiled, Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
+from stanmagic.fitting.posterior_shifts import held_back, moved_elements, old_draws
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.widening import Widener, can_widen, with_adjustable_priors
 from stanmagic.side_programs import side_model
-from stanmagic.stats import convergence
 from stanmagic.stats.prior_families import PRIOR_FAMILIES
 
 _ALL_BUT_FLAT = 1e12  # Times as wide, for the optimiser.
@@ -46,14 +44,10 @@ _MOST_FOR_NEWTON, _MOST_FOR_NEWTON_IF_EXTREME = 40, 300  # Elements.
 _EXTREME = 1e7  # For data this many times larger or smaller than 1, L-BFGS stalls.
 _MOST_SINGLED_OUT = 8  # Priors.
 _LEAST_DEPTH = 8  # A wider prior can leave parameters far more correlated.
-_FEWEST_EFFECTIVE = 20
 _CERTAIN_GAIN = 20  # Besides 1 for each element, which is twice what chance gives.
 _COLLAPSED = 1e-4
-_UNLIKELY = 0.05
-_MOST_MOVED = 500
 _SHORT: dict[str, Any] = {"chains": 1, "iter_warmup": 100, "iter_sampling": 60, "max_treedepth": 7}
 _LONGER: dict[str, Any] = {"chains": 2, "iter_warmup": 500, "iter_sampling": 400}
-_QUARTILES_PER_SD = 1.349
 
 
 def try_wider_priors(fit: FitRecord, compiled: Compiled) -> WiderPriors | None:
@@ -179,15 +173,15 @@ class _Trial:
         freed = {suspect.prior.variable for suspect in others} if self._has_levels else set(start)
         start |= {name: top[name].tolist() for name in freed & start.keys() & top.keys()}
         short = compiled.start(values, self._chains(start, _SHORT)).wait().draws
-        if not self._held(short, _WORTH_CONFIRMING):
+        if not held_back(self.fit.samples, self.suspects, short, _WORTH_CONFIRMING):
             return WiderPriors(names)
         longer = compiled.start(values, self._chains(start, _LONGER)).wait().draws
-        held = self._held(longer, 1)
+        held = held_back(self.fit.samples, self.suspects, longer)
         # Chains that do not mix are too narrow, so they count only if the optimiser left no doubt.
         is_certain = not (self._has_levels or is_spike) and gain > _CERTAIN_GAIN + size
         if not (sure := tuple(shift for shift in held if is_certain or shift.sd)):
             return WiderPriors(names, failure="Its chains did not mix" if held else "")
-        return WiderPriors(names, sure, self._moved(longer))
+        return WiderPriors(names, sure, moved_elements(self.fit.samples, longer))
 
     def _has_collapsed(self, start: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
         """Return whether the optimiser took a scale all but to zero."""
@@ -231,19 +225,16 @@ class _Trial:
         """The optimiser takes such an sd to zero or to infinity, whatever the data say."""
         return self._has_levels and bool((prior.low == 0).all())
 
-    def _old(self, prior: StatedPrior) -> Floats:
-        return _columns(self.fit.samples.flat(prior.variable), prior.positions)
-
     def _left(self, suspect: Suspect, top: Mapping[str, Any]) -> bool:
         """Return whether the optimiser took some element well out of the old posterior."""
-        prior, old = suspect.prior, self._old(suspect.prior)
+        prior, old = suspect.prior, old_draws(self.fit.samples, suspect.prior)
         gap = np.abs(np.ravel(top[prior.variable])[prior.positions] - old.mean(axis=0))
         return bool((gap > thresholds.PRIOR_HOLDS * old.std(axis=0))[suspect.elements].any())
 
     def _times(self, suspect: Suspect, top: Mapping[str, Any]) -> Floats:
         """Return how many times wider each element's prior has to be."""
         prior = suspect.prior
-        middle = np.median(self._old(prior), axis=0)
+        middle = np.median(old_draws(self.fit.samples, prior), axis=0)
         there = np.ravel(top[prior.variable])[prior.positions]
         if self._may_be_a_groups_sd(prior):
             largest = max(self._largest_values("observed_data"), default=0)
@@ -256,60 +247,3 @@ class _Trial:
                 needed = needed / prior.width
         times = np.nan_to_num(_ROOM * needed).clip(_LEAST_WIDER, _ALL_BUT_FLAT)
         return np.where(suspect.elements, times, 1)
-
-    def _held(self, arrays: Arrays, strictness: float) -> tuple[WidenedElement, ...]:
-        """Return the elements whose old posterior is far outside the new one, the worst first."""
-        count = sum(int(suspect.elements.sum()) for suspect in self.suspects)
-        limit = -special.ndtri(special.ndtr(-thresholds.PRIOR_HOLDS) / count)
-        limit *= strictness
-        held = []
-        for suspect in self.suspects:
-            prior = suspect.prior
-            old, new = self._old(prior), _columns(arrays[prior.variable], prior.positions)
-            distance = _distance(np.median(old, axis=0), new, is_positive=prior.low == 0)
-            middle = np.median(new, axis=0)
-            is_far = np.abs(middle - np.median(old, axis=0)) > limit * old.std(axis=0)
-            # If its own prior allows the new place, it was another that kept it away.
-            below = prior.mass(prior.low, middle) / prior.mass(prior.low, prior.high)
-            is_excluded = np.minimum(below, 1 - below) < _UNLIKELY
-            for at in np.flatnonzero(suspect.elements & is_far & is_excluded & (distance > limit)):
-                held.append(
-                    (-distance[at], _shift(prior.variable, prior.positions[at], new[:, at]))
-                )
-        return tuple(shift for _, shift in sorted(held, key=lambda pair: pair[0]))
-
-    def _moved(self, arrays: Arrays) -> tuple[WidenedElement, ...]:
-        samples, moved = self.fit.samples, list[WidenedElement]()
-        for name in (name for name in samples.posterior_names if name in arrays):
-            positions = np.arange(samples.flat(name).shape[2])
-            old, new = _columns(samples.flat(name), positions), _columns(arrays[name], positions)
-            distance = _distance(np.median(old, axis=0), new, is_positive=False)
-            moved += [_shift(name, at, new[:, at]) for at in positions[distance > 1][:_MOST_MOVED]]
-        return tuple(moved[:_MOST_MOVED])
-
-
-def _columns(values: NDArray[Any], positions: NDArray[np.intp]) -> Floats:
-    """Return (draw, element) from (chain, draw, ...)."""
-    count = values.shape[0] * values.shape[1]
-    return np.asarray(values.reshape(count, values.size // count)[:, positions], float)
-
-
-def _distance(old: Floats, new: Floats, is_positive: Any) -> Floats:
-    """Return how many sds of the `new` draws lie between their median and `old`."""
-    with np.errstate(all="ignore"):
-        lowest, lower, middle, upper = np.quantile(new, [0.05, 0.25, 0.5, 0.75], axis=0)
-        plain = np.abs(middle - old) / (upper - lower)
-        in_logs = np.abs(np.log(middle / old)) / np.log(upper / lower)
-    # Logs put zero infinitely far off, even from a posterior that runs right up to it.
-    reaches_zero = (old < middle) & (lowest - old < 0.6 * (lower - lowest))
-    distance = np.where(is_positive, np.where(reaches_zero, 0, in_logs), plain)
-    return np.asarray(np.nan_to_num(_QUARTILES_PER_SD * distance, posinf=0))
-
-
-def _shift(variable: str, position: Any, draws: Floats) -> WidenedElement:
-    """`draws` are those of the longer chains, one after the other."""
-    lower, middle, upper = np.quantile(draws, [0.25, 0.5, 0.75])
-    table = convergence.describe(draws.reshape(_LONGER["chains"], -1, 1))
-    mixes = table[0, convergence.COLUMNS.index("ess_bulk")] >= _FEWEST_EFFECTIVE
-    sd = float(upper - lower) / _QUARTILES_PER_SD if mixes else 0.0
-    return WidenedElement(variable, int(position), float(middle), sd)

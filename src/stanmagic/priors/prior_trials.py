@@ -13,15 +13,15 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.replay_runs import PRIOR_SWITCH
-from stanmagic.derived.replicates import replicate_names
+from stanmagic.derived.replicate_choice import replicate_names
 from stanmagic.diagnostics.approximation import K_FAILS, smoothed_weights
 from stanmagic.draws.run_info import Origin
 from stanmagic.draws.samples import Samples
 from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
+from stanmagic.fitting.new_fit import draw_again
 from stanmagic.fitting.prior_sampling import require_proper_prior
-from stanmagic.fitting.sampling import draw_again
 from stanmagic.formula.centring import for_the_prior
 from stanmagic.lang.distributions import distribution
 from stanmagic.priors.prior_numbers import PriorNumber, with_numbers

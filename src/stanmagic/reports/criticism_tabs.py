@@ -8,7 +8,8 @@ from stanmagic import plots
 from stanmagic.criticism.loo import loo
 from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.fit_samples import derived_of
-from stanmagic.derived.replicates import is_at_hand, outline, replicate_names
+from stanmagic.derived.replicate_choice import is_at_hand, replicate_names
+from stanmagic.derived.replicates import outline
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
 from stanmagic.plots.plot import Plot

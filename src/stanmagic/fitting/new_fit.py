@@ -1,0 +1,155 @@
+"""Runs a model on data that are already bound, and makes the record of the fit."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
+from stanmagic.checked_model import CheckedModel
+from stanmagic.data import BoundData
+from stanmagic.derived import stand_ins
+from stanmagic.derived.replay_runs import PRIOR_SWITCH
+from stanmagic.diagnostics.approximation import smoothed_weights
+from stanmagic.draws import labelling
+from stanmagic.draws.roles import Roles, find_roles
+from stanmagic.draws.run_info import Origin, RunInfo
+from stanmagic.draws.variable_role import VariableRole, role_of, with_role
+from stanmagic.engine import (
+    RunLog,
+    RunResult,
+    Settings,
+    require_room,
+)
+from stanmagic.errors import SamplingError
+from stanmagic.fit_record import FitRecord
+from stanmagic.fitting.experiments import with_experiments
+from stanmagic.fitting.prior_sampling import run_prior
+from stanmagic.toolchain.build import Build
+
+
+def draw_fit(
+    model: CheckedModel,
+    data: BoundData,
+    settings: Settings,
+    roles: Roles,
+    origin: Origin,
+    start_build: Callable[[], Build],
+) -> FitRecord:
+    _require_room(model, data, settings)
+    if origin.prior_only and not has_own_switch(model, data):
+        return make_record(model, data, roles, origin, *run_prior(model, data, settings))
+    compiled = model.compiled(start_build())
+    assemble = partial(make_record, model, data, roles, origin, settings=settings)
+    with _finished_chains_as_tables(assemble):
+        fit = assemble(compiled.start(data.values, settings).wait())
+    return with_experiments(fit, compiled)
+
+
+def draw_again(
+    like: FitRecord,
+    model: CheckedModel,
+    data: BoundData,
+    settings: Settings,
+    origin: Origin,
+) -> FitRecord:
+    """A fit whose variables have the roles, the order and the marks that they have in `like`."""
+
+    def own(group: str) -> dict[str, xr.DataArray]:
+        return {n: a for n, a in like.samples.group(group).items() if not role_of(a).is_derived}
+
+    roles = Roles(
+        {
+            name: role_of(each).imitates or None
+            for name, each in own("posterior_predictive").items()
+        },
+        tuple(own("log_likelihood")),
+        (*own("observed_data"), *find_roles(model.program).observed),
+    )
+    start_build = partial(model.start_build, settings.threads_per_chain > 1)
+    fit = draw_fit(model, data, settings, roles, origin, start_build)
+    posterior = fit.tree["posterior"].to_dataset()
+    kept = {name: array for name, array in own("posterior").items() if name in posterior}
+    for name, array in kept.items():
+        role = role_of(array)
+        marks = VariableRole(is_auxiliary=role.is_auxiliary, is_primary=role.is_primary)
+        posterior[name] = with_role(posterior[name], marks)
+    order = [*kept, *(name for name in posterior if name not in kept)]
+    return replace(fit.with_posterior(posterior[order]), omit=like.omit)
+
+
+def has_own_switch(model: CheckedModel, data: BoundData) -> bool:
+    """A program that we cannot read may still turn off its own likelihood."""
+    return PRIOR_SWITCH in data.values and bool(factors_of(graph_of(model.program)).opaque)
+
+
+@contextmanager
+def _finished_chains_as_tables(assemble: Callable[[RunResult], FitRecord]) -> Iterator[None]:
+    """If some chains fail, turn the engine's results for the others into the users' DataFrames."""
+    try:
+        yield
+    except SamplingError as error:
+        error.finished = {
+            number: assemble(result).to_dataframe().assign(chain__=number - 1)
+            for number, result in error.finished.items()
+        }
+        raise
+
+
+def make_record(
+    model: CheckedModel,
+    data: BoundData,
+    roles: Roles,
+    origin: Origin,
+    result: RunResult,
+    settings: Settings,
+) -> FitRecord:
+    program, run_info = model.program, _describe_run(settings, result.log, origin)
+    if not settings.has_chains and settings.method != "optimize":
+        result, pareto_k = apply_importance_weights(result, settings)
+        run_info = replace(run_info, pareto_k=pareto_k)
+    absent = stand_ins.absent(program, data.values)
+    meaningless = stand_ins.depending_on(program, absent) if absent else ()
+    tree = labelling.to_tree(result, program, data, roles, left_out=meaningless)
+    return FitRecord(tree, model, data, settings, result.log, run_info)
+
+
+def _require_room(model: CheckedModel, data: BoundData, settings: Settings) -> None:
+    saved = labelling.leaves(model.program, *labelling.SAVED_BLOCKS)
+    columns = sum(math.prod(labelling.known_shape(leaf, data.values)) for leaf in saved)
+    require_room(columns, settings)
+
+
+def _describe_run(settings: Settings, log: RunLog, origin: Origin) -> RunInfo:
+    output_errors = [str(complaint) for complaint in log.complaints if complaint.stage == "output"]
+    return RunInfo(
+        method=settings.method,
+        iter_warmup=settings.iter_warmup,
+        iter_sampling=settings.iter_sampling,
+        thin=settings.thin,
+        adapt_delta=settings.adapt_delta,
+        max_treedepth=settings.max_treedepth,
+        metric=settings.metric,
+        output_error=next(iter(output_errors), None),
+        converged=None if settings.has_chains else log.converged,
+        density_shape=log.shape,
+        origin=origin,
+    )
+
+
+def apply_importance_weights(result: RunResult, settings: Settings) -> tuple[RunResult, float]:
+    """The Pareto k of an approximation. Pathfinder's draws are resampled, as CmdStan would."""
+    weights, k = smoothed_weights((result.stats["lp"] - result.stats["lp_approx"]).ravel())
+    if settings.method != "pathfinder":
+        return result, k
+    chosen = np.random.default_rng(settings.seed).choice(len(weights), settings.draws, p=weights)
+    draws, stats = (
+        {name: np.ascontiguousarray(values[:, chosen]) for name, values in arrays.items()}
+        for arrays in (result.draws, result.stats)
+    )
+    return RunResult(draws, stats, result.log), k
