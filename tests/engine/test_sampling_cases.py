@@ -70,6 +70,32 @@ def test_one_chain_that_dies_is_named_and_the_rest_are_kept(model, calm, childre
     assert len(error.value.finished[4]) == 500 and "mu" in error.value.finished[4]
 
 
+def test_the_chains_that_are_left_of_a_prior_are_tables_too(children_with, wait_for):
+    # The last prior is no distribution, so the draws come from NUTS. The loop keeps a chain alive.
+    model = stanmagic.Model("""
+        data { real y; }
+        parameters { real mu; }
+        model {
+          real waste = 0;
+          for (i in 1:5000) waste += sin(i);
+          y ~ normal(mu, 1);
+          mu ~ normal(0 * waste, 1);
+          target += -square(mu);
+        }
+        generated quantities { real twice = 2 * mu; }
+    """)
+    model.sample({"y": 1}, prior_only=True, chains=1, iter_warmup=20, iter_sampling=5, quiet=True)
+    killer = threading.Thread(target=lambda: wait_for(lambda: children_with("id=3"))[0].kill())
+    killer.start()
+    with pytest.raises(stanmagic.SamplingError, match="Chain 3 of 4 failed") as error:
+        model.sample({"y": 1}, prior_only=True, seed=1, iter_sampling=500)
+    killer.join()
+    assert list(error.value.finished) == [1, 2, 4]
+    table = error.value.finished[4]
+    assert list(table.columns) == ["mu", "chain__", "draw__", "diverging__"]
+    assert len(table) == 500 and (table["chain__"] == 3).all()
+
+
 def test_declared_draws_too_large_for_memory_are_refused_at_once(model):
     data = {"y": np.zeros(100_000), "group": np.ones(100_000, int)}
     with pytest.raises(stanmagic.SamplingError, match=r"(?s)200,002 numbers.*GB of memory.*--thin"):

@@ -1,7 +1,7 @@
 """Runs a model on data that are already bound, and makes the record of the fit."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -42,10 +42,13 @@ def draw_fit(
     start_build: Callable[[], Build],
 ) -> FitRecord:
     _require_room(model, data, settings)
-    if origin.prior_only and not has_own_switch(model, data):
-        return make_record(model, data, roles, origin, *run_prior(model, data, settings))
-    compiled = model.compiled(start_build())
     assemble = partial(make_record, model, data, roles, origin, settings=settings)
+    if origin.prior_only and not has_own_switch(model, data):
+        # Generated quantities are drawn only once every chain of the prior has finished.
+        undrawn = graph_of(model.program).declared("generated quantities")
+        with _finished_chains_as_tables(partial(assemble, left_out=undrawn)):
+            return make_record(model, data, roles, origin, *run_prior(model, data, settings))
+    compiled = model.compiled(start_build())
     with _finished_chains_as_tables(assemble):
         fit = assemble(compiled.start(data.values, settings).wait())
     return with_experiments(fit, compiled)
@@ -108,6 +111,7 @@ def make_record(
     origin: Origin,
     result: RunResult,
     settings: Settings,
+    left_out: Collection[str] = (),
 ) -> FitRecord:
     program, run_info = model.program, _describe_run(settings, result.log, origin)
     if not settings.has_chains and settings.method != "optimize":
@@ -115,7 +119,7 @@ def make_record(
         run_info = replace(run_info, pareto_k=pareto_k)
     absent = stand_ins.absent(program, data.values)
     meaningless = stand_ins.depending_on(program, absent) if absent else ()
-    tree = labelling.to_tree(result, program, data, roles, left_out=meaningless)
+    tree = labelling.to_tree(result, program, data, roles, left_out={*meaningless, *left_out})
     return FitRecord(tree, model, data, settings, result.log, run_info)
 
 
