@@ -1,4 +1,4 @@
-"""Sets a program's own log-likelihood beside the one that its model block implies."""
+"""Compares a program's own log-likelihood with the one that its model block implies."""
 
 from collections.abc import Mapping
 
@@ -10,21 +10,27 @@ from stanmagic.derived.verification import Agreement, AgreementKind, Coverage
 
 
 def agreement(
-    own: Floats,
+    program_log_lik: Floats,
     derived: Mapping[str, Floats],
     coverage: Mapping[str, Coverage],
     jacobians: Mapping[str, Floats],
     outcomes: tuple[Outcome, ...],
     tolerance: float,
 ) -> Agreement:
-    """Every array of densities is (draw, ...). `own` may be of one outcome, or of all."""
-    own, every = own.reshape(len(own), -1), tuple(each.name for each in outcomes)
-    found = []
-    for names in dict.fromkeys([every, *((name,) for name in every)]):
+    """Return the closest match of the program's log-likelihood to one outcome's, or to all of them.
+
+    Every array of densities is (draw, ...).
+    """
+    program_log_lik, all_names = (
+        program_log_lik.reshape(len(program_log_lik), -1),
+        tuple(outcome.name for outcome in outcomes),
+    )
+    agreements = []
+    for names in dict.fromkeys([all_names, *((name,) for name in all_names)]):
         masks = [coverage[name].has_density for name in names]
-        ours = np.hstack(
+        implied = np.hstack(
             [
-                derived[name][:, mask].reshape(len(own), -1)
+                derived[name][:, mask].reshape(len(program_log_lik), -1)
                 for name, mask in zip(names, masks, strict=True)
             ]
         )
@@ -32,33 +38,44 @@ def agreement(
             [jacobians[name][mask] for name, mask in zip(names, masks, strict=True)]
         )
         is_used = np.hstack([mask.ravel() for mask in masks])
-        # One that has a place for every row holds zero, or nothing, for those that are not used.
-        is_padded = len(is_used) == own.shape[1] and not np.nan_to_num(own[:, ~is_used]).any()
-        kind, example = _kind(own[:, is_used] if is_padded else own, ours, jacobian, tolerance)
-        found.append(Agreement(kind, names, example))
+        # A log-likelihood with a place for every row holds 0 or NaN for those that are not used.
+        is_padded = (
+            len(is_used) == program_log_lik.shape[1]
+            and not np.nan_to_num(program_log_lik[:, ~is_used]).any()
+        )
+        kind, example = _classify(
+            program_log_lik[:, is_used] if is_padded else program_log_lik,
+            implied,
+            jacobian,
+            tolerance,
+        )
+        agreements.append(Agreement(kind, names, example))
     order = ["equal", "source", "shifted", "regrouped", "different"]
-    return min(found, key=lambda each: order.index(each.kind))
+    return min(agreements, key=lambda candidate: order.index(candidate.kind))
 
 
-def _kind(
-    own: Floats, ours: Floats, jacobian: Floats, tolerance: float
+def _classify(
+    stated: Floats, implied: Floats, jacobian: Floats, tolerance: float
 ) -> tuple[AgreementKind, str]:
-    def is_close(one: Floats, other: Floats) -> bool:
-        return bool(np.allclose(one, other, rtol=tolerance, atol=tolerance))
+    """Return how the two log-likelihoods are related, and an example of any difference."""
 
-    if own.shape == ours.shape:
-        if is_close(own, ours):
+    def is_close(first: Floats, second: Floats) -> bool:
+        return bool(np.allclose(first, second, rtol=tolerance, atol=tolerance))
+
+    if stated.shape == implied.shape:
+        if is_close(stated, implied):
             return "equal", ""
-        if is_close(own, ours + jacobian):
+        if is_close(stated, implied + jacobian):
             return "source", ""
-        at = np.unravel_index(np.nan_to_num(abs(own - ours), nan=np.inf).argmax(), own.shape)
-        example = f"in one draw, element {at[1] + 1} is {own[at]:.4g} and not {ours[at]:.4g}"
-        if is_close(own, ours + (own - ours)[0]):
+        at = np.unravel_index(
+            np.nan_to_num(abs(stated - implied), nan=np.inf).argmax(), stated.shape
+        )
+        example = f"in one draw, element {at[1] + 1} is {stated[at]:.4g} and not {implied[at]:.4g}"
+        if is_close(stated, implied + (stated - implied)[0]):
             return "shifted", example
     else:
-        example = (
-            f"it has {own.shape[1]:,} values for {ours.shape[1]:,} observations, with another sum"
-        )
-    totals = own.sum(axis=1), ours.sum(axis=1)
+        counts = f"{stated.shape[1]:,} values for {implied.shape[1]:,} observations"
+        example = f"it has {counts}, with another sum"
+    totals = stated.sum(axis=1), implied.sum(axis=1)
     is_regrouped = is_close(*totals) or is_close(totals[0], totals[1] + jacobian.sum())
     return ("regrouped", "") if is_regrouped else ("different", example)

@@ -17,26 +17,38 @@ _SLACK = 0.02  # People write 3.14 or 3.15 for pi.
 
 
 def is_angle(graph: Graph, outcome: Outcome) -> bool:
-    """Return False for one that is truncated, as its draws lie within its bounds already."""
-    own = [each for each in model_densities(graph) if outcome.name in flow.containers(each.outcome)]
+    """Return whether the outcome has a periodic distribution, with no truncation.
+
+    A truncated one needs no moving, as its draws lie within its bounds already.
+    """
+    densities = [
+        density
+        for density in model_densities(graph)
+        if outcome.name in flow.containers(density.outcome)
+    ]
     is_truncated = any(
-        each.distribution and each.distribution.is_truncated for each in outcome.likelihoods
+        term.distribution and term.distribution.is_truncated for term in outcome.likelihoods
     )
-    is_periodic = any(distribution(each.family).is_periodic for each in own) or any(
-        each.distribution and each.distribution.traits.is_periodic for each in outcome.likelihoods
+    is_periodic = any(distribution(density.family).is_periodic for density in densities) or any(
+        term.distribution and term.distribution.traits.is_periodic for term in outcome.likelihoods
     )
     return is_periodic and not is_truncated
 
 
 def in_range_of_data(
-    graph: Graph, outcome: Outcome, drawn: Floats, seen: Floats, values: Mapping[str, Any]
+    graph: Graph, outcome: Outcome, drawn: Floats, observed: Floats, values: Mapping[str, Any]
 ) -> Floats:
-    """`seen` are the observed angles, in radians. With none, the declared range or ±π is used."""
-    start = _start_of_range(graph, outcome, seen[np.isfinite(seen)], values)
+    """Return the drawn angles, moved by whole turns into the range of the observed ones.
+
+    Angles are in radians. If none was observed, the declared range or ±π is used.
+    """
+    start = _start_of_range(graph, outcome, observed[np.isfinite(observed)], values)
     return np.asarray(start + (drawn - start) % _TURN)
 
 
-def _start_of_range(graph: Graph, outcome: Outcome, seen: Floats, values: Mapping[str, Any]) -> Any:
+def _start_of_range(
+    graph: Graph, outcome: Outcome, observed: Floats, values: Mapping[str, Any]
+) -> Any:
     declared = graph.symbols[outcome.name].type
     lower, upper = -np.inf, np.inf
     if declared and not outcome.likelihoods[0].steps:
@@ -46,7 +58,11 @@ def _start_of_range(graph: Graph, outcome: Outcome, seen: Floats, values: Mappin
         )
     if np.all(upper - lower <= _TURN + _SLACK):
         return (lower + upper - _TURN) / 2
-    middle = (seen.min() + seen.max()) / 2 if seen.size else 0
-    usual = [start for start in (-np.pi, 0) if np.all(abs(seen - start - np.pi) <= np.pi + _SLACK)]
-    start = min(usual, key=lambda each: abs(each + np.pi - middle), default=middle - np.pi)
+    middle = (observed.min() + observed.max()) / 2 if observed.size else 0
+    usual = [
+        start for start in (-np.pi, 0) if np.all(abs(observed - start - np.pi) <= np.pi + _SLACK)
+    ]
+    start = min(
+        usual, key=lambda candidate: abs(candidate + np.pi - middle), default=middle - np.pi
+    )
     return np.clip(start, lower, upper - _TURN)

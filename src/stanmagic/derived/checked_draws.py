@@ -29,22 +29,22 @@ def check_fit(
     is_prior = samples.is_prior
     count = CHECKED_IN_PRIOR if is_prior else CHECKED_DRAWS
     draws = np.unique(np.linspace(0, replayer.n_draws - 1, count).astype(int))
-    few = replayer.at(draws)
-    distinct = np.unique(few.elements, axis=0)
+    at_few_draws = replayer.at(draws)
+    distinct = np.unique(at_few_draws.elements, axis=0)
     if len(distinct) < CHECKED_DRAWS // 3:
-        return check_density(_nearby(samples, replayer), is_prior)[0]
-    survey, replayed = check_density(few, is_prior)
+        return check_density(_nearby_draws(samples, replayer), is_prior)[0]
+    check, replayed = check_density(at_few_draws, is_prior)
     agreements = {
-        name: _agreement(samples, replayer, name, draws, survey, replayed)
+        name: _agreement(samples, replayer, name, draws, check, replayed)
         for name in (() if is_prior else own_log_likelihoods)
     }
-    return replace(survey, agreements=agreements)
+    return replace(check, agreements=agreements)
 
 
-def _nearby(samples: Samples, replayer: Replayer) -> Replayer:
+def _nearby_draws(samples: Samples, replayer: Replayer) -> Replayer:
     """Return draws from a short run. An optimum, or a stuck chain, has too few distinct points."""
     program = replayer.model.program
-    names = [labelling.stored_name(each.name) for each in program.declared("parameters")]
+    names = [labelling.stored_name(variable.name) for variable in program.declared("parameters")]
     short = Settings(
         replayer.settings.seed, chains=1, iter_warmup=40, iter_sampling=20, max_treedepth=3
     )
@@ -64,12 +64,13 @@ def _agreement(
     replayer: Replayer,
     name: str,
     draws: NDArray[Any],
-    survey: DensityCheck,
+    check: DensityCheck,
     replayed: Replayed,
 ) -> Agreement:
+    """Compare the program's own log-likelihood of this name with the replay's, at these draws."""
     derived, jacobians, outcomes = {}, {}, replayer.factors.outcomes
     for outcome in outcomes:
-        coverage = survey.outcomes[outcome.name]
+        coverage = check.outcomes[outcome.name]
         scale, jacobian = coverage.scale(outcome), np.zeros(coverage.seen.shape)
         if scale and outcome.steps:
             jacobian = scale.forward(replayer.values[outcome.source])[1] * (coverage.censoring == 0)
@@ -78,6 +79,6 @@ def _agreement(
     # Stan hands back generated quantities, but not transformed parameters. Those of the fit come
     # from parameters that were not yet rounded.
     stored = samples.flat(name)
-    own = replayed.own.get(name, stored.reshape(-1, stored.shape[-1])[draws])
+    stated = replayed.own.get(name, stored.reshape(-1, stored.shape[-1])[draws])
     tolerance = 1e-7 if name in replayed.own else 1e-4
-    return agreement(own, derived, survey.outcomes, jacobians, outcomes, tolerance)
+    return agreement(stated, derived, check.outcomes, jacobians, outcomes, tolerance)

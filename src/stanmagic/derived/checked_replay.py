@@ -26,7 +26,7 @@ from stanmagic.errors import StanError
 
 @dataclass(frozen=True, eq=False)
 class CheckedReplay:
-    """What the model block makes of a fit's data. The check runs when it is first needed."""
+    """A fit's replay and its density check, which runs when it is first needed."""
 
     samples: Samples
     model: CheckedModel
@@ -62,7 +62,7 @@ class CheckedReplay:
 
     @property
     def replayer(self) -> Replayer:
-        """The replayer, with what the check found if it passes."""
+        """The replayer at all the fit's draws, with the lowest integer that the check found."""
         with suppress(NotDerived):
             return replace(self.unchecked_replayer, first=self.density_check().first)
         return self.unchecked_replayer

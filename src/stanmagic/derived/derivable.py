@@ -1,4 +1,4 @@
-"""The names under which derived quantities are offered. None hides one of the user's."""
+"""Lists and names the variables that can be derived. No name hides one of the user's."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +13,8 @@ GROUPS = {Quantity.REPLICATE: "posterior_predictive", Quantity.LOG_LIK: "log_lik
 
 @dataclass(frozen=True, eq=False)
 class DerivedVariable:
+    """A variable that can be computed from the model block, such as `y_rep` or `log_lik`."""
+
     name: str
     quantity: Quantity
     outcome: Outcome
@@ -21,25 +23,29 @@ class DerivedVariable:
 
     @property
     def is_transformed_back(self) -> bool:
+        """Whether its values are on the source's scale, with the outcome's transform undone."""
         return self.imitates == self.outcome.source and self.quantity is not Quantity.LOG_LIK
 
 
 def derivable_variables(
     factors: Factors, taken: Collection[str], replicated: Collection[str], has_log_lik: bool
 ) -> Mapping[str, DerivedVariable]:
-    """`replicated` are the data that the program has replicates of its own for."""
-    offers: dict[str, DerivedVariable] = {}
-    for offer in _wanted(factors, replicated, has_log_lik):
-        name, source = offer.name, offer.outcome.source
-        if name in taken and offer.imitates != source and source:
+    """Return the variables by name, with `_derived` added to a name that is `taken`.
+
+    `replicated` are the data that the program has replicates of its own for.
+    """
+    variables: dict[str, DerivedVariable] = {}
+    for variable in _candidates(factors, replicated, has_log_lik):
+        name, source = variable.name, variable.outcome.source
+        if name in taken and variable.imitates != source and source:
             continue
-        while name in taken or name in offers:
+        while name in taken or name in variables:
             name += "_derived"
-        offers[name] = replace(offer, name=name)
-    return offers
+        variables[name] = replace(variable, name=name)
+    return variables
 
 
-def _wanted(
+def _candidates(
     factors: Factors, replicated: Collection[str], has_log_lik: bool
 ) -> Iterator[DerivedVariable]:
     for outcome in factors.outcomes:
@@ -54,5 +60,5 @@ def _wanted(
                     f"{name}_rep{ONE_STEP}", Quantity.REPLICATE, outcome, name, True
                 )
     for outcome in () if has_log_lik else factors.outcomes:
-        name = "log_lik" + f"_{outcome.name}" * (len(factors.outcomes) > 1)
+        name = f"log_lik_{outcome.name}" if len(factors.outcomes) > 1 else "log_lik"
         yield DerivedVariable(name, Quantity.LOG_LIK, outcome, outcome.name)

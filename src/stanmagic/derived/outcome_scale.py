@@ -1,4 +1,4 @@
-"""From an outcome as it was measured to the values that have the density, and back."""
+"""Transforms an outcome from its measured scale to the scale that is modelled, and back."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ _STEPS: dict[str, tuple[Callable[[Any, float], Any], ...]] = {
 
 @dataclass(frozen=True)
 class Scale:
+    """An outcome's transform, such as `log(y) / 10`, with the numbers in its steps known."""
+
     steps: Sequence[TransformStep]
     operands: Sequence[float]  # As Stan computed them for the fitted rows.
 
@@ -39,7 +41,7 @@ class Scale:
         return all(step.operand for step in self.steps)
 
     def forward(self, values: Floats) -> tuple[Floats, Floats]:
-        """The transformed values, and the log Jacobian of each."""
+        """Return the transformed values, and the log Jacobian of each."""
         values, jacobian = np.asarray(values, float), np.zeros(np.shape(values))
         with np.errstate(all="ignore"):
             for step, operand in zip(self.steps, self.operands, strict=True):
@@ -51,6 +53,7 @@ class Scale:
         return values, jacobian
 
     def back(self, values: Floats) -> Floats:
+        """Return the values with the transform undone."""
         with np.errstate(all="ignore"):
             for step, operand in reversed(list(zip(self.steps, self.operands, strict=True))):
                 values = _STEPS[step.operation][1](values, operand)

@@ -39,8 +39,8 @@ def require_priors_ignore_rows(replayer: Replayer) -> None:
     """Raise if a prior changes with the rows as a likelihood does. The draws should be few."""
     factors = replayer.factors
     dependence = Dependence(factors.graph)
-    for size, reading in _priors_by_size(factors, dependence).items():
-        suspects = [each for each in reading if _may_repeat(replayer, dependence, each, size)]
+    for size, readers in _priors_by_size(factors, dependence).items():
+        suspects = [prior for prior in readers if _may_repeat(replayer, dependence, prior, size)]
         is_free = size not in dependence.parameter_sizes
         if suspects and not (is_free and _try_doubled_rows(replayer, dependence, size, suspects)):
             _refuse_untested(factors, dependence, size, suspects)
@@ -63,16 +63,23 @@ def _names_read(prior: Prior) -> set[str]:
 def _row_sizes(dependence: Dependence) -> list[str]:
     """Return the sizes of the data, but for those that only list links, as a map's edges do."""
     graph = dependence.graph
-    arrays = [each for each in graph.program.declared("data") if each.type.shape]
-    indexes = {each.name for each in arrays if plain_name(each.type.upper) in dependence.sizes}
+    arrays = [variable for variable in graph.program.declared("data") if variable.type.shape]
+    indexes = {
+        variable.name for variable in arrays if plain_name(variable.type.upper) in dependence.sizes
+    }
     indexes = (indexes | indexed_sizes(graph).keys()) - observed(graph)
-    sizes = {plain_name(each.type.shape[0]) for each in arrays if each.name not in indexes}
+    sizes = {
+        plain_name(variable.type.shape[0]) for variable in arrays if variable.name not in indexes
+    }
     return sorted(size for size in sizes if size and size in dependence.data)
 
 
 def _may_repeat(replayer: Replayer, dependence: Dependence, prior: Prior, size: str) -> bool:
-    """Return False for data that are short enough to be one prior setting for each element."""
-    if size in dependence.inputs(each.name for each in replayer.factors.outcomes):
+    """Return whether the prior could be counted once for each row of this size.
+
+    It could not if the data are short enough to be one setting of the prior for each element.
+    """
+    if size in dependence.inputs(outcome.name for outcome in replayer.factors.outcomes):
         return True
     about = dependence.parameters_in([prior.subject or prior.value])
     elements = sum(draws[0].size for name, draws in replayer.parameters.items() if name in about)
@@ -88,16 +95,18 @@ def _try_doubled_rows(
     if doubled is None:
         return False
     before = replayer.run(Quantity.LOG_PRIOR).totals
-    for prior in sorted(suspects, key=lambda each: each.distribution is not None):
-        own = before[prior_slot(factors, prior)]
-        growth = _spread(doubled[prior_slot(factors, prior)] - own)
-        rounding = 1e-6 + 1e-9 * float(np.abs(own[np.isfinite(own)]).max(initial=0))
+    for prior in sorted(suspects, key=lambda suspect: suspect.distribution is not None):
+        original = before[prior_slot(factors, prior)]
+        growth = _spread(doubled[prior_slot(factors, prior)] - original)
+        rounding = 1e-6 + 1e-9 * float(np.abs(original[np.isfinite(original)]).max(initial=0))
         if prior.distribution is None and growth > rounding:
-            raise _changes(factors, prior, f"changes with the rows that {size} counts")
+            raise _not_a_prior_error(factors, prior, f"changes with the rows that {size} counts")
         # Doubling the rows moves an sd by about one part in their number.
-        grows = growth > max(_NEGLIGIBLE, min(0.6, 2 / max(count, 1)) * _spread(own))
+        grows = growth > max(_NEGLIGIBLE, min(0.6, 2 / max(count, 1)) * _spread(original))
         if grows and _values_read(dependence, prior, size):
-            raise _changes(factors, prior, "depends on both the values and the number of rows")
+            raise _not_a_prior_error(
+                factors, prior, "depends on both the values and the number of rows"
+            )
     return True
 
 
@@ -115,6 +124,7 @@ def _values_read(dependence: Dependence, prior: Prior, size: str) -> set[str]:
 def _log_priors(
     replayer: Replayer, size: str, rows: NDArray[np.intp]
 ) -> Mapping[Slot, Floats] | None:
+    """Return the log priors with these rows as the data, or None if Stan cannot run with them."""
     try:
         data = variations.subset(
             replayer.model.program, BoundData(dict(replayer.values)), size, rows
@@ -122,7 +132,7 @@ def _log_priors(
         replayed = replace(replayer, values=data.values).run(Quantity.LOG_PRIOR)
     except (DataError, SamplingError):
         return None
-    failures = sum(each.count for each in replayed.log.complaints)
+    failures = sum(complaint.count for complaint in replayed.log.complaints)
     return replayed.totals if failures < replayer.n_draws - 1 else None
 
 
@@ -135,19 +145,23 @@ def _spread(values: Floats) -> float:
 def _refuse_untested(
     factors: Factors, dependence: Dependence, size: str, suspects: Sequence[Prior]
 ) -> None:
-    """Go by the text, where the number of rows cannot be changed."""
+    """Raise if the program's text shows that a suspect grows with rows that cannot be doubled."""
     outcomes = observed(factors.graph)
     for prior in suspects:
         arguments = prior.distribution.arguments if prior.distribution else ()
         names = set().union(*map(flow.value_names, arguments))
         read = dependence.inputs(names, with_sizes=False)
         if size in read and _values_read(dependence, prior, size) & outcomes:
-            raise _changes(factors, prior, "depends on both the values and the number of rows")
+            raise _not_a_prior_error(
+                factors, prior, "depends on both the values and the number of rows"
+            )
         if prior.distribution is None and size not in dependence.parameter_sizes:
-            raise _changes(factors, prior, f"is computed from the rows that {size} counts")
+            raise _not_a_prior_error(
+                factors, prior, f"is computed from the rows that {size} counts"
+            )
 
 
-def _changes(factors: Factors, prior: Prior, how: str) -> NotDerived:
+def _not_a_prior_error(factors: Factors, prior: Prior, how: str) -> NotDerived:
     reason = f"This looks like a prior, but it {how}, as a part of the likelihood does"
     advice = f"{DATA_ON_THE_LEFT} {_AS_DATA}" if prior.distribution else AS_A_DISTRIBUTION
     indexes = indexed_sizes(factors.graph).keys() & factors.graph.declared("data")

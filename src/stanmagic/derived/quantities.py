@@ -38,7 +38,7 @@ class Derived(CheckedReplay):
 
     @cached_property
     def variables(self) -> Mapping[str, DerivedVariable]:
-        """The variables on offer, by name. Computing one may still show that it cannot be had."""
+        """The derivable variables, by name. Computing one may still raise NotDerived."""
         if not self.factors.can_derive:
             return {}
         graph, observed = self.factors.graph, self.samples.group("observed_data")
@@ -69,8 +69,10 @@ class Derived(CheckedReplay):
         """Raise unless the quantity can be derived for this outcome."""
         requirements.require_known_method(self, outcome, quantity)
         if is_transformed_back:
-            is_offered = f"{outcome.name}_rep" in self.variables and outcome.name != outcome.source
-            is_usable = is_offered and outcome not in series_of(self.factors)
+            has_replicate = (
+                f"{outcome.name}_rep" in self.variables and outcome.name != outcome.source
+            )
+            is_usable = has_replicate and outcome not in series_of(self.factors)
             advice = f"Use {outcome.name}_rep." if is_usable else ""
             requirements.require_inverse(self, outcome, advice)
         requirements.require_data(self, outcome, quantity, is_transformed_back)
@@ -130,13 +132,13 @@ class Derived(CheckedReplay):
         failed: NDArray[np.bool_] | np.bool_,
         is_quiet: bool,
     ) -> None:
-        """Raise, except for a prior: a wide one has some draws that are out of all range."""
+        """Raise for NaN draws. A wide prior may overflow, so then only warn, unless all are NaN."""
         complaint, statement = replayed.complaint, variable.outcome.likelihoods[0].statement
         cause = f". Stan said: {complaint.reason}" if complaint else ""
         reason = f"{variable.name} is NaN in {failed.mean():.1%} of the draws{cause}"
         location = complaint.location if complaint else statement.location
         if failed.all() or not self.samples.is_prior:
-            advice = _use_one_step(variable) if self.is_from_own_past(variable) else ""
+            advice = _one_step_advice(variable) if self.is_from_own_past(variable) else ""
             raise refusal(self.model.program, reason, location, advice)
         if not is_quiet:
             progress.announce(f"{reason} ({location}).")
@@ -150,7 +152,7 @@ class Derived(CheckedReplay):
         """Run the replay, or for a whole series its simulator, and return what Stan wrote."""
         if not self.is_from_own_past(variable):
             return replayer.run(variable.quantity, seed)
-        simulator = self.simulator(replayer, series_of(self.factors), _use_one_step(variable))
+        simulator = self.simulator(replayer, series_of(self.factors), _one_step_advice(variable))
         simulator.require_quick_enough(variable)
         return simulator.run(seed)
 
@@ -268,7 +270,7 @@ class Derived(CheckedReplay):
         return self.cache.add(group, {n: with_role(array, derived) for n, array in arrays.items()})
 
 
-def _use_one_step(variable: DerivedVariable) -> str:
+def _one_step_advice(variable: DerivedVariable) -> str:
     return (
         f"For replicates that are each one step ahead of the observed values, use "
         f'var_name="{variable.imitates}_rep{ONE_STEP}".'

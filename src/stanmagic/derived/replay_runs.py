@@ -31,17 +31,20 @@ class NotDerived(StanError, KeyError):
         return str(self.args[0])  # KeyError would put it in quotes.
 
 
-def refusal(program: Program, reason: str, place: Location | None, advice: str = "") -> NotDerived:
-    where = f" ({place}):\n{program.excerpt(place)}" if place else "."
+def refusal(
+    program: Program, reason: str, location: Location | None, advice: str = ""
+) -> NotDerived:
+    """Return the error that gives a reason, the user's line if there is one, and advice."""
+    where = f" ({location}):\n{program.excerpt(location)}" if location else "."
     return NotDerived(f"{reason}{where}\n{advice}".rstrip())
 
 
 def by_hand(program: Program) -> str:
-    """Return what can be had without deriving, leaving out what the program has already."""
+    """Return advice to write log_lik and a replicate oneself, or "" if the program has both."""
     roles = find_roles(program)
-    wanted = [("fit.loo()", "log_lik")] * (not roles.log_likelihood)
+    wanted = [] if roles.log_likelihood else [("fit.loo()", "log_lik")]
     replicate = f"{roles.observed[0]}_rep" if len(roles.observed) == 1 else "y_rep"
-    wanted += [("fit.plot.ppc()", replicate)] * (not roles.replicates)
+    wanted += [] if roles.replicates else [("fit.plot.ppc()", replicate)]
     if not wanted:
         return ""
     uses, names = (" and ".join(words) for words in zip(*wanted, strict=True))
@@ -52,6 +55,8 @@ def by_hand(program: Program) -> str:
 
 @dataclass(frozen=True)
 class Replayed:
+    """The output of one run of a replay."""
+
     outcomes: Arrays  # Each as (draw, layer, ...).
     totals: Mapping[Slot, Floats]  # Each as (draw,).
     own: Arrays  # The program's own generated quantities, as (draw, ...).
@@ -64,13 +69,16 @@ class Replayed:
 
 @dataclass(frozen=True, eq=False)
 class Replayer:
-    """The replay of a model at some draws. Each of `parameters` is as (draw, ...)."""
+    """A model, its data and some draws at which to run its replay.
+
+    Each of `parameters` is as (draw, ...).
+    """
 
     model: CheckedModel
     values: Mapping[str, Any]
     settings: Settings
     parameters: Arrays
-    first: int = 0  # Where an integer's values are tried in turn and it has no bound, the lowest.
+    first: int = 0  # Where counting starts, for an integer with no lower bound.
 
     @property
     def factors(self) -> Factors:
@@ -86,10 +94,14 @@ class Replayer:
         return np.column_stack([a.reshape(self.n_draws, -1) for a in self.parameters.values()])
 
     def at(self, draws: NDArray[Any] | slice) -> "Replayer":
-        return replace(self, parameters={n: each[draws] for n, each in self.parameters.items()})
+        """Return the replayer for some of its draws."""
+        return replace(self, parameters={n: values[draws] for n, values in self.parameters.items()})
 
     def run(self, quantity: Quantity | None, seed: int = 0, block: int = 1) -> Replayed:
-        """With no `quantity`, only the program's own. Means are summed by `block` of rows."""
+        """Run the replay for a quantity, or with None only the program's own generated quantities.
+
+        Means are summed over `block` rows at a time.
+        """
         compiled, replay = self._compiled(), self.model.replay
         if quantity is not None and replay is None:
             raise NotDerived("Nothing could be derived, as Stan did not accept what we wrote.")
@@ -102,8 +114,10 @@ class Replayer:
         if replay is None or quantity is None:
             return Replayed({}, {}, arrays, log)
         outcomes = {
-            each.name: arrays.pop(replay.variables[each.name, Quantity.LOG_LIK], self._empty(each))
-            for each in self.factors.outcomes
+            outcome.name: arrays.pop(
+                replay.variables[outcome.name, Quantity.LOG_LIK], self._empty(outcome)
+            )
+            for outcome in self.factors.outcomes
         }
         totals = arrays.pop(replay.totals, np.empty((self.n_draws, 0))).T
         if quantity is Quantity.BY_ROW:
@@ -124,10 +138,13 @@ class Replayer:
         return {slot: total for slot, total in totals.items() if isinstance(slot, PriorSlot)}
 
     def log_density(self) -> Floats:
-        """Stan's own, with no Jacobian and up to a constant. NaN where Stan rejects the draw."""
+        """Return Stan's log density at each draw, or NaN where Stan rejects the draw.
+
+        It has no Jacobian, and is known only up to a constant.
+        """
         compiled = self._compiled()
 
-        def of(replayer: Replayer) -> Floats:
+        def density_at(replayer: Replayer) -> Floats:
             try:
                 return compiled.log_density(
                     self._with_likelihood, self._settings, replayer.parameters
@@ -135,10 +152,12 @@ class Replayer:
             except SamplingError:
                 if replayer.n_draws == 1:
                     return np.array([np.nan])
-                return np.concatenate([of(self.at(slice(n, n + 1))) for n in range(self.n_draws)])
+                return np.concatenate(
+                    [density_at(self.at(slice(n, n + 1))) for n in range(self.n_draws)]
+                )
 
         with progress.silenced():
-            return of(self)
+            return density_at(self)
 
     def _compiled(self) -> Compiled:
         return self.model.compiled(self.model.start_build(self.settings.threads_per_chain > 1))
@@ -149,6 +168,7 @@ class Replayer:
 
     @property
     def _with_likelihood(self) -> Mapping[str, Any]:
+        """The data, with the program's own `prior_only` switch turned off."""
         is_off = np.array_equal(self.values.get(PRIOR_SWITCH, 0), 1)
         return {**self.values, PRIOR_SWITCH: 0} if is_off else self.values
 
@@ -163,15 +183,16 @@ class Replayer:
         return {name: array[np.argsort(order)] for name, array in arrays.items()}, log
 
     def _by_row(self, copied: Floats) -> Arrays:
+        """Split the totals array into the transformed parameters that were copied into it."""
         arrays = {}
-        for each in by_row(self.factors):
-            shape = [evaluate(size, self.values) for size in each.type.shape]
-            own, copied = np.split(copied, [math.prod(shape)], axis=1)
-            arrays[each.name] = own.reshape(self.n_draws, *shape)
+        for variable in by_row(self.factors):
+            shape = [evaluate(size, self.values) for size in variable.type.shape]
+            columns, copied = np.split(copied, [math.prod(shape)], axis=1)
+            arrays[variable.name] = columns.reshape(self.n_draws, *shape)
         return arrays
 
     def _empty(self, outcome: Outcome) -> Floats:
-        """Stan writes no column for a variable with no elements."""
+        """Return the layers of an outcome with no elements, for which Stan writes no column."""
         return np.empty((self.n_draws, 4, *[0] * len(outcome.shape)))
 
 

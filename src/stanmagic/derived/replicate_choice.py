@@ -15,14 +15,17 @@ HOW_TO_ADD = """Add one to generated quantities, named after the outcome, for ex
 
 
 def replicate_names(samples: Samples) -> list[str]:
-    """In a simulation that imitates no data, the longest of its results stand for the data."""
-    derived, offers = derived_of(samples), derivable_replicates(samples)
+    """Return the names of the fit's replicates, the best for a predictive check first.
+
+    In a simulation that imitates no data, the longest of its results stand for the data.
+    """
+    derived, derivable = derived_of(samples), derivable_replicates(samples)
     group = samples.group("posterior_predictive")
-    own = [name for name, array in group.items() if array.size and name not in offers]
+    sampled = [name for name, array in group.items() if array.size and name not in derivable]
     # Where one of the program's own is for other rows, ours is the better check.
-    is_partial = {offer.imitates for offer in offers.values()}
-    first = [name for name in own if role_of(group[name]).imitates not in is_partial]
-    names = list(dict.fromkeys([*first, *offers, *own]))
+    also_derived = {variable.imitates for variable in derivable.values()}
+    first = [name for name in sampled if role_of(group[name]).imitates not in also_derived]
+    names = list(dict.fromkeys([*first, *derivable, *sampled]))
     if names or samples.method != SIMULATE or (derived and samples.run.origin.prior_only):
         return names
     lengths = {
@@ -35,10 +38,18 @@ def replicate_names(samples: Samples) -> list[str]:
 
 def derivable_replicates(samples: Samples) -> dict[str, DerivedVariable]:
     derived = derived_of(samples)
-    return {each.name: each for each in derived.variables_of(Quantity.REPLICATE)} if derived else {}
+    return (
+        {variable.name: variable for variable in derived.variables_of(Quantity.REPLICATE)}
+        if derived
+        else {}
+    )
 
 
 def choose_replicate(samples: Samples, name: str | None) -> str:
+    """Return the name of the first replicate, or of the first that imitates the data `name`.
+
+    Any other name is returned as it is. Raise if there is no replicate and no name.
+    """
     names, derived = replicate_names(samples), derived_of(samples)
     if (
         not names
@@ -51,12 +62,14 @@ def choose_replicate(samples: Samples, name: str | None) -> str:
         raise StanError(f"This fit has no replicate of its data. {HOW_TO_ADD}")
     group = samples.group("posterior_predictive")
     imitated = {key: role_of(array).imitates for key, array in group.items()}
-    imitated |= {key: offer.imitates for key, offer in derivable_replicates(samples).items()}
-    return next((each for each in names if name in (None, imitated.get(each))), name or "")
+    imitated |= {key: variable.imitates for key, variable in derivable_replicates(samples).items()}
+    return next(
+        (candidate for candidate in names if name in (None, imitated.get(candidate))), name or ""
+    )
 
 
 def is_at_hand(samples: Samples) -> bool:
-    """Whether the first replicate needs no run of Stan."""
+    """Return whether the first replicate can be had without running Stan."""
     derived, name = derived_of(samples), choose_replicate(samples, None)
-    offer = derivable_replicates(samples).get(name)
-    return derived is None or offer is None or derived.stored(offer) is not None
+    variable = derivable_replicates(samples).get(name)
+    return derived is None or variable is None or derived.stored(variable) is not None

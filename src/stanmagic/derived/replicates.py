@@ -1,4 +1,7 @@
-"""Replicated data beside the observed data: the program's own, or derived from its model block."""
+"""Gathers replicated and observed data for a posterior predictive check.
+
+The replicates are the program's own, or are derived from its model block.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -30,6 +33,8 @@ NO_WEIGHTS = "The rows' weights are not shown."
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
+    """Draws of one replicate, with the observed values that they are compared with."""
+
     name: str
     outcome: str  # The data that it imitates.
     title: str  # What to call the values.
@@ -45,6 +50,7 @@ class Replicates:
 
     @property
     def kind(self) -> str:
+        """The kind of values, which decides the plots: "real", "binary" or "count"."""
         values = self.draws if self.observed is None else np.vstack([self.draws, self.observed])
         if (values != np.round(values)).any() or values.min() < 0:
             return "real"
@@ -55,19 +61,23 @@ class Replicates:
         return self.draws.shape[1] if self.is_kept is None else len(self.is_kept)
 
     def kept_of(self, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        """Return a column of the data without the rows that the model leaves out."""
         return (column if self.is_kept is None else column[self.is_kept]).reset_index(drop=True)
 
     def rows(self, which: NDArray[Any]) -> "Replicates":
+        """Return the replicates of some of the observations."""
         observed, censoring = (
             a if a is None else a[which] for a in (self.observed, self.censoring)
         )
         return replace(self, draws=self.draws[:, which], observed=observed, censoring=censoring)
 
 
-def _is_had(derived: Derived, offer: DerivedVariable) -> bool:
+def _can_transform_back(derived: Derived, variable: DerivedVariable) -> bool:
     """Return False for a replicate of data whose rows the program has reordered."""
     with suppress(StanError):
-        return not (offer.imitates != offer.outcome.name and derived.moved_rows(offer.outcome))
+        return not (
+            variable.imitates != variable.outcome.name and derived.moved_rows(variable.outcome)
+        )
     return True
 
 
@@ -75,48 +85,68 @@ def replicates(
     samples: Samples, name: str | None = None, every_draw: bool = False, one_step: bool = False
 ) -> Replicates:
     """Return the draws of one replicate. With `one_step`, a series' are from its observed past."""
-    derived, offers = derived_of(samples), derivable_replicates(samples)
-    name, is_named = choose_replicate(samples, name), name in offers
-    if derived and name in offers and not is_named and not _is_had(derived, offers[name]):
-        outcome = offers[name].outcome
-        name = next((n for n, each in offers.items() if each.imitates == outcome.name), name)
-    if one_step and name in offers:
-        imitates = offers[name].imitates
+    derived, derivable = derived_of(samples), derivable_replicates(samples)
+    name, is_named = choose_replicate(samples, name), name in derivable
+    if (
+        derived
+        and name in derivable
+        and not is_named
+        and not _can_transform_back(derived, derivable[name])
+    ):
+        outcome = derivable[name].outcome
         name = next(
-            (n for n, o in offers.items() if o.is_one_step and o.imitates == imitates), name
+            (n for n, variable in derivable.items() if variable.imitates == outcome.name), name
         )
-    if derived and name in offers:
-        found = _derived(samples, derived, offers[name], every_draw)
+    if one_step and name in derivable:
+        imitates = derivable[name].imitates
+        name = next(
+            (
+                n
+                for n, variable in derivable.items()
+                if variable.is_one_step and variable.imitates == imitates
+            ),
+            name,
+        )
+    if derived and name in derivable:
+        result = _from_model_block(samples, derived, derivable[name], every_draw)
     else:
-        found = _own(samples, name, every_draw)
-    is_finite = np.isfinite(found.draws).all(axis=1)
-    if not is_finite.any() or not found.draws.size:
+        result = _from_saved_draws(samples, name, every_draw)
+    is_finite = np.isfinite(result.draws).all(axis=1)
+    if not is_finite.any() or not result.draws.size:
         raise StanError(f"{name} is empty, or NaN or infinite in every draw.")
     if not is_finite.all():
         note = f"{1 - is_finite.mean():.1%} of the draws of {name} are not finite, and not shown."
-        found = replace(found, draws=found.draws[is_finite], notes=(*found.notes, note))
-    return found
+        result = replace(result, draws=result.draws[is_finite], notes=(*result.notes, note))
+    return result
 
 
 def outline(samples: Samples) -> Replicates:
-    """Enough of the first replicate to choose plots by. It runs no Stan."""
+    """Return a sketch of the first replicate, enough to choose plots by, without running Stan."""
     derived, name = derived_of(samples), choose_replicate(samples, None)
-    if derived is None or (offer := derivable_replicates(samples).get(name)) is None:
+    if derived is None or (variable := derivable_replicates(samples).get(name)) is None:
         return replicates(samples, name)
-    outcome = offer.outcome
-    laws = [each.distribution for each in outcome.likelihoods]
-    is_binary = all(law and law.traits.support == "binary" for law in laws)
-    like = np.array([0.5 if not outcome.is_discrete else 1 if is_binary else 2])
-    observed = derived.data.values.get(offer.imitates)
+    outcome = variable.outcome
+    calls = [term.distribution for term in outcome.likelihoods]
+    is_binary = all(call and call.traits.support == "binary" for call in calls)
+    typical = np.array([0.5 if not outcome.is_discrete else 1 if is_binary else 2])
+    observed = derived.data.values.get(variable.imitates)
     if outcome.is_discrete and observed is not None and np.size(observed):
-        like = np.ravel(observed).astype(float)
+        typical = np.ravel(observed).astype(float)
     censoring = (
-        np.ones(len(like), int) if any(o.is_censored for o in _pool(derived, outcome)) else None
+        np.ones(len(typical), int)
+        if any(o.is_censored for o in _pooled_outcomes(derived, outcome))
+        else None
     )
-    return replace(_empty(samples, offer), draws=like[None], observed=like, censoring=censoring)
+    return replace(
+        _without_draws(samples, variable),
+        draws=typical[None],
+        observed=typical,
+        censoring=censoring,
+    )
 
 
 def _some_draws(samples: Samples, n_rows: int, every_draw: bool) -> NDArray[np.intp]:
+    """Return evenly spaced draws: fewer for long data, and all with `every_draw`."""
     total = samples.shape[0] * samples.shape[1]
     most = max(100, min(MOST_DRAWS, _MOST_NUMBERS // max(1, n_rows)))
     return np.arange(0, total, 1 if every_draw else -(-total // most))
@@ -127,79 +157,83 @@ def _title(samples: Samples, outcome: str) -> str:
     return formula.outcome if formula else outcome
 
 
-def _empty(samples: Samples, offer: DerivedVariable) -> Replicates:
-    shape, title = offer.outcome.shape, _title(samples, offer.imitates)
+def _without_draws(samples: Samples, variable: DerivedVariable) -> Replicates:
+    shape, title = variable.outcome.shape, _title(samples, variable.imitates)
     size = stored_name(shape[0].value) if len(shape) == 1 and isinstance(shape[0], Name) else ""
     return Replicates(
-        offer.name,
-        offer.imitates,
+        variable.name,
+        variable.imitates,
         title,
         np.empty((0, 0)),
         None,
         size,
         samples.is_prior,
-        has_categories=offer.outcome.has_categories,
+        has_categories=variable.outcome.has_categories,
     )
 
 
-def _pool(derived: Derived, outcome: Outcome) -> list[Outcome]:
-    """The outcomes that are one sample, split into those that were censored and the rest."""
+def _pooled_outcomes(derived: Derived, outcome: Outcome) -> list[Outcome]:
+    """Return the outcome, and any others that hold the censored or exact part of its sample."""
 
-    def families(each: Outcome) -> set[str]:
-        return {one.distribution.family for one in each.likelihoods if one.distribution}
+    def families(other: Outcome) -> set[str]:
+        return {term.distribution.family for term in other.likelihoods if term.distribution}
 
     alike = [
-        each
-        for each in derived.factors.outcomes
-        if families(each) & families(outcome) and each.parameters == outcome.parameters
+        other
+        for other in derived.factors.outcomes
+        if families(other) & families(outcome) and other.parameters == outcome.parameters
     ]
-    is_split = any(all(one.censoring for one in each.likelihoods) for each in alike)
-    return [outcome, *(each for each in alike if each is not outcome)] if is_split else [outcome]
+    is_split = any(all(term.censoring for term in other.likelihoods) for other in alike)
+    return [outcome, *(other for other in alike if other is not outcome)] if is_split else [outcome]
 
 
-def _derived(
-    samples: Samples, derived: Derived, offer: DerivedVariable, every_draw: bool
+def _from_model_block(
+    samples: Samples, derived: Derived, variable: DerivedVariable, every_draw: bool
 ) -> Replicates:
-    outcomes, found = _pool(derived, offer.outcome), _empty(samples, offer)
+    outcomes, empty = _pooled_outcomes(derived, variable.outcome), _without_draws(samples, variable)
     draws = _some_draws(
-        samples, sum(derived.coverage(each).seen.size for each in outcomes), every_draw
+        samples, sum(derived.coverage(member).seen.size for member in outcomes), every_draw
     )
     parts = []
     for outcome in outcomes:
-        imitates = outcome.source if offer.is_transformed_back and outcome.source else outcome.name
-        own = (
-            offer
-            if outcome is offer.outcome
-            else DerivedVariable(f"{imitates}_rep", offer.quantity, outcome, imitates)
+        imitates = (
+            outcome.source if variable.is_transformed_back and outcome.source else outcome.name
         )
-        coverage, held = derived.coverage(outcome), derived.stored(own)
+        member_variable = (
+            variable
+            if outcome is variable.outcome
+            else DerivedVariable(f"{imitates}_rep", variable.quantity, outcome, imitates)
+        )
+        coverage, stored = derived.coverage(outcome), derived.stored(member_variable)
         values = (
-            derived.compute(own, draws)
-            if held is None
-            else held.values.reshape(-1, *held.shape[2:])[draws]
+            derived.compute(member_variable, draws)
+            if stored is None
+            else stored.values.reshape(-1, *stored.shape[2:])[draws]
         )
-        seen, used = derived.observed(own), coverage.is_used
+        observed_part, used = derived.observed(member_variable), coverage.is_used
         parts.append(
             (
                 values[:, used].reshape(len(draws), -1),
-                None if seen is None else seen[used],
+                None if observed_part is None else observed_part[used],
                 coverage.censoring[used],
             )
         )
-    values, seen_parts, censored = zip(*parts, strict=True)
+    values, observed_parts, censored = zip(*parts, strict=True)
     observed = (
-        None if any(each is None for each in seen_parts) else np.hstack(seen_parts).astype(float)
+        None
+        if any(part is None for part in observed_parts)
+        else np.hstack(observed_parts).astype(float)
     )
-    censoring, is_used = np.hstack(censored), derived.coverage(offer.outcome).is_used.ravel()
+    censoring, is_used = np.hstack(censored), derived.coverage(variable.outcome).is_used.ravel()
     return replace(
-        found,
+        empty,
         draws=np.hstack(values).astype(float),
         observed=observed,
-        size=found.size if len(outcomes) == 1 else "",
-        notes=_notes(derived, offer, outcomes),
+        size=empty.size if len(outcomes) == 1 else "",
+        notes=_notes(derived, variable, outcomes),
         is_kept=None if is_used.all() or len(outcomes) > 1 else is_used,
         censoring=censoring if censoring.any() and observed is not None else None,
-        not_by_row=_why_not_by_row(derived, offer.outcome),
+        not_by_row=_why_not_by_row(derived, variable.outcome),
     )
 
 
@@ -211,17 +245,17 @@ def _why_not_by_row(derived: Derived, outcome: Outcome) -> StanError | None:
     return None
 
 
-def _notes(derived: Derived, offer: DerivedVariable, outcomes: list[Outcome]) -> tuple[str, ...]:
-    name, coverage = offer.imitates, derived.coverage(offer.outcome)
+def _notes(derived: Derived, variable: DerivedVariable, outcomes: list[Outcome]) -> tuple[str, ...]:
+    name, coverage = variable.imitates, derived.coverage(variable.outcome)
     left_out = int((~coverage.is_used).sum())
     notes = []
-    if derived.is_from_own_past(offer):
+    if derived.is_from_own_past(variable):
         notes.append(f"Each replicate is a whole series: {name} is drawn from its replicated past.")
-    elif offer.is_one_step:
+    elif variable.is_one_step:
         notes.append(
             f"Each {name} is replicated one step ahead, from the observed values before it."
         )
-    elif reads_itself(derived.factors, offer.outcome):
+    elif reads_itself(derived.factors, variable.outcome):
         notes.append(
             f"The distribution of {name} reads {name} itself, for which the data are used."
         )
@@ -230,11 +264,11 @@ def _notes(derived: Derived, offer: DerivedVariable, outcomes: list[Outcome]) ->
     if coverage.weights is not None:
         notes.append(NO_WEIGHTS)
     if outcomes[1:]:
-        notes.append(f"{' and '.join(each.name for each in outcomes)} are shown together.")
+        notes.append(f"{' and '.join(outcome.name for outcome in outcomes)} are shown together.")
     return tuple(notes)
 
 
-def _own(samples: Samples, name: str, every_draw: bool) -> Replicates:
+def _from_saved_draws(samples: Samples, name: str, every_draw: bool) -> Replicates:
     predictive = samples.group("posterior_predictive")
     array = predictive[name] if name in predictive else samples.variable(name)
     array = array.transpose("chain", "draw", ...)
@@ -242,12 +276,12 @@ def _own(samples: Samples, name: str, every_draw: bool) -> Replicates:
     values = array.values.reshape(array.shape[0] * array.shape[1], -1)
     draws, notes = values[_some_draws(samples, values.shape[1], every_draw)].astype(float), []
     size = str(array.dims[2]) if array.ndim == 3 else ""
-    found = Replicates(
+    result = Replicates(
         name, outcome, _title(samples, outcome), draws, observed, size, samples.is_prior
     )
     if (derived := derived_of(samples)) and not is_in_row_order(derived, name):
-        reasons = (_why_not_by_row(derived, each) for each in derived.factors.outcomes)
-        found = replace(found, not_by_row=next(filter(None, reasons), None))
+        reasons = (_why_not_by_row(derived, candidate) for candidate in derived.factors.outcomes)
+        result = replace(result, not_by_row=next(filter(None, reasons), None))
     if observed is not None and (
         observed.size != draws.shape[1] or not np.isfinite(observed).all()
     ):
@@ -255,29 +289,30 @@ def _own(samples: Samples, name: str, every_draw: bool) -> Replicates:
     elif role_of(array).is_censored:
         notes.append(f"{outcome} is censored, so it is not shown. Use the fit's own .plot.ppc().")
     if notes:
-        return replace(found, observed=None, notes=tuple(notes))
+        return replace(result, observed=None, notes=tuple(notes))
     if role_of(array).is_derived and not (is_kept := ~np.isnan(draws).all(axis=0)).all():
-        return replace(found.rows(is_kept), is_kept=is_kept)
-    return _with_censoring(derived, found)
+        return replace(result.rows(is_kept), is_kept=is_kept)
+    return _with_censoring(derived, result)
 
 
-def _with_censoring(derived: Derived | None, found: Replicates) -> Replicates:
-    """The model block tells which observations were censored, whoever drew the replicates."""
+def _with_censoring(derived: Derived | None, result: Replicates) -> Replicates:
+    """Mark the observations that the model block censors, in a replicate of the program's own."""
     for outcome in derived.factors.outcomes if derived else ():
-        if derived is None or found.observed is None or found.outcome != outcome.name:
+        if derived is None or result.observed is None or result.outcome != outcome.name:
             continue
-        if len(_pool(derived, outcome)) > 1:
+        if len(_pooled_outcomes(derived, outcome)) > 1:
             note = f"Some observations were censored, and {outcome.name} holds only the others."
-            return replace(found, notes=(note,))
+            return replace(result, notes=(note,))
         with suppress(NotDerived):
             if outcome.is_censored and (coverage := derived.coverage(outcome)).censoring.any():
                 return replace(
-                    found, observed=coverage.seen.ravel(), censoring=coverage.censoring.ravel()
+                    result, observed=coverage.seen.ravel(), censoring=coverage.censoring.ravel()
                 )
-    return found
+    return result
 
 
 def _observed(samples: Samples, name: str, outcome: str) -> tuple[str, Floats | None]:
+    """Return the name and values of the data that a replicate imitates, or `name` and None."""
     data = samples.group("observed_data")
     for candidate in (outcome, name.rpartition("_")[0]):
         if candidate in data:

@@ -7,23 +7,23 @@ from stanmagic.derived.replay_runs import NotDerived, refusal
 from stanmagic.derived.totals import is_added_up
 from stanmagic.transforms.replay_outputs import Quantity
 
-_WORDS = {Quantity.REPLICATE: "replicate", Quantity.MEAN: "mean"}
+_QUANTITY_WORDS = {Quantity.REPLICATE: "replicate", Quantity.MEAN: "mean"}
 
 
 def require_known_method(replay: CheckedReplay, outcome: Outcome, quantity: Quantity) -> None:
     """Raise unless the replay can compute this quantity for the outcome's distribution."""
-    check, program, written = replay.density_check(), replay.model.program, replay.model.replay
-    if written and (lacking := written.lacking.get((outcome.name, quantity))):
-        reason = f"No {_WORDS[quantity]} of {outcome.name} is known for this distribution"
+    check, program, code = replay.density_check(), replay.model.program, replay.model.replay
+    if code and (lacking := code.lacking.get((outcome.name, quantity))):
+        reason = f"No {_QUANTITY_WORDS[quantity]} of {outcome.name} is known for this distribution"
         advice = _how_to_draw(replay, outcome, lacking) if quantity is Quantity.REPLICATE else ""
         raise refusal(program, reason, lacking.statement.location, advice)
     if check.sum_failure and quantity is not Quantity.LOG_LIK:
-        laws = [
+        calls = [
             term.distribution
             for term in outcome.likelihoods
             if term.distribution and is_added_up(term)
         ]
-        has_rng = all(replay.factors.graph.functions(f"{law.family}_rng") for law in laws)
+        has_rng = all(replay.factors.graph.functions(f"{call.family}_rng") for call in calls)
         if quantity is Quantity.MEAN or not has_rng:
             raise NotDerived(check.sum_failure)
 
@@ -56,15 +56,15 @@ def require_data(
 
 def _how_to_draw(replay: CheckedReplay, outcome: Outcome, lacking: Likelihood) -> str:
     """Return advice for an outcome whose distribution has no known draw."""
-    law, name = lacking.distribution, outcome.source or outcome.name
+    call, name = lacking.distribution, outcome.source or outcome.name
     # A function that reduce_sum calls, or one of several values at once, is never drawn from.
     is_summed = isinstance(lacking, SlicedLikelihood) and lacking.is_reduce_sum
     is_drawable = isinstance(lacking, PlainLikelihood) or not (is_summed or lacking.joint_axes)
-    if law and law.is_user_defined and is_drawable:
-        functions = replay.factors.graph.functions(f"{law.family}_rng")
-        if all(len(function.arguments) != len(law.arguments) for function in functions):
+    if call and call.is_user_defined and is_drawable:
+        functions = replay.factors.graph.functions(f"{call.family}_rng")
+        if all(len(function.arguments) != len(call.arguments) for function in functions):
             return (
-                f"Define {law.family}_rng, which draws the first argument of {law.density} "
+                f"Define {call.family}_rng, which draws the first argument of {call.density} "
                 "given the others."
             )
     return f"Write {name}_rep in generated quantities, and it will be used."

@@ -29,7 +29,7 @@ _ROUNDING = 1e-10  # Stan writes 12 digits.
 
 @dataclass(frozen=True, eq=False)
 class MovedRows:
-    """An outcome whose elements cannot take the labels of its size."""
+    """The labels of an outcome whose rows the program has reordered, or picked some of."""
 
     labels: "pd.Index[Any]"  # Along its first axis: the user's rows, or else names such as ys[3].
     are_users_rows: bool
@@ -38,20 +38,20 @@ class MovedRows:
 def moved_rows(
     graph: Graph, outcome: Outcome, coverage: Coverage, data: BoundData
 ) -> MovedRows | None:
-    """Return None if each element belongs to the row at the same place."""
+    """Return the outcome's labels, or None if each element belongs to the row at its place."""
     if outcome.name in graph.declared("data") or outcome.is_only_counted or not outcome.shape:
         return None
-    feeding = flow.upstream([outcome.name], graph.steps("transformed data"))
+    upstream = flow.upstream([outcome.name], graph.steps("transformed data"))
     origins = {
-        each.name: each.type.shape
-        for each in graph.program.declared("data")
-        if each.name in feeding and each.type.shape
+        variable.name: variable.type.shape
+        for variable in graph.program.declared("data")
+        if variable.name in upstream and variable.type.shape
     }
     axes = range(len(outcome.shape))
     if all(_axis_is_in_place(graph, outcome, at, origins, coverage, data) for at in axes):
         return None
     for name, shape in origins.items() if len(outcome.shape) == 1 else ():
-        places = _places(graph, outcome, shape[0], coverage.seen, data.values[name])
+        places = _original_rows(graph, outcome, shape[0], coverage.seen, data.values[name])
         if places is not None:
             index = data.index(plain_name(shape[0]) or "")
             labels = element_names(name, places) if index is None else index[places]
@@ -60,7 +60,7 @@ def moved_rows(
 
 
 def with_own_axes(outcome: Outcome, data: BoundData, moved: MovedRows) -> tuple[Outcome, BoundData]:
-    """Return both, changed so that results are labelled by `moved` and not by the sizes."""
+    """Return the outcome and data, changed so that results take the labels in `moved`."""
     names = [f"{outcome.name}_dim_{axis}" for axis in range(len(outcome.shape))]
     shape = tuple(Name(name) for name in names)
     indexes = data.indexes | {names[0]: moved.labels}
@@ -91,6 +91,10 @@ def _axis_is_in_place(
     coverage: Coverage,
     data: BoundData,
 ) -> bool:
+    """Return whether the outcome keeps the data's order along one axis.
+
+    `origins` are the shapes of the data that it is computed from.
+    """
     size = plain_name(outcome.shape[axis]) or ""
     if not any(outcome.shape[axis] in shape for shape in origins.values()):
         # Nothing was taken along this axis, as in a total for each group.
@@ -100,36 +104,36 @@ def _axis_is_in_place(
     if outcome.source and coverage.operands is None:
         return False  # What Stan saw is not what the text makes of the frame's values.
     rows = RowAnalysis(graph, size).follow("transformed data")
-    reach = rows.of(outcome.name)
-    if reach.kind is RowKind.ROWS and reach.axis == axis:
+    dependence = rows.of(outcome.name)
+    if dependence.kind is RowKind.ROWS and dependence.axis == axis:
         return True
     is_exact = coverage.is_used & (coverage.censoring == 0)
     alike = [data.values[name] for name, shape in origins.items() if shape == outcome.shape]
     return not rows.order_dependent and any(
-        _rises_with(coverage.seen[is_exact], np.asarray(each)[is_exact]) for each in alike
+        _rises_with(coverage.seen[is_exact], np.asarray(values)[is_exact]) for values in alike
     )
 
 
-def _rises_with(seen: Floats, original: Floats) -> bool:
+def _rises_with(modelled: Floats, original: Floats) -> bool:
     """Return whether the values rise with the originals, as standardised ones do."""
     order = np.argsort(original)
-    steps, is_tie = np.diff(seen[order]), np.diff(original[order]) == 0
+    steps, is_tie = np.diff(modelled[order]), np.diff(original[order]) == 0
     return bool(steps.any() and (steps >= 0).all() and not steps[is_tie].any())
 
 
-def _places(
-    graph: Graph, outcome: Outcome, size: Expression, seen: Floats, original: Any
+def _original_rows(
+    graph: Graph, outcome: Outcome, size: Expression, modelled: Floats, original: Any
 ) -> NDArray[np.intp] | None:
     """Return the row of `original` that each element comes from, if that can be shown."""
-    if isinstance(size, Name) and size != outcome.shape[0] and len(seen) == len(original):
+    if isinstance(size, Name) and size != outcome.shape[0] and len(modelled) == len(original):
         # As under `int n = size(y)`, where the size has another name and nothing has moved.
-        reach = RowAnalysis(graph, size.value).follow("transformed data").of(outcome.name)
-        if reach.kind is RowKind.ROWS:
-            return np.arange(len(seen))
+        dependence = RowAnalysis(graph, size.value).follow("transformed data").of(outcome.name)
+        if dependence.kind is RowKind.ROWS:
+            return np.arange(len(modelled))
     if np.ndim(original) != 1:
         return None
     order = np.argsort(original)
-    ordered, slack = np.asarray(original, float)[order], _ROUNDING * abs(seen)
-    first = np.searchsorted(ordered, seen - slack, "left")
-    is_unique = np.searchsorted(ordered, seen + slack, "right") == first + 1
-    return order[first] if np.isfinite(seen).all() and is_unique.all() else None
+    ordered, slack = np.asarray(original, float)[order], _ROUNDING * abs(modelled)
+    first = np.searchsorted(ordered, modelled - slack, "left")
+    is_unique = np.searchsorted(ordered, modelled + slack, "right") == first + 1
+    return order[first] if np.isfinite(modelled).all() and is_unique.all() else None

@@ -1,4 +1,4 @@
-"""From what a replay wrote to labelled arrays."""
+"""Turns a replay's output into labelled arrays."""
 
 from typing import Any
 
@@ -19,32 +19,36 @@ from stanmagic.transforms.replay_outputs import leading_axes
 def labelled(
     values: NDArray[Any], outcome: Outcome, data: BoundData, name: str = ""
 ) -> xr.DataArray:
-    """`values` have the outcome's shape, or its first axes, after any chain and draw."""
+    """Return values with the outcome's labels.
+
+    They have the outcome's shape, or its first axes, after any chain and draw.
+    """
     has_draws = values.ndim > len(outcome.shape)
-    runs = (
+    counters = (
         dict(zip(("chain", "draw"), map(np.arange, values.shape), strict=False))
         if has_draws
         else {}
     )
-    array = labelling.with_labels(values, name or outcome.name, outcome.shape, data, *runs)
-    return array.assign_coords(runs)
+    array = labelling.with_labels(values, name or outcome.name, outcome.shape, data, *counters)
+    return array.assign_coords(counters)
 
 
-def replicate(values: Floats, offer: DerivedVariable, data: BoundData) -> xr.DataArray:
-    is_whole = offer.outcome.is_discrete and bool((values == np.floor(values)).all())
+def replicate(values: Floats, variable: DerivedVariable, data: BoundData) -> xr.DataArray:
+    """Return a replicate's draws with labels and a role, as integers if the outcome is discrete."""
+    is_whole = variable.outcome.is_discrete and bool((values == np.floor(values)).all())
     is_whole = is_whole and bool((abs(values) < 2**62).all())
     array = labelled(
-        values.astype(np.int64) if is_whole else values, offer.outcome, data, offer.imitates
+        values.astype(np.int64) if is_whole else values, variable.outcome, data, variable.imitates
     )
     return with_role(
-        array, VariableRole(imitates=labelling.stored_name(offer.imitates), is_derived=True)
+        array, VariableRole(imitates=labelling.stored_name(variable.imitates), is_derived=True)
     )
 
 
 def log_likelihood(
     values: Floats, has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData
 ) -> xr.DataArray:
-    """With an element for each observation, and none for what the model block leaves out."""
+    """Return a labelled log-likelihood with an element for each observation that has a density."""
     first: Any = (..., *[0] * (len(outcome.shape) - leading_axes(outcome)))
     array, is_kept = labelled(values, outcome, data), has_density
     if has_density.size:
@@ -57,7 +61,7 @@ def log_likelihood(
     labels = (
         places[0]
         if len(places) == 1
-        else [",".join(map(str, each)) for each in zip(*places, strict=True)]
+        else [",".join(map(str, place)) for place in zip(*places, strict=True)]
     )
     coords = {"chain": array["chain"], "draw": array["draw"], f"{outcome.name}_used": labels}
     used = xr.DataArray(array.values[..., is_kept], coords, tuple(coords))
@@ -65,7 +69,7 @@ def log_likelihood(
 
 
 def rows(has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData) -> "pd.Index[Any]":
-    """The index of the user's dataframe for each observation, in the order of `log_likelihood`."""
+    """Return the user's index for each observation, in the order of its log-likelihood."""
     if not has_density.ndim:
         return pd.Index([1] * int(has_density))
     array, axes = labelled(has_density, outcome, data), []
@@ -77,5 +81,5 @@ def rows(has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData) -> "
     return (
         axes[0]
         if len(axes) == 1
-        else pd.MultiIndex.from_arrays([each.to_flat_index() for each in axes])
+        else pd.MultiIndex.from_arrays([axis.to_flat_index() for axis in axes])
     )

@@ -27,19 +27,19 @@ _IN_ONE_LOOP = (
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    """Draws the outcomes for each of a replayer's draws, in an order that was seen to work."""
+    """The runner of a program that draws outcomes in turn, for each of a replayer's draws."""
 
     replayer: Replayer
     outcomes: tuple[Outcome, ...]
     order: Order
-    advice: str  # For a refusal.
+    advice: str  # What to tell the user if the outcomes cannot be drawn.
 
     @property
     def cost(self) -> int:
         """How many values Stan works out over all draws, roughly."""
         shapes = [
-            [evaluate(size, self.replayer.values) or 1 for size in each.shape]
-            for each in self.outcomes
+            [evaluate(size, self.replayer.values) or 1 for size in outcome.shape]
+            for outcome in self.outcomes
         ]
         passes = max(map(sum, shapes)) if self.order is Order.ONE_TIME_POINT else 1
         return int(self.replayer.n_draws * passes * len(shapes) * sum(map(math.prod, shapes)))
@@ -49,40 +49,47 @@ class Simulator:
         """Whether it should run only when its draws are asked for by name."""
         return self.order is Order.ONE_TIME_POINT and self.cost > MOST_COST_UNASKED
 
-    def require_quick_enough(self, offer: DerivedVariable) -> None:
+    def require_quick_enough(self, variable: DerivedVariable) -> None:
         if self.cost <= MOST_COST:
             return
-        reason, advice = f"{offer.name} would take too long", self.advice
+        reason, advice = f"{variable.name} would take too long", self.advice
         if self.order is Order.ONE_TIME_POINT:
-            name = offer.outcome.name
+            name = variable.outcome.name
             reason += f", as all of {name} has to be worked out again for each of its values"
             advice = f"{_IN_ONE_LOOP} {advice}"
-        place = offer.outcome.likelihoods[0].statement.location
+        place = variable.outcome.likelihoods[0].statement.location
         raise refusal(self.replayer.model.program, reason, place, advice)
 
     def run(self, seed: int) -> Replayed:
-        """Return the draws as a replay of replicates does."""
+        """Return the draws in the form of a replay's.
+
+        Raise if they fail the program's own check.
+        """
         replayed, is_right = self.attempt(seed)
         if not is_right:
-            raise _not_in_turn(self.replayer.model.program, self.outcomes, self.advice)
+            raise _no_order_error(self.replayer.model.program, self.outcomes, self.advice)
         return replayed
 
     def attempt(self, seed: int) -> tuple[Replayed, bool]:
         """Return the draws, and whether each value passed the program's own check."""
         source = self.replayer
-        written = _written(source.model.program, tuple(each.name for each in self.outcomes))
-        if written is None:
-            raise _not_in_turn(source.model.program, self.outcomes, self.advice)
-        plan, model = written
-        values = {plan.observed_as.get(name, name): each for name, each in source.values.items()}
+        simulation = _simulation_model(
+            source.model.program, tuple(outcome.name for outcome in self.outcomes)
+        )
+        if simulation is None:
+            raise _no_order_error(source.model.program, self.outcomes, self.advice)
+        plan, model = simulation
+        values = {plan.observed_as.get(name, name): value for name, value in source.values.items()}
         values |= {plan.order: self.order.value, plan.lowest: source.first}
         replayed = source.run_side_program(model, values, source.parameters, seed)
-        drawn = {name: replayed.own[each][:, None] for name, each in plan.replicates.items()}
+        drawn = {
+            name: replayed.own[variable][:, None] for name, variable in plan.replicates.items()
+        }
         mismatches = replayed.own[plan.mismatches]
         # Where Stan gave up on a draw, the values so far are no whole series.
         failed = ~(mismatches >= 0)
-        for each in drawn.values():
-            each[failed] = np.nan
+        for series in drawn.values():
+            series[failed] = np.nan
         return Replayed(drawn, {}, {}, replayed.log), not (mismatches > 0).any()
 
 
@@ -92,19 +99,22 @@ def simulator_for(replayer: Replayer, outcomes: Sequence[Outcome], advice: str) 
         reason = f"The model reads {min(stale)}, which cannot be worked out from the values drawn"
         place = outcomes[0].likelihoods[0].statement.location
         raise refusal(replayer.model.program, reason, place, advice)
-    few = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS_TRIED).astype(int))
-    orders = [each for each in Order if each is not Order.ONE_OUTCOME or len(outcomes) > 1]
+    draws = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS_TRIED).astype(int))
+    orders = [order for order in Order if order is not Order.ONE_OUTCOME or len(outcomes) > 1]
     for order in orders:
-        trial = Simulator(replayer.at(few), tuple(outcomes), order, advice)
+        trial = Simulator(replayer.at(draws), tuple(outcomes), order, advice)
         if trial.attempt(0)[1]:
             return replace(trial, replayer=replayer)
-    raise _not_in_turn(replayer.model.program, outcomes, advice)
+    raise _no_order_error(replayer.model.program, outcomes, advice)
 
 
 @lru_cache(maxsize=8)
-def _written(program: Program, names: tuple[str, ...]) -> tuple[Simulation, CheckedModel] | None:
+def _simulation_model(
+    program: Program, names: tuple[str, ...]
+) -> tuple[Simulation, CheckedModel] | None:
+    """Return the simulation of these outcomes and its model, or None if it cannot be run."""
     factors = factors_of(graph_of(program))
-    outcomes = {each.name: each for each in factors.outcomes}
+    outcomes = {outcome.name: outcome for outcome in factors.outcomes}
     plan = simulation_of(factors, [outcomes[name] for name in names])
     steps = factors.graph.steps("transformed data")
     redrawn = flow.drawn(steps) & plan.observed_as.keys()
@@ -112,7 +122,7 @@ def _written(program: Program, names: tuple[str, ...]) -> tuple[Simulation, Chec
     return (plan, model) if model else None
 
 
-def _not_in_turn(program: Program, outcomes: Sequence[Outcome], advice: str) -> NotDerived:
-    names = " and ".join(each.name for each in outcomes)
+def _no_order_error(program: Program, outcomes: Sequence[Outcome], advice: str) -> NotDerived:
+    names = " and ".join(outcome.name for outcome in outcomes)
     reason = f"No order was found in which each value of {names} depends only on earlier ones"
     return refusal(program, reason, outcomes[-1].likelihoods[0].statement.location, advice)

@@ -1,4 +1,7 @@
-"""Values for an outcome that is absent. Stan must be given some, and nothing may depend on them."""
+"""Makes stand-ins for the outcomes that a fit of the prior was not given.
+
+Stan must have a value for all its data, but no result may depend on a stand-in.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -22,42 +25,52 @@ _BLOCKS: tuple[BlockName, ...] = (
 
 
 def measured(factors: Factors) -> list[str]:
-    """The data that the outcomes are, or are computed from elementwise."""
-    return list(dict.fromkeys(each.source for each in factors.outcomes if each.source))
+    """Return the data that the outcomes are, or are computed from elementwise."""
+    return list(dict.fromkeys(outcome.source for outcome in factors.outcomes if outcome.source))
 
 
 def absent(program: Program, values: Mapping[str, Any]) -> list[str]:
-    return [each.name for each in program.declared("data") if each.name not in values]
+    """Return the names in the data block that have no value."""
+    return [variable.name for variable in program.declared("data") if variable.name not in values]
 
 
 def completed(program: Program, values: Mapping[str, Any]) -> dict[str, Any]:
-    missing = [each for each in program.declared("data") if each.name not in values]
+    """Return the data, with a stand-in for each outcome that is absent."""
+    missing = [variable for variable in program.declared("data") if variable.name not in values]
     outcomes = factors_of(graph_of(program)).outcomes if missing else ()
-    by_source = {each.source: each for each in outcomes}
+    by_source = {outcome.source: outcome for outcome in outcomes}
     return {
         **values,
-        **{each.name: _stand_in(each, by_source[each.name], values) for each in missing},
+        **{
+            variable.name: _stand_in(variable, by_source[variable.name], values)
+            for variable in missing
+        },
     }
 
 
 def _stand_in(declared: Declaration, outcome: Outcome, values: Mapping[str, Any]) -> Any:
+    """Return values of the declared shape that lie within the outcome's bounds and truncation."""
     shape = [evaluate(size, values) for size in declared.type.shape]
     if None in shape:
         raise DataError(
             f"The size of {declared.name} cannot be worked out without it. Give it too."
         )
-    laws = [
-        each.distribution for each in outcome.likelihoods if each.distribution and not outcome.steps
+    calls = [
+        term.distribution for term in outcome.likelihoods if term.distribution and not outcome.steps
     ]
-    lows = [declared.type.lower, *(law.lower for law in laws)]
-    highs = [declared.type.upper, *(law.upper for law in laws)]
+    lows = [declared.type.lower, *(call.lower for call in calls)]
+    highs = [declared.type.upper, *(call.upper for call in calls)]
     low, high = -np.inf, np.inf
-    for bound in (each for each in (evaluate(node, values) for node in lows) if each is not None):
+    for bound in (
+        value for value in (evaluate(node, values) for node in lows) if value is not None
+    ):
         low = np.maximum(low, bound)
-    for bound in (each for each in (evaluate(node, values) for node in highs) if each is not None):
+    for bound in (
+        value for value in (evaluate(node, values) for node in highs) if value is not None
+    ):
         high = np.minimum(high, bound)
     if declared.type.scalar == "int":
-        is_category = any(law.traits.support in ("category", "ordinal") for law in laws)
+        is_category = any(call.traits.support in ("category", "ordinal") for call in calls)
         return np.clip(np.full(shape, int(is_category)), low, high).astype(int)[()]
     # Between 0 and 1 suits most distributions, and distinct values have a spread.
     share = np.linspace(0.4, 0.6, int(np.prod(shape))).reshape(shape)
@@ -68,7 +81,7 @@ def _stand_in(declared: Declaration, outcome: Outcome, values: Mapping[str, Any]
 
 
 def data_needed(factors: Factors, outcome: Outcome, among: Collection[str]) -> list[str]:
-    """Those of `among` whose values a replicate of the outcome depends on."""
+    """Return those of `among` whose values a replicate of the outcome depends on."""
     key = outcome.name, Quantity.REPLICATE
     replay = readable_replay(factors, [key])
     steps = graph_of(replay.program).steps(*_BLOCKS)
@@ -76,13 +89,14 @@ def data_needed(factors: Factors, outcome: Outcome, among: Collection[str]) -> l
 
 
 def scale_needs(factors: Factors, outcome: Outcome, among: Collection[str]) -> list[str]:
-    """Those of `among` that its steps depend on, as `(y - mean(y)) / sd(y)` does on y."""
+    """Return those of `among` that the outcome's transform reads, as `y / sd(y)` does y."""
     dependence = Dependence(factors.graph)
     read = {
         name for step in outcome.steps if step.operand for name in flow.value_names(step.operand)
     }
-    return [name for name in among if any(name in dependence.sources(each) for each in read)]
+    return [name for name in among if any(name in dependence.sources(operand) for operand in read)]
 
 
 def depending_on(program: Program, names: Collection[str]) -> set[str]:
+    """Return these names, and the variables that are computed from their values."""
     return flow.downstream(names, graph_of(program).steps(*_BLOCKS), by_value=True)

@@ -33,7 +33,7 @@ class Coverage:
     """How the model block uses the elements of one outcome. Each array has the outcome's shape."""
 
     is_used: NDArray[np.bool_]
-    has_density: NDArray[np.bool_]  # Of several elements that share one density, the first.
+    has_density: NDArray[np.bool_]  # Where several elements share one, true only for the first.
     seen: Floats  # The value that has the density, or the bound at which it is censored.
     censoring: NDArray[np.int64]  # The codes of CENSORING.
     weights: Floats | None = None  # None if they are all 1.
@@ -47,7 +47,7 @@ class Coverage:
 
 @dataclass(frozen=True, eq=False)
 class DensityCheck:
-    """The result of a check that passed."""
+    """The result of a density check that passed."""
 
     outcomes: Mapping[str, Coverage]
     sum_failure: str = ""  # Why the user's own probabilities could not be added up to 1.

@@ -1,1 +1,1 @@
-"""From a program and its data to the record of a run, and to a file."""
+"""Fits a program to its data, runs the experiments that the draws call for, and mends a fit."""

@@ -15,7 +15,7 @@ def with_experiments(fit: FitRecord, compiled: Compiled) -> FitRecord:
     with progress.silenced():
         symmetry = find_symmetry(fit)
     # Draws from a place with no mass, or from no mode at all, say nothing about the priors.
-    is_lost = fit.settings.method in ("optimize", "laplace") and not fit.log.converged
-    can_judge_priors = not (fit.samples.is_prior or is_lost or weigh_chains(fit.samples))
+    missed_mode = fit.settings.method in ("optimize", "laplace") and not fit.log.converged
+    can_judge_priors = not (fit.samples.is_prior or missed_mode or weigh_chains(fit.samples))
     wider_priors = try_wider_priors(fit, compiled) if can_judge_priors else None
     return replace(fit, run=replace(fit.run, symmetry=symmetry, wider_priors=wider_priors))

@@ -22,41 +22,47 @@ from stanmagic.fitting.user_quantities import with_quantities_of
 from stanmagic.side_programs import edited_model
 
 MOST_ROUNDS = 5
-_MOST_LOST = 2  # Rounds of costlier settings in a row that leave the chains far apart.
+_MOST_UNMIXED = 2  # Rounds of costlier settings in a row that leave the chains far apart.
 _DRAWS_COMPARED = 12
 _NO_HELP = "No cure improved the fit, so this is the one that you gave."
 
 
 @dataclass(frozen=True)
 class Mended:
+    """The best fit that mending found, the options that it changed, and what it did in words."""
+
     fit: FitRecord
-    options: Mapping[str, Any]  # Those that were changed. None is one that was taken away.
+    options: Mapping[str, Any]  # None for an option that was removed.
     account: str
 
 
 def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None) -> Mended:
-    """`name` is what the user calls the result, for its own advice. `tell` hears of each round."""
+    """Apply cures in turn until the checks pass, and return the best fit. Raise if none applies.
+
+    `name` is what the user calls the result, for use in its own advice. `tell` is called with a
+    sentence about each round.
+    """
     if fit.checks.ok:
         return Mended(replace(fit), {}, "Its checks pass, so there was nothing to mend.")
-    latest, cures, lost = fit, list[Cure](), 0
+    latest, cures, n_unmixed = fit, list[Cure](), 0
     best, applied = fit, list[Cure]()
     while len(cures) < MOST_ROUNDS and not latest.checks.ok:
         if (cure := cure_for(latest.checks, latest.samples)) is None:
             break
         tell(f"Round {len(cures) + 1} {' and '.join(cure.clauses)}.")
         cures.append(cure)
-        latest = _cured(latest, cure, name, _account(cures))
+        latest = _fit_with_cure(latest, cure, name, _describe_cures(cures))
         if not _is_worse(latest, best):
             best, applied = latest, list(cures)
-        is_lost = (
+        is_unmixed = (
             not (cure.rewrite or "inits" in cure.options) and latest.checks["rhat"].status == "fail"
         )
-        if (lost := lost + 1 if is_lost else 0) == _MOST_LOST:
+        if (n_unmixed := n_unmixed + 1 if is_unmixed else 0) == _MOST_UNMIXED:
             break
     if not cures:
         raise StanError(
             "There is no sure cure that leaves this posterior as it is. "
-            + " ".join(each.message for each in fit.checks.findings[:1])
+            + " ".join(finding.message for finding in fit.checks.findings[:1])
             + f"\nNext: {fit.checks.next}"
         )
     if not applied:
@@ -65,7 +71,7 @@ def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None
     derived = [n for n, a in fit.samples.variables.items() if role_of(a).block == USER_DERIVED]
     if lost_names := [name for name in derived if name not in best.samples.variables]:
         tell(f"{few(lost_names)} could not be computed for the new draws. Use derive() again.")
-    return Mended(best, _options(applied), _account(applied))
+    return Mended(best, _merged_options(applied), _describe_cures(applied))
 
 
 def _is_worse(new: FitRecord, old: FitRecord) -> bool:
@@ -93,20 +99,23 @@ def _shortfalls(fit: FitRecord, names: list[str]) -> Floats:
     return np.asarray(np.nan_to_num(misses).clip(0))
 
 
-def _options(cures: Sequence[Cure]) -> dict[str, Any]:
+def _merged_options(cures: Sequence[Cure]) -> dict[str, Any]:
     return {name: value for cure in cures for name, value in cure.options.items()}
 
 
-def _account(cures: Sequence[Cure]) -> str:
-    rewrites = [each.rewrite.words for each in cures if each.rewrite]
-    clauses = [*rewrites, *Cure(None, _options(cures)).clauses]
+def _describe_cures(cures: Sequence[Cure]) -> str:
+    rewrites = [cure.rewrite.words for cure in cures if cure.rewrite]
+    clauses = [*rewrites, *Cure(None, _merged_options(cures)).clauses]
     return f"This fit {', and '.join(clauses)}. Its posterior is the same."
 
 
-def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
+def _fit_with_cure(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
+    """Return a new fit with the cure applied, and with a command that would make it again."""
     model, origin = fit.model, fit.run.origin
-    usual: dict[str, Any] = {each.name: each.default for each in fields(Settings)}
-    changes = {key: usual[key] if value is None else value for key, value in cure.options.items()}
+    defaults: dict[str, Any] = {field.name: field.default for field in fields(Settings)}
+    changes = {
+        key: defaults[key] if value is None else value for key, value in cure.options.items()
+    }
     if "inits" in changes:
         changes["inits"] = [draw_as_inits(fit.samples, *place) for place in changes["inits"]]
     settings = replace(fit.settings, **changes)
@@ -119,15 +128,15 @@ def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
         model = edited_model(cure.rewrite.code, model.threads, model.program.first_line)
         program = model.program
         _require_same_density(fit, model)
-        added = {each.name for each in program.declarations}
-        added -= {each.name for each in fit.model.program.declarations}
+        added = {variable.name for variable in program.declarations}
+        added -= {variable.name for variable in fit.model.program.declarations}
         if cure.is_for_a_funnel:
             rewritten = (*origin.rewritten, cure.rewrite.variable, *sorted(added))
             origin = replace(origin, rewritten=rewritten)
         if isinstance(settings.inits, list):
-            free = {each.name for each in program.declared("parameters")}
+            free = {variable.name for variable in program.declared("parameters")}
             starts = [
-                {n: value for n, value in each.items() if n in free} for each in settings.inits
+                {n: value for n, value in start.items() if n in free} for start in settings.inits
             ]
             settings = replace(settings, inits=starts)
     keywords = {key: getattr(settings, key) for key in chosen}
@@ -137,18 +146,23 @@ def _cured(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRecord:
     origin = replace(origin, command=call.with_options(keywords))
     cured = draw_again(fit, model, fit.data, settings, origin)
     posterior = cured.tree["posterior"].to_dataset()
-    # So that the summary has the rows that it had.
+    # The rewrite's new variables are hidden, so that the summary keeps the same rows.
     helpers = {n: with_role(posterior[n], VariableRole(is_auxiliary=True)) for n in added}
     return with_quantities_of(fit, cured.with_posterior(posterior.assign(helpers)))
 
 
 def _require_same_density(fit: FitRecord, model: CheckedModel) -> None:
-    """Where the parameters are the same real ones, Stan itself can confirm it."""
+    """Raise if the rewritten model's log density differs from the fit's at some of its draws.
 
-    def names(each: CheckedModel) -> list[str]:
-        return [declared.name for declared in each.program.declared("parameters")]
+    This can be tested only if both have the same parameters, and all are real.
+    """
 
-    are_real = all(each.type.scalar == "real" for each in model.program.declared("parameters"))
+    def names(version: CheckedModel) -> list[str]:
+        return [declared.name for declared in version.program.declared("parameters")]
+
+    are_real = all(
+        variable.type.scalar == "real" for variable in model.program.declared("parameters")
+    )
     if set(names(model)) != set(names(fit.model)) or not are_real:
         return
     old = fit.samples.derived.unchecked_replayer
@@ -157,5 +171,5 @@ def _require_same_density(fit: FitRecord, model: CheckedModel) -> None:
     if not np.allclose(after, before, rtol=1e-6, atol=1e-6, equal_nan=True):
         raise StanError(
             "The mended program did not give the same log density, so it was not used.\n"
-            + "\n".join(each.message for each in fit.checks.findings[:1])
+            + "\n".join(finding.message for finding in fit.checks.findings[:1])
         )

@@ -41,6 +41,7 @@ def draw_fit(
     origin: Origin,
     start_build: Callable[[], Build],
 ) -> FitRecord:
+    """Run the model, or its prior alone, and return the fit with any experiments' results."""
     _require_room(model, data, settings)
     assemble = partial(make_record, model, data, roles, origin, settings=settings)
     if origin.prior_only and not has_own_switch(model, data):
@@ -61,33 +62,33 @@ def draw_again(
     settings: Settings,
     origin: Origin,
 ) -> FitRecord:
-    """A fit whose variables have the roles, the order and the marks that they have in `like`."""
+    """Draw a new fit whose variables have the roles and the order that they have in `like`."""
 
-    def own(group: str) -> dict[str, xr.DataArray]:
+    def sampled(group: str) -> dict[str, xr.DataArray]:
         return {n: a for n, a in like.samples.group(group).items() if not role_of(a).is_derived}
 
     roles = Roles(
         {
-            name: role_of(each).imitates or None
-            for name, each in own("posterior_predictive").items()
+            name: role_of(array).imitates or None
+            for name, array in sampled("posterior_predictive").items()
         },
-        tuple(own("log_likelihood")),
-        (*own("observed_data"), *find_roles(model.program).observed),
+        tuple(sampled("log_likelihood")),
+        (*sampled("observed_data"), *find_roles(model.program).observed),
     )
     start_build = partial(model.start_build, settings.threads_per_chain > 1)
     fit = draw_fit(model, data, settings, roles, origin, start_build)
     posterior = fit.tree["posterior"].to_dataset()
-    kept = {name: array for name, array in own("posterior").items() if name in posterior}
-    for name, array in kept.items():
+    shared = {name: array for name, array in sampled("posterior").items() if name in posterior}
+    for name, array in shared.items():
         role = role_of(array)
         marks = VariableRole(is_auxiliary=role.is_auxiliary, is_primary=role.is_primary)
         posterior[name] = with_role(posterior[name], marks)
-    order = [*kept, *(name for name in posterior if name not in kept)]
+    order = [*shared, *(name for name in posterior if name not in shared)]
     return replace(fit.with_posterior(posterior[order]), omit=like.omit)
 
 
 def has_own_switch(model: CheckedModel, data: BoundData) -> bool:
-    """A program that we cannot read may still turn off its own likelihood."""
+    """Return whether the program's own `prior_only` must be used, as we cannot read its terms."""
     return PRIOR_SWITCH in data.values and bool(factors_of(graph_of(model.program)).opaque)
 
 
@@ -113,6 +114,7 @@ def make_record(
     settings: Settings,
     left_out: Collection[str] = (),
 ) -> FitRecord:
+    """Return the record of a run, with labelled draws of all variables but those `left_out`."""
     program, run_info = model.program, _describe_run(settings, result.log, origin)
     if not settings.has_chains and settings.method != "optimize":
         result, pareto_k = apply_importance_weights(result, settings)
@@ -147,7 +149,10 @@ def _describe_run(settings: Settings, log: RunLog, origin: Origin) -> RunInfo:
 
 
 def apply_importance_weights(result: RunResult, settings: Settings) -> tuple[RunResult, float]:
-    """The Pareto k of an approximation. Pathfinder's draws are resampled, as CmdStan would."""
+    """Return an approximation's draws and its Pareto k.
+
+    Pathfinder's are resampled, as in CmdStan.
+    """
     weights, k = smoothed_weights((result.stats["lp"] - result.stats["lp_approx"]).ravel())
     if settings.method != "pathfinder":
         return result, k

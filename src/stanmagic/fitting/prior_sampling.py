@@ -30,7 +30,7 @@ _GIVE_A_PRIOR = "A flat prior cannot be drawn from. Give it one, such as normal(
 def bind_without_outcomes(
     model: CheckedModel, sources: Sequence[object], binding: Mapping[str, Any]
 ) -> BoundData:
-    """As `model.bind`, but an outcome that no source has is left out."""
+    """Bind the data as `model.bind` does, but leave out an outcome that no source has."""
     options, program = dict(binding), model.program
     sources = (*sources, options.pop("data")) if "data" in options else tuple(sources)
     try:
@@ -38,30 +38,32 @@ def bind_without_outcomes(
     except StanError:
         read = read_sources(sources, options.get("namespace"))
         named = {*options.get("columns", ()), *options.get("expressions", ())}
-        named |= {name for each in read.entries for name in each.values}
+        named |= {name for entry in read.entries for name in entry.values}
         outcomes = stand_ins.measured(factors_of(graph_of(program)))
         absent = [n for n in outcomes if n not in named and not any(n in t for t in read.tables)]
         if not absent:
             raise
-    kept = [each for each in program.declared("data") if each.name not in absent]
+    present = [variable for variable in program.declared("data") if variable.name not in absent]
     options["allow_nonfinite"] = [
         n for n in name_list(options.get("allow_nonfinite")) if n not in absent
     ]
     if len(read.tables) == 1:  # With no column to count, the rows are still the dataframe's.
         sizes = [
-            each.type.shape[0]
-            for each in program.declared("data")
-            if each.name in absent and each.type.shape
+            variable.type.shape[0]
+            for variable in program.declared("data")
+            if variable.name in absent and variable.type.shape
         ]
-        told = {n for each in kept for size in each.type.shape for n in size.names()} | named
-        rows = {size.value for size in sizes if isinstance(size, Name) and size.value not in told}
+        known = {
+            n for variable in present for size in variable.type.shape for n in size.names()
+        } | named
+        rows = {size.value for size in sizes if isinstance(size, Name) and size.value not in known}
         if len(rows) == 1 and not any(name in read.tables[0] for name in rows):
             sources = (*sources, {rows.pop(): len(read.tables[0])})
-    return bind(kept, *sources, program=program, **options)
+    return bind(present, *sources, program=program, **options)
 
 
 def require_proper_prior(program: Program, without: Collection[str]) -> None:
-    """`without` are data whose values the prior must not depend on."""
+    """Raise unless the prior can be drawn from, with no use of the values of the data `without`."""
     graph = graph_of(program)
     if opaque := factors_of(graph).opaque:
         reason = f"The prior cannot be told from the likelihood, as {opaque[0].reason}"
@@ -72,7 +74,9 @@ def require_proper_prior(program: Program, without: Collection[str]) -> None:
             "to leave out. If one is meant to, write it with the data on the left: y ~ normal(...)."
         )
     if flat := priors.without_prior(graph):
-        place = next(each.location for each in program.declarations if each.name == flat[0])
+        place = next(
+            variable.location for variable in program.declarations if variable.name == flat[0]
+        )
         raise refusal(program, NO_PRIOR + ", ".join(flat), place, _GIVE_A_PRIOR)
     if used := priors.using_values_of(graph, without):
         reason = f"The prior depends on the values of {', '.join(without)}, through {used.text}"
@@ -81,12 +85,13 @@ def require_proper_prior(program: Program, without: Collection[str]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class PriorSampler:
-    """Its program yields the parameters and the transformed parameters."""
+    """A model of the prior alone, which yields the parameters and transformed parameters."""
 
     model: CheckedModel
     is_forward: bool
 
     def settings(self, settings: Settings) -> Settings:
+        """Return the user's settings as they apply to this sampler."""
         settings = replace(settings, threads_per_chain=1)
         return replace(settings, method=SIMULATE, inits=None) if self.is_forward else settings
 
@@ -94,6 +99,7 @@ class PriorSampler:
 def prior_draws(
     model: CheckedModel, values: Mapping[str, Any], settings: Settings
 ) -> tuple[PriorSampler, RunResult]:
+    """Return the sampler and its draws. NUTS is used if drawing forward is impossible or fails."""
     factors = factors_of(graph_of(model.program))
     forward = programs.forward(factors) if settings.method == "nuts" else None
     if forward and (forward_model := side_model_if_valid(forward)):
@@ -113,7 +119,7 @@ def prior_draws(
 def run_prior(
     model: CheckedModel, data: BoundData, settings: Settings
 ) -> tuple[RunResult, Settings]:
-    """With the program's own generated quantities, and the settings that were really used."""
+    """Return the prior's draws with the program's generated quantities, and the settings used."""
     program = model.program
     values = stand_ins.completed(program, data.values)
     sampler, result = prior_draws(model, values, settings)

@@ -1,4 +1,4 @@
-"""The way from a model and its sources to a Fit."""
+"""Turns the sources and options of a call to `sample` into data and settings, and gets the fit."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -42,8 +42,9 @@ def sample(
     options: Mapping[str, Any],
     start_build: Callable[[], Build],
 ) -> FitRecord:
-    given = given_settings(options)
-    settings = settings_for(model, given)
+    """Bind the data, and return a new fit or, with the option `cache`, an earlier one."""
+    chosen = given_settings(options)
+    settings = settings_for(model, chosen)
     roles = find_roles(
         model.program, options.get("posterior_predictive"), options.get("log_likelihood")
     )
@@ -53,11 +54,11 @@ def sample(
         _bind_for_prior(model, sources, binding) if prior_only else model.bind(*sources, **binding)
     )
     if settings.inits is not None:
-        settings = replace(settings, inits=_inits_by_label(model, data, given["inits"], settings))
+        settings = replace(settings, inits=_inits_by_label(model, data, chosen["inits"], settings))
     command = options.get("command")
     origin = Origin(
         command=read_command(command) if isinstance(command, str) else command,
-        options={name: str(value) for name, value in given.items() if name != "inits"},
+        options={name: str(value) for name, value in chosen.items() if name != "inits"},
         prior_only=prior_only,
     )
 
@@ -67,8 +68,8 @@ def sample(
 
     if options.get("cache"):
         # With no seed given, any earlier seed will do.
-        asked = settings if "seed" in given else replace(settings, seed=-1)
-        fit = fit_cache.load_or_draw(draw, model, data, asked, roles, origin)
+        cache_settings = settings if "seed" in chosen else replace(settings, seed=-1)
+        fit = fit_cache.load_or_draw(draw, model, data, cache_settings, roles, origin)
     else:
         fit = draw()
     return replace(fit, omit=options.get("omit") or ())
@@ -77,8 +78,9 @@ def sample(
 def _bind_for_prior(
     model: CheckedModel, sources: Sequence[object], binding: dict[str, Any]
 ) -> BoundData:
+    """Return the data for a fit of the prior alone, with a note that says so."""
     program = model.program
-    if any(each.name == PRIOR_SWITCH for each in program.declared("data")):
+    if any(variable.name == PRIOR_SWITCH for variable in program.declared("data")):
         binding["expressions"] = {**binding.get("expressions", {}), PRIOR_SWITCH: "1"}
     data = bind_without_outcomes(model, sources, binding)
     absent = stand_ins.absent(program, data.values)
@@ -95,8 +97,9 @@ def _bind_for_prior(
     return replace(data, notes=(*data.notes, note))
 
 
-def settings_for(model: CheckedModel, given: Mapping[str, Any]) -> Settings:
-    settings = make_settings(given)
+def settings_for(model: CheckedModel, options: Mapping[str, Any]) -> Settings:
+    """Return the run's settings, adjusted to the program. One with no parameters is simulated."""
+    settings = make_settings(options)
     parameters = [parameter.name for parameter in model.program.declared("parameters")]
     if not parameters and not model.program.declared("generated quantities"):
         raise SamplingError(
@@ -111,8 +114,8 @@ def settings_for(model: CheckedModel, given: Mapping[str, Any]) -> Settings:
     )
 
 
-def _inits_by_label(model: CheckedModel, data: BoundData, given: Any, settings: Settings) -> Any:
-    """Starting values that have labels are matched by them, as data are."""
+def _inits_by_label(model: CheckedModel, data: BoundData, inits: Any, settings: Settings) -> Any:
+    """Return the starting values, with any that have labels matched by them, as data are."""
     parameters = {parameter.name: parameter for parameter in model.program.declared("parameters")}
 
     def matched(values: Any) -> Any:
@@ -125,5 +128,5 @@ def _inits_by_label(model: CheckedModel, data: BoundData, given: Any, settings: 
         bound = bind(declared, data, labelled, program=model.program).values
         return {**values, **{name: bound[name] for name in labelled}}
 
-    each = [*map(matched, given)] if isinstance(given, list | tuple) else matched(given)
-    return plain_inits(each, parameters, settings.n_runs)
+    by_label = [*map(matched, inits)] if isinstance(inits, list | tuple) else matched(inits)
+    return plain_inits(by_label, parameters, settings.n_runs)

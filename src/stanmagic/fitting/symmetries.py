@@ -16,18 +16,21 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.lang import StanType
 from stanmagic.lang.statements import PLAIN_TYPES
 
-Draws = dict[str, Floats]  # By parameter, as (draw, ...).
+# By parameter, as (draw, ...). `here` and `there` are always the draws of the two modes.
+Draws = dict[str, Floats]
 _DRAWS_COMPARED = 6
 _SAME_DENSITY = 0.01
 _CHAINS_DIFFER = 0.1  # The sd of their means, in sds of all the draws. R-hat is then about 1.005.
-_APART = 3  # Sds, between an element's two means.
+_APART = 3  # The sds between an element's two means, for its sign to be flipped.
 _MOST_LABELS, _MOST_GUESSES = 20, 24
 
 
 def find_symmetry(fit: FitRecord) -> Symmetry | None:
     """Return a change of signs or labels that leads between modes and keeps the log density."""
     samples = fit.samples
-    declared = {each.name: each.type for each in fit.model.program.declared("parameters")}
+    declared = {
+        variable.name: variable.type for variable in fit.model.program.declared("parameters")
+    }
     if not samples.is_markov or not all(stored_name(n) in samples.variables for n in declared):
         return None
     values = {name: samples.variable(stored_name(name)).values for name in declared}

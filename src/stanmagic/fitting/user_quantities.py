@@ -19,10 +19,8 @@ Record = TypeVar("Record", bound=FitRecord)
 
 def with_quantities(fit: Record, functions: Mapping[str, Callable[[Any], Any]]) -> Record:
     """Return a copy of the fit with the results in its posterior. Each sees those before it."""
-    tree, offered = fit.tree, fit.samples.names
-    taken = set(offered) | {
-        str(name) for group in tree.children.values() for name in group.variables
-    }
+    tree, names = fit.tree, fit.samples.names
+    taken = set(names) | {str(name) for group in tree.children.values() for name in group.variables}
     posterior = tree["posterior"].to_dataset()
     for name, function in functions.items():
         if name in taken or not name.isidentifier():
@@ -34,11 +32,11 @@ def with_quantities(fit: Record, functions: Mapping[str, Callable[[Any], Any]]) 
         except UnknownName:
             raise
         except KeyError as error:
-            known = [str(each) for each in posterior.data_vars]
-            asked = str(error.args[0]).removeprefix("No variable named '").partition("'")[0]
+            known = [str(variable) for variable in posterior.data_vars]
+            missing = str(error.args[0]).removeprefix("No variable named '").partition("'")[0]
             raise StanError(
-                f"Deriving {name} asked for {asked}, which the posterior does not have."
-                f"{did_you_mean(asked, known)}"
+                f"Deriving {name} asked for {missing}, which the posterior does not have."
+                f"{did_you_mean(missing, known)}"
             ) from None
         array = _per_draw(name, result, posterior)
         posterior[name] = with_role(array.drop_attrs(deep=False), VariableRole(USER_DERIVED))
@@ -75,13 +73,17 @@ class _Posterior(xr.Dataset):
 
 
 def _per_draw(name: str, result: Any, posterior: xr.Dataset) -> xr.DataArray:
-    runs = (posterior.sizes["chain"], posterior.sizes["draw"])
-    if isinstance(result, np.ndarray) and result.shape[:2] == runs:
+    """Return a function's result as (chain, draw, ...).
+
+    Raise unless it has a value for each draw.
+    """
+    shape = (posterior.sizes["chain"], posterior.sizes["draw"])
+    if isinstance(result, np.ndarray) and result.shape[:2] == shape:
         extra = [f"{name}_dim_{axis}" for axis in range(result.ndim - 2)]
         result = xr.DataArray(result, dims=("chain", "draw", *extra))
     sizes = getattr(result, "sizes", {})
     is_numbers = isinstance(result, xr.DataArray) and result.dtype.kind in "biuf"
-    if not is_numbers or (sizes.get("chain"), sizes.get("draw")) != runs:
+    if not is_numbers or (sizes.get("chain"), sizes.get("draw")) != shape:
         raise StanError(
             f"{name} must have a number for each chain and draw, and has the sizes {dict(sizes)}. "
             'Reduce over other dimensions only, as in p["theta"].mean("J").'

@@ -38,38 +38,47 @@ def multipliers(prior: StatedPrior, times: Floats) -> dict[int, Floats]:
 
 def can_widen(prior: StatedPrior) -> bool:
     """Return whether the prior's family has a wider member."""
-    return bool(_places(prior))
+    return bool(_widened_arguments(prior))
 
 
-def _places(prior: StatedPrior) -> list[int]:
+def _widened_arguments(prior: StatedPrior) -> list[int]:
+    """Return the positions of the arguments that change when the prior is widened."""
     return list(multipliers(prior, np.ones(len(prior.positions))))
 
 
 @dataclass(frozen=True, eq=False)
 class Widener:
-    """Finds, in each argument, a number or a datum that the argument is proportional to."""
+    """The means to widen priors with no new build, by changing hidden numbers or data.
+
+    Each argument that has to change needs a number or a datum that it is proportional to.
+    """
 
     samples: Samples  # With the program that `compiled` was built from.
     compiled: Compiled
 
     def reaches(self, prior: StatedPrior) -> bool:
         """Return whether this build can widen the prior."""
-        return prior.family != "std_normal" and all(self.factor(prior, at) for at in _places(prior))
+        return prior.family != "std_normal" and all(
+            self.factor(prior, at) for at in _widened_arguments(prior)
+        )
 
     def widened(self, times: Mapping[StatedPrior, Floats]) -> tuple[Compiled, dict[str, Any]]:
-        """Return the build and the data. Elements that share a number widen together."""
+        """Return the build and the data that make each prior so many `times` as wide.
+
+        Elements that share a number widen together.
+        """
         assert self.samples.data is not None
         text, data = self.compiled.text, self.samples.data.values
         hidden, values = dict(text.hidden_data), dict(data)
-        for prior, each in times.items():
-            chosen = each > 1
-            for place, by in multipliers(prior, each).items():
+        for prior, ratios in times.items():
+            chosen = ratios > 1
+            for place, by in multipliers(prior, ratios).items():
                 node = self.factor(prior, place)
                 assert node is not None
                 by = by[chosen]
                 if literal_value(node) is not None:
-                    boldest = by[np.abs(np.log(by)).argmax()]
-                    hidden |= {n: text.hidden_data[n] * boldest for n in self._hidden(node)}
+                    largest = by[np.abs(np.log(by)).argmax()]
+                    hidden |= {n: text.hidden_data[n] * largest for n in self._hidden_names(node)}
                     continue
                 name = indexed_variable(node)
                 old, new = np.array(data[name], float), np.array(values[name], float)
@@ -94,7 +103,7 @@ class Widener:
         graph = graph_of(self.compiled.program)
         name = indexed_variable(node)
         if literal_value(node) is not None:
-            yield from [node] if self._hidden(node) else []
+            yield from [node] if self._hidden_names(node) else []
         elif isinstance(node, Binary) and node.value in ("*", ".*", "/", "./"):
             for part in node.parts if "*" in node.value else node.parts[:1]:
                 yield from self._factors(part)
@@ -107,7 +116,7 @@ class Widener:
                     part for part in self._factors(value) if literal_value(part) is not None
                 )
 
-    def _hidden(self, node: Expression) -> list[str]:
+    def _hidden_names(self, node: Expression) -> list[str]:
         """Return the hidden data that stand for a number in the program."""
         text = self.compiled.text
         value, places = literal_value(node), {part.location for part in node.walk()}
@@ -119,12 +128,12 @@ class Widener:
 
     def _is_only_in_priors(self, name: str) -> bool:
         program = self.compiled.program
-        laws = [
+        calls = [
             prior.distribution
             for prior in factors_of(graph_of(program)).priors
             if prior.distribution
         ]
-        nodes = (node for law in laws for argument in law.arguments for node in argument.walk())
+        nodes = (node for call in calls for argument in call.arguments for node in argument.walk())
         uses: Counter[Location | None] = Counter(n.location for n in nodes if n.value == name)
         return sum(token.text == name for token in program.tokens) == len(uses) + 1
 
@@ -134,11 +143,11 @@ def with_adjustable_priors(widener: Widener, priors: Sequence[StatedPrior]) -> P
     program = widener.compiled.program
     edits = Edits(program.tokens)
     for prior in priors:
-        law, source = prior.source.distribution, prior.source
-        assert law is not None and source.subject is not None
+        call, source = prior.source.distribution, prior.source
+        assert call is not None and source.subject is not None
         if prior.family != "std_normal":
-            for place in (at for at in _places(prior) if not widener.factor(prior, at)):
-                edits.wrap(law.arguments[place].span, "1.0 * (", ")")
+            for place in (at for at in _widened_arguments(prior) if not widener.factor(prior, at)):
+                edits.wrap(call.arguments[place].span, "1.0 * (", ")")
         elif isinstance(source.statement, Tilde):
             span = source.statement.span
             after = range(source.subject.span.stop, span.stop)

@@ -44,8 +44,8 @@ _MOST_FOR_NEWTON, _MOST_FOR_NEWTON_IF_EXTREME = 40, 300  # Elements.
 _EXTREME = 1e7  # For data this many times larger or smaller than 1, L-BFGS stalls.
 _MOST_SINGLED_OUT = 8  # Priors.
 _LEAST_DEPTH = 8  # A wider prior can leave parameters far more correlated.
-_CERTAIN_GAIN = 20  # Besides 1 for each element, which is twice what chance gives.
-_COLLAPSED = 1e-4
+_CERTAIN_GAIN = 20  # In log density, plus 1 for each element: twice what chance gives.
+_COLLAPSED = 1e-4  # The share of its starting value under which a scale has collapsed.
 _SHORT: dict[str, Any] = {"chains": 1, "iter_warmup": 100, "iter_sampling": 60, "max_treedepth": 7}
 _LONGER: dict[str, Any] = {"chains": 2, "iter_warmup": 500, "iter_sampling": 400}
 
@@ -66,8 +66,8 @@ def try_wider_priors(fit: FitRecord, compiled: Compiled) -> WiderPriors | None:
     names = tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
     try:
         if not all(widener.reaches(suspect.prior) for suspect in suspects):
-            widener, suspects = _rebuilt(fit, widener, suspects)
-        return _Trial(fit, widener, suspects).outcome(names)
+            widener, suspects = _with_new_build(fit, widener, suspects)
+        return _WiderPriorExperiment(fit, widener, suspects).run(names)
     except StanError as error:
         return WiderPriors(names, failure=str(error).partition("\n")[0].rstrip(":."))
 
@@ -75,7 +75,10 @@ def try_wider_priors(fit: FitRecord, compiled: Compiled) -> WiderPriors | None:
 def _with_those_far_out(
     samples: Samples, priors: list[StatedPrior], suspects: list[Suspect]
 ) -> list[Suspect]:
-    """The check warns of these in any case, and the trial tells how wide they have to be."""
+    """Return the suspects, with the elements added that lie far out in their priors.
+
+    The check warns of those in any case, and the experiment tells how wide the priors have to be.
+    """
     masks = {suspect.prior: suspect.elements for suspect in suspects}
     for prior in priors:
         draws = samples.flat(prior.variable)[:, ::4, prior.positions]
@@ -85,47 +88,53 @@ def _with_those_far_out(
     return [Suspect(prior, masks[prior]) for prior in wanted]
 
 
-def _rebuilt(
+def _with_new_build(
     fit: FitRecord, widener: Widener, suspects: list[Suspect]
 ) -> tuple[Widener, list[Suspect]]:
-    """A prior such as `std_normal()` has no number to change in the fit's own build."""
+    """Return a widener and suspects for a new build, in which each suspect has a number to change.
+
+    A prior such as `std_normal()` has none in the fit's own build.
+    """
     fixed = [suspect.prior for suspect in suspects if not widener.reaches(suspect.prior)]
     program = with_adjustable_priors(widener, fixed)
     samples = Samples(fit.tree, program, fit.data, fit.run)
     widener = Widener(samples, side_model(program, fit.model.threads).compiled())
-    twins = {
+    counterparts = {
         (prior.variable, prior.positions.tobytes()): prior for prior in priors_to_check(samples)
     }
     rewritten = []
     for suspect in suspects:
-        twin = twins.get((suspect.prior.variable, suspect.prior.positions.tobytes()))
-        if twin is None or not widener.reaches(twin):
+        counterpart = counterparts.get((suspect.prior.variable, suspect.prior.positions.tobytes()))
+        if counterpart is None or not widener.reaches(counterpart):
             raise StanError(
                 f"The numbers in the prior of {suspect.prior.variable} cannot be varied"
             )
-        rewritten.append(Suspect(twin, suspect.elements))
+        rewritten.append(Suspect(counterpart, suspect.elements))
     return widener, rewritten
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _WiderPriorExperiment:
+    """The experiment of fitting again with the suspects' priors far wider."""
+
     fit: FitRecord
     widener: Widener
     suspects: list[Suspect]
 
-    def outcome(self, names: tuple[str, ...]) -> WiderPriors:
+    def run(self, names: tuple[str, ...]) -> WiderPriors:
         start = self._high_draw()
         climb = self._climb(start)
         if self._needs_singling_out(climb):
-            trial, climb = self._singled_out(start, climb)
-            return trial._judged(names, start, climb)
-        return self._judged(names, start, climb)
+            experiment, climb = self._singled_out(start, climb)
+            return experiment._confirm_by_sampling(names, start, climb)
+        return self._confirm_by_sampling(names, start, climb)
 
     def _climb(self, start: Mapping[str, Any]) -> Climb:
+        """Run the optimiser from `start`, with the suspects' priors all but flat."""
         flat = {s.prior: np.where(s.elements, _ALL_BUT_FLAT, 1) for s in self.suspects}
         # The Jacobian keeps a group's sd off zero. But under a flat prior it also draws any
         # positive parameter towards infinity, whatever the data say.
-        settings = self._settings(start, 1, method="optimize", jacobian=self._has_levels)
+        settings = self._settings(start, 1, method="optimize", jacobian=self._is_hierarchical)
         compiled, values = self.widener.widened(flat)
         return compiled.climb(values, settings, self._suits_newton(start))
 
@@ -135,7 +144,7 @@ class _Trial:
 
     def _needs_singling_out(self, climb: Climb) -> bool:
         """Return whether the optimiser may have ended on a plateau, as a curve's rate can."""
-        if self._has_levels or not 1 < len(self.suspects) <= _MOST_SINGLED_OUT:
+        if self._is_hierarchical or not 1 < len(self.suspects) <= _MOST_SINGLED_OUT:
             return False
         return any(self._has_run_off(suspect, climb.top) for suspect in self.suspects)
 
@@ -144,44 +153,58 @@ class _Trial:
         there = np.ravel(top[prior.variable])[prior.positions]
         return bool((np.abs(there - prior.centre) > _ROOM * prior.width)[suspect.elements].any())
 
-    def _singled_out(self, start: Mapping[str, Any], together: Climb) -> tuple["_Trial", Climb]:
-        """Free one prior at a time, and then the others only if that gains more."""
+    def _singled_out(
+        self, start: Mapping[str, Any], together: Climb
+    ) -> tuple["_WiderPriorExperiment", Climb]:
+        """Return the experiment to go on with, and its climb.
+
+        One prior is freed at a time, and the others as well only if that gains more.
+        """
         singles = [replace(self, suspects=[suspect]) for suspect in self.suspects]
-        trial, alone = max(((t, t._climb(start)) for t in singles), key=lambda pair: pair[1].gain)
+        experiment, alone = max(
+            ((t, t._climb(start)) for t in singles), key=lambda pair: pair[1].gain
+        )
         with suppress(StanError):  # Stan cannot start from a top that lies on a bound.
             further = self._climb({name: alone.top[name].tolist() for name in start})
             if alone.gain + further.gain > together.gain - _LEAST_GAIN:
                 together = Climb(further.top, alone.gain + further.gain)
-        return (self, together) if together.gain > alone.gain + _LEAST_GAIN else (trial, alone)
+        return (self, together) if together.gain > alone.gain + _LEAST_GAIN else (experiment, alone)
 
-    def _judged(self, names: tuple[str, ...], start: dict[str, Any], climb: Climb) -> WiderPriors:
+    def _confirm_by_sampling(
+        self, names: tuple[str, ...], start: dict[str, Any], climb: Climb
+    ) -> WiderPriors:
+        """Return the result, after sampling under wider priors if the climb calls for that."""
         top, gain, size = climb.top, climb.gain, sum(map(np.size, start.values()))
         scales = [suspect for suspect in self.suspects if self._may_be_a_groups_sd(suspect.prior)]
         others = [suspect for suspect in self.suspects if suspect not in scales]
-        if not scales and not (gain > _LEAST_GAIN and any(self._left(s, top) for s in others)):
+        if not scales and not (
+            gain > _LEAST_GAIN and any(self._has_left_posterior(s, top) for s in others)
+        ):
             if self._has_extreme_units() and not self._suits_newton(start):
                 raise StanError("The data's units are too far from 1 for the optimiser")
             return WiderPriors(names)
-        is_spike = not self._has_levels and self._has_collapsed(start, top)
+        is_spike = not self._is_hierarchical and self._has_collapsed(start, top)
         if is_spike:  # As with more slopes than rows. Such a point says nothing of the posterior.
             top = {
                 name: values.values[0, -1] for name, values in self.fit.samples.variables.items()
             }
-        times = {suspect.prior: self._times(suspect, top) for suspect in self.suspects}
+        times = {suspect.prior: self._widening_needed(suspect, top) for suspect in self.suspects}
         compiled, values = self.widener.widened(times)
         # In a hierarchy the top is far from the posterior, but for the locations that were freed.
-        freed = {suspect.prior.variable for suspect in others} if self._has_levels else set(start)
+        freed = (
+            {suspect.prior.variable for suspect in others} if self._is_hierarchical else set(start)
+        )
         start |= {name: top[name].tolist() for name in freed & start.keys() & top.keys()}
-        short = compiled.start(values, self._chains(start, _SHORT)).wait().draws
+        short = compiled.start(values, self._chain_settings(start, _SHORT)).wait().draws
         if not held_back(self.fit.samples, self.suspects, short, _WORTH_CONFIRMING):
             return WiderPriors(names)
-        longer = compiled.start(values, self._chains(start, _LONGER)).wait().draws
-        held = held_back(self.fit.samples, self.suspects, longer)
+        longer = compiled.start(values, self._chain_settings(start, _LONGER)).wait().draws
+        shifts = held_back(self.fit.samples, self.suspects, longer)
         # Chains that do not mix are too narrow, so they count only if the optimiser left no doubt.
-        is_certain = not (self._has_levels or is_spike) and gain > _CERTAIN_GAIN + size
-        if not (sure := tuple(shift for shift in held if is_certain or shift.sd)):
-            return WiderPriors(names, failure="Its chains did not mix" if held else "")
-        return WiderPriors(names, sure, moved_elements(self.fit.samples, longer))
+        is_certain = not (self._is_hierarchical or is_spike) and gain > _CERTAIN_GAIN + size
+        if not (confirmed := tuple(shift for shift in shifts if is_certain or shift.sd)):
+            return WiderPriors(names, failure="Its chains did not mix" if shifts else "")
+        return WiderPriors(names, confirmed, moved_elements(self.fit.samples, longer))
 
     def _has_collapsed(self, start: Mapping[str, Any], top: Mapping[str, Any]) -> bool:
         """Return whether the optimiser took a scale all but to zero."""
@@ -193,7 +216,7 @@ class _Trial:
         # The fit's own seed, in case transformed data are drawn at random.
         return Settings(self.fit.seed, chains=chains, inits=[start] * chains, **others)
 
-    def _chains(self, start: Mapping[str, Any], lengths: Mapping[str, int]) -> Settings:
+    def _chain_settings(self, start: Mapping[str, Any], lengths: Mapping[str, int]) -> Settings:
         """Return settings under which a draw costs little more than one of the fit's did."""
         depths = self.fit.samples.stat("tree_depth")
         usual = 0 if depths is None else int(np.median(depths))
@@ -202,7 +225,7 @@ class _Trial:
         return replace(settings, max_treedepth=min(settings.max_treedepth, limit))
 
     def _high_draw(self) -> dict[str, Any]:
-        """The very highest may lie in the neck of a funnel."""
+        """Return a draw of high log density. The very highest may lie in the neck of a funnel."""
         samples, heights = self.fit.samples, self.fit.samples.stat("lp")
         order = [0] if heights is None else np.argsort(np.nan_to_num(heights, nan=-np.inf), None)
         chain, draw = np.unravel_index(order[int(0.9 * len(order))], samples.shape)
@@ -217,21 +240,24 @@ class _Trial:
         return [float(x[np.isfinite(x)].max(initial=0)) for x in arrays]
 
     @property
-    def _has_levels(self) -> bool:
+    def _is_hierarchical(self) -> bool:
         factors = factors_of(graph_of(self.fit.model.program))
         return any(is_group_level(factors, prior) for prior in factors.priors)
 
     def _may_be_a_groups_sd(self, prior: StatedPrior) -> bool:
-        """The optimiser takes such an sd to zero or to infinity, whatever the data say."""
-        return self._has_levels and bool((prior.low == 0).all())
+        """Return whether the prior may be on the sd of a hierarchy's groups.
 
-    def _left(self, suspect: Suspect, top: Mapping[str, Any]) -> bool:
+        The optimiser takes such an sd to zero or to infinity, whatever the data say.
+        """
+        return self._is_hierarchical and bool((prior.low == 0).all())
+
+    def _has_left_posterior(self, suspect: Suspect, top: Mapping[str, Any]) -> bool:
         """Return whether the optimiser took some element well out of the old posterior."""
         prior, old = suspect.prior, old_draws(self.fit.samples, suspect.prior)
         gap = np.abs(np.ravel(top[prior.variable])[prior.positions] - old.mean(axis=0))
         return bool((gap > thresholds.PRIOR_HOLDS * old.std(axis=0))[suspect.elements].any())
 
-    def _times(self, suspect: Suspect, top: Mapping[str, Any]) -> Floats:
+    def _widening_needed(self, suspect: Suspect, top: Mapping[str, Any]) -> Floats:
         """Return how many times wider each element's prior has to be."""
         prior = suspect.prior
         middle = np.median(old_draws(self.fit.samples, prior), axis=0)

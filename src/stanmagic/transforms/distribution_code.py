@@ -100,17 +100,21 @@ def _length(out: StanWriter, node: Expression) -> str:
             pending.append(part.parts[0])
         elif isinstance(part, Binary) and all(node_type.rank < 2 for node_type in types):
             pending += [
-                each for each, node_type in zip(part.parts, types, strict=True) if node_type.rank
+                operand
+                for operand, node_type in zip(part.parts, types, strict=True)
+                if node_type.rank
             ]
     return f"size({to_stan(node)})"
 
 
 def hold_arguments(out: StanWriter, stated: DistributionCall, is_for_one: bool) -> list[HeldValue]:
+    """Write a variable for each argument that needs one, and return them all."""
     listed = stated.traits.parameters
     if stated.is_user_defined or len(listed) != len(stated.arguments):
         kind = None if stated.is_user_defined or stated.traits.rank or is_for_one else "real"
         return [
-            hold(out, each, f"argument_{at}", kind) for at, each in enumerate(stated.arguments, 1)
+            hold(out, argument, f"argument_{at}", kind)
+            for at, argument in enumerate(stated.arguments, 1)
         ]
     pairs = zip(stated.arguments, listed, strict=True)
     return [hold(out, node, parameter.name, parameter.kind) for node, parameter in pairs]
@@ -166,6 +170,9 @@ class DistributionCode:
         return f"log_sum_exp({self.function('lpmf', low)}, {above})" if is_inclusive else above
 
     def filled(self, template: str, outcome: str = "") -> str:
+        """Return a template from the table of distributions with these arguments, or "" if none
+        fit.
+        """
         if self.distribution.is_user_defined or len(self.distribution.traits.parameters) != len(
             self.arguments
         ):

@@ -60,9 +60,9 @@ def for_one_element(
         shift = likelihood.shift and picker.element(likelihood.shift, at)
     except NotUnderstood:
         return None
-    one = Place(place.variable, (), lambda _: place.indexes([at]))
+    element = Place(place.variable, (), lambda _: place.indexes([at]))
     single = replace(
-        likelihood, place=one, distribution=replace(stated, arguments=arguments), shift=shift
+        likelihood, place=element, distribution=replace(stated, arguments=arguments), shift=shift
     )
     return single, picker.constant_parts
 

@@ -66,7 +66,7 @@ class ForwardWriter:
         out = self.out
         needed = {name: self._needed_for(name) for name in self._declared}
         before = {
-            name: sorted(each & self._declared.keys() - {name}) for name, each in needed.items()
+            name: sorted(names & self._declared.keys() - {name}) for name, names in needed.items()
         }
         order = list(TopologicalSorter(before).static_order())
         for variable in self._declared.values():
@@ -169,15 +169,15 @@ class ForwardWriter:
             out.each(place.sizes[:count]) as counters,
             out.block(self._if_due(place.element(*counters, *["1"] * rank))),
         ):
-            one = code_at(counters)
-            draw = one.draw(to_operand(subject) + "".join(f"[{counter}]" for counter in counters))
+            code = code_at(counters)
+            draw = code.draw(to_operand(subject) + "".join(f"[{counter}]" for counter in counters))
             redrawn = self._bounds(declared) if self._may_redraw(declared, stated) else (None, None)
             low, high = (to_operand(bound) if bound else None for bound in redrawn)
-            lows, highs = [one.lower, low], [one.upper, high]
+            lows, highs = [code.lower, low], [code.upper, high]
             if not draw:
                 raise NotUnderstood
             if stated.traits.is_periodic:
-                draw = self._turned(declared, one, draw)
+                draw = self._turned(declared, code, draw)
             if rank:
                 container = "vector" if rank == 1 else "matrix"
                 sizes = ", ".join(map(to_stan, place.sizes[count:]))
@@ -191,14 +191,14 @@ class ForwardWriter:
                 out.add(f"{element} = {draw}{subscript(inner)};")
 
     def _turned(
-        self, declared: Declaration, one: distribution_code.DistributionCode, draw: str
+        self, declared: Declaration, code: distribution_code.DistributionCode, draw: str
     ) -> str:
         """Return a draw of an angle that covers the declared range, and not just one period."""
         bounds = self._bounds(declared)
         if any(self._dependence.is_unknown(bound) for bound in bounds if bound):
             raise NotUnderstood
         lower, upper = (to_operand(bound) if bound else None for bound in bounds)
-        return one.turned_towards(draw, one.lower or lower, one.upper or upper)
+        return code.turned_towards(draw, code.lower or lower, code.upper or upper)
 
     def _may_redraw(self, declared: Declaration, stated: DistributionCall) -> bool:
         """Return whether the bounds cut off the same share, whatever the other parameters are."""

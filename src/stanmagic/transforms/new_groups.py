@@ -127,8 +127,8 @@ class _Extension(ForwardWriter):
             size.names() & self._counts.keys() for size in joint
         )
         is_repeated = len(self._priors[declared.name]) > 1 and any(
-            other is not prior and each.key == place.key and not other.around
-            for other, each in self._priors[declared.name]
+            other is not prior and other_place.key == place.key and not other.around
+            for other, other_place in self._priors[declared.name]
         )
         if (
             is_joint

@@ -26,7 +26,7 @@ def without_likelihood(factors: Factors) -> Program:
             stated = prior.distribution
             if stated and stated.is_truncated and prior.subject:
                 bounds = ", ".join(
-                    to_stan(each) if each else "" for each in (stated.lower, stated.upper)
+                    to_stan(bound) if bound else "" for bound in (stated.lower, stated.upper)
                 )
                 arguments = ", ".join(map(to_stan, stated.arguments))
                 out.add(f"{to_stan(prior.subject)} ~ {stated.family}({arguments}) T[{bounds}];")

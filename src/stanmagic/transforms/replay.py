@@ -39,12 +39,13 @@ class Replay:
 
     program: Program  # The user's, with the replay in it.
     text: str  # What was added.
-    switch: str
+    switch: str  # This and the next three are the names given to SWITCH, BLOCK, FIRST and TOTALS.
     block: str
     first: str
     totals: str
     variables: Mapping[tuple[str, Quantity], str]
-    lacking: Mapping[tuple[str, Quantity], Likelihood]  # With the statement that has no way to it.
+    # The quantities that cannot be computed, each with the likelihood that prevents it.
+    lacking: Mapping[tuple[str, Quantity], Likelihood]
 
 
 def hidden_replay(factors: Factors) -> Replay:

@@ -35,7 +35,7 @@ class ObservationWriter:
         self._out, self._graph, self._outputs = out, factors.graph, outputs
         self._outcomes = {outcome.name: outcome for outcome in factors.outcomes}
         self.mixtures = MixtureWriter(out, factors, outputs)
-        self.lacking: dict[tuple[str, Quantity], Likelihood] = {}  # With what has no way to it.
+        self.lacking: dict[tuple[str, Quantity], Likelihood] = {}  # As in Replay.lacking.
 
     def write(self, likelihood: Likelihood) -> None:
         self._likelihood = likelihood
@@ -60,46 +60,48 @@ class ObservationWriter:
         code_at = distribution_code.hold_distribution(out, stated, is_for_one=not count)
         shift = hold(out, likelihood.shift, "shift") if likelihood.shift else None
         with out.each(likelihood.place.sizes[:count]) as counters, self._if_due(counters):
-            one = code_at(counters)
-            value, back = self._value(counters), f"{shift.at(counters)} + " if shift else ""
-            seen = to_stan(censoring.bound) if censoring and censoring.bound else value
-            density = one.log_density(f"{value} - {shift.at(counters)}" if shift else value)
+            code = code_at(counters)
+            value, plus_shift = self._value(counters), f"{shift.at(counters)} + " if shift else ""
+            modelled = to_stan(censoring.bound) if censoring and censoring.bound else value
+            density = code.log_density(f"{value} - {shift.at(counters)}" if shift else value)
             if censoring and censoring.side == "interval":
                 density = to_stan(censoring.value)
             elif censoring:
-                density = one.function("lccdf" if censoring.side == "right" else "lcdf", seen)
+                density = code.function("lccdf" if censoring.side == "right" else "lcdf", modelled)
             # In a simulation, the density is that of the value just drawn.
-            self._draw_and_mean(counters, one, value, back)
-            self._density(counters, density, seen)
+            self._draw_and_mean(counters, code, value, plus_shift)
+            self._density(counters, density, modelled)
 
     def _draw_and_mean(
-        self, counters: Sequence[str], one: DistributionCode, value: str, back: str
+        self, counters: Sequence[str], code: DistributionCode, value: str, plus_shift: str
     ) -> None:
-        stated, out = one.distribution, self._out
-        draw, mean = one.draw(value), one.mean(value)
-        if self._outcome.has_categories:  # Which have no mean, so each is asked for in turn.
-            mean = f"exp({one.log_density(value)})"
+        stated, out = code.distribution, self._out
+        draw, mean = code.draw(value), code.mean(value)
+        if self._outcome.has_categories:  # Categories have no mean, so give each one's probability.
+            mean = f"exp({code.log_density(value)})"
         if (
             stated.is_discrete
             and not self._likelihood.joint_axes
             and (stated.is_truncated or stated.is_user_defined)
         ):
             self._add_up(
-                counters, lambda k, lp: out.add(f"{lp} += {one.log_density(k)};"), one, draw
+                counters, lambda k, lp: out.add(f"{lp} += {code.log_density(k)};"), code, draw
             )
             return
         with self._writing(Quantity.REPLICATE, bool(draw)) as is_written:
             if is_written and stated.is_truncated:
-                exact = one.exact_truncated_draw()
-                draw = one.turned_towards(draw, one.lower, one.upper)
-                draw = exact or distribution_code.write_redraws(out, draw, [one.lower], [one.upper])
+                exact = code.exact_truncated_draw()
+                draw = code.turned_towards(draw, code.lower, code.upper)
+                draw = exact or distribution_code.write_redraws(
+                    out, draw, [code.lower], [code.upper]
+                )
             elif is_written and self._outputs.is_hidden:
-                draw = one.unbounded_draw(value)
+                draw = code.unbounded_draw(value)
             if is_written:
-                self._store(Quantity.REPLICATE, counters, back + draw)
+                self._store(Quantity.REPLICATE, counters, plus_shift + draw)
         with self._writing(Quantity.MEAN, bool(mean)) as is_written:
             if is_written:
-                self._store(Quantity.MEAN, counters, back + mean)
+                self._store(Quantity.MEAN, counters, plus_shift + mean)
 
     def _mixture(self, likelihood: MixtureLikelihood) -> None:
         out = self._out
@@ -187,12 +189,12 @@ class ObservationWriter:
         self,
         counters: Sequence[str],
         add_terms: Callable[[str, str], None],
-        one: DistributionCode | None = None,
+        code: DistributionCode | None = None,
         own_draw: str = "",
     ) -> None:
         """Write a draw or the mean of an integer, from the probability of each value in turn."""
         out, outputs, outcome = self._out, self._outputs, self._outcome
-        has_own_draw = bool(own_draw and one and not one.distribution.is_truncated)
+        has_own_draw = bool(own_draw and code and not code.distribution.is_truncated)
         if has_own_draw:
             with self._writing(Quantity.REPLICATE, True) as is_written:
                 if is_written:
@@ -200,7 +202,7 @@ class ObservationWriter:
         wanted = [Quantity.MEAN] if has_own_draw else [Quantity.REPLICATE, Quantity.MEAN]
         wanted = [quantity for quantity in wanted if outputs.wants(outcome, quantity)]
         wanted += [Quantity.LAST_VALUE] if outputs.is_hidden else []
-        first, last = self._range(one)
+        first, last = self._range(code)
         k, lp, mass, mean, goal = map(out.name, ("k", "k_lp", "mass", "k_mean", "goal"))
         for group in [wanted] if outputs.is_hidden else [[quantity] for quantity in wanted]:
             goals = dict.fromkeys(Quantity, "1 - 1e-7") | {
@@ -227,7 +229,7 @@ class ObservationWriter:
                     with out.block(outputs.when(quantity)):
                         self._store(quantity, counters, mean if quantity is Quantity.MEAN else k)
 
-    def _range(self, one: DistributionCode | None) -> tuple[str, str]:
+    def _range(self, code: DistributionCode | None) -> tuple[str, str]:
         """Return the first and last values to try."""
         declared = self._graph.symbols[self._outcome.name].type
         assert declared
@@ -235,12 +237,13 @@ class ObservationWriter:
             to_operand(variable) if variable and self._graph.is_scalar(variable) else None
             for variable in (declared.lower, declared.upper)
         )
-        if (
-            one and not one.distribution.is_user_defined
-        ):  # Stan's own know their support better than the data do.
+        # A built-in distribution's support is surer than the data's declared bounds.
+        if code and not code.distribution.is_user_defined:
             low, high = "0", None
-        first = (one and one.lower) or low or self._outputs.lowest
-        return first, (one and one.upper) or high or f"{first} + {MOST_VALUES}".removeprefix("0 + ")
+        first = (code and code.lower) or low or self._outputs.lowest
+        return first, (code and code.upper) or high or f"{first} + {MOST_VALUES}".removeprefix(
+            "0 + "
+        )
 
     # What all forms write
 
@@ -261,7 +264,8 @@ class ObservationWriter:
             return ""
         return to_operand(likelihood.subject) + (f"[{counters[0]}]" if counters else "")
 
-    def _density(self, counters: Sequence[str], density: str, seen: str) -> None:
+    def _density(self, counters: Sequence[str], density: str, modelled: str) -> None:
+        """Write an observation's log density, and what the density check needs to know about it."""
         likelihood, out, outputs, outcome = (
             self._likelihood,
             self._out,
@@ -280,13 +284,12 @@ class ObservationWriter:
         number = outcome.likelihoods.index(likelihood) + 1
         with out.block(outputs.when(Quantity.SURVEY)), self._each_element(counters) as inner:
             indexes = likelihood.place.at(*counters, *inner)
-            use, seen_slot, weight = (
+            use, value_slot, weight = (
                 outputs.slot(outcome, Quantity.SURVEY, indexes, at) for at in Layer
             )
             out.add(f"{use} = is_nan({use}) ? {number} : -{number};")
-            out.add(
-                f"{seen_slot} = {likelihood.place.element(*counters, *inner) if inner else seen};"
-            )
+            value = likelihood.place.element(*counters, *inner) if inner else modelled
+            out.add(f"{value_slot} = {value};")
             if likelihood.weight:
                 out.add(f"{weight} = {to_stan(likelihood.weight)};")
 
@@ -299,6 +302,10 @@ class ObservationWriter:
 
     @contextmanager
     def _writing(self, quantity: Quantity, is_possible: bool) -> Iterator[bool]:
+        """Open the block for a quantity and yield whether to write it.
+
+        Note one that is impossible.
+        """
         if not is_possible:
             self.lacking.setdefault((self._outcome.name, quantity), self._likelihood)
         is_written = is_possible and self._outputs.wants(self._outcome, quantity)

@@ -1,4 +1,8 @@
-"""Replays mixtures. Each carrier gets companions that hold its weights, draws and means."""
+"""Replays mixtures.
+
+A *carrier* is a local variable that holds components' log densities on their way to the target.
+Each gets *companions*: variables of the same shape that hold the weights, draws and means.
+"""
 
 from stanmagic.analysis.densities import distribution_call
 from stanmagic.analysis.factors import Factors, MixtureLikelihood
@@ -29,13 +33,15 @@ class MixtureWriter:
         # By carrier that a mixture reads, which companions it needs.
         self._needed: dict[str, set[Quantity]] = {}
         for outcome in factors.outcomes:
-            for each in (
+            for mixture in (
                 likelihood
                 for likelihood in outcome.likelihoods
                 if isinstance(likelihood, MixtureLikelihood)
             ):
-                wanted = {q for q in _COMBINED if outputs.wants(outcome, q) and self._can(each, q)}
-                for name in self._parts(each)[1]:
+                wanted = {
+                    q for q in _COMBINED if outputs.wants(outcome, q) and self._can(mixture, q)
+                }
+                for name in self._parts(mixture)[1]:
                     self._needed.setdefault(name, set()).update(wanted)
 
     def reduced(self, mixture: MixtureLikelihood, quantity: Quantity) -> str:
@@ -79,10 +85,10 @@ class MixtureWriter:
 
     def _of_density(self, node: Expression, quantity: Quantity) -> str:
         stated = distribution_call(self._out.graph, node)
-        one = DistributionCode(self._out, stated, inline_arguments(self._out, stated))
+        code = DistributionCode(self._out, stated, inline_arguments(self._out, stated))
         if quantity is Quantity.MEAN:
-            return one.mean()
-        return one.unbounded_draw() if self._outputs.is_hidden else one.draw()
+            return code.mean()
+        return code.unbounded_draw() if self._outputs.is_hidden else code.draw()
 
     def _reduced(self, root: Expression, quantity: Quantity) -> str:
         how = Reduction(

@@ -26,7 +26,7 @@ class Quantity(IntEnum):
 
 
 class Layer(IntEnum):
-    """What a survey gives for each element of an outcome, after its log-likelihood."""
+    """What the density check gets for each element of an outcome, after its log-likelihood."""
 
     USE = 1  # The number of its likelihood, from 1. Negative if it has several, and NaN if none.
     SEEN = 2  # The value that has the density, or where it is censored.
@@ -135,7 +135,10 @@ def leading_axes(outcome: Outcome) -> int:
 
 
 class Outputs:
-    """One array for each outcome, as every variable that Stan writes adds to the build's time."""
+    """The hidden replay's results: one array for each outcome, whatever the quantity.
+
+    They share it because every variable that Stan writes adds to the build's time.
+    """
 
     is_hidden = True
 

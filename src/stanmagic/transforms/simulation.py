@@ -288,9 +288,11 @@ def _statements_making(graph: Graph, names: set[str], drawn: set[str]) -> list[S
         for statement in statements
     ]
     needed = set(names)
-    while more := set().union(*(each for each in sets if each & needed)) - needed - drawn:
+    while more := set().union(*(targets for targets in sets if targets & needed)) - needed - drawn:
         needed |= more
-    return [each for each, targets in zip(statements, sets, strict=True) if targets & needed]
+    return [
+        statement for statement, targets in zip(statements, sets, strict=True) if targets & needed
+    ]
 
 
 def _with_observed_summaries(program: Program, observed_as: Mapping[str, str]) -> Program:
