@@ -51,7 +51,7 @@ def test_simulation_follows_the_outcome_that_was_just_drawn(fit):
     survey, values = fit.samples.derived.density_check(), fit.data.values
     coverage = {name: survey.outcomes[name] for name in ("any", "amount")}
     truth = {name: np.full((1, 1), 0.5) for name in ("p", "mu", "elsewhere")}
-    generator = ModelGenerator(fit.model, fit.model, True, values, coverage, survey.first)
+    generator = ModelGenerator(fit.model, fit.model, True, values, coverage, survey.lowest_integer)
     drawn = generator.draw(1, lambda *_: (truth, ()))
     assert not np.array_equal(drawn["any"], values["any"])
     assert np.array_equal(drawn["amount"] != values["amount"], drawn["any"] == 1)

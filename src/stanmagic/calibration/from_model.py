@@ -13,7 +13,7 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.derived import stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
 from stanmagic.derived.density_check import check_density, require_understood
-from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal
+from stanmagic.derived.replay_runs import Replayer, not_derived_error, parameter_draws
 from stanmagic.derived.verification import Coverage
 from stanmagic.engine import Arrays, Settings
 from stanmagic.errors import StanError
@@ -45,7 +45,7 @@ class ModelGenerator:
     def yielded(self) -> list[str]:
         """The names that `draw` gives values to."""
         program = self.model.program
-        outcomes = stand_ins.measured(factors_of(graph_of(program)))
+        outcomes = stand_ins.outcome_sources(factors_of(graph_of(program)))
         drawn = [
             d.name
             for d in program.declarations
@@ -110,11 +110,11 @@ def generator_of(model: CheckedModel, data: Values, seed: int) -> ModelGenerator
 
     program, factors = model.program, factors_of(graph_of(model.program))
     require_understood(factors)
-    sources = stand_ins.measured(factors)
+    sources = stand_ins.outcome_sources(factors)
     require_proper_prior(program, sources)
     order = _in_order(factors, sources)
     model.start_build()  # It runs beside the prior's.
-    values = stand_ins.completed(program, data)
+    values = stand_ins.completed_data(program, data)
     settings = Settings(seed, chains=1, iter_warmup=500, iter_sampling=_TRIAL_DRAWS)
     sampler, result = prior_draws(model, values, settings)
     replayer = Replayer(model, values, settings, parameter_draws(program, result.draws, values))
@@ -133,7 +133,9 @@ def generator_of(model: CheckedModel, data: Values, seed: int) -> ModelGenerator
         for problem in (words for words, applies in problems.items() if applies):
             raise _cannot_simulate(factors, outcome, problem)
     coverages = {outcome.name: check.outcomes[outcome.name] for outcome in order}
-    return ModelGenerator(model, sampler.model, sampler.is_forward, values, coverages, check.first)
+    return ModelGenerator(
+        model, sampler.model, sampler.is_forward, values, coverages, check.lowest_integer
+    )
 
 
 def _in_order(factors: Factors, sources: list[str]) -> list[Outcome]:
@@ -146,7 +148,9 @@ def _in_order(factors: Factors, sources: list[str]) -> list[Outcome]:
             )
             raise _cannot_simulate(factors, outcome, problem)
         needed = stand_ins.data_needed(factors, outcome, sources)
-        needs[outcome.source] = needed + stand_ins.scale_needs(factors, outcome, sources)
+        needs[outcome.source] = needed + stand_ins.data_needed_by_transform(
+            factors, outcome, sources
+        )
         if outcome.source in needs[outcome.source]:
             raise _cannot_simulate(
                 factors, outcome, f"the model uses the values of {outcome.source} too"
@@ -162,6 +166,6 @@ def _in_order(factors: Factors, sources: list[str]) -> list[Outcome]:
 
 def _cannot_simulate(factors: Factors, outcome: Outcome, problem: str) -> StanError:
     reason = f"{outcome.name} cannot be simulated from the model block, as {problem}"
-    return refusal(
+    return not_derived_error(
         factors.graph.program, reason, outcome.likelihoods[0].statement.location, _WRITE_ONE
     )

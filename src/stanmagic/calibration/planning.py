@@ -16,9 +16,9 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData, bind
 from stanmagic.data.binder import name_list
 from stanmagic.data.sources.collection import read_sources
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.roles import find_roles
-from stanmagic.draws.samples import compiled
+from stanmagic.draws.samples import compile_patterns
 from stanmagic.engine import METHODS, SIMULATE, Settings, given_settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.fitting.prior_sampling import bind_without_outcomes
@@ -64,7 +64,7 @@ def plan(
         _generator_data(generator, bound.values, allowed),
         bound.labels,
         tuple(name for name in allowed if name in data),
-        tuple(compiled(options.get("omit"))),
+        tuple(compile_patterns(options.get("omit"))),
         int(thin),
         float(options["timeout"]) if "timeout" in options else None,
     )
@@ -130,8 +130,9 @@ def _yielded_names(generator: Generator, seed: int) -> list[str]:
         if unsteady := [name for name in first if _differ(first[name], other.get(name))]:
             raise StanError(
                 f"Given the same rng twice, the generator gave different values of "
-                f"{few(list(map(str, unsteady)))}. Draw with the rng that it is passed, as in "
-                "rng.normal(): workers would each copy any other, and repeat each other's trials."
+                f"{brief_list(list(map(str, unsteady)))}. Draw with the rng that it is passed, as "
+                "in rng.normal(): workers would each copy any other, and repeat each other's "
+                "trials."
             )
         return list(map(str, first))
     raise StanError(f"{errors[0]}\nIt failed on each of its first {HOPELESS} calls.")
@@ -183,7 +184,9 @@ def _bind(
         try:  # Real outcomes in the sources may be what tells a size.
             return bind_without(())
         except DataError:
-            yields = f"The generator yields {few(list(yielded), 20)}; sources must give the rest."
+            yields = (
+                f"The generator yields {brief_list(list(yielded), 20)}; sources must give the rest."
+            )
             raise DataError(f"{error}\n{yields}") from None
 
 
@@ -219,10 +222,10 @@ def _remarks(study: Study, yielded: Collection[str]) -> list[str]:
     results = [variable.name for variable in saved_declarations(study.model)]
     data = [variable.name for variable in program.declared("data")]
     spare = [name for name in yielded if name not in (*results, *data)]
-    yields = f"It yields {few(list(yielded), 20) or 'nothing'}."
+    yields = f"It yields {brief_list(list(yielded), 20) or 'nothing'}."
     if not any(name in yielded for name in results):
         raise StanError(
-            f"The generator yields no true value for any of the model's {few(results, 20)}. "
+            f"The generator yields no true value for any of the model's {brief_list(results, 20)}. "
             f"{yields} The names must be the same in both."
         )
     unsimulated = [
@@ -234,8 +237,8 @@ def _remarks(study: Study, yielded: Collection[str]) -> list[str]:
         unsimulated = []
     if unsimulated and not any(name in yielded for name in data):
         raise StanError(
-            f"The generator does not simulate {few(unsimulated)}, so every trial would fit the "
-            f"same data. {yields} Name its simulated data as the model's data block does."
+            f"The generator does not simulate {brief_list(unsimulated)}, so every trial would fit "
+            f"the same data. {yields} Name its simulated data as the model's data block does."
         )
     unranked = [
         variable.name for variable in program.declared("parameters") if variable.name not in yielded
@@ -246,7 +249,7 @@ def _remarks(study: Study, yielded: Collection[str]) -> list[str]:
         "Taken from the sources in every trial, though the program treats it as an outcome. "
         "Make the generator simulate it": unsimulated,
     }
-    sentences = [f"{words}: {few(names, 20)}." for words, names in remarks.items() if names]
+    sentences = [f"{words}: {brief_list(names, 20)}." for words, names in remarks.items() if names]
     if not study.settings.has_chains:
         sentences.append(
             f"The fits are by {METHODS[study.settings.method]}, so a right program can fail, and "

@@ -15,7 +15,7 @@ import pandas as pd
 
 from stanmagic.calibration import checkpoint
 from stanmagic.calibration.trial_results import FIGURES, Failure, RankedTrial, TrialResult
-from stanmagic.diagnostics.verdicts import BITS, Status, few
+from stanmagic.diagnostics.verdicts import BITS, Status, brief_list
 from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
 from stanmagic.stats import uniformity
@@ -209,13 +209,14 @@ class CalibrationRecord:
     @property
     def verdict(self) -> str:
         if self.miscalibrated:
-            ways = (f"{way} for {few(names)}" for way, names in self.directions.items())
+            ways = (f"{way} for {brief_list(names)}" for way, names in self.directions.items())
             return f"Miscalibrated. The posterior is {'; '.join(ways)}."
         if slow := self._too_slow:
             factor = math.ceil(2 * self.L / self._median_ess[slow].min())
             return (
-                f"No verdict: the chains mix too slowly to rank {few(slow)}, whose posterior looks "
-                f"too narrow. Multiply both --iter-sampling and --thin-ranks by {factor}."
+                f"No verdict: the chains mix too slowly to rank {brief_list(slow)}, whose "
+                "posterior looks too narrow. Multiply both --iter-sampling and --thin-ranks by "
+                f"{factor}."
             )
         if not self.ranks:
             return "No verdict: nothing that varies was ranked."

@@ -14,7 +14,7 @@ from stanmagic.calibration.trial_results import Failure, RankedTrial, TrialResul
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import bind
 from stanmagic.diagnostics import thresholds
-from stanmagic.diagnostics.verdicts import BITS, few
+from stanmagic.diagnostics.verdicts import BITS, brief_list
 from stanmagic.engine import Arrays, Compiled, RunResult, Settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.runtime import cancellation
@@ -182,5 +182,6 @@ class TrialJob:
 def _refuse_nan(names: list[str], values: Floats, which: str) -> None:
     if bad := [names[at] for at in np.flatnonzero(np.isnan(values).any(axis=(0, 1)))]:
         raise StanError(
-            f"{which} of {few(bad)} is NaN, which has no rank. Mend it, or leave it out with omit=."
+            f"{which} of {brief_list(bad)} is NaN, which has no rank. Mend it, or leave it out "
+            "with omit=."
         )

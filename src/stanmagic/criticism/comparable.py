@@ -133,7 +133,7 @@ def _of_outcomes(
     values, censoring, weights = [], [], []
     for outcome in outcomes:
         coverage = derived.coverage(outcome)
-        scale, seen = coverage.scale(outcome), coverage.seen
+        scale, seen = coverage.scale(outcome), coverage.modelled
         if scale and (coverage.jacobian is not None if is_of_source is None else is_of_source):
             exact = np.reshape(derived.data.values[outcome.source], seen.shape)
             seen = np.where(coverage.censoring == 0, exact, scale.back(seen))

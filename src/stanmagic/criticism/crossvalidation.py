@@ -27,7 +27,7 @@ from stanmagic.data import variations
 from stanmagic.data.fitted_columns import columns_of
 from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.derived.replicates import Replicates
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.roles import find_roles
 from stanmagic.engine import Placement, Wording, WorkerDied, make_settings, run_tasks
 from stanmagic.errors import StanError
@@ -125,7 +125,7 @@ def loo_with_refits(
         explanation=far_worse_rows(rough.pointwise, is_imprecise),
         failed_refits=tuple(f"row {names[number]} ({checks})" for number, checks in failed.items()),
         notes=(
-            f"The model was fitted again without each of the rows {few(names, 10)}.",
+            f"The model was fitted again without each of the rows {brief_list(names, 10)}.",
             *rough.notes,
         ),
     )

@@ -10,7 +10,7 @@ from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.outcomes import indexed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.quantities import Derived
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.errors import StanError
 
 _FAR_BELOW = 5  # In log density. For a normal, that is a value over 3.3 sds from its mean.
@@ -48,7 +48,7 @@ def far_worse_rows(pointwise: "pd.Series[float]", is_flagged: NDArray[np.bool_])
 
 def _listed(pointwise: "pd.Series[float]", chosen: NDArray[np.bool_]) -> str:
     labels = [str(row) for row in pointwise.index[chosen]]
-    return f"{'rows' if len(labels) > 1 else 'row'} {few(labels)}"
+    return f"{'rows' if len(labels) > 1 else 'row'} {brief_list(labels)}"
 
 
 def _own_parameters(derived: Derived | None, count: int) -> tuple[list[str], NDArray[np.bool_]]:

@@ -20,9 +20,9 @@ from stanmagic.criticism.influence import explanation
 from stanmagic.criticism.pointwise import Densities, pointwise_densities
 from stanmagic.criticism.refit_layout import RefitLayout, layout_of
 from stanmagic.derived.fit_samples import FitSamples, derived_of
-from stanmagic.diagnostics.approximation import honest_k, smoothed_weights
+from stanmagic.diagnostics.approximation import corrected_k, smoothed_weights
 from stanmagic.diagnostics.checks import check
-from stanmagic.diagnostics.verdicts import Checks, Status, few
+from stanmagic.diagnostics.verdicts import Checks, Status, brief_list
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
 from stanmagic.presentation import HasHtml
@@ -131,8 +131,8 @@ class Loo(HasHtml):
             )
         if self.failed_refits:
             return (
-                f"These refits failed their checks: {few(self.failed_refits, 10)}. Each is run "
-                "as the fit was, so sample again with more iterations, and ask again."
+                f"These refits failed their checks: {brief_list(self.failed_refits, 10)}. Each is "
+                "run as the fit was, so sample again with more iterations, and ask again."
             )
         if self.disagreement:
             return self.disagreement
@@ -141,7 +141,7 @@ class Loo(HasHtml):
     @property
     def _influence(self) -> str:
         if self._is_imprecise.any():
-            rows = few([str(row) for row in self.pointwise.index[self._is_imprecise]], 10)
+            rows = brief_list([str(row) for row in self.pointwise.index[self._is_imprecise]], 10)
             return (
                 f"The estimate is not reliable for these rows, and is probably too low: {rows}. "
                 "When they are left out, only a few of the refit's draws come close to predicting "
@@ -155,7 +155,7 @@ class Loo(HasHtml):
             )
         if self.influential.empty:
             return f"Every Pareto k is under {self.good_k:.2g}, so the estimate is reliable."
-        rows = few([f"{row} (k = {k:.2f})" for row, k in self._flagged.items()], 10)
+        rows = brief_list([f"{row} (k = {k:.2f})" for row, k in self._flagged.items()], 10)
         words = [
             f"The estimate may be too hopeful where a row sways the posterior by itself: {rows}.",
             self.explanation,
@@ -180,7 +180,7 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
     pointwise, k, penalty = np.hstack([_psis_estimates(piece) for piece in densities.pieces()])
     if (bad := np.isnan(pointwise)).any():
         raise StanError(
-            f"{name} is NaN or infinite for the rows {few([*map(str, rows[bad])])}. "
+            f"{name} is NaN or infinite for the rows {brief_list([*map(str, rows[bad])])}. "
             "Check that every element is assigned, and that generated quantities do not fail."
         )
     single, counts = pd.Series(pointwise, rows), densities.counts
@@ -255,7 +255,7 @@ def _psis_estimates(values: Floats) -> Floats:
         try:
             with warnings.catch_warnings(action="ignore"):  # We word the warnings ourselves.
                 psis = psis_loo(tree, pointwise=True, reff=_relative_efficiency(values))
-            elpd, k = psis.elpd_i.values, honest_k(psis.pareto_k.values, -pooled)
+            elpd, k = psis.elpd_i.values, corrected_k(psis.pareto_k.values, -pooled)
         except ValueError:  # Some row's largest weights are all the same.
             weights, k = map(np.array, zip(*map(smoothed_weights, -pooled.T), strict=True))
             elpd = logsumexp(pooled, axis=0, b=weights.T)

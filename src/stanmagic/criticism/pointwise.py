@@ -23,7 +23,7 @@ from stanmagic.derived import shaping
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
-from stanmagic.derived.replay_runs import Replayer, refusal
+from stanmagic.derived.replay_runs import Replayer, not_derived_error
 from stanmagic.derived.row_labels import element_names
 from stanmagic.derived.row_order import label_source
 from stanmagic.draws.samples import MARKOV_METHODS, Samples, axis_labels
@@ -146,7 +146,9 @@ def _derived_densities(derived: Derived, variables: list[DerivedVariable]) -> De
         outcome = variables[0].outcome
         what = f"all of {outcome.name} has one joint density" if outcome.shape else "there is one"
         place = outcome.likelihoods[0].statement.location
-        raise refusal(derived.model.program, f"LOO needs several observations, and {what}", place)
+        raise not_derived_error(
+            derived.model.program, f"LOO needs several observations, and {what}", place
+        )
     name, notes = (
         " and ".join(variable.name for variable in variables),
         _notes_on(derived, outcomes),
@@ -174,14 +176,14 @@ def _pieces(derived: Derived, variable: DerivedVariable) -> Iterator[Floats]:
     A large one is never held whole, if Stan can be given some of the rows alone.
     """
     coverage, (chains, draws) = derived.coverage(variable.outcome), derived.samples.shape
-    count = -(-coverage.seen.size * chains * draws // PIECE_NUMBERS)
+    count = -(-coverage.modelled.size * chains * draws // PIECE_NUMBERS)
     if count < 2 or derived.stored(variable) is not None or not _can_take_rows(derived, variable):
         values = derived.array(variable).values
         yield from _split(values.reshape(chains, draws, -1))
         return
     with progress.showing() as show:
         for at, rows in enumerate(
-            np.array_split(np.arange(len(coverage.seen)), min(count, len(coverage.seen)))
+            np.array_split(np.arange(len(coverage.modelled)), min(count, len(coverage.modelled)))
         ):
             show(partial(_task, at, count))
             values = _of_rows(derived, variable, rows)[:, coverage.has_density[rows]]
@@ -230,7 +232,7 @@ def _of_rows(derived: Derived, variable: DerivedVariable, rows: Any) -> Floats:
 def _observation_rows(derived: Derived, outcomes: list[Outcome]) -> "pd.Index[Any]":
     """Return the observations' labels. With several outcomes, each starts with its outcome."""
     parts = {
-        outcome.name: shaping.rows(
+        outcome.name: shaping.observation_index(
             derived.coverage(outcome).has_density, *label_source(derived, outcome, derived.data)
         )
         for outcome in outcomes

@@ -41,12 +41,12 @@ def r_squared(fit: FitRecord, var_name: str | None = None) -> xr.DataArray:
         "these draws are from the prior alone": fit.samples.is_prior,
         "it has categories": means.outcome.has_categories,
         "it is censored": coverage.censoring.any(),
-        "it is not one column of values": coverage.seen.ndim != 1 or used.sum() < 2,
+        "it is not one column of values": coverage.modelled.ndim != 1 or used.sum() < 2,
         "it has negative weights": coverage.weights is not None and coverage.weights.min() < 0,
     }
     for problem in (words for words, applies in problems.items() if applies):
         raise StanError(f"{means.title} has no R², as {problem}.")
-    seen = (means.scale.back(coverage.seen) if means.scale else coverage.seen)[used]
+    seen = (means.scale.back(coverage.modelled) if means.scale else coverage.modelled)[used]
     if not np.ptp(seen):
         raise StanError(f"{means.title} has no R², as it is the same in every row.")
     weights = weights_of(coverage)[used]

@@ -114,5 +114,5 @@ def _target(
         jacobian = 0 * jacobian if is_added else jacobian
         jacobian = np.where(coverage.censoring == 0, jacobian, np.nan)
     return RefitTarget(
-        outcome.name, coverage.seen, jacobian, coverage.weights if is_counted else None
+        outcome.name, coverage.modelled, jacobian, coverage.weights if is_counted else None
     )

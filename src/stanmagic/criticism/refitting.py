@@ -11,7 +11,7 @@ from stanmagic.criticism.refit_layout import Places, RefitTarget
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows
 from stanmagic.data.rebinding import fixed_sizes
-from stanmagic.derived.replay_runs import Replayed, Replayer, refusal
+from stanmagic.derived.replay_runs import Replayer, ReplayOutput, not_derived_error
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.run_info import Origin
 from stanmagic.draws.samples import Patterns
@@ -98,7 +98,9 @@ class RefitJob:
         scores = {}
         for target in self.targets:
             if target.seen is None:
-                values = _without_complaint(replayer.run(None, seed)).own[target.name][:, rows]
+                values = _without_complaint(replayer.run(None, seed)).generated[target.name][
+                    :, rows
+                ]
             else:
                 values = self._derived_densities(fit, replayer, data, target, left_out, rows)
             scores[target.name] = log_mean_exp(
@@ -133,11 +135,13 @@ class RefitJob:
                 np.isnan(target.jacobian[left_out]), 0, jacobian - target.jacobian[left_out]
             )
         seen = (
-            replayer.at(slice(1)).run(Quantity.SURVEY).outcomes[outcome.name][0, Layer.SEEN][rows]
+            replayer.at(slice(1)).run(Quantity.CHECK).outcomes[outcome.name][0, Layer.VALUE][rows]
         )
         if target.seen is None or not np.allclose(seen, target.seen[left_out], equal_nan=True):
             reason = f"{outcome.name} comes out otherwise when rows are left out"
-            raise refusal(self.model.program, reason, outcome.likelihoods[0].statement.location)
+            raise not_derived_error(
+                self.model.program, reason, outcome.likelihoods[0].statement.location
+            )
         return values
 
 
@@ -160,7 +164,7 @@ def held_out_replayer(
     return run.replayer
 
 
-def _without_complaint(replayed: Replayed) -> Replayed:
+def _without_complaint(replayed: ReplayOutput) -> ReplayOutput:
     if complaint := replayed.complaint:
         raise StanError(f"For the rows that were left out, Stan said: {complaint.reason}")
     return replayed

@@ -19,7 +19,7 @@ _MOST_COPIES = 10_000
 
 def weights_of(coverage: Coverage) -> Floats:
     """Return the weight of each element of an outcome, which is 1 if the model gives none."""
-    return np.ones(coverage.seen.shape) if coverage.weights is None else coverage.weights
+    return np.ones(coverage.modelled.shape) if coverage.weights is None else coverage.weights
 
 
 def frequency_weights(derived: Derived, outcomes: list[Outcome]) -> Floats | None:

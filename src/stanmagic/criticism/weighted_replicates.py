@@ -72,7 +72,7 @@ def _draws_for(
     """Return replicates of the rows at `places`, each with noise of its own."""
     outcome = variable.outcome
     program, basis = derived.model.program, basis_of(derived)
-    absent = frozenset(stand_ins.absent(program, derived.data.values))
+    absent = frozenset(stand_ins.absent_data(program, derived.data.values))
     key = outcome.name, Quantity.REPLICATE
     derived.require(outcome, Quantity.REPLICATE)
     rows = NewRows(variations.subset(program, basis.data, size, places), absent)

@@ -9,7 +9,7 @@ from stanmagic.arrays import Floats
 from stanmagic.derived.verification import Agreement, AgreementKind, Coverage
 
 
-def agreement(
+def compare_log_likelihood(
     program_log_lik: Floats,
     derived: Mapping[str, Floats],
     coverage: Mapping[str, Coverage],

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stanmagic.derived.agreement import agreement
+from stanmagic.derived.agreement import compare_log_likelihood
 from stanmagic.derived.density_check import check_density
-from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, parameter_draws
+from stanmagic.derived.replay_runs import NotDerived, Replayer, ReplayOutput, parameter_draws
 from stanmagic.derived.verification import Agreement, DensityCheck
 from stanmagic.draws import labelling
 from stanmagic.draws.samples import Samples
@@ -65,13 +65,13 @@ def _agreement(
     name: str,
     draws: NDArray[Any],
     check: DensityCheck,
-    replayed: Replayed,
+    replayed: ReplayOutput,
 ) -> Agreement:
     """Compare the program's own log-likelihood of this name with the replay's, at these draws."""
     derived, jacobians, outcomes = {}, {}, replayer.factors.outcomes
     for outcome in outcomes:
         coverage = check.outcomes[outcome.name]
-        scale, jacobian = coverage.scale(outcome), np.zeros(coverage.seen.shape)
+        scale, jacobian = coverage.scale(outcome), np.zeros(coverage.modelled.shape)
         if scale and outcome.steps:
             jacobian = scale.forward(replayer.values[outcome.source])[1] * (coverage.censoring == 0)
         derived[outcome.name] = replayed.outcomes[outcome.name][:, 0]
@@ -79,6 +79,6 @@ def _agreement(
     # Stan hands back generated quantities, but not transformed parameters. Those of the fit come
     # from parameters that were not yet rounded.
     stored = samples.flat(name)
-    stated = replayed.own.get(name, stored.reshape(-1, stored.shape[-1])[draws])
-    tolerance = 1e-7 if name in replayed.own else 1e-4
-    return agreement(stated, derived, check.outcomes, jacobians, outcomes, tolerance)
+    stated = replayed.generated.get(name, stored.reshape(-1, stored.shape[-1])[draws])
+    tolerance = 1e-7 if name in replayed.generated else 1e-4
+    return compare_log_likelihood(stated, derived, check.outcomes, jacobians, outcomes, tolerance)

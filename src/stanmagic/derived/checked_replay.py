@@ -47,7 +47,7 @@ class CheckedReplay:
     @cached_property
     def stan_data(self) -> Mapping[str, Any]:
         """The data, with stand-ins for any outcome that a fit of the prior did without."""
-        return stand_ins.completed(self.model.program, self.data.values)
+        return stand_ins.completed_data(self.model.program, self.data.values)
 
     @cached_property
     def unchecked_replayer(self) -> Replayer:
@@ -64,7 +64,9 @@ class CheckedReplay:
     def replayer(self) -> Replayer:
         """The replayer at all the fit's draws, with the lowest integer that the check found."""
         with suppress(NotDerived):
-            return replace(self.unchecked_replayer, first=self.density_check().first)
+            return replace(
+                self.unchecked_replayer, lowest_integer=self.density_check().lowest_integer
+            )
         return self.unchecked_replayer
 
     def density_check(self) -> DensityCheck:

@@ -13,8 +13,14 @@ from stanmagic.analysis.outcomes import read_by_model
 from stanmagic.arrays import Floats
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.prior_rows import require_priors_ignore_rows
-from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, by_hand, refusal
-from stanmagic.derived.totals import lowest_value
+from stanmagic.derived.replay_runs import (
+    NotDerived,
+    Replayer,
+    ReplayOutput,
+    do_it_yourself_advice,
+    not_derived_error,
+)
+from stanmagic.derived.totals import check_total_mass
 from stanmagic.derived.verification import CENSORING, Coverage, DensityCheck
 from stanmagic.lang import walk
 from stanmagic.lang.expressions import Call
@@ -35,20 +41,20 @@ def require_understood(factors: Factors) -> None:
     """Raise NotDerived, with the statement at fault, if the model block cannot be replayed."""
     obstacle, program = factors.obstacle(), factors.graph.program
     if obstacle and obstacle.location:
-        advice = f"{obstacle.advice} {by_hand(program)}".strip()
-        raise refusal(program, obstacle.reason, obstacle.location, advice)
+        advice = f"{obstacle.advice} {do_it_yourself_advice(program)}".strip()
+        raise not_derived_error(program, obstacle.reason, obstacle.location, advice)
     if obstacle:
         raise NotDerived(f"{obstacle.reason}.")
 
 
-def check_density(replayer: Replayer, is_prior: bool = False) -> tuple[DensityCheck, Replayed]:
+def check_density(replayer: Replayer, is_prior: bool = False) -> tuple[DensityCheck, ReplayOutput]:
     """Return the check's result and the replay's output, at the replayer's few draws.
 
     Raise NotDerived unless the replay adds up to the model block's own density.
     """
     factors = replayer.factors
     require_understood(factors)
-    replayed = replayer.run(Quantity.SURVEY)
+    replayed = replayer.run(Quantity.CHECK)
     terms = [_densities(layer) for layer in replayed.outcomes.values()]
     terms += [
         total[:, None] for slot, total in replayed.totals.items() if isinstance(slot, PriorSlot)
@@ -64,8 +70,8 @@ def check_density(replayer: Replayer, is_prior: bool = False) -> tuple[DensityCh
     _require_same_density(factors, table[usable], stan_density[usable])
     require_priors_ignore_rows(replayer.at(usable))
     layers = {name: layer[usable] for name, layer in replayed.outcomes.items()}
-    lowest, failure = lowest_value(replayer.at(usable), layers, is_prior)
-    return DensityCheck(coverage, failure, first=lowest), replayed
+    lowest, failure = check_total_mass(replayer.at(usable), layers, is_prior)
+    return DensityCheck(coverage, failure, lowest_integer=lowest), replayed
 
 
 def _flat(array: Floats) -> Floats:
@@ -79,7 +85,7 @@ def _densities(layers: Floats) -> Floats:
 
 
 def _uncheckable_error(
-    replayer: Replayer, replayed: Replayed, has_observations: bool
+    replayer: Replayer, replayed: ReplayOutput, has_observations: bool
 ) -> NotDerived:
     """Return the error for a replay with too few finite draws to be checked."""
     program = replayer.model.program
@@ -87,7 +93,7 @@ def _uncheckable_error(
         reason = (
             f"Stan could not compute the density of each observation. It said: {complaint.reason}"
         )
-        return refusal(program, reason, complaint.location)
+        return not_derived_error(program, reason, complaint.location)
     if not has_observations:
         return NotDerived("With these data, the model block gives no observation a distribution.")
     return NotDerived("The log density is not finite at enough of the draws to be checked.")
@@ -109,7 +115,9 @@ def _require_same_density(factors: Factors, terms: Floats, stan_density: Floats)
         "log density"
     )
     program = factors.graph.program
-    raise refusal(program, reason, suspect.statement.location, by_hand(program))
+    raise not_derived_error(
+        program, reason, suspect.statement.location, do_it_yourself_advice(program)
+    )
 
 
 def density_uses_solver(graph: Graph) -> bool:
@@ -147,7 +155,7 @@ def _suspicion(likelihood: Likelihood) -> tuple[bool, ...]:
 
 
 def _coverage(
-    replayer: Replayer, outcome: Outcome, replayed: Replayed, usable: NDArray[np.bool_]
+    replayer: Replayer, outcome: Outcome, replayed: ReplayOutput, usable: NDArray[np.bool_]
 ) -> Coverage:
     """Return how the model block uses each element of the outcome.
 
@@ -161,14 +169,19 @@ def _coverage(
         index = f"[{', '.join(str(at + 1) for at in place[1:])}]" if outcome.shape else ""
         statement = outcome.likelihoods[-uses[tuple(place)] - 1].statement
         reason = f"{outcome.name}{index} is given a distribution more than once"
-        raise refusal(program, reason, statement.location, by_hand(program))
+        raise not_derived_error(program, reason, statement.location, do_it_yourself_advice(program))
     sides = [term.censoring.side if term.censoring else "" for term in outcome.likelihoods]
     censoring = np.array([0, *(CENSORING[side] for side in sides)])[uses]
     if ((uses > 0) != (uses[0] > 0)).any() or (censoring != censoring[0]).any():
         reason = f"Which elements of {outcome.name} are observed depends on the parameters"
-        raise refusal(program, reason, outcome.likelihoods[0].statement.location, by_hand(program))
+        raise not_derived_error(
+            program,
+            reason,
+            outcome.likelihoods[0].statement.location,
+            do_it_yourself_advice(program),
+        )
     first_draw = layers[0]
-    is_used, modelled = np.asarray(uses[0] > 0), np.asarray(first_draw[Layer.SEEN])
+    is_used, modelled = np.asarray(uses[0] > 0), np.asarray(first_draw[Layer.VALUE])
     weights = np.nan_to_num(first_draw[Layer.WEIGHT], nan=1) if outcome.is_weighted else np.ones(())
     totals = {slot: float(total[usable][0]) for slot, total in replayed.totals.items()}
     operands = tuple(
@@ -185,11 +198,11 @@ def _coverage(
         term = next(term for term in replayer.factors.jacobians if term.outcome == outcome.name)
         reason = f"A term adds a function of {outcome.name} that is not its log Jacobian"
         advice = "It has no parameter, so removing it changes no draw."
-        raise refusal(program, reason, term.statement.location, advice)
+        raise not_derived_error(program, reason, term.statement.location, advice)
     return Coverage(
         is_used=is_used,
         has_density=np.asarray(~np.isnan(first_draw[0])),
-        seen=modelled,
+        modelled=modelled,
         censoring=np.asarray(censoring[0]),
         weights=None if (weights == 1).all() else np.asarray(weights),
         operands=None if jacobian is None else operands,

@@ -19,7 +19,7 @@ from stanmagic.analysis.outcomes import indexed_sizes, observed
 from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
 from stanmagic.data.stan_arithmetic import plain_name
-from stanmagic.derived.replay_runs import NotDerived, Replayer, refusal
+from stanmagic.derived.replay_runs import NotDerived, Replayer, not_derived_error
 from stanmagic.errors import DataError, SamplingError
 from stanmagic.lang import Expression
 from stanmagic.lang.built_ins import built_in
@@ -170,4 +170,4 @@ def _not_a_prior_error(factors: Factors, prior: Prior, how: str) -> NotDerived:
             f"To give each element of {prior.name} its prior once, write {prior.name} in place of "
             f"{prior.subject.text}, outside any loop over the rows."
         )
-    return refusal(factors.graph.program, reason, prior.statement.location, advice)
+    return not_derived_error(factors.graph.program, reason, prior.statement.location, advice)

@@ -18,7 +18,7 @@ from stanmagic.derived import requirements, shaping, stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
 from stanmagic.derived.checked_replay import CheckedReplay
 from stanmagic.derived.derivable import GROUPS, ONE_STEP, DerivedVariable, derivable_variables
-from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, refusal
+from stanmagic.derived.replay_runs import NotDerived, Replayer, ReplayOutput, not_derived_error
 from stanmagic.derived.row_order import label_source
 from stanmagic.derived.simulating import Simulator, simulator_for
 from stanmagic.draws.labelling import stored_name
@@ -86,13 +86,13 @@ class Derived(CheckedReplay):
         coverage = self.coverage(variable.outcome)
         outcome, data = label_source(self, variable.outcome, self.data)
         if variable.quantity is Quantity.LOG_LIK:
-            array = shaping.log_likelihood(values, coverage.has_density, outcome, data)
+            array = shaping.log_likelihood_array(values, coverage.has_density, outcome, data)
         else:
             role = VariableRole(
                 is_censored=bool(coverage.censoring.any()),
                 is_from_own_past=self.is_from_own_past(variable),
             )
-            array = shaping.replicate(values, replace(variable, outcome=outcome), data)
+            array = shaping.replicate_array(values, replace(variable, outcome=outcome), data)
             array = with_role(array, role)
             is_computed = variable.imitates not in self.factors.graph.declared("data")
             if is_computed and (observed := self.observed(variable)) is not None:
@@ -109,7 +109,7 @@ class Derived(CheckedReplay):
         self.require(outcome, variable.quantity, variable.is_transformed_back)
         coverage = self.coverage(outcome)
         replayer = self.replayer if draws is None else self.replayer.at(draws)
-        elements = sum(other.seen.size for other in self.density_check().outcomes.values())
+        elements = sum(other.modelled.size for other in self.density_check().outcomes.values())
         require_memory(replayer.n_draws * elements, variable.name)
         replayed = self.replay(variable, replayer, self._seed)
         values = self.to_variable_scale(replayed, variable, self.stan_data)
@@ -128,7 +128,7 @@ class Derived(CheckedReplay):
     def _report_failed_draws(
         self,
         variable: DerivedVariable,
-        replayed: Replayed,
+        replayed: ReplayOutput,
         failed: NDArray[np.bool_] | np.bool_,
         is_quiet: bool,
     ) -> None:
@@ -139,7 +139,7 @@ class Derived(CheckedReplay):
         location = complaint.location if complaint else statement.location
         if failed.all() or not self.samples.is_prior:
             advice = _one_step_advice(variable) if self.is_from_own_past(variable) else ""
-            raise refusal(self.model.program, reason, location, advice)
+            raise not_derived_error(self.model.program, reason, location, advice)
         if not is_quiet:
             progress.announce(f"{reason} ({location}).")
 
@@ -148,7 +148,7 @@ class Derived(CheckedReplay):
         is_whole = variable.quantity is Quantity.REPLICATE and not variable.is_one_step
         return is_whole and variable.outcome in series_of(self.factors)
 
-    def replay(self, variable: DerivedVariable, replayer: Replayer, seed: int) -> Replayed:
+    def replay(self, variable: DerivedVariable, replayer: Replayer, seed: int) -> ReplayOutput:
         """Run the replay, or for a whole series its simulator, and return what Stan wrote."""
         if not self.is_from_own_past(variable):
             return replayer.run(variable.quantity, seed)
@@ -164,7 +164,7 @@ class Derived(CheckedReplay):
             if self.coverage(outcome).censoring.any():
                 reason = f"{name} is censored, so the values that others depend on are not drawn"
                 location = outcome.likelihoods[0].statement.location
-                raise refusal(self.model.program, reason, location, advice)
+                raise not_derived_error(self.model.program, reason, location, advice)
             is_transformed_back = source in drawn and (source != name or bool(outcome.steps))
             if is_transformed_back:
                 requirements.require_inverse(self, outcome, advice)
@@ -172,14 +172,14 @@ class Derived(CheckedReplay):
         return simulator_for(replayer, outcomes, advice)
 
     def to_variable_scale(
-        self, replayed: Replayed, variable: DerivedVariable, data: Mapping[str, Any]
+        self, replayed: ReplayOutput, variable: DerivedVariable, data: Mapping[str, Any]
     ) -> Floats:
         """Return the variable as (draw, ...), from a replay of the outcome on these data."""
         outcome, result = variable.outcome, replayed.outcomes[variable.outcome.name][:, 0]
         graph, coverage = self.factors.graph, self.coverage(outcome)
         scale = coverage.scale(outcome)
         if variable.quantity is Quantity.REPLICATE and is_angle(graph, outcome):
-            observed = coverage.seen if self._is_observed(outcome) else np.empty(0)
+            observed = coverage.modelled if self._is_observed(outcome) else np.empty(0)
             result = in_range_of_data(graph, outcome, result, observed, data)
         if variable.is_transformed_back and scale:
             return scale.back(result)
@@ -199,15 +199,15 @@ class Derived(CheckedReplay):
             return None
         scale = coverage.scale(outcome)
         if not variable.is_transformed_back or scale is None:
-            return coverage.seen
-        source = np.reshape(self.data.values[outcome.source], coverage.seen.shape)
-        return np.where(coverage.censoring == 0, source, scale.back(coverage.seen))
+            return coverage.modelled
+        source = np.reshape(self.data.values[outcome.source], coverage.modelled.shape)
+        return np.where(coverage.censoring == 0, source, scale.back(coverage.modelled))
 
     @property
     def n_bytes(self) -> int:
         """The size of all the derived variables together."""
         outcomes = [variable.outcome for variable in self.variables.values()]
-        elements = sum(self.coverage(outcome).seen.size for outcome in outcomes)
+        elements = sum(self.coverage(outcome).modelled.size for outcome in outcomes)
         return 8 * elements * int(np.prod(self.samples.shape))
 
     def compute_all(self) -> None:
@@ -248,7 +248,7 @@ class Derived(CheckedReplay):
         return xr.Dataset(self._store(LOG_PRIOR, arrays))
 
     def _is_observed(self, outcome: Outcome) -> bool:
-        absent = stand_ins.absent(self.model.program, self.data.values)
+        absent = stand_ins.absent_data(self.model.program, self.data.values)
         return outcome.name not in stand_ins.depending_on(self.model.program, absent)
 
     def _is_slow(self, variable: DerivedVariable) -> bool:

@@ -31,7 +31,7 @@ class NotDerived(StanError, KeyError):
         return str(self.args[0])  # KeyError would put it in quotes.
 
 
-def refusal(
+def not_derived_error(
     program: Program, reason: str, location: Location | None, advice: str = ""
 ) -> NotDerived:
     """Return the error that gives a reason, the user's line if there is one, and advice."""
@@ -39,7 +39,7 @@ def refusal(
     return NotDerived(f"{reason}{where}\n{advice}".rstrip())
 
 
-def by_hand(program: Program) -> str:
+def do_it_yourself_advice(program: Program) -> str:
     """Return advice to write log_lik and a replicate oneself, or "" if the program has both."""
     roles = find_roles(program)
     wanted = [] if roles.log_likelihood else [("fit.loo()", "log_lik")]
@@ -54,12 +54,12 @@ def by_hand(program: Program) -> str:
 
 
 @dataclass(frozen=True)
-class Replayed:
+class ReplayOutput:
     """The output of one run of a replay."""
 
     outcomes: Arrays  # Each as (draw, layer, ...).
     totals: Mapping[Slot, Floats]  # Each as (draw,).
-    own: Arrays  # The program's own generated quantities, as (draw, ...).
+    generated: Arrays  # The program's own generated quantities, as (draw, ...).
     log: RunLog
 
     @property
@@ -78,7 +78,7 @@ class Replayer:
     values: Mapping[str, Any]
     settings: Settings
     parameters: Arrays
-    first: int = 0  # Where counting starts, for an integer with no lower bound.
+    lowest_integer: int = 0  # Where counting starts, for an integer with no lower bound.
 
     @property
     def factors(self) -> Factors:
@@ -97,7 +97,7 @@ class Replayer:
         """Return the replayer for some of its draws."""
         return replace(self, parameters={n: values[draws] for n, values in self.parameters.items()})
 
-    def run(self, quantity: Quantity | None, seed: int = 0, block: int = 1) -> Replayed:
+    def run(self, quantity: Quantity | None, seed: int = 0, block: int = 1) -> ReplayOutput:
         """Run the replay for a quantity, or with None only the program's own generated quantities.
 
         Means are summed over `block` rows at a time.
@@ -106,13 +106,17 @@ class Replayer:
         if quantity is not None and replay is None:
             raise NotDerived("Nothing could be derived, as Stan did not accept what we wrote.")
         if replay and quantity:
-            hidden = {replay.switch: quantity.value, replay.block: block, replay.first: self.first}
+            hidden = {
+                replay.switch: quantity.value,
+                replay.block: block,
+                replay.first: self.lowest_integer,
+            }
             compiled = compiled.with_hidden_data(hidden)
         values = self._with_likelihood if quantity else self.values
         with progress.silenced():
             arrays, log = self._generate(compiled, values, seed)
         if replay is None or quantity is None:
-            return Replayed({}, {}, arrays, log)
+            return ReplayOutput({}, {}, arrays, log)
         outcomes = {
             outcome.name: arrays.pop(
                 replay.variables[outcome.name, Quantity.LOG_LIK], self._empty(outcome)
@@ -121,14 +125,14 @@ class Replayer:
         }
         totals = arrays.pop(replay.totals, np.empty((self.n_draws, 0))).T
         if quantity is Quantity.BY_ROW:
-            return Replayed({}, {}, arrays | self._by_row(totals.T), log)
-        return Replayed(
+            return ReplayOutput({}, {}, arrays | self._by_row(totals.T), log)
+        return ReplayOutput(
             outcomes, dict(zip(total_slots(self.factors), totals, strict=False)), arrays, log
         )
 
     def run_side_program(
         self, model: CheckedModel, values: Mapping[str, Any], parameters: Arrays, seed: int
-    ) -> Replayed:
+    ) -> ReplayOutput:
         """Run a side program's generated quantities at these draws, with the fit's settings."""
         settings = replace(self.settings, threads_per_chain=1)
         return Replayer(model, values, settings, parameters).run(None, seed)
@@ -209,7 +213,7 @@ def parameter_draws(
             reason = (
                 f"Stan cannot be handed back the draws of {declared.name}, a {declared.type.base}"
             )
-            raise refusal(program, reason, declared.location)
+            raise not_derived_error(program, reason, declared.location)
         values = arrays.get(declared.name, np.empty((0, 0, 0)))
         values = within_constraints(declared.type, values, data or {})
         if values.size:

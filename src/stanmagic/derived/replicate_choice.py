@@ -68,7 +68,7 @@ def choose_replicate(samples: Samples, name: str | None) -> str:
     )
 
 
-def is_at_hand(samples: Samples) -> bool:
+def is_replicate_ready(samples: Samples) -> bool:
     """Return whether the first replicate can be had without running Stan."""
     derived, name = derived_of(samples), choose_replicate(samples, None)
     variable = derivable_replicates(samples).get(name)

@@ -46,7 +46,7 @@ class Replicates:
     is_kept: NDArray[np.bool_] | None = None  # Of all the rows, if the model leaves some out.
     censoring: NDArray[np.int64] | None = None  # As in verification.CENSORING, if any is censored.
     has_categories: bool = False
-    not_by_row: StanError | None = None  # Why it cannot be set beside the data's columns.
+    row_order_error: StanError | None = None  # Why it cannot be set beside the data's columns.
 
     @property
     def kind(self) -> str:
@@ -120,7 +120,7 @@ def replicates(
     return result
 
 
-def outline(samples: Samples) -> Replicates:
+def sketch_replicates(samples: Samples) -> Replicates:
     """Return a sketch of the first replicate, enough to choose plots by, without running Stan."""
     derived, name = derived_of(samples), choose_replicate(samples, None)
     if derived is None or (variable := derivable_replicates(samples).get(name)) is None:
@@ -192,7 +192,7 @@ def _from_model_block(
 ) -> Replicates:
     outcomes, empty = _pooled_outcomes(derived, variable.outcome), _without_draws(samples, variable)
     draws = _some_draws(
-        samples, sum(derived.coverage(member).seen.size for member in outcomes), every_draw
+        samples, sum(derived.coverage(member).modelled.size for member in outcomes), every_draw
     )
     parts = []
     for outcome in outcomes:
@@ -233,7 +233,7 @@ def _from_model_block(
         notes=_notes(derived, variable, outcomes),
         is_kept=None if is_used.all() or len(outcomes) > 1 else is_used,
         censoring=censoring if censoring.any() and observed is not None else None,
-        not_by_row=_why_not_by_row(derived, variable.outcome),
+        row_order_error=_why_not_by_row(derived, variable.outcome),
     )
 
 
@@ -281,7 +281,7 @@ def _from_saved_draws(samples: Samples, name: str, every_draw: bool) -> Replicat
     )
     if (derived := derived_of(samples)) and not is_in_row_order(derived, name):
         reasons = (_why_not_by_row(derived, candidate) for candidate in derived.factors.outcomes)
-        result = replace(result, not_by_row=next(filter(None, reasons), None))
+        result = replace(result, row_order_error=next(filter(None, reasons), None))
     if observed is not None and (
         observed.size != draws.shape[1] or not np.isfinite(observed).all()
     ):
@@ -306,7 +306,7 @@ def _with_censoring(derived: Derived | None, result: Replicates) -> Replicates:
         with suppress(NotDerived):
             if outcome.is_censored and (coverage := derived.coverage(outcome)).censoring.any():
                 return replace(
-                    result, observed=coverage.seen.ravel(), censoring=coverage.censoring.ravel()
+                    result, observed=coverage.modelled.ravel(), censoring=coverage.censoring.ravel()
                 )
     return result
 

@@ -3,7 +3,7 @@
 from stanmagic.analysis.factors import Likelihood, Outcome, PlainLikelihood, SlicedLikelihood
 from stanmagic.derived import stand_ins
 from stanmagic.derived.checked_replay import CheckedReplay
-from stanmagic.derived.replay_runs import NotDerived, refusal
+from stanmagic.derived.replay_runs import NotDerived, not_derived_error
 from stanmagic.derived.totals import is_added_up
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -16,7 +16,7 @@ def require_known_method(replay: CheckedReplay, outcome: Outcome, quantity: Quan
     if code and (lacking := code.lacking.get((outcome.name, quantity))):
         reason = f"No {_QUANTITY_WORDS[quantity]} of {outcome.name} is known for this distribution"
         advice = _how_to_draw(replay, outcome, lacking) if quantity is Quantity.REPLICATE else ""
-        raise refusal(program, reason, lacking.statement.location, advice)
+        raise not_derived_error(program, reason, lacking.statement.location, advice)
     if check.sum_failure and quantity is not Quantity.LOG_LIK:
         calls = [
             term.distribution
@@ -33,7 +33,7 @@ def require_inverse(replay: CheckedReplay, outcome: Outcome, advice: str) -> Non
     if replay.coverage(outcome).operands is None or replay.moved_rows(outcome):
         reason = f"The way back from {outcome.name} to {outcome.source} is not known"
         location = outcome.likelihoods[0].statement.location
-        raise refusal(replay.model.program, reason, location, advice)
+        raise not_derived_error(replay.model.program, reason, location, advice)
 
 
 def require_data(
@@ -41,17 +41,17 @@ def require_data(
 ) -> None:
     """Raise if the quantity needs an outcome that a fit of the prior was not given."""
     program = replay.model.program
-    if not (absent := stand_ins.absent(program, replay.data.values)):
+    if not (absent := stand_ins.absent_data(program, replay.data.values)):
         return
     needed = stand_ins.data_needed(replay.factors, outcome, absent)
     if is_transformed_back:
-        needed += stand_ins.scale_needs(replay.factors, outcome, absent)
+        needed += stand_ins.data_needed_by_transform(replay.factors, outcome, absent)
     if quantity is Quantity.LOG_LIK and outcome.source in absent:
         needed.append(outcome.source)
     if needed:
         reason = f"That needs the values of {needed[0]}"
         location = outcome.likelihoods[0].statement.location
-        raise refusal(program, reason, location, "Add them to the data.")
+        raise not_derived_error(program, reason, location, "Add them to the data.")
 
 
 def _how_to_draw(replay: CheckedReplay, outcome: Outcome, lacking: Likelihood) -> str:

@@ -51,12 +51,12 @@ def moved_rows(
     if all(_axis_is_in_place(graph, outcome, at, origins, coverage, data) for at in axes):
         return None
     for name, shape in origins.items() if len(outcome.shape) == 1 else ():
-        places = _original_rows(graph, outcome, shape[0], coverage.seen, data.values[name])
+        places = _original_rows(graph, outcome, shape[0], coverage.modelled, data.values[name])
         if places is not None:
             index = data.index(plain_name(shape[0]) or "")
             labels = element_names(name, places) if index is None else index[places]
             return MovedRows(labels, are_users_rows=True)
-    return MovedRows(element_names(outcome.name, np.arange(len(coverage.seen))), False)
+    return MovedRows(element_names(outcome.name, np.arange(len(coverage.modelled))), False)
 
 
 def with_own_axes(outcome: Outcome, data: BoundData, moved: MovedRows) -> tuple[Outcome, BoundData]:
@@ -110,7 +110,7 @@ def _axis_is_in_place(
     is_exact = coverage.is_used & (coverage.censoring == 0)
     alike = [data.values[name] for name, shape in origins.items() if shape == outcome.shape]
     return not rows.order_dependent and any(
-        _rises_with(coverage.seen[is_exact], np.asarray(values)[is_exact]) for values in alike
+        _rises_with(coverage.modelled[is_exact], np.asarray(values)[is_exact]) for values in alike
     )
 
 

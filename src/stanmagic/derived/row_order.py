@@ -5,7 +5,7 @@ from contextlib import suppress
 from stanmagic.analysis.factors import Outcome
 from stanmagic.data import BoundData
 from stanmagic.derived.checked_replay import CheckedReplay
-from stanmagic.derived.replay_runs import NotDerived, refusal
+from stanmagic.derived.replay_runs import NotDerived, not_derived_error
 from stanmagic.derived.row_labels import keeps_its_rows, with_own_axes
 
 
@@ -37,7 +37,7 @@ def require_rows_in_place(replay: CheckedReplay, outcome: Outcome) -> None:
     """Raise unless the outcome's elements can be set beside the other columns of the data."""
     if replay.moved_rows(outcome):
         assignments = replay.factors.graph.assignments_to(outcome.name)
-        raise refusal(
+        raise not_derived_error(
             replay.model.program,
             f"The elements of {outcome.name} may not be in the order of the data's rows",
             (assignments[-1] if assignments else outcome.likelihoods[0]).statement.location,

@@ -33,7 +33,7 @@ def labelled(
     return array.assign_coords(counters)
 
 
-def replicate(values: Floats, variable: DerivedVariable, data: BoundData) -> xr.DataArray:
+def replicate_array(values: Floats, variable: DerivedVariable, data: BoundData) -> xr.DataArray:
     """Return a replicate's draws with labels and a role, as integers if the outcome is discrete."""
     is_whole = variable.outcome.is_discrete and bool((values == np.floor(values)).all())
     is_whole = is_whole and bool((abs(values) < 2**62).all())
@@ -45,7 +45,7 @@ def replicate(values: Floats, variable: DerivedVariable, data: BoundData) -> xr.
     )
 
 
-def log_likelihood(
+def log_likelihood_array(
     values: Floats, has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData
 ) -> xr.DataArray:
     """Return a labelled log-likelihood with an element for each observation that has a density."""
@@ -68,7 +68,9 @@ def log_likelihood(
     return with_role(used, VariableRole(is_derived=True))
 
 
-def rows(has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData) -> "pd.Index[Any]":
+def observation_index(
+    has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData
+) -> "pd.Index[Any]":
     """Return the user's index for each observation, in the order of its log-likelihood."""
     if not has_density.ndim:
         return pd.Index([1] * int(has_density))

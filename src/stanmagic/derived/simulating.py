@@ -12,7 +12,7 @@ from stanmagic.analysis.factors import Outcome, factors_of
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.derived.derivable import DerivedVariable
-from stanmagic.derived.replay_runs import NotDerived, Replayed, Replayer, refusal
+from stanmagic.derived.replay_runs import NotDerived, Replayer, ReplayOutput, not_derived_error
 from stanmagic.lang import Program
 from stanmagic.side_programs import side_model_if_valid
 from stanmagic.transforms.simulation import Order, Simulation, left_as_observed, simulation_of
@@ -58,9 +58,9 @@ class Simulator:
             reason += f", as all of {name} has to be worked out again for each of its values"
             advice = f"{_IN_ONE_LOOP} {advice}"
         place = variable.outcome.likelihoods[0].statement.location
-        raise refusal(self.replayer.model.program, reason, place, advice)
+        raise not_derived_error(self.replayer.model.program, reason, place, advice)
 
-    def run(self, seed: int) -> Replayed:
+    def run(self, seed: int) -> ReplayOutput:
         """Return the draws in the form of a replay's.
 
         Raise if they fail the program's own check.
@@ -70,7 +70,7 @@ class Simulator:
             raise _no_order_error(self.replayer.model.program, self.outcomes, self.advice)
         return replayed
 
-    def attempt(self, seed: int) -> tuple[Replayed, bool]:
+    def attempt(self, seed: int) -> tuple[ReplayOutput, bool]:
         """Return the draws, and whether each value passed the program's own check."""
         source = self.replayer
         simulation = _simulation_model(
@@ -80,17 +80,18 @@ class Simulator:
             raise _no_order_error(source.model.program, self.outcomes, self.advice)
         plan, model = simulation
         values = {plan.observed_as.get(name, name): value for name, value in source.values.items()}
-        values |= {plan.order: self.order.value, plan.lowest: source.first}
+        values |= {plan.order: self.order.value, plan.lowest: source.lowest_integer}
         replayed = source.run_side_program(model, values, source.parameters, seed)
         drawn = {
-            name: replayed.own[variable][:, None] for name, variable in plan.replicates.items()
+            name: replayed.generated[variable][:, None]
+            for name, variable in plan.replicates.items()
         }
-        mismatches = replayed.own[plan.mismatches]
+        mismatches = replayed.generated[plan.mismatches]
         # Where Stan gave up on a draw, the values so far are no whole series.
         failed = ~(mismatches >= 0)
         for series in drawn.values():
             series[failed] = np.nan
-        return Replayed(drawn, {}, {}, replayed.log), not (mismatches > 0).any()
+        return ReplayOutput(drawn, {}, {}, replayed.log), not (mismatches > 0).any()
 
 
 def simulator_for(replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
@@ -98,7 +99,7 @@ def simulator_for(replayer: Replayer, outcomes: Sequence[Outcome], advice: str) 
     if stale := left_as_observed(replayer.factors.graph, outcomes):
         reason = f"The model reads {min(stale)}, which cannot be worked out from the values drawn"
         place = outcomes[0].likelihoods[0].statement.location
-        raise refusal(replayer.model.program, reason, place, advice)
+        raise not_derived_error(replayer.model.program, reason, place, advice)
     draws = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS_TRIED).astype(int))
     orders = [order for order in Order if order is not Order.ONE_OUTCOME or len(outcomes) > 1]
     for order in orders:
@@ -125,4 +126,6 @@ def _simulation_model(
 def _no_order_error(program: Program, outcomes: Sequence[Outcome], advice: str) -> NotDerived:
     names = " and ".join(outcome.name for outcome in outcomes)
     reason = f"No order was found in which each value of {names} depends only on earlier ones"
-    return refusal(program, reason, outcomes[-1].likelihoods[0].statement.location, advice)
+    return not_derived_error(
+        program, reason, outcomes[-1].likelihoods[0].statement.location, advice
+    )

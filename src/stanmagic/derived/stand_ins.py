@@ -24,17 +24,17 @@ _BLOCKS: tuple[BlockName, ...] = (
 )
 
 
-def measured(factors: Factors) -> list[str]:
+def outcome_sources(factors: Factors) -> list[str]:
     """Return the data that the outcomes are, or are computed from elementwise."""
     return list(dict.fromkeys(outcome.source for outcome in factors.outcomes if outcome.source))
 
 
-def absent(program: Program, values: Mapping[str, Any]) -> list[str]:
+def absent_data(program: Program, values: Mapping[str, Any]) -> list[str]:
     """Return the names in the data block that have no value."""
     return [variable.name for variable in program.declared("data") if variable.name not in values]
 
 
-def completed(program: Program, values: Mapping[str, Any]) -> dict[str, Any]:
+def completed_data(program: Program, values: Mapping[str, Any]) -> dict[str, Any]:
     """Return the data, with a stand-in for each outcome that is absent."""
     missing = [variable for variable in program.declared("data") if variable.name not in values]
     outcomes = factors_of(graph_of(program)).outcomes if missing else ()
@@ -88,7 +88,9 @@ def data_needed(factors: Factors, outcome: Outcome, among: Collection[str]) -> l
     return [name for name in among if replay.variables[key] in flow.downstream([name], steps, True)]
 
 
-def scale_needs(factors: Factors, outcome: Outcome, among: Collection[str]) -> list[str]:
+def data_needed_by_transform(
+    factors: Factors, outcome: Outcome, among: Collection[str]
+) -> list[str]:
     """Return those of `among` that the outcome's transform reads, as `y / sd(y)` does y."""
     dependence = Dependence(factors.graph)
     read = {

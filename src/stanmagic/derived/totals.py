@@ -11,7 +11,7 @@ from stanmagic.analysis.factors import (
     MixtureLikelihood,
     PlainLikelihood,
 )
-from stanmagic.derived.replay_runs import Replayer, by_hand, refusal
+from stanmagic.derived.replay_runs import Replayer, do_it_yourself_advice, not_derived_error
 from stanmagic.engine import Arrays
 from stanmagic.errors import SamplingError
 from stanmagic.lang import Location
@@ -40,7 +40,7 @@ def is_added_up(likelihood: Likelihood) -> bool:
     return isinstance(likelihood, EnumeratedLikelihood | MixtureLikelihood)
 
 
-def lowest_value(replayer: Replayer, layers: Arrays, is_prior: bool) -> tuple[int, str]:
+def check_total_mass(replayer: Replayer, layers: Arrays, is_prior: bool) -> tuple[int, str]:
     """Check that the probabilities add up to 1 when counting starts from 0, or else from 1.
 
     Return that start, and "" or the reason why a user's density could not be added up. Raise if the
@@ -51,10 +51,12 @@ def lowest_value(replayer: Replayer, layers: Arrays, is_prior: bool) -> tuple[in
     failure = _find_failure(replayer, layers, is_prior, added[0]) if added else None
     if failure is None:
         return 0, ""
-    if _find_failure(replace(replayer, first=1), layers, is_prior, added[0]) is None:
+    if _find_failure(replace(replayer, lowest_integer=1), layers, is_prior, added[0]) is None:
         return 1, ""
     program = replayer.model.program
-    error = refusal(program, failure.reason, failure.place, by_hand(program))
+    error = not_derived_error(
+        program, failure.reason, failure.place, do_it_yourself_advice(program)
+    )
     if failure.is_over_one or any(not isinstance(term, PlainLikelihood) for term in added):
         raise error
     return 0, str(error)
@@ -78,9 +80,9 @@ def _find_failure(
     for outcome in replayer.factors.outcomes:
         last, checked = replayed.outcomes[outcome.name][:, 0], layers[outcome.name]
         declared = replayer.factors.graph.symbols[outcome.name].type
-        lowest = -np.inf if declared and declared.lower else replayer.first
-        is_outside = (checked[:, Layer.SEEN] > last) | (
-            (checked[:, Layer.SEEN] < lowest) & ~np.isnan(last)
+        lowest = -np.inf if declared and declared.lower else replayer.lowest_integer
+        is_outside = (checked[:, Layer.VALUE] > last) | (
+            (checked[:, Layer.VALUE] < lowest) & ~np.isnan(last)
         )
         if (is_outside & (checked[:, 0] > _NEGLIGIBLE)).any():
             reason = f"The probabilities add up to 1 without all the values that {outcome.name} has"

@@ -34,7 +34,7 @@ class Coverage:
 
     is_used: NDArray[np.bool_]
     has_density: NDArray[np.bool_]  # Where several elements share one, true only for the first.
-    seen: Floats  # The value that has the density, or the bound at which it is censored.
+    modelled: Floats  # The value that has the density, or the bound at which it is censored.
     censoring: NDArray[np.int64]  # The codes of CENSORING.
     weights: Floats | None = None  # None if they are all 1.
     # The numbers in the outcome's transforms, such as the 10 of y / 10, if the data confirm them.
@@ -52,4 +52,4 @@ class DensityCheck:
     outcomes: Mapping[str, Coverage]
     sum_failure: str = ""  # Why the user's own probabilities could not be added up to 1.
     agreements: Mapping[str, Agreement] = field(default_factory=dict)  # By log-likelihood.
-    first: int = 0  # The lowest value of an integer outcome that declares no bound.
+    lowest_integer: int = 0  # The lowest value of an integer outcome that declares no bound.

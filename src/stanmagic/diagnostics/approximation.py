@@ -13,7 +13,7 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.priors import without_prior
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.rerun import with_rerun_advice
-from stanmagic.diagnostics.verdicts import Check, Status, few
+from stanmagic.diagnostics.verdicts import Check, Status, brief_list
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.engine import SIMULATE, DensityShape
 
@@ -48,10 +48,10 @@ def smoothed_weights(log_ratios: Floats) -> tuple[Floats, float]:
         if np.isnan(log_weights).any():  # The smoothing underflowed.
             log_weights, k = ratios, np.inf
         weights[usable], k = np.exp(log_weights), np.inf if np.isnan(k) else k
-    return weights / weights.sum(), float(honest_k(k, ratios))
+    return weights / weights.sum(), float(corrected_k(k, ratios))
 
 
-def honest_k(k: ArrayLike, log_ratios: Floats) -> Floats:
+def corrected_k(k: ArrayLike, log_ratios: Floats) -> Floats:
     """Return k, or infinity where one draw has nearly all the weight.
 
     The other weights then underflow, so the tail that was fitted is not theirs. `log_ratios` is
@@ -97,7 +97,9 @@ def _convergence(samples: Samples) -> Check:
     flat = without_prior(graph_of(samples.program)) if samples.program else []
     if not flat:
         return _advise_nuts(samples, Check("convergence", "fail", message), "Sample with NUTS.")
-    advice = f"There is no prior on {few(flat)}. Add one on a realistic scale, and fit again."
+    advice = (
+        f"There is no prior on {brief_list(flat)}. Add one on a realistic scale, and fit again."
+    )
     return Check("convergence", "fail", message, advice)
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from stanmagic.diagnostics import approximation, thresholds
-from stanmagic.diagnostics.constants import Stillness, stillness
+from stanmagic.diagnostics.constants import UnmovingElements, find_unmoving
 from stanmagic.diagnostics.cures import next_step
 from stanmagic.diagnostics.findings import find_causes
 from stanmagic.diagnostics.prior_check import check_priors
 from stanmagic.diagnostics.rerun import with_rerun_advice
-from stanmagic.diagnostics.verdicts import Check, Checks, Status, few
+from stanmagic.diagnostics.verdicts import Check, Checks, Status, brief_list
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import MARKOV_METHODS, Patterns, Samples
@@ -51,7 +51,7 @@ def check(
     """
     samples = as_samples(x)
     selection = samples.select(samples.posterior_names, omit=omit)
-    unmoving = stillness(samples, selection)
+    unmoving = find_unmoving(samples, selection)
     if samples.method in MARKOV_METHODS:
         table = samples.summary(selection)
         results = [
@@ -98,8 +98,8 @@ def _divergences(samples: Samples) -> Check:
         "divergences",
         "fail",
         f"{count:,} of {total:,} draws diverged ({percent:g}%; by chain: "
-        f"{few([str(n) for n in per_chain], 8)}). The sampler met a region that it could not "
-        "explore, so the results may be biased.",
+        f"{brief_list([str(n) for n in per_chain], 8)}). The sampler met a region that it could "
+        "not explore, so the results may be biased.",
     )
     delta = samples.run.adapt_delta or 0.8
     if delta >= 0.99:
@@ -112,9 +112,9 @@ def _divergences(samples: Samples) -> Check:
     return with_rerun_advice(trouble, samples, advice, adapt_delta=0.95 if delta < 0.95 else 0.99)
 
 
-def _rhat(samples: Samples, table: pd.DataFrame, unmoving: Stillness, limit: float) -> Check:
+def _rhat(samples: Samples, table: pd.DataFrame, unmoving: UnmovingElements, limit: float) -> Check:
     if stuck := list(table.index[unmoving.stuck]):
-        message = f"{few(stuck)} never moved in at least one chain."
+        message = f"{brief_list(stuck)} never moved in at least one chain."
         trouble = Check("rhat", "fail", message, elements=tuple(stuck[:_MOST_NAMED]))
         warmup = max(1000, 2 * (samples.run.iter_warmup or 0))
         advice = "Allow a longer warmup, in which the sampler can find a step that it can take."
@@ -126,7 +126,7 @@ def _rhat(samples: Samples, table: pd.DataFrame, unmoving: Stillness, limit: flo
     high = values[values > limit]
     if not high.empty:
         status: Status = "fail" if high.iloc[0] > thresholds.RHAT_FAILS else "warn"
-        listed = few([f"{name} ({value:.3f})" for name, value in high.items()], _MOST_NAMED)
+        listed = brief_list([f"{name} ({value:.3f})" for name, value in high.items()], _MOST_NAMED)
         message = f"R-hat is over {limit} for {len(high):,} of {len(values):,}: {listed}."
         advice = "The chains do not yet agree. Run them for longer."
         trouble = Check("rhat", status, message, elements=tuple(high.index[:_MOST_NAMED]))
@@ -139,7 +139,9 @@ def _rhat(samples: Samples, table: pd.DataFrame, unmoving: Stillness, limit: flo
         )
     if unexplained := list(table.index[unmoving.unexplained]):
         advice = "If it is fixed on purpose, leave it out with omit=. If not, the sampler is stuck."
-        return Check("rhat", "warn", f"{few(unexplained)} never moved.", advice, tuple(unexplained))
+        return Check(
+            "rhat", "warn", f"{brief_list(unexplained)} never moved.", advice, tuple(unexplained)
+        )
     if reason := _why_not_computed(samples, table["r_hat"][~unmoving.constant]):
         return Check("rhat", "skipped", reason)
     return Check("rhat", "pass", f"The highest is {values.iloc[0]:.3f}, for {values.index[0]}.")
@@ -166,7 +168,7 @@ def _ess(samples: Samples, table: pd.DataFrame, per_chain: float) -> Check:
         "ess",
         "fail" if low.iloc[0] < needed / 4 else "warn",
         f"Under {needed:,.0f} effective draws for {len(low):,} of {len(values):,}: "
-        f"{few(listed, _MOST_NAMED)}.",
+        f"{brief_list(listed, _MOST_NAMED)}.",
         elements=tuple(low.index[:_MOST_NAMED]),
     )
     factor = min(10, math.ceil(1.5 * needed / low.iloc[0]))
@@ -182,7 +184,7 @@ def _why_not_computed(samples: Samples, values: "pd.Series[float]") -> str | Non
     if values.empty:
         return "There is nothing that varies to check."
     if missing := list(values.index[values.isna()]):
-        return f"It could not be computed for {few(missing)}."
+        return f"It could not be computed for {brief_list(missing)}."
     return None
 
 
@@ -217,7 +219,7 @@ def _ebfmi(samples: Samples, limit: float) -> Check:
         return Check(
             "ebfmi",
             "warn",
-            f"Under {limit} in {few(low)}.",
+            f"Under {limit} in {brief_list(low)}.",
             "The sampler moves slowly between the centre of the posterior and its tails. Look for "
             "a scale that the data say little about, and give it a narrower prior.",
         )
@@ -250,7 +252,7 @@ def _finite(samples: Samples, omit: Patterns) -> Check:
     return Check(
         "finite",
         "fail",
-        f"NaN or infinity in {few([words for _, words, _ in worst], 10)}."
+        f"NaN or infinity in {brief_list([words for _, words, _ in worst], 10)}."
         + (f" Stan said: {cause}" if cause else ""),
         "Those draws are kept, so their summaries are not numbers either. Look for an overflow "
         "(exp of a large value), a log of zero, or an element that is never assigned. Tighter "

@@ -12,7 +12,7 @@ from stanmagic.stats.convergence import MIN_DRAWS
 
 
 @dataclass(frozen=True)
-class Stillness:
+class UnmovingElements:
     """Masks over the selected elements, one for each reason why an element may not move."""
 
     constant: NDArray[np.bool_]
@@ -20,7 +20,7 @@ class Stillness:
     unexplained: NDArray[np.bool_]  # Never moves, and we cannot tell whether it should.
 
 
-def stillness(samples: Samples, selection: Selection) -> Stillness:
+def find_unmoving(samples: Samples, selection: Selection) -> UnmovingElements:
     """Sort the elements that do not move into constants, stuck parameters and the unexplained."""
     unmoving = {name: _has_one_value(samples, name, at) for name, at in selection.positions.items()}
     # Hamiltonian samplers move every free parameter together, or none.
@@ -41,7 +41,7 @@ def stillness(samples: Samples, selection: Selection) -> Stillness:
             masks.append(
                 np.array([none, *([none, everywhere] if others_move else [everywhere, none])])
             )
-    return Stillness(*np.concatenate(masks, axis=1))
+    return UnmovingElements(*np.concatenate(masks, axis=1))
 
 
 def _has_one_value(

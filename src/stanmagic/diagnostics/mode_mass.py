@@ -30,7 +30,7 @@ class StuckChains:
     gaps: tuple[float, ...]  # How much lower each stuck chain's log density is.
 
 
-def weigh_chains(samples: Samples) -> StuckChains | None:
+def find_stuck_chains(samples: Samples) -> StuckChains | None:
     """Return the chains whose place has next to none of the posterior's mass, if there are any."""
     density = samples.stat("lp")
     if density is None or not samples.is_markov or samples.shape[1] < _FEWEST_DRAWS:

@@ -15,7 +15,7 @@ from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.analysis.priors import is_bounded, with_sums_unfolded
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics import thresholds
-from stanmagic.diagnostics.verdicts import Check, few
+from stanmagic.diagnostics.verdicts import Check, brief_list
 from stanmagic.draws.experiment_results import WidenedElement, WiderPriors
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
@@ -67,7 +67,8 @@ def check_priors(samples: Samples, selection: Selection) -> Check:
     conflicts = [*firsts, *(conflict for conflict in conflicts if conflict not in firsts)]
     n_named = max(_MOST_NAMED, len(firsts))
     message = (
-        few([_describe_conflict(samples, conflict) for conflict in conflicts], n_named, "; ") + "."
+        brief_list([_describe_conflict(samples, conflict) for conflict in conflicts], n_named, "; ")
+        + "."
     )
     advice, code = _advice(samples, conflicts)
     return Check(
@@ -80,7 +81,7 @@ def check_priors(samples: Samples, selection: Selection) -> Check:
     )
 
 
-def far_out(prior: StatedPrior, medians: Floats) -> NDArray[np.bool_]:
+def is_far_out(prior: StatedPrior, medians: Floats) -> NDArray[np.bool_]:
     """Return which elements lie far out in a prior other than a uniform."""
     return np.asarray(_share_beyond(prior, medians, 0 * medians) < thresholds.PRIOR_TAIL)
 
@@ -94,7 +95,7 @@ def shown_name(samples: Samples, name: str) -> str:
 
 
 def _no_conflict(samples: Samples, wider: WiderPriors) -> Check:
-    tried = few([shown_name(samples, name) for name in wider.tried])
+    tried = brief_list([shown_name(samples, name) for name in wider.tried])
     if wider.failure:
         return Check(
             "prior",
@@ -104,7 +105,7 @@ def _no_conflict(samples: Samples, wider: WiderPriors) -> Check:
         )
     also = f" A far wider prior on {tried} was tried, and shows no conflict." if tried else ""
     if unchecked := _with_unjudged_priors(samples):
-        also += f" The prior on {few(unchecked)} is of a kind that this check cannot judge."
+        also += f" The prior on {brief_list(unchecked)} is of a kind that this check cannot judge."
     return Check("prior", "pass", f"No posterior lies far out in its prior.{also}")
 
 
@@ -221,7 +222,7 @@ def _others_moved(samples: Samples, selection: Selection, wider: WiderPriors) ->
         and shift.position in selection.positions.get(shift.variable, ())
         and not role_of(samples.variable(shift.variable)).is_auxiliary
     ]
-    return f" Widening also moves {few(names)}." if names else ""
+    return f" Widening also moves {brief_list(names)}." if names else ""
 
 
 def _advice(samples: Samples, conflicts: list[_Conflict]) -> tuple[str, str]:
@@ -229,8 +230,8 @@ def _advice(samples: Samples, conflicts: list[_Conflict]) -> tuple[str, str]:
     if _is_formula(samples):
         keys = [c.element.replace(_CENTRED, "") if _is_centred(c) else c.element for c in conflicts]
         words = (
-            f"Leave out your prior for {few(list(dict.fromkeys(keys)))}, and the default will suit "
-            "the data. Or give a wider one."
+            f"Leave out your prior for {brief_list(list(dict.fromkeys(keys)))}, and the default "
+            "will suit the data. Or give a wider one."
         )
         if any(map(_is_centred, conflicts)):
             words += " That prior is for a row with average predictors, not one where they are 0."
@@ -240,7 +241,7 @@ def _advice(samples: Samples, conflicts: list[_Conflict]) -> tuple[str, str]:
         by_prior.setdefault(conflict.prior, []).append(conflict)
     is_tried = any(conflict.widened for conflict in conflicts)
     lines = [_wider_statement(group, is_tried) for group in by_prior.values()]
-    names = few(list(dict.fromkeys(prior.variable for prior in by_prior)))
+    names = brief_list(list(dict.fromkeys(prior.variable for prior in by_prior)))
     what = "prior or the bounds" if any(p.family == "uniform" for p in by_prior) else "prior"
     words = f"Widen the {what} of {names}, and fit again."
     if far := next((c for c in conflicts if c.widened and _is_in_other_units(c)), None):

@@ -35,7 +35,7 @@ class Suspect:
     elements: NDArray[np.bool_]  # For each of the prior's positions.
 
 
-def beliefs(samples: Samples, priors: list[StatedPrior]) -> list[StatedPrior]:
+def without_shrinkage_priors(samples: Samples, priors: list[StatedPrior]) -> list[StatedPrior]:
     """Return the priors but for those whose shrinkage is the model, such as `z ~ std_normal()`."""
     assert samples.program is not None
     factors = factors_of(graph_of(samples.program))

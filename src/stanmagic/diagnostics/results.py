@@ -5,7 +5,7 @@ from itertools import compress
 import numpy as np
 
 from stanmagic.analysis import flow, graph_of
-from stanmagic.diagnostics.constants import stillness
+from stanmagic.diagnostics.constants import find_unmoving
 from stanmagic.draws.samples import Names, Patterns, Samples, Selection
 from stanmagic.engine import SIMULATE
 from stanmagic.lang import BlockName, Program
@@ -24,7 +24,10 @@ def select_results(
     # Only a program tells why something stands still, and a simulation may be run for a constant.
     if named or samples.program is None or samples.method == SIMULATE:
         return selection
-    constant, from_data = stillness(samples, selection).constant, _from_data_alone(samples.program)
+    constant, from_data = (
+        find_unmoving(samples, selection).constant,
+        _from_data_alone(samples.program),
+    )
     names: list[str] = []
     positions, start = {}, 0
     for name, at in selection.positions.items():

@@ -74,7 +74,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     """The one thing to do next."""
 
     words: str
@@ -111,7 +111,7 @@ class Checks(Mapping[str, Check], HasHtml):
     method: str = "nuts"
     constants: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
-    next: Step | None = None
+    next: NextStep | None = None
 
     def __getitem__(self, name: str) -> Check:
         return {check.name: check for check in self.results}[name]
@@ -164,7 +164,7 @@ class Checks(Mapping[str, Check], HasHtml):
             causes = [finding for finding in self.findings if finding.check == check.name]
             lines += [f"{'':10}Likely cause: {finding.message}" for finding in causes]
         if self.constants:
-            lines.append(f"Constant by construction: {few(self.constants)}")
+            lines.append(f"Constant by construction: {brief_list(self.constants)}")
         return "\n".join(lines)
 
 
@@ -179,7 +179,7 @@ _VERDICTS_BY_METHOD = {
 }
 
 
-def few(items: tuple[str, ...] | list[str], limit: int = 5, between: str = ", ") -> str:
+def brief_list(items: tuple[str, ...] | list[str], limit: int = 5, between: str = ", ") -> str:
     """Join the first `limit` items, and say how many more there are."""
     more = f"{between}and {len(items) - limit:,} more" if len(items) > limit else ""
     return between.join(items[:limit]) + more

@@ -155,7 +155,7 @@ class Samples:
         for name in [*_listed(whole), *_listed(parameters)]:
             variable = name if name in self.variables else str(name).partition("[")[0]
             wanted.setdefault(variable, []).append(name)
-        omitted = compiled(omit)
+        omitted = compile_patterns(omit)
         positions, names = {}, []
         for name, elements in wanted.items():
             where = self._positions(name, elements)
@@ -241,7 +241,7 @@ def _listed(names: Any) -> list[Any]:
     return [names] if isinstance(names, str | re.Pattern) else list(names)
 
 
-def compiled(patterns: Patterns) -> list[re.Pattern[str]]:
+def compile_patterns(patterns: Patterns) -> list[re.Pattern[str]]:
     return [_pattern(pattern) for pattern in _listed(patterns)]
 
 

@@ -263,7 +263,7 @@ def _data_points(
     coverage = fit.samples.derived.coverage(outcome)
     if fit.samples.is_prior or coverage.censoring.any() or column not in predictors.by_row:
         return None
-    seen = means.scale.back(coverage.seen) if means.scale else coverage.seen
+    seen = means.scale.back(coverage.modelled) if means.scale else coverage.modelled
     points = pd.DataFrame({"value": predictors.by_row[column], "outcome": seen, "group": ""})
     points["weight"] = predictors.weights
     for name, rows in row_columns.groups_of(groups).items() if groups is not None else ():

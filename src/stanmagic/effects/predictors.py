@@ -23,7 +23,7 @@ from stanmagic.data.readings import Unrepeatable
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variations import recipes_reading
 from stanmagic.data.wording import listing, shown_all
-from stanmagic.derived.replay_runs import refusal
+from stanmagic.derived.replay_runs import not_derived_error
 from stanmagic.derived.replicates import Replicates
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
@@ -188,7 +188,7 @@ class Predictors:
                     f"in the draws of {prior.name}"
                 )
                 advice = AS_THEY_ARE if self._is_nested(variables) else _NON_CENTRED
-                raise refusal(program, reason, prior.statement.location, advice)
+                raise not_derived_error(program, reason, prior.statement.location, advice)
         if not self._variables_of(varied) & self.data_read:
             outcome, mediators = self._outcome, self.mediators(varied)
             advice = ""
@@ -197,7 +197,7 @@ class Predictors:
                     f"It acts only through {listing(mediators)}. For its effect on that, pass "
                     f'var_name="{mediators[0]}".'
                 )
-            raise refusal(
+            raise not_derived_error(
                 program,
                 f"The distribution of {outcome.name} does not read {shown_all(list(varied))}, "
                 "so other values would change nothing in it",

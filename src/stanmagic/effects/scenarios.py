@@ -39,7 +39,7 @@ class ScenarioRunner:
         basis = basis_of(fit.samples.derived)
         # Stan needs no names for the rows, and copying them is slow.
         self._basis = replace(basis, data=replace(basis.data, rows={}, indexes={}, is_row_kept={}))
-        self._absent = frozenset(stand_ins.absent(self._program, fit.data.values))
+        self._absent = frozenset(stand_ins.absent_data(self._program, fit.data.values))
         self._can_choose_rows = self._has_free_rows()
         by_group = {name for r in fit.data.encoder.recipes if r.per for name in r.reading.columns}
         # Whether one run of Stan can hold several scenarios, each with its own copy of the rows.

@@ -11,12 +11,12 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.command import PythonCall, PythonCode
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.cures import Cure, cure_for
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, role_of, with_role
 from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.fitting.new_fit import draw_again
+from stanmagic.fitting.new_fit import refit_like
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.user_quantities import with_quantities_of
 from stanmagic.side_programs import edited_model
@@ -70,7 +70,9 @@ def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None
         return Mended(replace(fit), {}, _NO_HELP)
     derived = [n for n, a in fit.samples.variables.items() if role_of(a).block == USER_DERIVED]
     if lost_names := [name for name in derived if name not in best.samples.variables]:
-        tell(f"{few(lost_names)} could not be computed for the new draws. Use derive() again.")
+        tell(
+            f"{brief_list(lost_names)} could not be computed for the new draws. Use derive() again."
+        )
     return Mended(best, _merged_options(applied), _describe_cures(applied))
 
 
@@ -144,7 +146,7 @@ def _fit_with_cure(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRe
         keywords["inits"] = PythonCode(f"{name}.settings.inits")
     call = PythonCall.from_source(f"{name}.model.sample({name}.data)", name)
     origin = replace(origin, command=call.with_options(keywords))
-    cured = draw_again(fit, model, fit.data, settings, origin)
+    cured = refit_like(fit, model, fit.data, settings, origin)
     posterior = cured.tree["posterior"].to_dataset()
     # The rewrite's new variables are hidden, so that the summary keeps the same rows.
     helpers = {n: with_role(posterior[n], VariableRole(is_auxiliary=True)) for n in added}

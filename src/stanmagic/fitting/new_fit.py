@@ -55,7 +55,7 @@ def draw_fit(
     return with_experiments(fit, compiled)
 
 
-def draw_again(
+def refit_like(
     like: FitRecord,
     model: CheckedModel,
     data: BoundData,
@@ -119,7 +119,7 @@ def make_record(
     if not settings.has_chains and settings.method != "optimize":
         result, pareto_k = apply_importance_weights(result, settings)
         run_info = replace(run_info, pareto_k=pareto_k)
-    absent = stand_ins.absent(program, data.values)
+    absent = stand_ins.absent_data(program, data.values)
     meaningless = stand_ins.depending_on(program, absent) if absent else ()
     tree = labelling.to_tree(result, program, data, roles, left_out={*meaningless, *left_out})
     return FitRecord(tree, model, data, settings, result.log, run_info)

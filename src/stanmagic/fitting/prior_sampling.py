@@ -15,7 +15,7 @@ from stanmagic.data.sources.collection import read_sources
 from stanmagic.derived import stand_ins
 from stanmagic.derived.checked_draws import CHECKED_IN_PRIOR
 from stanmagic.derived.prior_rows import priors_may_read_rows, require_priors_ignore_rows
-from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal
+from stanmagic.derived.replay_runs import Replayer, not_derived_error, parameter_draws
 from stanmagic.engine import SIMULATE, RunResult, Settings
 from stanmagic.errors import StanError
 from stanmagic.lang import Program
@@ -39,7 +39,7 @@ def bind_without_outcomes(
         read = read_sources(sources, options.get("namespace"))
         named = {*options.get("columns", ()), *options.get("expressions", ())}
         named |= {name for entry in read.entries for name in entry.values}
-        outcomes = stand_ins.measured(factors_of(graph_of(program)))
+        outcomes = stand_ins.outcome_sources(factors_of(graph_of(program)))
         absent = [n for n in outcomes if n not in named and not any(n in t for t in read.tables)]
         if not absent:
             raise
@@ -67,7 +67,7 @@ def require_proper_prior(program: Program, without: Collection[str]) -> None:
     graph = graph_of(program)
     if opaque := factors_of(graph).opaque:
         reason = f"The prior cannot be told from the likelihood, as {opaque[0].reason}"
-        raise refusal(program, reason, opaque[0].statement.location, opaque[0].advice)
+        raise not_derived_error(program, reason, opaque[0].statement.location, opaque[0].advice)
     if not factors_of(graph).outcomes and program.declared("data"):
         raise StanError(
             "No statement of the model block gives data a distribution, so there is no likelihood "
@@ -77,10 +77,10 @@ def require_proper_prior(program: Program, without: Collection[str]) -> None:
         place = next(
             variable.location for variable in program.declarations if variable.name == flat[0]
         )
-        raise refusal(program, NO_PRIOR + ", ".join(flat), place, _GIVE_A_PRIOR)
+        raise not_derived_error(program, NO_PRIOR + ", ".join(flat), place, _GIVE_A_PRIOR)
     if used := priors.using_values_of(graph, without):
         reason = f"The prior depends on the values of {', '.join(without)}, through {used.text}"
-        raise refusal(program, reason, used.location, "Write it with numbers of its own.")
+        raise not_derived_error(program, reason, used.location, "Write it with numbers of its own.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ def prior_draws(
         for complaint in result.log.complaints:
             if complaint.reason.startswith(NO_PRIOR):
                 reason = complaint.reason.rstrip(".")
-                raise refusal(model.program, reason, complaint.location, _GIVE_A_PRIOR)
+                raise not_derived_error(model.program, reason, complaint.location, _GIVE_A_PRIOR)
         if not result.log.complaints:
             return sampler, replace(result, stats={})
     by_nuts = side_model(programs.without_likelihood(factors))
@@ -121,7 +121,7 @@ def run_prior(
 ) -> tuple[RunResult, Settings]:
     """Return the prior's draws with the program's generated quantities, and the settings used."""
     program = model.program
-    values = stand_ins.completed(program, data.values)
+    values = stand_ins.completed_data(program, data.values)
     sampler, result = prior_draws(model, values, settings)
     arrays, log = result.draws, result.log
     settings = sampler.settings(settings)
@@ -132,7 +132,7 @@ def run_prior(
         replayer = Replayer(model, values, settings, parameter_draws(program, arrays, values))
         replayed = replayer.run(None, int(np.random.default_rng(settings.seed).integers(2**31)))
         arrays = arrays | {
-            n: a.reshape(*result.shape, *a.shape[1:]) for n, a in replayed.own.items()
+            n: a.reshape(*result.shape, *a.shape[1:]) for n, a in replayed.generated.items()
         }
         log = replace(log, complaints=(*log.complaints, *replayed.log.complaints))
     return RunResult(arrays, result.stats, log), settings

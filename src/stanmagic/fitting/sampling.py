@@ -83,7 +83,7 @@ def _bind_for_prior(
     if any(variable.name == PRIOR_SWITCH for variable in program.declared("data")):
         binding["expressions"] = {**binding.get("expressions", {}), PRIOR_SWITCH: "1"}
     data = bind_without_outcomes(model, sources, binding)
-    absent = stand_ins.absent(program, data.values)
+    absent = stand_ins.absent_data(program, data.values)
     if not has_own_switch(model, data):
         require_proper_prior(program, absent)
     graph = graph_of(program)

@@ -56,7 +56,7 @@ class Widener:
     samples: Samples  # With the program that `compiled` was built from.
     compiled: Compiled
 
-    def reaches(self, prior: StatedPrior) -> bool:
+    def can_widen_in_build(self, prior: StatedPrior) -> bool:
         """Return whether this build can widen the prior."""
         return prior.family != "std_normal" and all(
             self.factor(prior, at) for at in _widened_arguments(prior)

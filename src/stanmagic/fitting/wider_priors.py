@@ -20,8 +20,8 @@ from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics import thresholds
-from stanmagic.diagnostics.prior_check import far_out
-from stanmagic.diagnostics.prior_suspects import Suspect, beliefs, find_suspects
+from stanmagic.diagnostics.prior_check import is_far_out
+from stanmagic.diagnostics.prior_suspects import Suspect, find_suspects, without_shrinkage_priors
 from stanmagic.draws.experiment_results import WiderPriors
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
@@ -58,14 +58,14 @@ def try_wider_priors(fit: FitRecord, compiled: Compiled) -> WiderPriors | None:
     priors = [
         prior for prior in priors_to_check(samples) if prior.positions.size and can_widen(prior)
     ]
-    suspects = find_suspects(samples, beliefs(samples, priors)) if priors else []
+    suspects = find_suspects(samples, without_shrinkage_priors(samples, priors)) if priors else []
     suspects = _with_those_far_out(samples, priors, suspects)
     widener = Widener(fit.samples, compiled)
     if not suspects:
         return None
     names = tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
     try:
-        if not all(widener.reaches(suspect.prior) for suspect in suspects):
+        if not all(widener.can_widen_in_build(suspect.prior) for suspect in suspects):
             widener, suspects = _with_new_build(fit, widener, suspects)
         return _WiderPriorExperiment(fit, widener, suspects).run(names)
     except StanError as error:
@@ -82,9 +82,9 @@ def _with_those_far_out(
     masks = {suspect.prior: suspect.elements for suspect in suspects}
     for prior in priors:
         draws = samples.flat(prior.variable)[:, ::4, prior.positions]
-        if (is_far := far_out(prior, np.median(draws, axis=(0, 1)))).any():
+        if (is_far := is_far_out(prior, np.median(draws, axis=(0, 1)))).any():
             masks[prior] = is_far | masks.get(prior, False)
-    wanted = beliefs(samples, list(masks)) if masks else []
+    wanted = without_shrinkage_priors(samples, list(masks)) if masks else []
     return [Suspect(prior, masks[prior]) for prior in wanted]
 
 
@@ -95,7 +95,7 @@ def _with_new_build(
 
     A prior such as `std_normal()` has none in the fit's own build.
     """
-    fixed = [suspect.prior for suspect in suspects if not widener.reaches(suspect.prior)]
+    fixed = [suspect.prior for suspect in suspects if not widener.can_widen_in_build(suspect.prior)]
     program = with_adjustable_priors(widener, fixed)
     samples = Samples(fit.tree, program, fit.data, fit.run)
     widener = Widener(samples, side_model(program, fit.model.threads).compiled())
@@ -105,7 +105,7 @@ def _with_new_build(
     rewritten = []
     for suspect in suspects:
         counterpart = counterparts.get((suspect.prior.variable, suspect.prior.positions.tobytes()))
-        if counterpart is None or not widener.reaches(counterpart):
+        if counterpart is None or not widener.can_widen_in_build(counterpart):
             raise StanError(
                 f"The numbers in the prior of {suspect.prior.variable} cannot be varied"
             )

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import binom
 
 from stanmagic.arrays import Floats
-from stanmagic.diagnostics.verdicts import BITS, few
+from stanmagic.diagnostics.verdicts import BITS, brief_list
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.plots import colours, marks
 from stanmagic.plots.layout import in_rows
@@ -261,7 +261,7 @@ class CalibrationPlots:
         for wanted in [parameters] if isinstance(parameters, str) else parameters:
             matches = [name for name in known if wanted in (name, name.partition("[")[0])]
             if not matches:
-                hint = did_you_mean(wanted, known) or f" There are {few(known, 20)}."
+                hint = did_you_mean(wanted, known) or f" There are {brief_list(known, 20)}."
                 raise StanError(f"No quantity called {wanted} was ranked.{hint}")
             names += matches
         if not 1 <= len(set(names)) <= _MOST_PANELS:

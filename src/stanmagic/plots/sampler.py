@@ -6,7 +6,7 @@ import numpy as np
 
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import colours, marks
@@ -97,7 +97,7 @@ def _distribution(column: "pd.Series[float]", title: str, threshold: float) -> P
     drawn = [marks.vline(threshold)]
     for on_this_side, colour in ((~is_bad, colours.BLUE), (is_bad, colours.ORANGE)):
         bins, counts = np.unique(place[on_this_side], return_counts=True)
-        names = [few(list(column.index[on_this_side & (place == at)]), 4) for at in bins]
+        names = [brief_list(list(column.index[on_this_side & (place == at)]), 4) for at in bins]
         left, right = (threshold + (bins + edge) * step for edge in (0.05, 0.95))
         drawn.append(marks.bars(left, right, 0, counts, colour=colour, tips={"elements": names}))
     heading = f"{title}: {is_bad.sum():,} {'over' if is_rhat else 'under'} {threshold:,}"

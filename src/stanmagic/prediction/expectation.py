@@ -19,7 +19,7 @@ from stanmagic.data.readings import Computed
 from stanmagic.derived import shaping, stand_ins
 from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.outcome_scale import Scale
-from stanmagic.derived.replay_runs import Replayer, refusal
+from stanmagic.derived.replay_runs import Replayer, not_derived_error
 from stanmagic.derived.row_order import label_source, require_rows_in_place
 from stanmagic.docstrings import with_parameters
 from stanmagic.engine import require_memory
@@ -140,14 +140,14 @@ class OutcomeMeans:
         place = self.outcome.likelihoods[0].statement.location
         if complaint := replayed.complaint:
             reason = f"Stan could not compute the mean of {self.title}. It said: {complaint.reason}"
-            raise refusal(
+            raise not_derived_error(
                 program, reason, complaint.location if replayer.model is self.fit.model else place
             )
         is_gap = np.isnan(values)
         if (is_gap.any(axis=0) != is_gap.all(axis=0)).any() or (is_gap.size and is_gap.all()):
             reason = f"In some draws the tails of {self.title} are so heavy that it has no mean"
             advice = "Use the median instead: it is the column q50 of fit.predict().summary()."
-            raise refusal(program, reason, place, advice)
+            raise not_derived_error(program, reason, place, advice)
         return values
 
 
@@ -204,7 +204,7 @@ def means_of(fit: FitRecord, var_name: str | None) -> OutcomeMeans:
                 f"The model uses {name} in other ways too, so its categories cannot be "
                 "tried in turn"
             )
-            raise refusal(program, reason, outcome.likelihoods[0].statement.location)
+            raise not_derived_error(program, reason, outcome.likelihoods[0].statement.location)
     return OutcomeMeans(fit, outcome, scale)
 
 

@@ -15,8 +15,8 @@ from stanmagic.data import BoundData
 from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import evaluate, plain_name
 from stanmagic.data.variations import with_new_groups
-from stanmagic.derived.replay_runs import Replayer, parameter_draws, refusal
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.derived.replay_runs import Replayer, not_derived_error, parameter_draws
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.labelling import stored_name
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
@@ -69,7 +69,7 @@ def basis_for(
         )
     replayer = with_new_members(fit, data, seed_for(fit, "new groups", data, seed))
     require_same_for_fitted_rows(fit, replayer)
-    notes = tuple(f"Drawn as new groups: {few(labels)}." for labels in added.values())
+    notes = tuple(f"Drawn as new groups: {brief_list(labels)}." for labels in added.values())
     return PredictionBasis(data, replayer, notes=notes)
 
 
@@ -114,12 +114,14 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
     values = data.values | {name: fitted.values[size] for size, name in plan.counts.items()}
     replayed = fitted.run_side_program(model, values, parameter_draws(plan.program, padded), seed)
     if complaint := replayed.complaint:
-        raise refusal(
+        raise not_derived_error(
             program,
             f"A new group could not be drawn. Stan said: {complaint.reason}",
             complaint.location,
         )
-    arrays |= {name: replayed.own[name][None] for name in plan.given_as if name in replayed.own}
+    arrays |= {
+        name: replayed.generated[name][None] for name in plan.given_as if name in replayed.generated
+    }
     return replace(
         fitted, values=data.values, parameters=parameter_draws(program, arrays, data.values)
     )
@@ -156,7 +158,7 @@ def require_same_for_fitted_rows(fit: FitRecord, extended: Replayer) -> None:
                 "groups' effects or predictors. So a new one cannot be drawn for this likelihood"
             )
             place = outcome.likelihoods[0].statement.location
-            raise refusal(fit.model.program, reason, place, _CENTRE_OUTSIDE)
+            raise not_derived_error(fit.model.program, reason, place, _CENTRE_OUTSIDE)
 
 
 def _without_group_effects(fit: FitRecord, basis: PredictionBasis) -> PredictionBasis:

@@ -56,7 +56,7 @@ def encode_new_rows(
     """Return the sources' rows, coded as the fitted ones were. With no source, return those."""
     program = fit.model.program
     if not sources:
-        return NewRows(basis.data, frozenset(stand_ins.absent(program, fit.data.values)))
+        return NewRows(basis.data, frozenset(stand_ins.absent_data(program, fit.data.values)))
     named = [name for name in fit.samples.group("observed_data") if name in fit.data.values]
     outcomes = {*find_roles(program).observed, *named, *censoring_data(fit.samples.derived.factors)}
     if any(getattr(source, "shape", (1,))[:1] == (0,) for source in sources):

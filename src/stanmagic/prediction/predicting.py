@@ -17,7 +17,7 @@ from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.replay_runs import NotDerived
 from stanmagic.derived.row_labels import element_names
 from stanmagic.derived.row_order import is_in_row_order, label_source, require_rows_in_place
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws import labelling
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.variable_role import role_of
@@ -106,7 +106,7 @@ def _generate(fit: FitRecord, basis: PredictionBasis, new: NewRows, seed: int | 
     for name, array in arrays.items():
         labels = replicate_labels(array, new.data)
         if labels != list(range(1, len(labels) + 1)):
-            codes = few([f"{at} is {label}" for at, label in enumerate(labels, 1)], 10)
+            codes = brief_list([f"{at} is {label}" for at, label in enumerate(labels, 1)], 10)
             notes.append(f"In the draws of {name}, {codes}.")
     firsts = {
         o.outcome.name: o.name for o in reversed(variables) if o.quantity is Quantity.REPLICATE
@@ -163,7 +163,7 @@ def _left_out(
     missing = [
         e.name for e in derived.variables_of(Quantity.REPLICATE) if e.outcome.name not in predicted
     ]
-    notes = [f"Left out: {few(missing)}. {refusals[0]}"] if missing and refusals else []
+    notes = [f"Left out: {brief_list(missing)}. {refusals[0]}"] if missing and refusals else []
     declared = {
         declaration.name for declaration in fit.model.program.declared("generated quantities")
     }
@@ -171,8 +171,8 @@ def _left_out(
     if lacking and new.stand_ins:
         needed = stand_ins.depending_on(fit.model.program, new.stand_ins)
         if names := [name for name in lacking if name in needed]:
-            absent = few(sorted(new.stand_ins))
-            notes.append(f"Left out: {few(names)}, as the rows do not have {absent}.")
+            absent = brief_list(sorted(new.stand_ins))
+            notes.append(f"Left out: {brief_list(names)}, as the rows do not have {absent}.")
     return notes
 
 
@@ -263,15 +263,15 @@ def _run_stan(
         values = values.reshape(*shape, *values.shape[1:])
         outcome, data = label_source(derived, variable.outcome, data)
         if variable.quantity is Quantity.REPLICATE:
-            arrays[variable.name] = shaping.replicate(
+            arrays[variable.name] = shaping.replicate_array(
                 values, replace(variable, outcome=outcome), data
             )
         else:
             has_density = np.asarray(~np.isnan(values).all(axis=(0, 1)))
             has_density |= not has_density.any()  # So that a failure is seen.
-            arrays[variable.name] = shaping.log_likelihood(values, has_density, outcome, data)
+            arrays[variable.name] = shaping.log_likelihood_array(values, has_density, outcome, data)
     if own_outputs:
-        outputs = {**runs[next(reversed(runs))].own, **runs[next(iter(runs))].own}
+        outputs = {**runs[next(reversed(runs))].generated, **runs[next(iter(runs))].generated}
         shaped = {name: a.reshape(*shape, *a.shape[1:]) for name, a in outputs.items()}
         unwanted = {declaration.name for declaration in program.declarations} - own_outputs
         blocks: tuple[BlockName, ...] = ("transformed parameters", "generated quantities")

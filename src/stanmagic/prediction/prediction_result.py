@@ -10,7 +10,7 @@ import xarray as xr
 from stanmagic.data import BoundData
 from stanmagic.data.labels import path_labels
 from stanmagic.data.readings import Label
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.intervals import summarise
 from stanmagic.draws.samples import Names, Samples
@@ -111,7 +111,7 @@ class Prediction(HasHtml):
         others = [name for name in self if name not in self.replicates]
         return [
             *self.messages.splitlines(),
-            *([f"To see {few(others)} too, use .summary()."] if others else []),
+            *([f"To see {brief_list(others)} too, use .summary()."] if others else []),
         ]
 
     def __repr__(self) -> str:

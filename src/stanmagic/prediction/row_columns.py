@@ -72,8 +72,8 @@ def covariate(samples: Samples, replicates: Replicates, choice: Any) -> "pd.Seri
 
     `choice` is a name from the fit's data, a pandas column of the fitted frame, or an array.
     """
-    if replicates.not_by_row:
-        raise replicates.not_by_row
+    if replicates.row_order_error:
+        raise replicates.row_order_error
     if (outcome := wide_outcome(samples, replicates)) is not None and _goes_by_row(
         choice, replicates
     ):

@@ -20,7 +20,7 @@ from stanmagic.draws.samples import Samples
 from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.fitting.new_fit import draw_again
+from stanmagic.fitting.new_fit import refit_like
 from stanmagic.fitting.prior_sampling import require_proper_prior
 from stanmagic.formula.centring import for_the_prior
 from stanmagic.lang.distributions import distribution
@@ -88,7 +88,7 @@ class PriorTrials:
 
     def _refitted(self, trial: PriorTrial, model: CheckedModel, data: BoundData) -> PriorTrial:
         try:
-            refit = draw_again(self.fit, model, data, self.fit.settings, Origin())
+            refit = refit_like(self.fit, model, data, self.fit.settings, Origin())
         except StanError as error:
             return replace(trial, warning=f"With these priors there is no fit. {error}")
         troubles = [check for check in refit.checks.results if check.is_trouble]
@@ -147,7 +147,7 @@ class PriorTrials:
         else:
             require_proper_prior(model.program, ())
         origin = Origin(prior_only=not data.encoder.formula)
-        drawn = draw_again(fit, model, data, settings, origin)
+        drawn = refit_like(fit, model, data, settings, origin)
         drawn = replace(drawn, derived_cache=DerivedCache(fit.derived_cache.check))
         for name in replicate_names(drawn.samples)[:1]:
             with suppress(StanError):  # The plot gives the reason.

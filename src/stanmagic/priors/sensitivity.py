@@ -13,7 +13,7 @@ import pandas as pd
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.prior_check import shown_name
 from stanmagic.diagnostics.results import select_results
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.samples import Names, Samples
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
@@ -76,7 +76,7 @@ def _mark_held_back(table: pd.DataFrame, samples: Samples, variables: list[str])
     held_back = [shift.variable for shift in shifts if shift.variable in variables]
     if not trial or not held_back:
         return
-    names = few([shown_name(samples, name) for name in dict.fromkeys(held_back)])
+    names = brief_list([shown_name(samples, name) for name in dict.fromkeys(held_back)])
     words = f"a prior that conflicts with the data, on {names}, may affect it"
     table.loc[table["diagnosis"] == NOT_SENSITIVE, "diagnosis"] = words
     for shift in (*trial.moved, *trial.held):

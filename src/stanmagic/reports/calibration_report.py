@@ -9,7 +9,7 @@ from markupsafe import Markup
 from stanmagic.calibration.result import CalibrationRecord
 from stanmagic.calibration.trial_results import Failure
 from stanmagic.data.wording import counted
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.plots.calibration_plots import CalibrationPlots, least_uniform
 from stanmagic.plots.plot import NothingToPlot
 from stanmagic.reports import markup
@@ -74,7 +74,7 @@ def _marked_line(status: str, heading: str, words: str = "") -> Markup:
 
 def _findings(result: CalibrationRecord) -> Markup:
     parts = [
-        _marked_line("fail", f"{way.capitalize()}: {few(names, 10)}.", _MEANINGS[way])
+        _marked_line("fail", f"{way.capitalize()}: {brief_list(names, 10)}.", _MEANINGS[way])
         for way, names in result.directions.items()
     ]
     parts += [markup.line(Markup("<i>Next:</i> {}").format(a), 1.1) for a in _advice(result)]
@@ -113,7 +113,7 @@ def _advice(result: CalibrationRecord) -> list[str]:
 
 
 def _remarks(result: CalibrationRecord) -> list[str]:
-    constants = few(result.constants, 20)
+    constants = brief_list(result.constants, 20)
     return [*result.notes, *([f"Left out as constant: {constants}."] if constants else [])]
 
 
@@ -124,7 +124,7 @@ def _causes(failures: list[Failure]) -> list[tuple[str, str]]:
         alike[re.sub(r"-?\d[\d.e+-]*", "", failure.reason)].append(failure)
     causes = []
     for group in sorted(alike.values(), key=len, reverse=True)[:_CAUSES]:
-        which = few([str(failure.trial) for failure in group], 8)
+        which = brief_list([str(failure.trial) for failure in group], 8)
         causes.append(
             (f"Trial{'s' if len(group) > 1 else ''} {which} did not finish.", group[0].reason)
         )

@@ -4,7 +4,7 @@ from collections import Counter
 
 from markupsafe import Markup
 
-from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step, few
+from stanmagic.diagnostics.verdicts import Check, Checks, Finding, NextStep, brief_list
 from stanmagic.reports import markup
 
 
@@ -33,7 +33,7 @@ def troubles(checks: Checks) -> list[Check]:
 
 
 def constants_line(checks: Checks) -> Markup:
-    listed = few(checks.constants, 20)
+    listed = brief_list(checks.constants, 20)
     return markup.quiet(f"Constant by construction: {listed}.") if listed else Markup()
 
 
@@ -46,7 +46,7 @@ def cause_line(finding: Finding) -> Markup:
     return markup.line(Markup("<i>Likely cause:</i> {}").format(finding.message), indent=1.1)
 
 
-def next_step_line(action: Step) -> Markup:
+def next_step_line(action: NextStep) -> Markup:
     words = Markup("<b>Next:</b> {}").format(action.words)
     return markup.line(words + (markup.code(action.code) if action.code else ""))
 

@@ -8,8 +8,8 @@ from stanmagic import plots
 from stanmagic.criticism.loo import loo
 from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.fit_samples import derived_of
-from stanmagic.derived.replicate_choice import is_at_hand, replicate_names
-from stanmagic.derived.replicates import outline
+from stanmagic.derived.replicate_choice import is_replicate_ready, replicate_names
+from stanmagic.derived.replicates import sketch_replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
 from stanmagic.plots.plot import Plot
@@ -60,7 +60,7 @@ def _choice(keyword: str, label: str, names: list[str]) -> list[Control]:
 
 
 def _predictive_views(samples: Samples, names: list[str]) -> list[View]:
-    replicates = outline(samples)
+    replicates = sketch_replicates(samples)
     columns = {
         str(column.name): column for column in row_columns.covariates(samples, replicates).values()
     }
@@ -85,7 +85,7 @@ def _predictive_views(samples: Samples, names: list[str]) -> list[View]:
         "bars": view("Categories", plots.ppc_bars),
         "survival": view("Kaplan-Meier", plots.ppc_survival),
     }
-    views = [replace(by_kind[suited_kind(replicates)], ahead=is_at_hand(samples))]
+    views = [replace(by_kind[suited_kind(replicates)], ahead=is_replicate_ready(samples))]
     if (replicates.censoring is not None or replicates.has_categories) and len(names) == 1:
         return views
     if replicates.kind != "binary":

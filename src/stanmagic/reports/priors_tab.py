@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from stanmagic.diagnostics.verdicts import few
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.plots.plot import Plot
@@ -102,7 +102,7 @@ class _PriorsTab:
         ]
         if calm := ", ".join(table.index[table["diagnosis"] == NOT_SENSITIVE]):
             parts.append(f"a little more or less prior would hardly move {calm}")
-        scaled = few(table.attrs["priors"], 10) or "nothing"
+        scaled = brief_list(table.attrs["priors"], 10) or "nothing"
         words = f"In your own fit, with its priors on {scaled}: {'; '.join(parts)}."
         return f"{words} {self._fit.run.origin.fit_name or 'fit'}.sensitivity() has the figures."
 

@@ -39,6 +39,8 @@ _ENCODER_PARTS: dict[str, type] = {
     "labels": readings.Labels,
     "curves": readings.Curves,
 }
+# The key in the file for each field of Coverage.
+_COVERAGE_KEYS = {field.name: field.name for field in fields(Coverage)} | {"modelled": "seen"}
 
 
 def pack_record(fit: FitRecord) -> xr.Dataset:
@@ -91,18 +93,28 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
 
 def _packed_check(check: DensityCheck, arrays: dict[str, Any]) -> dict[str, Any]:
     outcomes = {
-        name: {part: _packed(value, arrays) for part, value in vars(coverage).items()}
+        name: {
+            key: _packed(getattr(coverage, part), arrays) for part, key in _COVERAGE_KEYS.items()
+        }
         for name, coverage in check.outcomes.items()
     }
-    return vars(check) | {"outcomes": outcomes}
+    return {
+        "outcomes": outcomes,
+        "sum_failure": check.sum_failure,
+        "agreements": check.agreements,
+        "first": check.lowest_integer,
+    }
 
 
 def _unpacked_check(packed: dict[str, Any] | None, stored: xr.Dataset) -> DensityCheck | None:
     if packed is None:
         return None
+    fields_by_key = {key: part for part, key in _COVERAGE_KEYS.items()}
     outcomes = {
-        name: Coverage(**{part: _unpacked(value, stored) for part, value in coverage.items()})
-        for name, coverage in packed["outcomes"].items()
+        name: Coverage(
+            **{fields_by_key[key]: _unpacked(value, stored) for key, value in saved.items()}
+        )
+        for name, saved in packed["outcomes"].items()
     }
     agreements = {
         name: Agreement(kind, tuple(covered), example)

@@ -107,7 +107,7 @@ class _ReplayWriter:
         out = self._out
         if not self._slots:
             return
-        with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.SURVEY)):
+        with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.CHECK)):
             n = out.name("n")
             out.add(f"for ({n} in 1:{len(self._slots)}) {out.name(TOTALS)}[{n}] = 0;")
             for outcome in self._factors.outcomes:
@@ -149,7 +149,7 @@ class _ReplayWriter:
 
     def _add(self, slot: Slot, factor: Prior | Constant) -> None:
         out, total = self._out, self._total(slot)
-        with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.SURVEY)):
+        with out.block(self._outputs.when(Quantity.LOG_PRIOR, Quantity.CHECK)):
             out.add(f"{total} += {to_stan(with_constants(factor.value))};")
             if (
                 isinstance(factor, Prior)

@@ -25,7 +25,7 @@ from stanmagic.transforms.replay_outputs import Layer, Outputs, Quantity, reject
 from stanmagic.transforms.stan_writer import StanWriter, with_constants, write_statements
 
 MOST_VALUES = 10_000  # Tried for one observation, where probabilities are added up.
-_DENSITIES = (Quantity.LOG_LIK, Quantity.SURVEY)
+_DENSITIES = (Quantity.LOG_LIK, Quantity.CHECK)
 
 
 class ObservationWriter:
@@ -282,10 +282,10 @@ class ObservationWriter:
         if not outputs.is_hidden:
             return
         number = outcome.likelihoods.index(likelihood) + 1
-        with out.block(outputs.when(Quantity.SURVEY)), self._each_element(counters) as inner:
+        with out.block(outputs.when(Quantity.CHECK)), self._each_element(counters) as inner:
             indexes = likelihood.place.at(*counters, *inner)
             use, value_slot, weight = (
-                outputs.slot(outcome, Quantity.SURVEY, indexes, at) for at in Layer
+                outputs.slot(outcome, Quantity.CHECK, indexes, at) for at in Layer
             )
             out.add(f"{use} = is_nan({use}) ? {number} : -{number};")
             value = likelihood.place.element(*counters, *inner) if inner else modelled

@@ -21,7 +21,7 @@ class Quantity(IntEnum):
     MEAN = 3
     LAST_VALUE = 4  # At which an integer's probabilities have added up to 1. It rejects if none.
     LOG_PRIOR = 5
-    SURVEY = 6  # The log-likelihood and the log prior, and what is needed to check them.
+    CHECK = 6  # The log-likelihood and the log prior, and what is needed to check them.
     BY_ROW = 7  # The transformed parameters that go by row, which Stan does not hand back.
 
 
@@ -29,7 +29,7 @@ class Layer(IntEnum):
     """What the density check gets for each element of an outcome, after its log-likelihood."""
 
     USE = 1  # The number of its likelihood, from 1. Negative if it has several, and NaN if none.
-    SEEN = 2  # The value that has the density, or where it is censored.
+    VALUE = 2  # The value that has the density, or where it is censored.
     WEIGHT = 3
 
 
@@ -178,7 +178,7 @@ class Outputs:
         for outcome in self._factors.outcomes:
             most = max(Layer) + 1 if outcome.is_weighted else Layer.WEIGHT.value
             has_one = f"0 < {switch} && {switch} <= {Quantity.LAST_VALUE.value}"
-            layers = f"{switch} == {Quantity.SURVEY.value} ? {most} : {has_one}"
+            layers = f"{switch} == {Quantity.CHECK.value} ? {most} : {has_one}"
             # While sampling, no size of the user's is even computed.
             sizes = [f"{switch} ? {to_operand(size)} : 0" for size in outcome.shape]
             if len(sizes) == 1:

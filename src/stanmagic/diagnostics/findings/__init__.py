@@ -12,7 +12,7 @@ from stanmagic.diagnostics.findings import (
     stuck,
     well_filled,
 )
-from stanmagic.diagnostics.findings.evidence import gather
+from stanmagic.diagnostics.findings.evidence import gather_evidence
 from stanmagic.diagnostics.verdicts import Checks, Finding
 from stanmagic.draws.samples import Samples, Selection
 
@@ -23,7 +23,7 @@ def find_causes(samples: Samples, selection: Selection, checks: Checks) -> tuple
     One cause often mimics another, so a search leaves out the elements that earlier ones explain.
     """
     with np.errstate(all="ignore"):
-        evidence = gather(samples, selection, checks)
+        evidence = gather_evidence(samples, selection, checks)
         if evidence is None:
             return ()
         if stuck_chains := stuck.find(evidence):  # Those draws would mislead every other rule.

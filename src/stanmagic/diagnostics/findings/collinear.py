@@ -8,7 +8,7 @@ from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.hierarchy import is_local_scale, is_standardised
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
-from stanmagic.diagnostics.verdicts import Finding, few
+from stanmagic.diagnostics.verdicts import Finding, brief_list
 from stanmagic.lang import Expression, walk
 from stanmagic.lang.expressions import Index
 
@@ -57,8 +57,8 @@ def find(evidence: Evidence) -> Finding | None:
     return Finding(
         "collinear",
         tuple(members),
-        f"The data identify {few(members)} only in combination: given the others, {pair[0]} is "
-        f"{np.sqrt(inflation.max()):,.0f} times narrower than on its own (its correlation with "
+        f"The data identify {brief_list(members)} only in combination: given the others, {pair[0]} "
+        f"is {np.sqrt(inflation.max()):,.0f} times narrower than on its own (its correlation with "
         f"{pair[1]} is {correlation[involved[0], partner]:.4f}).",
         _advice_for_local_scales(scales) if scales else _advice(evidence, variables, is_straight),
         evidence.first_failed("treedepth", "ess", "rhat"),
@@ -99,9 +99,9 @@ def _local_scales(evidence: Evidence, variables: set[str]) -> list[str]:
 
 def _advice_for_local_scales(scales: list[str]) -> str:
     return (
-        f"The data fix each effect, but not how it splits into {few(scales)} and the rest. Make "
-        f"the effects themselves the parameters, with a heavy-tailed prior such as a student_t in "
-        f"place of {few(scales)}."
+        f"The data fix each effect, but not how it splits into {brief_list(scales)} and the rest. "
+        "Make the effects themselves the parameters, with a heavy-tailed prior such as a "
+        f"student_t in place of {brief_list(scales)}."
     )
 
 
@@ -134,7 +134,7 @@ def _advice(evidence: Evidence, variables: set[str], is_straight: bool) -> str:
             n.parts[0].value for n in nodes if isinstance(n, Index) and combines_with_data(n)
         ]
         if effects := sorted(variables.intersection(indexed)):
-            options.append(f"declare {few(effects)} as a sum_to_zero_vector")
+            options.append(f"declare {brief_list(effects)} as a sum_to_zero_vector")
     words = ", or ".join(options) or (
         "if the model uses them only as a sum or a product, put one parameter in their place"
     )

@@ -83,7 +83,7 @@ def variable_of(element: str) -> str:
     return element.partition("[")[0]
 
 
-def gather(samples: Samples, selection: Selection, checks: Checks) -> Evidence | None:
+def gather_evidence(samples: Samples, selection: Selection, checks: Checks) -> Evidence | None:
     """Return the evidence, or None if the sampler had no trouble or left too little to go by."""
     if not any(checks[name].is_trouble for name in _SAMPLER_CHECKS):
         return None

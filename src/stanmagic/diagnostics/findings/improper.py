@@ -4,7 +4,7 @@ import numpy as np
 
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.findings.evidence import Evidence, variable_of
-from stanmagic.diagnostics.verdicts import Finding, few
+from stanmagic.diagnostics.verdicts import Finding, brief_list
 
 # How many times the largest value in the data counts as having run away.
 _FAR = 1e6
@@ -26,7 +26,7 @@ def find(evidence: Evidence) -> Finding | None:
     return Finding(
         "improper",
         tuple(names),
-        f"{few(names)} ran away: the draws of {worst} range from {draws.min():.2g} to "
+        f"{brief_list(names)} ran away: the draws of {worst} range from {draws.min():.2g} to "
         f"{draws.max():.2g}.{improper}",
         _advice(evidence, worst),
         evidence.first_failed("rhat", "ess", "divergences", "treedepth"),

@@ -7,7 +7,7 @@ import numpy as np
 from stanmagic.analysis import Graph, graph_of
 from stanmagic.data.stan_arithmetic import evaluate
 from stanmagic.diagnostics.findings.evidence import Evidence
-from stanmagic.diagnostics.verdicts import Finding, few
+from stanmagic.diagnostics.verdicts import Finding, brief_list
 from stanmagic.lang import read_program
 from stanmagic.lang.expressions import Name
 from stanmagic.transforms.rewrites.editing import Rewrite
@@ -55,7 +55,7 @@ def _rewrite_with_bounds(graph: Graph, names: list[str], certain: list[Bound]) -
             graph = graph_of(read_program(rewrite.code))
         elif not rewrites:
             return None
-    words = f"declares the bounds of {few([step.variable for step in rewrites])}"
+    words = f"declares the bounds of {brief_list([step.variable for step in rewrites])}"
     return replace(rewrites[-1], words=words, lines="\n".join(step.lines for step in rewrites))
 
 

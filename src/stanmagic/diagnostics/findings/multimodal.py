@@ -7,7 +7,7 @@ from stanmagic.arrays import Floats
 from stanmagic.command import PythonCode
 from stanmagic.diagnostics.findings.evidence import Evidence
 from stanmagic.diagnostics.rerun import rerun_line
-from stanmagic.diagnostics.verdicts import Checks, Finding, few
+from stanmagic.diagnostics.verdicts import Checks, Finding, brief_list
 from stanmagic.draws.experiment_results import Symmetry
 from stanmagic.draws.samples import Samples
 from stanmagic.stats import convergence
@@ -30,7 +30,9 @@ def find(evidence: Evidence) -> Finding | None:
     split.sort(key=lambda element: -np.nan_to_num(evidence.table["r_hat"][element]))
     worst = split[0]
     places = ", ".join(f"{np.median(chain):.3g}" for chain in evidence.draws[worst][:8])
-    message = f"There are separate modes in {few(split)}: by chain, {worst} is near {places}."
+    message = (
+        f"There are separate modes in {brief_list(split)}: by chain, {worst} is near {places}."
+    )
     advice, line = _NO_SYMMETRY, ""
     if symmetry := evidence.samples.run.symmetry:
         observation, advice, line = _advice_for_symmetry(evidence, symmetry)
@@ -90,7 +92,7 @@ def _best_split(x: Floats) -> tuple[np.ndarray, float]:
 
 def _advice_for_symmetry(evidence: Evidence, symmetry: Symmetry) -> tuple[str, str, str]:
     """Return what the density showed, how to keep one mode, and any line that does so."""
-    names, first = few(symmetry.variables), symmetry.variables[0]
+    names, first = brief_list(symmetry.variables), symmetry.variables[0]
     declared = evidence.declaration(first)
     is_single = declared is not None and not declared.type.shape
     if symmetry.kind == "sign":

@@ -3,12 +3,12 @@
 import numpy as np
 
 from stanmagic.diagnostics.findings.evidence import Evidence
-from stanmagic.diagnostics.mode_mass import weigh_chains
-from stanmagic.diagnostics.verdicts import Finding, few
+from stanmagic.diagnostics.mode_mass import find_stuck_chains
+from stanmagic.diagnostics.verdicts import Finding, brief_list
 
 
 def find(evidence: Evidence) -> Finding | None:
-    if not evidence.draws or (chains := weigh_chains(evidence.samples)) is None:
+    if not evidence.draws or (chains := find_stuck_chains(evidence.samples)) is None:
         return None
     best, first = chains.sound[0], chains.stuck[0]
 
@@ -18,7 +18,7 @@ def find(evidence: Evidence) -> Finding | None:
 
     elements = sorted(evidence.draws, key=gap, reverse=True)[:4]
     draws = evidence.draws[elements[0]]
-    numbers = few([str(chain + 1) for chain in chains.stuck], 8)
+    numbers = brief_list([str(chain + 1) for chain in chains.stuck], 8)
     who = f"Chains {numbers} are" if len(chains.stuck) > 1 else f"Chain {numbers} is"
     lower = " to ".join(
         dict.fromkeys(f"{gap:,.0f}" for gap in (min(chains.gaps), max(chains.gaps)))
