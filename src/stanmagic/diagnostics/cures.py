@@ -9,7 +9,7 @@ import numpy as np
 from stanmagic.diagnostics.approximation import WITH_NUTS
 from stanmagic.diagnostics.mode_mass import find_stuck_chains
 from stanmagic.diagnostics.rerun import rerun_line
-from stanmagic.diagnostics.verdicts import Check, Checks, Finding, NextStep
+from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step
 from stanmagic.draws.samples import Samples
 from stanmagic.transforms.rewrites.editing import Rewrite
 
@@ -93,7 +93,7 @@ def cure_for(checks: Checks, samples: Samples) -> Cure | None:
     return None
 
 
-def next_step(checks: Checks, samples: Samples) -> NextStep | None:
+def next_step(checks: Checks, samples: Samples) -> Step | None:
     """Return the one action that is most likely to work, or None if there is no trouble."""
     troubles, first = _failed_checks(checks), checks.findings[0] if checks.findings else None
     if checks["prior"].is_trouble and not (first and first.kind == "bounds"):
@@ -108,7 +108,7 @@ def next_step(checks: Checks, samples: Samples) -> NextStep | None:
         words += "posterior as it is."
         if first.kind == "collinear":
             words += f" Or mend the model: {first.advice[0].lower()}{first.advice[1:]}"
-        return NextStep(words, _mend_line(samples), can_mend=True)
+        return Step(words, _mend_line(samples), can_mend=True)
     if not cure and (untried := _untried_findings(checks, samples)):
         return _step_for_finding(untried[0])
     check = next(
@@ -117,8 +117,8 @@ def next_step(checks: Checks, samples: Samples) -> NextStep | None:
     return _step_for_check(check, can_mend=cure is not None)
 
 
-def _step_for_check(check: Check, can_mend: bool) -> NextStep:
-    return NextStep(check.advice.removesuffix(check.rerun).strip(), check.rerun, can_mend)
+def _step_for_check(check: Check, can_mend: bool) -> Step:
+    return Step(check.advice.removesuffix(check.rerun).strip(), check.rerun, can_mend)
 
 
 def _restarts(samples: Samples) -> list[tuple[int, int]]:
@@ -140,8 +140,8 @@ def _untried_findings(checks: Checks, samples: Samples) -> list[Finding]:
     return [f for f in checks.findings if f.kind != "funnel" or not rewritten & set(f.variables)]
 
 
-def _step_for_finding(finding: Finding) -> NextStep:
-    return NextStep(finding.advice.removesuffix(finding.code).strip(), finding.code)
+def _step_for_finding(finding: Finding) -> Step:
+    return Step(finding.advice.removesuffix(finding.code).strip(), finding.code)
 
 
 def _failed_checks(checks: Checks) -> list[Check]:

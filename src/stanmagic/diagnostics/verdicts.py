@@ -74,7 +74,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class NextStep:
+class Step:
     """The one thing to do next."""
 
     words: str
@@ -97,7 +97,7 @@ class Checks(Mapping[str, Check], HasHtml):
         Whether nothing warns or fails.
     verdict : str
         Whether the fit can be trusted, in words.
-    next : NextStep or None
+    next : Step or None
         The one step to take, with `words` and `code`. None if there is no trouble.
     findings : tuple of Finding
         The likely causes, likeliest first, each with `kind`, `variables`, `message` and `advice`.
@@ -111,7 +111,7 @@ class Checks(Mapping[str, Check], HasHtml):
     method: str = "nuts"
     constants: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
-    next: NextStep | None = None
+    next: Step | None = None
 
     def __getitem__(self, name: str) -> Check:
         return {check.name: check for check in self.results}[name]

@@ -4,7 +4,7 @@ from collections import Counter
 
 from markupsafe import Markup
 
-from stanmagic.diagnostics.verdicts import Check, Checks, Finding, NextStep, brief_list
+from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step, brief_list
 from stanmagic.reports import markup
 
 
@@ -46,7 +46,7 @@ def cause_line(finding: Finding) -> Markup:
     return markup.line(Markup("<i>Likely cause:</i> {}").format(finding.message), indent=1.1)
 
 
-def next_step_line(action: NextStep) -> Markup:
+def next_step_line(action: Step) -> Markup:
     words = Markup("<b>Next:</b> {}").format(action.words)
     return markup.line(words + (markup.code(action.code) if action.code else ""))
 
