@@ -10,6 +10,7 @@ import stanmagic
 from stanmagic.calibration.from_model import ModelGenerator
 from stanmagic.criticism import comparable
 from stanmagic.derived.replicates import replicates
+from stanmagic.engine import RunResult
 
 pytestmark = pytest.mark.once
 
@@ -52,6 +53,6 @@ def test_simulation_follows_the_outcome_that_was_just_drawn(fit):
     coverage = {name: survey.outcomes[name] for name in ("any", "amount")}
     truth = {name: np.full((1, 1), 0.5) for name in ("p", "mu", "elsewhere")}
     generator = ModelGenerator(fit.model, fit.model, True, values, coverage, survey.lowest_integer)
-    drawn = generator.draw(1, lambda *_: (truth, ()))
+    drawn = generator.draw(1, lambda *_: RunResult(truth, {}))
     assert not np.array_equal(drawn["any"], values["any"])
     assert np.array_equal(drawn["amount"] != values["amount"], drawn["any"] == 1)

@@ -96,11 +96,9 @@ def as_values(
 ) -> Values:
     """Return the first draw of each variable that the model saves, or of those in `blocks`."""
     values = {}
-    for declared in (
-        variable
-        for variable in saved_declarations(model)
-        if blocks is None or variable.block in blocks
-    ):
+    for declared in saved_declarations(model):
+        if blocks is not None and declared.block not in blocks:
+            continue
         leaves = {}
         for leaf in flatten(declared.name, declared.type, declared.text):
             if leaf.name not in arrays:  # Stan writes no column for a variable with no elements.

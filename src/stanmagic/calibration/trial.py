@@ -6,9 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from stanmagic.arrays import Floats
-from stanmagic.calibration import generating, ranked_quantities
+from stanmagic.calibration import generating
 from stanmagic.calibration.from_model import ModelGenerator
 from stanmagic.calibration.generating import Stream, Values
+from stanmagic.calibration.ranked_quantities import (
+    derive,
+    element_names,
+    shaped_like_draws,
+    true_values,
+    variables,
+)
 from stanmagic.calibration.study import Study
 from stanmagic.calibration.trial_results import Failure, RankedTrial, TrialResult
 from stanmagic.checked_model import CheckedModel
@@ -30,8 +37,8 @@ class TrialJob:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self._variables = ranked_quantities.variables(study.model)
-        self._parameter_names = {
+        self._variables = variables(study.model)
+        self._parameters = {
             variable.name for variable in study.model.program.declared("parameters")
         }
         self._is_markov = study.settings.has_chains
@@ -63,7 +70,7 @@ class TrialJob:
         """Simulate, fit and rank one trial, or raise."""
         study, seed = self.study, self.study.settings.seed
         yielded = self._generate(trial)
-        data, truth = self._data(yielded), ranked_quantities.true_values(study.model, yielded)
+        data, truth = self._data(yielded), true_values(study.model, yielded)
         settings = replace(study.settings, seed=Stream.SAMPLER.seed(seed, trial))
         started = time.monotonic()
         result = self._execute(study.model, data, settings)
@@ -74,11 +81,9 @@ class TrialJob:
 
             result, _ = apply_importance_weights(result, settings)
         arrays = dict(result.draws)
-        truth = {
-            n: v[None, None] for n, v in ranked_quantities.shaped_like_draws(truth, arrays).items()
-        }
-        truth |= ranked_quantities.derive(study.quantities, self._variables, truth, data)
-        arrays |= ranked_quantities.derive(study.quantities, self._variables, arrays, data)
+        truth = {n: v[None, None] for n, v in shaped_like_draws(truth, arrays).items()}
+        truth |= derive(study.quantities, self._variables, truth, data)
+        arrays |= derive(study.quantities, self._variables, arrays, data)
         return self._summary(trial, truth, replace(result, draws=arrays), seconds)
 
     def _generate(self, trial: int) -> Values:
@@ -123,9 +128,7 @@ class TrialJob:
         thinned = ranks.thinned(draws, self.study.thin_ranks)
         rank = ranks.ranks(true, thinned, Stream.TIES.rng(self.study.settings.seed, trial))
         # The fit is also judged on the parameters that have no truth.
-        free = {
-            n: array for n, array in arrays.items() if n.partition(".")[0] in self._parameter_names
-        }
+        free = {n: array for n, array in arrays.items() if n.partition(".")[0] in self._parameters}
         other_names, others = self._elements({n: free[n] for n in free if n not in truth})
         judged = np.concatenate([draws, others], axis=2) if other_names else draws
         everything = convergence.describe(judged, self._is_markov)[:, _SUMMARY_COLUMNS]
@@ -145,9 +148,7 @@ class TrialJob:
         names, columns, omit = [], [], self.study.omit
         for name, array in arrays.items():
             variable = self._variables.get(name)
-            elements = ranked_quantities.element_names(
-                name, array.shape[2:], variable, self.study.labels
-            )
+            elements = element_names(name, array.shape[2:], variable, self.study.labels)
             is_included = [not any(p.match(e) or p.match(name) for p in omit) for e in elements]
             names += [element for element, keep in zip(elements, is_included, strict=True) if keep]
             columns.append(

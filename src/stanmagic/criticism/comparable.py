@@ -10,7 +10,7 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.log_lik import observed_by
 from stanmagic.criticism.loo import Loo
-from stanmagic.criticism.pointwise import chosen_log_liks
+from stanmagic.criticism.pointwise import chosen_log_liks, outcomes_covered
 from stanmagic.criticism.row_weights import weights_of
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
@@ -109,9 +109,7 @@ def _observations(result: Loo) -> Observations:
         return _of_outcomes(derived, [variable.outcome for variable in variables])
     agreement = derived.agreement(result.name) if derived else None
     if derived and agreement and agreement.kind in ("equal", "source"):
-        outcomes = [
-            outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
-        ]
+        outcomes = outcomes_covered(derived, agreement)
         return _of_outcomes(derived, outcomes, is_of_source=agreement.kind == "source")
     recorded = [array.values for array in samples.group("observed_data").values()]
     unsorted = [recorded] if recorded else []

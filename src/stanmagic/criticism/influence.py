@@ -58,10 +58,8 @@ def _own_parameters(derived: Derived | None, count: int) -> tuple[list[str], NDA
     if derived is None or len(outcomes) != 1 or len(outcomes[0].shape) != 1:
         return [], is_alone
     try:
-        has_density, is_moved = (
-            derived.coverage(outcomes[0]).has_density,
-            derived.moved_rows(outcomes[0]),
-        )
+        has_density = derived.coverage(outcomes[0]).has_density
+        is_moved = derived.moved_rows(outcomes[0])
     except StanError:
         return [], is_alone
     if is_moved or has_density.sum() != count:

@@ -26,6 +26,7 @@ from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replay_runs import Replayer, not_derived_error
 from stanmagic.derived.row_labels import element_names
 from stanmagic.derived.row_order import label_source
+from stanmagic.derived.verification import Agreement
 from stanmagic.draws.samples import MARKOV_METHODS, Samples, axis_labels
 from stanmagic.engine import METHODS
 from stanmagic.errors import StanError
@@ -79,8 +80,13 @@ def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
     if derived is None or agreement is None:
         is_checked = derived is None or derived.factors.is_understood
         return whole if is_checked else replace(whole, notes=(_UNCHECKED.format(name),))
-    agreed = [outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes]
+    agreed = outcomes_covered(derived, agreement)
     return _by_observation(whole, derived, agreed) if agreement.kind == "equal" else whole
+
+
+def outcomes_covered(derived: Derived, agreement: Agreement) -> list[Outcome]:
+    """Return the outcomes that one of the program's own log-likelihoods is the density of."""
+    return [outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes]
 
 
 def _by_observation(whole: Densities, derived: Derived, outcomes: list[Outcome]) -> Densities:
@@ -149,10 +155,8 @@ def _derived_densities(derived: Derived, variables: list[DerivedVariable]) -> De
         raise not_derived_error(
             derived.model.program, f"LOO needs several observations, and {what}", place
         )
-    name, notes = (
-        " and ".join(variable.name for variable in variables),
-        _notes_on(derived, outcomes),
-    )
+    name = " and ".join(variable.name for variable in variables)
+    notes = _notes_on(derived, outcomes)
     names = " and ".join(variable.outcome.name for variable in variables)
     whole = Densities(
         name,
@@ -269,9 +273,7 @@ def _disagreement_and_notes(derived: Derived | None, name: str) -> tuple[str, tu
     agreement = derived.agreement(name) if derived else None
     if derived is None or agreement is None:
         return "", ()
-    outcomes = [
-        outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
-    ]
+    outcomes = outcomes_covered(derived, agreement)
     place = outcomes[0].likelihoods[0].statement.location
     if agreement.kind in ("different", "shifted"):
         how = " by a constant for each row" if agreement.kind == "shifted" else ""
@@ -289,9 +291,7 @@ def _moved_rows(derived: Derived, name: str, count: int) -> "pd.Index[Any] | Non
     agreement, unlabelled = derived.agreement(name), element_names(name, np.arange(count))
     if agreement is None or agreement.kind == "different":
         return None if keeps_row_order(derived.factors.graph, name) else unlabelled
-    outcomes = [
-        outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
-    ]
+    outcomes = outcomes_covered(derived, agreement)
     is_one_each = count == sum(derived.coverage(outcome).has_density.sum() for outcome in outcomes)
     if agreement.kind == "regrouped" and is_one_each:  # The same densities, in other places.
         return unlabelled

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.rows import counts_on_order
 from stanmagic.arrays import Floats
-from stanmagic.criticism.pointwise import Densities, chosen_log_liks
+from stanmagic.criticism.pointwise import Densities, chosen_log_liks, outcomes_covered
 from stanmagic.data import variations
 from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
@@ -55,15 +55,11 @@ def layout_of(samples: FitSamples, densities: Densities, var_name: str | None) -
     """Return the layout, or raise if rows cannot be left out. Nothing is built or sampled."""
     derived = samples.derived
     program, data = derived.model.program, derived.data
-    outcomes, is_of_source = (
-        [variable.outcome for variable in chosen_log_liks(samples, var_name)],
-        None,
-    )
+    outcomes = [variable.outcome for variable in chosen_log_liks(samples, var_name)]
+    is_of_source = None
     agreement = None if outcomes else derived.agreement(densities.name)
     if agreement and agreement.kind in ("equal", "source"):
-        agreed = [
-            outcome for outcome in derived.factors.outcomes if outcome.name in agreement.outcomes
-        ]
+        agreed = outcomes_covered(derived, agreement)
         if sum(derived.coverage(outcome).has_density.sum() for outcome in agreed) == len(
             densities.rows
         ):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -64,11 +65,7 @@ def bind(
     collected = read_sources(sources, namespace)
     draft = replace(_new_draft(declarations, program), is_for_new_rows=is_for_new_rows)
     _check_names(draft, declarations, [*expressions, *columns, *allowed])
-    overridden = {
-        *expressions,
-        *columns,
-        *(n for entries in collected.entries for n in entries.values),
-    }
+    overridden = {*expressions, *columns}.union(*(entries.values for entries in collected.entries))
     allowed += [
         n for earlier in collected.earlier for n in earlier.nonfinite if n not in overridden
     ]
@@ -234,23 +231,23 @@ def _with_earlier_record(
     earlier: BoundData, bound: BoundData, draft: BindingDraft, overridden: set[str]
 ) -> BoundData:
     """Return `bound` with the earlier binding's labels, notes and origins that still hold."""
-    unchanged_names = {
-        name for name in earlier.values if name in bound.values and name not in overridden
-    }
+    reused = {name for name in earlier.values if name in bound.values and name not in overridden}
 
     def still_holds(size: str, names: Sequence[object]) -> bool:
         indexes = [variable.name for variable in draft.bounded_by(size)]
         users = [variable.name for variable in draft.shaped_by(size)]
-        unchanged = unchanged_names.issuperset(indexes) and (
-            unchanged_names.intersection(users) or not users or indexes
+        unchanged = reused.issuperset(indexes) and (
+            reused.intersection(users) or not users or indexes
         )
-        return bool(unchanged) and size in unchanged_names and bound.values[size] == len(names)
+        return bool(unchanged) and size in reused and bound.values[size] == len(names)
 
     labels = {size: list(x) for size, x in earlier.labels.items() if still_holds(size, x)}
-    bindings = {
-        binding.name: binding for binding in earlier.bindings if binding.name in unchanged_names
-    }
+    bindings = {binding.name: binding for binding in earlier.bindings if binding.name in reused}
     has_same_rows = all(bound.rows.get(size) == rows for size, rows in earlier.rows.items())
+
+    def for_same_rows(by_size: Mapping[str, Any]) -> dict[str, Any]:
+        return {s: value for s, value in by_size.items() if bound.rows.get(s) == earlier.rows[s]}
+
     return replace(
         bound,
         labels=labels | bound.labels,
@@ -259,18 +256,9 @@ def _with_earlier_record(
             replace(bindings.get(new.name, new), declared=new.declared, shape=new.shape)
             for new in bound.bindings
         ),
-        indexes=bound.indexes
-        | {
-            s: index for s, index in earlier.indexes.items() if bound.rows.get(s) == earlier.rows[s]
-        },
-        spot_checks=bound.spot_checks
-        | {s: e for s, e in earlier.spot_checks.items() if bound.rows.get(s) == earlier.rows[s]},
-        is_row_kept=bound.is_row_kept
-        | {
-            s: mask
-            for s, mask in earlier.is_row_kept.items()
-            if bound.rows.get(s) == earlier.rows[s]
-        },
+        indexes=bound.indexes | for_same_rows(earlier.indexes),
+        spot_checks=bound.spot_checks | for_same_rows(earlier.spot_checks),
+        is_row_kept=bound.is_row_kept | for_same_rows(earlier.is_row_kept),
         notes=tuple(dict.fromkeys(earlier.notes + bound.notes)),
         encoder=replace(
             bound.encoder,

@@ -54,6 +54,10 @@ class BindingDraft:
         """Return each variable that has supplied values, with them, in the order declared."""
         return [(self.variables[n], self.supplied[n]) for n in self.variables if n in self.supplied]
 
+    def supplied_along(self, size: str | None) -> list[tuple[Variable, Supplied]]:
+        """Return those of `supplied_variables` whose first axis has this size."""
+        return [pair for pair in self.supplied_variables() if pair[0].leading == size]
+
     def is_size(self, name: str | None) -> bool:
         """Return whether `name` is a single declared integer, which could be counted."""
         variable = self.variables.get(name or "")

@@ -33,11 +33,9 @@ def save_expression_inputs(draft: BindingDraft, tables: Mapping[str, Table | Non
         )
         if table is None or not is_known or variable.name in outcomes:
             continue
-        for name in (
-            column_name
-            for column_name in supplied.columns
-            if column_name in table and (size, column_name) not in draft.inputs
-        ):
+        for name in supplied.columns:
+            if name not in table or (size, name) in draft.inputs:
+                continue
             column = from_column(table, name)
             column = column if supplied.positions is None else column.take(supplied.positions)
             if column.data.ndim > 1 or column.data.dtype.kind in "Mmc":

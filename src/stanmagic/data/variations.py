@@ -176,9 +176,7 @@ def _with_groups_from(
 
 def _size_indexed(program: Program, fitted: BoundData, index: str) -> str | None:
     """Return the size whose labelled groups a variable indexes, or None."""
-    declared = next(
-        declaration for declaration in program.declared("data") if declaration.name == index
-    ).type
+    declared = next(d for d in program.declared("data") if d.name == index).type
     sizes = [plain_name(declared.upper), plain_name(indexed_sizes(graph_of(program)).get(index))]
     sizes.append(index.replace("index_", "J_") if index.startswith("index_") else None)
     is_index = (

@@ -62,9 +62,7 @@ class Averager:
         )
 
     def _by_subset(
-        self,
-        scenarios: Sequence[Scenario],
-        average: Callable[[int, Sequence[Scenario]], Floats],
+        self, scenarios: Sequence[Scenario], average: Callable[[int, Sequence[Scenario]], Floats]
     ) -> Floats:
         every = [scenario | setting for scenario in scenarios for setting in self._settings]
         values = np.stack([average(at, every) for at in range(len(self._subsets))], axis=2)

@@ -164,9 +164,7 @@ def _left_out(
         e.name for e in derived.variables_of(Quantity.REPLICATE) if e.outcome.name not in predicted
     ]
     notes = [f"Left out: {brief_list(missing)}. {refusals[0]}"] if missing and refusals else []
-    declared = {
-        declaration.name for declaration in fit.model.program.declared("generated quantities")
-    }
+    declared = {d.name for d in fit.model.program.declared("generated quantities")}
     lacking = sorted((declared & fit.samples.group("posterior_predictive").keys()) - own_outputs)
     if lacking and new.stand_ins:
         needed = stand_ins.depending_on(fit.model.program, new.stand_ins)
@@ -234,9 +232,7 @@ def _run_stan(
 ) -> tuple[xr.Dataset, BoundData, RunLog]:
     """Return the draws, and the data with the labels of any outcome that has its own."""
     program, derived, shape = fit.model.program, fit.samples.derived, fit.samples.shape
-    copied = own_outputs & {
-        declaration.name for declaration in program.declared("transformed parameters")
-    }
+    copied = own_outputs & {d.name for d in program.declared("transformed parameters")}
     simulated = {
         variable.name: derived.replay(variable, run.replayer, seed)
         for variable in variables
@@ -273,7 +269,7 @@ def _run_stan(
     if own_outputs:
         outputs = {**runs[next(reversed(runs))].generated, **runs[next(iter(runs))].generated}
         shaped = {name: a.reshape(*shape, *a.shape[1:]) for name, a in outputs.items()}
-        unwanted = {declaration.name for declaration in program.declarations} - own_outputs
+        unwanted = {d.name for d in program.declarations} - own_outputs
         blocks: tuple[BlockName, ...] = ("transformed parameters", "generated quantities")
         # lp gives the result a shape, even with no variables.
         result = RunResult(shaped, {"lp": np.zeros(shape)})

@@ -50,8 +50,8 @@ def _count_plain_integers(draft: BindingDraft) -> None:
 
 def _place_all(draft: BindingDraft, size: str, grouping: Grouping | None) -> None:
     """Put each group-level variable of a size in the order of its groups."""
-    for variable, supplied in draft.supplied_variables():
-        if variable.leading != size or variable.name in draft.paths:
+    for variable, supplied in draft.supplied_along(size):
+        if variable.name in draft.paths:
             continue
         with draft.working_on(variable.name):
             if grouping is not None:

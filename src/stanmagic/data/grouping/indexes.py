@@ -200,17 +200,11 @@ def _names_groups(draft: BindingDraft, index: Variable, size: str, sources: Sour
     supplied = draft.supplied.get(index.name)
     if supplied is None or supplied.table is not None or index.name in draft.labelled:
         return True
-    tables = {
-        leading: {other.table for v, other in draft.supplied_variables() if v.leading == leading}
-        - {None}
-        for leading in (size, index.leading)
-    }
-    group_level = [
-        other for variable, other in draft.supplied_variables() if variable.leading == size
-    ]
+    group_level = [other for _, other in draft.supplied_along(size)]
+    row_tables = {other.table for _, other in draft.supplied_along(index.leading)} - {None}
     return (
         any(index.name in table for table in sources.tables)
-        or bool(tables[size] & tables[index.leading])
+        or any(other.table in row_tables for other in group_level)
         or any(_is_indexed_by_code(other) for other in group_level)
         or any(_same_rows(supplied, other) for other in group_level)
     )

@@ -37,11 +37,7 @@ def add_levels(draft: BindingDraft, levels: Sequence[str], sources: Sources) -> 
         tables = [table for table in tables if all(level in table for level in levels)]
         if not tables:
             raise DataError(f"{listing(levels)} are not in one dataframe. Merge the dataframes.")
-        homes = [
-            supplied.table
-            for v, supplied in draft.supplied_variables()
-            if v.leading == last.leading
-        ]
+        homes = [supplied.table for _, supplied in draft.supplied_along(last.leading)]
         table = max(tables, key=lambda table: (table in homes, len(table)))
         level_columns = [from_column(table, level) for level in levels]
         for number, (level, supplied) in enumerate(zip(levels, level_columns, strict=True), 1):

@@ -29,8 +29,8 @@ def align_rows(draft: BindingDraft, tables: tuple[Table, ...]) -> None:
         if size is not None and size not in draft.group_keys:
             _align_size(draft, size, tables)
     for size, keys in draft.group_keys.items():
-        for variable, supplied in draft.supplied_variables():
-            if variable.leading == size and supplied.table is None and supplied.index is not None:
+        for variable, supplied in draft.supplied_along(size):
+            if supplied.table is None and supplied.index is not None:
                 with draft.working_on(variable.name):
                     draft.supplied[variable.name] = _row_or_label(
                         draft, variable, supplied, keys[0]
@@ -38,7 +38,7 @@ def align_rows(draft: BindingDraft, tables: tuple[Table, ...]) -> None:
 
 
 def _align_size(draft: BindingDraft, size: str, tables: tuple[Table, ...]) -> None:
-    members = [(v, supplied) for v, supplied in draft.supplied_variables() if v.leading == size]
+    members = draft.supplied_along(size)
     home = _home([supplied for _, supplied in members], tables)
     if home is None:
         return

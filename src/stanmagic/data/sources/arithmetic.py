@@ -153,14 +153,12 @@ def _call(rows: Sequence[pd.Index[Any]], function: Any, /, *arguments: Any, **ke
         hint = " For another base, divide: np.log(x)/np.log(2)." if function is np.log else ""
         wanted = "one argument" if function.nin == 1 else f"{function.nin} arguments"
         raise DataError(f"{function.__name__} takes {wanted}.{hint}")
-    labelled = [argument for argument in _flat(arguments) if _has_own_labels(argument, rows)]
+    labelled = [value for value in _flat(arguments) if _has_own_labels(value, rows)]
     if labelled and function is np.where and len(arguments) == 3 and labelled[0].ndim == 1:
         return _where_by_label(arguments)
     result = _call_on_numbers(function, arguments, keywords)
     keeps_labels = isinstance(result, pd.Series | pd.DataFrame) or not hasattr(result, "shape")
-    is_lost = not keeps_labels and any(
-        result.shape[:1] == argument.shape[:1] for argument in labelled
-    )
+    is_lost = not keeps_labels and any(result.shape[:1] == value.shape[:1] for value in labelled)
     if is_lost and function not in (np.array, np.asarray):
         raise DataError(
             f"{getattr(function, '__name__', 'a function')} drops the index of a Series that is "
@@ -264,8 +262,8 @@ def _as_truth(value: Any) -> Any:
 
 
 def _flat(arguments: Sequence[Any]) -> Iterator[Any]:
-    for argument in arguments:
-        yield from argument if isinstance(argument, list | tuple) else [argument]
+    for value in arguments:
+        yield from value if isinstance(value, list | tuple) else [value]
 
 
 def _has_own_labels(value: Any, rows: Sequence[pd.Index[Any]]) -> bool:
@@ -277,15 +275,12 @@ def _has_own_labels(value: Any, rows: Sequence[pd.Index[Any]]) -> bool:
 
 def _where_by_label(arguments: Sequence[Any]) -> pd.Series[Any]:
     """Return `np.where` of Series that are aligned by their index."""
-    series = [argument for argument in arguments if isinstance(argument, pd.Series)]
+    series = [value for value in arguments if isinstance(value, pd.Series)]
     index = series[0].index
-    for other in (argument.index for argument in series if not argument.index.equals(index)):
+    for other in (value.index for value in series if not value.index.equals(index)):
         if not (other.is_unique and index.isin(other).all()):
             raise DataError(
                 "np.where is given Series whose indexes differ. Put them in one dataframe."
             )
-    parts = [
-        argument.reindex(index) if isinstance(argument, pd.Series) else argument
-        for argument in arguments
-    ]
+    parts = [value.reindex(index) if isinstance(value, pd.Series) else value for value in arguments]
     return pd.Series(np.where(*parts), index)

@@ -11,20 +11,11 @@ from stanmagic.data.readings import Unrepeatable
 from stanmagic.data.sources.collection import Entries, Sources
 from stanmagic.data.sources.frames import Table, loose
 from stanmagic.data.sources.python_expressions import PythonExpression
-from stanmagic.data.sources.supplied import (
-    Supplied,
-    from_column,
-    from_columns,
-    from_value,
-)
+from stanmagic.data.sources.supplied import Supplied, from_column, from_columns, from_value
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.validation.convert import with_declared_rank
 from stanmagic.data.variables import Variable, flatten, split
-from stanmagic.data.wording import (
-    listing,
-    say_which_column,
-    shown_all,
-)
+from stanmagic.data.wording import listing, say_which_column, shown_all
 from stanmagic.errors import DataError, did_you_mean
 from stanmagic.lang import Declaration
 

@@ -34,7 +34,7 @@ SUMMARIES |= {"float", "log", "nanmean", "nanstd", "sqrt"}
 
 
 class _NotRowwise(Exception):
-    pass
+    """Some part of an expression may depend on other rows, or cannot be written down."""
 
 
 def column_node(name: str) -> ast.Name:
