@@ -29,6 +29,11 @@ def pytest_runtest_makereport():
 pytest_make_collect_report = pytest_runtest_makereport
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since a worker often waits for a browser or a download."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_modifyitems(items):
     """Files with slow tests go first, so that no worker is left alone with one at the end."""
     slow = {item.path for item in items if item.get_closest_marker("once")}
