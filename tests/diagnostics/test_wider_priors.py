@@ -251,3 +251,15 @@ def test_the_advice_for_a_curve_ends_at_least_squares(is_decay, width, seed):
     widened = stanmagic.Model(code % (fit.checks.next.code, rate)).sample(data, **options)
     exact = optimize.curve_fit(curve, x, y, [300, 0.4])[0]
     assert [float(widened[name].mean()) for name in ("top", "rate")] == approx(exact, rel=0.03)
+
+
+def test_a_prior_that_could_not_be_tried_wider_is_named_in_the_verdict():
+    code = """data { int N; vector[N] y; } parameters { real<lower=0> mu, sigma; }
+    model { mu ~ chi_square(3); sigma ~ normal(0, 10000); y ~ normal(mu, sigma); }"""
+    grams = {"y": GRAMS["y"][:20]}
+    fit = stanmagic.Model(code).sample(grams, **SHORT)
+    assert fit["mu"].mean() < 10 and (fit.checks.status, fit.checks.ok) == ("skipped", True)
+    assert "prior on mu may decide the result" in fit.checks.verdict
+    assert "gamma(n / 2.0, 0.5)" in fit.checks.verdict
+    advised = stanmagic.Model(code.replace("chi_square(3)", "gamma(3 / 2.0, 0.5)"))
+    assert advised.sample(grams, **SHORT).checks["prior"].status == "warn"

@@ -102,6 +102,7 @@ def _no_conflict(samples: Samples, wider: WiderPriors) -> Check:
             "skipped",
             f"The prior on {tried} may decide the result, and a wider one could not be tried. "
             f"{wider.failure}.",
+            leaves_doubt=True,
         )
     also = f" A far wider prior on {tried} was tried, and shows no conflict." if tried else ""
     if unchecked := _with_unjudged_priors(samples):

@@ -48,6 +48,8 @@ class Check:
     elements: tuple[str, ...] = ()  # Those that the message names, worst first.
     rerun: str = ""  # The line to run next, which `advice` ends with.
     changes: Mapping[str, Any] = field(default_factory=dict, hash=False)  # To the run's options.
+    # It was skipped although there was a reason to make it, so the verdict has to say so.
+    leaves_doubt: bool = field(default=False, repr=False)
 
     @property
     def title(self) -> str:
@@ -136,7 +138,8 @@ class Checks(Mapping[str, Check], HasHtml):
     @property
     def status(self) -> Status:
         statuses = {check.status for check in self.results}
-        if self.ok and "skipped" in (self["rhat"].status, self["ess"].status):
+        is_unchecked = "skipped" in (self["rhat"].status, self["ess"].status)
+        if self.ok and (is_unchecked or any(check.leaves_doubt for check in self.results)):
             return "skipped"
         return "fail" if "fail" in statuses else "warn" if "warn" in statuses else "pass"
 
@@ -151,11 +154,15 @@ class Checks(Mapping[str, Check], HasHtml):
             if [check.name for check in self.results if check.is_trouble] == ["treedepth"]:
                 return "These draws are usable, but the sampler was slow."
             return "Treat these numbers as rough. Take the next step before you report them."
-        return _VERDICTS_BY_METHOD.get(self.method) or (
-            "No sign of sampling trouble. Next, check that the model describes your data."
-            if self.status == "pass"
-            else "No trouble was seen, but the main checks could not be made."
-        )
+        doubts = [check.message for check in self.results if check.leaves_doubt]
+        if verdict := _VERDICTS_BY_METHOD.get(self.method):
+            return " ".join([verdict, *doubts])
+        if "skipped" in (self["rhat"].status, self["ess"].status):
+            return " ".join(
+                ["No trouble was seen, but the main checks could not be made.", *doubts]
+            )
+        following = doubts or ["Next, check that the model describes your data."]
+        return " ".join(["No sign of sampling trouble.", *following])
 
     def __repr__(self) -> str:
         lines = [self.verdict, *([f"Next: {self.next}"] if self.next else [])]

@@ -55,15 +55,32 @@ def try_wider_priors(fit: FitRecord, compiled: Compiled) -> WiderPriors | None:
     samples, factors = fit.samples, factors_of(graph_of(fit.model.program))
     if not (factors.outcomes or factors.opaque):  # There are only priors.
         return None
-    priors = [
-        prior for prior in priors_to_check(samples) if prior.positions.size and can_widen(prior)
-    ]
-    suspects = find_suspects(samples, without_shrinkage_priors(samples, priors)) if priors else []
-    suspects = _with_those_far_out(samples, priors, suspects)
-    widener = Widener(fit.samples, compiled)
+    priors = [prior for prior in priors_to_check(samples) if prior.positions.size]
+    result = _try_widening(fit, compiled, [prior for prior in priors if can_widen(prior)])
+    if result and (result.held or result.failure):
+        return result
+    # This family has no wider member, and unlike a uniform it can hold a posterior inside it.
+    if suspects := _suspects(samples, [prior for prior in priors if prior.family == "chi_square"]):
+        advice = "Write chi_square(n) as gamma(n / 2.0, 0.5), which is the same and can be widened"
+        return WiderPriors(_variables_of(suspects), failure=advice)
+    return result
+
+
+def _suspects(samples: Samples, priors: list[StatedPrior]) -> list[Suspect]:
+    return find_suspects(samples, without_shrinkage_priors(samples, priors)) if priors else []
+
+
+def _variables_of(suspects: list[Suspect]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
+
+
+def _try_widening(
+    fit: FitRecord, compiled: Compiled, priors: list[StatedPrior]
+) -> WiderPriors | None:
+    suspects = _with_those_far_out(fit.samples, priors, _suspects(fit.samples, priors))
     if not suspects:
         return None
-    names = tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
+    names, widener = _variables_of(suspects), Widener(fit.samples, compiled)
     try:
         if not all(widener.can_widen_in_build(suspect.prior) for suspect in suspects):
             widener, suspects = _with_new_build(fit, widener, suspects)
