@@ -39,7 +39,10 @@ def test_sliders_and_mending_from_the_keyboard(lab, model, schools):
 
 
 def test_a_moved_plot_is_the_one_that_would_be_drawn_afresh(lab, model, schools):
-    cells = [f"%load_ext stanmagic\ndata = {schools}", f"%%stan m\n{model('groups_centred').code}"]
+    # On a busy machine an interim plot would come first, and take the place of the one to be moved.
+    patient = "from stanmagic.priors import prior_trials as t; t._SLOW += 99; t._PATIENCE += 99"
+    code = model("groups_centred").code
+    cells = [f"%load_ext stanmagic\n{patient}\ndata = {schools}", f"%%stan m\n{code}"]
     lab.open(lab.write(*cells, "fit = %stan_sample m data --seed 1")).run_all()
     report = lab.cell(2)
     stage = report.locator(".sm-stage")
