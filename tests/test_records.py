@@ -87,6 +87,14 @@ def test_what_a_user_adds_to_idata_stays_there(fresh):
     assert fresh.idata["mine"]["a"] == 1
 
 
+def test_relabelling_a_derived_variable_leaves_the_fit_as_it_is(fresh):
+    for _ in ("computed", "cached"):
+        array = fresh["y_rep"]
+        array.name, array["chain"] = "mine", [10, 11]
+        for again in (fresh["y_rep"], fresh.idata["posterior_predictive"]["y_rep"]):
+            assert (again.name, list(again["chain"])) == ("y_rep", [0, 1])
+
+
 def test_threads_that_derive_at_once_get_the_same_draws(fresh):
     alone = replace(fresh, derived_cache=DerivedCache())
     names = ["y_rep", "log_lik"] * 3

@@ -31,14 +31,19 @@ class DerivedCache:
             stored = self._groups.setdefault(group, {})
             for name, array in arrays.items():
                 stored.setdefault(name, array.rename(name))
-            return dict(stored)
+            return _copies(stored)
 
     def groups(self) -> dict[str, ArraysByName]:
         with self._lock:
-            return {group: dict(arrays) for group, arrays in self._groups.items() if arrays}
+            return {group: _copies(arrays) for group, arrays in self._groups.items() if arrays}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_groups": self.groups(), "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
+
+
+def _copies(arrays: ArraysByName) -> ArraysByName:
+    """Return copies that share their numbers, so a user who relabels one leaves the fit alone."""
+    return {name: array.copy(deep=False) for name, array in arrays.items()}
