@@ -37,6 +37,12 @@ def test_a_saved_command_is_read_back(line, kind, name, model):
     assert str(command) == line
 
 
+@pytest.mark.parametrize("line", ["", "fit", "fit = fit_all(df)[0]"])
+def test_python_that_is_no_call_is_not_given_a_magics_flags(line):
+    changed = Origin(read_command(line), {}).command_with({"seed": 1})
+    assert str(changed) == "model.sample(..., seed=1)"
+
+
 def test_a_changed_command_leaves_the_original_as_it_was():
     origin = Origin(read_command("fit = m.sample(df, thin=2, seed=1)"), {"thin": "2", "seed": "1"})
     changed = origin.command_with({"thin": None, "seed": np.int64(2), "inits": PythonCode("a.b")})

@@ -119,15 +119,17 @@ def as_flag(name: str, value: object) -> str:
 
 
 def read_command(line: str) -> Command | None:
-    """Read a line from a saved file, or from the user's `command=`. Return None if it is empty."""
+    """Read a line from a saved file, or from the user's `command=`.
+
+    Return None if it is empty, or is Python with no call that could be given other options.
+    """
     try:
         match ast.parse(line).body:
-            case []:
-                return None
             case [ast.Expr(ast.Call() as call)]:
                 return PythonCall((), call)
             case [ast.Assign(targets, ast.Call() as call)]:
                 return PythonCall(tuple(map(ast.unparse, targets)), call)
+        return None
     except (SyntaxError, ValueError):  # A magic's line is not Python.
         pass
     assignment, is_assigned, rest = line.partition(" = %")
