@@ -47,7 +47,8 @@ def _require_one_of(option: str, value: object, allowed: Any) -> None:
     'fit.plot.corner(["Intercept", "sigma"], contours=True)',
     diagonal='What the diagonal shows of each element: "histogram" or "ecdf".',
     contours="Outline the densest regions that hold 50% and `prob` of the draws.",
-    log_scales="Give a log axis to each positive element that spans a factor of ten or more.",
+    log_scales="Give a log axis to each element that is declared with a lower bound of 0 and "
+    "spans a factor of ten or more. With another sampler's draws, it only has to be positive.",
 )
 def corner(
     x: Any,
@@ -134,7 +135,10 @@ def parcoord(
     omit: Patterns = (),
     scaling: Literal["minmax", "rank"] | None = "minmax",
 ) -> Plot:
-    """Plot parallel coordinates: a line for each draw, across the elements."""
+    """Plot parallel coordinates: a line across the elements for each of up to 300 draws.
+
+    Every divergent draw gets a line too.
+    """
     scaling = None if str(scaling) == "none" else scaling
     _require_one_of("scaling", scaling, tuple(_SCALINGS))
     choice = choose(x, var_names, parameters, omit, usual=12, most=40)
