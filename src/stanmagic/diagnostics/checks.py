@@ -13,7 +13,7 @@ from stanmagic.diagnostics.cures import next_step
 from stanmagic.diagnostics.findings import find_causes
 from stanmagic.diagnostics.prior_check import check_priors
 from stanmagic.diagnostics.rerun import with_rerun_advice
-from stanmagic.diagnostics.verdicts import Check, Checks, Status, brief_list
+from stanmagic.diagnostics.verdicts import SAMPLER_CHECKS, Check, Checks, Status, brief_list
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import MARKOV_METHODS, Patterns, Samples
@@ -22,7 +22,6 @@ from stanmagic.engine import METHODS, SIMULATE
 from stanmagic.stats import convergence
 
 _MOST_NAMED = 5  # Elements that a message names.
-_SAMPLER_CHECKS = ("divergences", "rhat", "ess", "treedepth", "ebfmi")
 
 
 @with_parameters(
@@ -65,7 +64,7 @@ def check(
         why = "Nothing was sampled."
         if samples.method != SIMULATE:
             why = f"Does not apply to {METHODS[samples.method]}."
-        skipped = [Check(name, "skipped", why) for name in _SAMPLER_CHECKS]
+        skipped = [Check(name, "skipped", why) for name in SAMPLER_CHECKS]
         results = [*approximation.checks(samples, selection), *skipped]
     results += [_finite(samples, omit), check_priors(samples, selection)]
     constants = tuple(
@@ -80,7 +79,7 @@ def check(
         unjudged = Check(
             "prior", "skipped", "Some chains are stuck, so these draws cannot judge them."
         )
-        checks = replace(checks, results=(*checks.results[:-1], unjudged))
+        checks = replace(checks, results=tuple({**checks, "prior": unjudged}.values()))
     return replace(checks, next=next_step(checks, samples))
 
 

@@ -278,6 +278,8 @@ def _wider_statement(conflicts: list[_Conflict], is_tried: bool) -> str:
     ends = [(c.widened.median, c.widened.sd) if c.widened else (c.median, 0) for c in conflicts]
     traits = distribution(prior.family)
     if traits.centre is None and prior.family != "std_normal":
+        if traits.limits[0] != "0":  # An exponential would rule out its negative values.
+            return ""
         largest = max(median + 2 * sd for median, sd in ends)
         return f"{subject.text} ~ exponential({1 / _round_up(largest):.1g});"
     centres = [prior.centre[conflict.at] for conflict in conflicts]

@@ -10,6 +10,9 @@ from stanmagic.presentation import HasHtml
 from stanmagic.transforms.rewrites.editing import Rewrite
 
 Status = Literal["pass", "warn", "fail", "skipped"]
+FindingKind = Literal["funnel", "collinear", "multimodal", "stuck", "improper", "bounds", "scale"]
+# The checks that need Markov chains. Other methods list them as skipped.
+SAMPLER_CHECKS = ("divergences", "rhat", "ess", "treedepth", "ebfmi")
 BITS = {"ess": 1, "rhat": 2, "divergences": 4, "treedepth": 8, "ebfmi": 16}
 TITLES = {
     "divergences": "Divergences",
@@ -64,8 +67,8 @@ class Check:
 class Finding:
     """A likely cause of a failed check."""
 
-    kind: str
-    variables: tuple[str, ...]
+    kind: FindingKind
+    variables: tuple[str, ...]  # The program's variables that it is about, if any.
     message: str
     advice: str
     check: str  # The check that it explains.

@@ -99,7 +99,8 @@ class Samples:
     def stat(self, *spellings: str) -> NDArray[Any] | None:
         """Return one of the sampler's statistics as (chain, draw), or None if it was not recorded.
 
-        Samplers differ in their names for it, so the first of `spellings` that exists is used.
+        Ours have ArviZ's names: lp, diverging, energy, step_size, tree_depth, n_steps and
+        acceptance_rate. Other samplers differ, so the first of `spellings` that exists is used.
         """
         stats = self.group("sample_stats")
         return next((_by_chain(stats[name]).values for name in spellings if name in stats), None)

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from stanmagic.diagnostics.verdicts import Check, Checks, Finding
 from stanmagic.draws.samples import Samples
-from stanmagic.plots.findings import demonstration
+from stanmagic.plots.findings import DISPLAYS, demonstration
 from stanmagic.plots.plot import NothingToPlot
 from stanmagic.reports import checklist, markup
 from stanmagic.reports.report import Link
@@ -21,15 +21,6 @@ _WHOLE_VIEWS = {
     "ebfmi": {"energy": "Energy"},
     "rhat": {"all R-hats": "Convergence"},
     "ess": {"all ESS": "Convergence"},
-}
-_FINDING_VIEWS = {
-    "funnel": ("Corner", ()),
-    "collinear": ("Corner", ()),
-    "multimodal": ("Trace", ()),
-    "stuck": ("Trace", ()),
-    "improper": ("Trace", ()),
-    "bounds": ("Density", ()),
-    "scale": ("Intervals", (1, 1)),  # Only these elements, on one axis.
 }
 
 
@@ -95,6 +86,7 @@ def _check_links(check: Check, has_chains: bool) -> dict[str, Link]:
 
 
 def _finding_links(finding: Finding) -> dict[str, Link]:
-    view, choices = _FINDING_VIEWS.get(finding.kind, ("Trace", ()))
+    view = DISPLAYS[finding.kind].view
+    choices = (1, 1) if view == "Intervals" else ()  # Only these elements, on one axis.
     elements = finding.elements[:_ELEMENTS_LINKED]
     return {", ".join(elements): Link(view, elements, choices)} if elements else {}

@@ -41,7 +41,8 @@ class PriorFamily:
     tails: Callable[..., Tails]  # At a value.
     # Roughly how far from its centre it expects a value.
     width: Callable[..., Any] = lambda *arguments: arguments[-1]
-    # What to multiply arguments by, by position, to make it `times` as wide. None is its scale.
+    # What to multiply arguments by, by position, to make it `times` as wide. With None, the
+    # `scale` of its row in lang/distributions.py is multiplied.
     widening: Callable[..., dict[int, Any]] | None = None
     only_falls: Callable[..., Any] = lambda *arguments: False  # From its lower limit onwards.
     widens_by_ratio: bool = False  # So a distance from its middle is measured as a ratio too.

@@ -13,14 +13,13 @@ from stanmagic.analysis.densities import Density, model_densities
 from stanmagic.analysis.priors import without_prior
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
-from stanmagic.diagnostics.verdicts import Checks, Finding
+from stanmagic.diagnostics.verdicts import SAMPLER_CHECKS, Checks, Finding
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.draws.variable_role import role_of
 from stanmagic.lang import Declaration, Program
 
 MOST_ELEMENTS = 200
 FEWEST_DRAWS = 50
-_SAMPLER_CHECKS = ("divergences", "rhat", "ess", "treedepth", "ebfmi")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Evidence:
 
     def first_failed(self, *names: str) -> str:
         """Return the check to show a finding under: the first of these in trouble, or any other."""
-        return next(name for name in (*names, *_SAMPLER_CHECKS) if self.fails(name))
+        return next(name for name in (*names, *SAMPLER_CHECKS) if self.fails(name))
 
     def mixes_badly(self, element: str) -> bool:
         row = self.table.loc[element]
@@ -85,7 +84,7 @@ def variable_of(element: str) -> str:
 
 def gather_evidence(samples: Samples, selection: Selection, checks: Checks) -> Evidence | None:
     """Return the evidence, or None if the sampler had no trouble or left too little to go by."""
-    if not any(checks[name].is_trouble for name in _SAMPLER_CHECKS):
+    if not any(checks[name].is_trouble for name in SAMPLER_CHECKS):
         return None
     if not samples.is_markov or samples.shape[1] < FEWEST_DRAWS:
         return None
