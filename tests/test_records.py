@@ -101,14 +101,26 @@ def test_relabelling_a_derived_variable_leaves_the_fit_as_it_is(fresh):
             assert (again.name, list(again["chain"])) == ("y_rep", [0, 1])
 
 
+@pytest.mark.parametrize("name", ["b", "a[a]", "log_lik"])
+def test_arithmetic_in_place_leaves_the_fit_as_it_is(fresh, name, monkeypatch):
+    before, draws = fresh[name].values.copy(), fresh[name]
+    draws *= 1000
+    assert np.array_equal(fresh[name], before) and np.array_equal(draws, 1000 * before)
+    monkeypatch.setattr("stanmagic.fit_record.MOST_BYTES_COPIED", 0)
+    draws = fresh[name]
+    with pytest.raises(ValueError, match="read-only"):
+        draws *= 1000
+    assert np.array_equal(fresh[name], before)
+
+
 def test_threads_that_derive_at_once_get_the_same_draws(fresh):
     alone = replace(fresh, derived_cache=DerivedCache())
     names = ["y_rep", "log_lik"] * 3
     with ThreadPoolExecutor(len(names)) as pool:
-        arrays = list(pool.map(fresh.__getitem__, names))
+        arrays = list(pool.map(fresh.samples.variable, names))
     for name, array in zip(names, arrays, strict=True):
         assert array.identical(alone[name])
-        assert np.shares_memory(array.values, fresh[name].values)
+        assert np.shares_memory(array.values, fresh.samples.variable(name).values)
     assert pickle.loads(pickle.dumps(fresh.derived_cache)).groups().keys() == {
         "posterior_predictive",
         "log_likelihood",

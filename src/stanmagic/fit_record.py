@@ -28,6 +28,8 @@ from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Names, Patterns, Samples
 from stanmagic.engine import RunLog, Settings
 
+MOST_BYTES_COPIED = 100_000_000
+
 
 class UserFunctions(dict[str, Callable[[Any], Any]]):
     """The functions given to `derive`, by name. A lambda cannot be pickled, so they stay behind."""
@@ -110,14 +112,17 @@ class FitRecord:
         return "\n".join([self.log.printed, *complaints]).strip()
 
     def __getitem__(self, name: str) -> xr.DataArray:
-        """Return a variable, as (chain, draw, ...), or one element such as `alpha[AITKIN]`."""
+        """Return a variable, as (chain, draw, ...), or one element such as `alpha[AITKIN]`.
+
+        Changing the result does not change the fit.
+        """
         if "[" in name:
-            return self.samples.element(name)
+            return _detached(self.samples.element(name))
         array = self.samples.variable(stored_name(name))
         if COMPLEX_DIM in array.dims:
             real, imaginary = (array.isel({COMPLEX_DIM: part}, drop=True) for part in (0, 1))
             return real + 1j * imaginary
-        return array
+        return _detached(array)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.samples.names)
@@ -182,3 +187,12 @@ class FitRecord:
         parts.append(pd.DataFrame({0: chain, 1: draw, 2: self.samples.diverging.ravel()}))
         names = [*selection.names, "chain__", "draw__", "diverging__"]
         return pd.concat(parts, axis=1).set_axis(names, axis=1)
+
+
+def _detached(array: xr.DataArray) -> xr.DataArray:
+    """Return a copy, so that `x *= 2` harms no draws. A very large array is read-only instead."""
+    if array.nbytes <= MOST_BYTES_COPIED:
+        return array.copy()
+    view = array.values.view()
+    view.flags.writeable = False
+    return array.copy(deep=False, data=view)
