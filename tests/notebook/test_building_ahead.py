@@ -216,7 +216,7 @@ def test_it_never_installs_stan(tmp_path, monkeypatch):
 def test_its_process_has_the_lowest_priority_and_ends_with_a_killed_server(
     empty_home, children_with, wait_for
 ):
-    script = "from stanmagic.notebook.ahead import Builder; Builder().offer(''); input()"
+    script = "from stanmagic.notebook.ahead import AheadBuilder; AheadBuilder().offer(''); input()"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as server:
         (worker,) = wait_for(lambda: children_with("ahead_worker"))
         wait_for(lambda: os.getsid(worker.pid) == worker.pid)
