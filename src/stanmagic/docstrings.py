@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_WIDTH = 76  # So that a line fits in JupyterLab's tooltip.
 
 # Parameters that mean the same in every public function that has them.
 COMMON_PARAMETERS = {
@@ -30,7 +31,7 @@ def with_parameters(*tables: Mapping[str, str], **own: str) -> Callable[[Functio
 
     def decorate(function: Function) -> Function:
         entries = [
-            f"{name}\n{textwrap.indent(textwrap.fill(descriptions[name], 92), '    ')}"
+            f"{name}\n{textwrap.indent(textwrap.fill(descriptions[name], _WIDTH), '    ')}"
             for name in inspect.signature(function).parameters
             if name in descriptions  # tests/test_docstrings.py fails if one is missing.
         ]
