@@ -63,3 +63,26 @@ def test_the_playground_stacks_its_columns(lab, width, columns):
     playground.get_by_role("button", name="Step").click()
     lefts = {lane.bounding_box()["x"] for lane in playground.get_by_role("region").all()}
     assert len(lefts) == columns and faults_in(playground) == []
+
+
+LEAVE_AS_IT_BEGINS = """report => new Promise((resolve) => {
+  const tab = (name) => [...report.querySelectorAll("[role=tab]")].find(t => t.innerText === name);
+  const watcher = new MutationObserver(() => {
+    if (!report.querySelector(".sm-plot")) return;
+    watcher.disconnect();
+    tab("Checks").click();
+    setTimeout(resolve, 500);
+  });
+  watcher.observe(report, { childList: true, subtree: true });
+  tab("Trace").click();
+})"""
+
+
+def test_a_tab_can_be_left_just_as_its_plot_begins(lab):
+    report = widget_at(lab, FUNNEL, 1400)
+    report.get_by_role("tab", name="Checks").click()
+    report.evaluate(LEAVE_AS_IT_BEGINS)
+    assert lab.errors == []
+    report.get_by_role("tab", name="Trace").click()
+    expect(report.locator(".sm-stage")).to_have_attribute("aria-busy", "false")
+    expect(report.locator(".sm-plot canvas").first).to_be_attached()

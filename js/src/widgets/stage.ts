@@ -107,7 +107,12 @@ export class Stage {
     this.caption(canvas, plot);
     this.drawnFor = this.surroundings();
     if (!this.drawnFor.width) return; // Out of sight. It is drawn when it gains a size.
-    const drawing = await draw(this.bokeh, plot, this.ink, canvas);
+    const drawing = await draw(this.bokeh, plot, this.ink, canvas).catch((error: unknown) => {
+      // Bokeh pauses before it draws, and refuses a canvas that has left the page since.
+      if (canvas.isConnected) throw error;
+      if (turn === this.turn) this.drawnFor.width = 0; // So that it is drawn when it comes back.
+    });
+    if (!drawing) return;
     if (turn !== this.turn) return drawing.remove();
     this.drawing = drawing;
     this.pointOutOverhang(canvas);
