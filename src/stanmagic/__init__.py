@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stanmagic.regression import glm
     from stanmagic.reports.fit_report import report
     from stanmagic.reports.playground import playground
+    from stanmagic.runs import Run, last_run
 
 __version__ = "0.1.0"
 
@@ -32,12 +33,14 @@ _HOMES = {
     "Checks": "diagnostics.verdicts",
     "Fit": "fit",
     "Model": "model",
+    "Run": "runs",
     "check": "diagnostics.checks",
     "compare": "criticism.comparison",
     "compare_calibrations": "calibration.result",
     "compare_posteriors": "plots.comparison_plots",
     "glm": "regression",
     "hierarchical_data": "data",
+    "last_run": "runs",
     "load": "fit",
     "parse_warning_code": "diagnostics.verdicts",
     "playground": "reports.playground",
@@ -52,6 +55,7 @@ __all__ = [
     "DataError",
     "Fit",
     "Model",
+    "Run",
     "SamplingError",
     "StanError",
     "ToolchainError",
@@ -61,6 +65,7 @@ __all__ = [
     "compare_posteriors",
     "glm",
     "hierarchical_data",
+    "last_run",
     "load",
     "parse_warning_code",
     "playground",

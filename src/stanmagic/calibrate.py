@@ -182,6 +182,8 @@ def sbc(
     with stoppable(), checkpoints.opened(checkpoint) as store, progress.silenced(quiet):
         stored = store.stored if store else None
         seed = stored.seed if stored and seed is None else seed
+        if stored and metric is None:  # A study that began under another default goes on with it.
+            chosen["metric"] = stored.metric
         study, notes = plan(model, generator, sources, quantities, chosen | {"seed": seed})
         if store:
             store.begin(identity(study), notes)

@@ -4,6 +4,7 @@ import platform
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
+from typing import Any
 
 from stanmagic.errors import ToolchainError
 from stanmagic.model import Model
@@ -48,7 +49,8 @@ def examine() -> Iterator[str]:
 
 def _test_fit() -> str:
     started = time.monotonic()
-    mean = float(Model(COIN).sample({"heads": _HEADS}, seed=1)["p"].mean())
+    fit: Any = Model(COIN).sample({"heads": _HEADS}, seed=1)
+    mean = float(fit["p"].mean())
     result = f"a mean of {mean:.3f}, where the exact answer is {_EXACT_MEAN:.3f}"
     if not abs(mean - _EXACT_MEAN) < 0.02:
         raise ToolchainError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.user_quantities import with_quantities
 from stanmagic.model import Model
 from stanmagic.presentation import Displayed
+from stanmagic.runs import Run
 from stanmagic.runtime import progress
 from stanmagic.runtime.stopping import stoppable
 from stanmagic.storage import fit_file
@@ -396,6 +398,26 @@ class Fit(FitRecord, Displayed):
         return Fit.of(
             fit, self.model if is_same else Model.unchecked(fit.model.program, fit.model.threads)
         )
+
+    @with_parameters(draws="How many draws to add to each chain.", quiet="Show no progress.")
+    def extend(self, draws: int = 1000, *, quiet: bool = False) -> Fit:
+        """Run the chains on from where they stopped, with no new warmup.
+
+        Returns
+        -------
+        Fit
+            A new fit with this one's draws, followed by the new ones. This one is not changed.
+
+        Examples
+        --------
+        >>> fit.extend(500)
+        """
+        from stanmagic.fitting.extending import extend, require_extendable
+
+        require_extendable(self, draws)
+        draw = partial(extend, self, int(draws), call_site.python_target())
+        with stoppable(), progress.silenced(quiet):
+            return Run(draw, lambda record: Fit.of(record, self.model)).in_foreground()
 
     def to_arviz(self) -> Any:
         """Copy the draws for ArviZ's functions, with each replicate under its outcome's name.

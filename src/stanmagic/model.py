@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from stanmagic import call_site, options
 from stanmagic.checked_model import CheckedModel, Names
 from stanmagic.command import Command
+from stanmagic.runs import Run
 from stanmagic.runtime.stopping import stoppable
 
 if TYPE_CHECKING:
     from stanmagic.draws.samples import Patterns
     from stanmagic.fit import Fit
+    from stanmagic.fit_record import FitRecord
+    from stanmagic.toolchain.build import Build
 
 
 class Model(CheckedModel):
@@ -59,35 +63,58 @@ class Model(CheckedModel):
         posterior_predictive: Names = None,
         log_likelihood: Names = None,
         cache: bool = False,
+        background: bool = False,
         command: str | Command | None = None,
         omit: Patterns = (),
         quiet: bool = False,
-    ) -> Fit:
+    ) -> Fit | Run:
         """Bind data to the model, and draw from its posterior.
 
         Returns
         -------
         Fit
-            The draws, with their checks. A notebook shows its report.
+            The draws, with their checks. A notebook shows its report. With `background`, the
+            result is a Run, whose `wait()` gives the fit.
 
         Examples
         --------
         >>> model.sample(df, chains=4, adapt_delta=0.95, seed=1)
         """
-        chosen = options.given_options(options.SAMPLE, locals())
-        with stoppable():
-            model = self.current()
-            # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
-            threaded = model.program.uses_threads and threads_per_chain not in (None, 1)
-            building = None if cache else model.start_build(threaded)
-            from stanmagic.fit import Fit
-            from stanmagic.fitting.sampling import sample
-
-            chosen["command"] = command or call_site.python_call()
-            record = sample(model, sources, chosen, lambda: building or model.start_build(threaded))
-        return Fit.of(record, model)
+        return sample_model(self, sources, options.given_options(options.SAMPLE, locals()))
 
     def _repr_html_(self) -> str:
         from stanmagic.reports.model_cell import model_html
 
         return model_html(self, show_code=True)
+
+
+def sample_model(
+    model: Model,
+    sources: Sequence[object],
+    chosen: Mapping[str, Any],
+    arrange: Callable[[Fit], Fit] = lambda fit: fit,
+) -> Fit | Run:
+    """Do the work of `Model.sample`. `arrange` makes any last changes to the fit."""
+    options.require_valid(options.ONE_FIT, options.given_options(options.ONE_FIT, chosen))
+    with stoppable():
+        current, is_background = model.current(), bool(chosen.get("background"))
+        # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
+        threaded = current.program.uses_threads and chosen.get("threads_per_chain", 1) != 1
+        building = None if chosen.get("cache") else current.start_build(threaded)
+        from stanmagic.fit import Fit
+        from stanmagic.fitting.sampling import plan_fit
+
+        def start_build() -> Build:
+            if is_background:
+                return current.start_build(threaded).outlasting_stop()
+            return building or current.start_build(threaded)
+
+        def as_fit(record: FitRecord) -> Fit:
+            return arrange(Fit.of(replace(record, omit=chosen.get("omit") or ()), current))
+
+        command = chosen.get("command") or call_site.python_call()
+        run = Run(plan_fit(current, sources, {**chosen, "command": command}, start_build), as_fit)
+        if not is_background:
+            return run.in_foreground()
+        names = () if command is None or isinstance(command, str) else command.names
+        return run.in_background(next(iter(names), ""), bool(chosen.get("quiet")))

@@ -78,6 +78,7 @@ _SECONDS = Rule(
 )
 _APPROXIMATIONS = ("advi", "pathfinder", "laplace")
 
+MOST_CHAINS = 1000
 PRESETS = {
     "quick": {"chains": 2, "iter_warmup": 300, "iter_sampling": 300},
     "balanced": {"chains": 4, "iter_warmup": 500, "iter_sampling": 500},
@@ -86,8 +87,13 @@ PRESETS = {
 
 # A default is in brackets. In a signature it is None, so that a preset can fill it.
 RUN = {
-    "chains": Option("value", "How many chains to run (4).", _whole(1, 1000), int),
-    "iter_warmup": Option("value", "Tuning iterations a chain (1000).", _whole(0, 10**9), int),
+    "chains": Option("value", "How many chains to run (4).", _whole(1, MOST_CHAINS), int),
+    "iter_warmup": Option(
+        "value",
+        "The most iterations that a chain may spend on tuning (1000).",
+        _whole(0, 10**9),
+        int,
+    ),
     "iter_sampling": Option("value", "Draws in each chain (1000).", _whole(1, 10**9), int),
     "adapt_delta": Option(
         "value", "Target acceptance; higher takes smaller steps (0.8).", _FRACTION, float
@@ -95,10 +101,15 @@ RUN = {
     "max_treedepth": Option("value", "Limit on a trajectory's doublings (10).", _whole(1, 30), int),
     "seed": Option("value", "The seed (drawn afresh).", _whole(0, 2**32 - 1), int),
     "thin": Option("value", "Keep one draw in this many (1).", _whole(1, 10**9), int),
-    "inits": Option("value", "A radius (2), a dict, a JSON file, or a list with one a chain."),
+    "inits": Option(
+        "value",
+        "Where the chains start: a radius (2), an earlier fit, pathfinder, a dict, a JSON file, or "
+        "a list with one for each chain.",
+        choices=("pathfinder",),
+    ),
     "metric": _choice(
-        "The form of the mass matrix (diag_e).",
-        *("diag_e", "dense_e", "unit_e"),
+        "How warmup learns the posterior's shape (auto). All but auto use Stan's own warmup.",
+        *("auto", "diag_e", "dense_e", "unit_e"),
         aliases=("diag", "dense", "unit"),
         config=str,
     ),
@@ -150,6 +161,7 @@ REPORTING = {
 }
 ONE_FIT = {
     "cache": Option("flag", "Reuse a fit of the same program, data and settings.", config=bool),
+    "background": Option("flag", "Return a Run at once, and leave the kernel free.", _BOOLEAN),
     "command": Option(None, "The line that advice hands back with a change (this call)."),
 }
 PLACEMENT = {

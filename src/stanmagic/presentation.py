@@ -18,6 +18,8 @@ class Presenter(Protocol):
 
     def display(self, result: object) -> None: ...
 
+    def follow(self, run: Any) -> None: ...
+
 
 _presenter: Presenter | None = None
 

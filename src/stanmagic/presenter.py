@@ -3,6 +3,7 @@
 That code is imported on first use, since it is slow to import and most results are never shown.
 """
 
+import sys
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -30,3 +31,10 @@ class NotebookPresenter:
         from stanmagic.notebook.display import show_result
 
         show_result(result)
+
+    def follow(self, run: Any) -> None:
+        """Show a background run below the cell that started it, if there is a notebook."""
+        if "ipykernel" in sys.modules:
+            from stanmagic.notebook.following import follow
+
+            follow(run)

@@ -23,7 +23,8 @@ from stanmagic.formula.families import Family, family_named
 from stanmagic.formula.parsing import ParsedFormula, parse
 from stanmagic.formula.prior_choices import PriorChoice, by_result, read_choices
 from stanmagic.formula.response import cutpoint_labels
-from stanmagic.model import Model
+from stanmagic.model import Model, sample_model
+from stanmagic.runs import Run
 
 _DEFAULT_CORRELATION = PriorChoice("lkj", (2,))
 # For each term that varies. With fewer groups their sd is poorly known, and Stan's usual steps
@@ -67,10 +68,11 @@ def glm(
     int_time: float | None = None,
     jacobian: bool | None = None,
     cache: bool = False,
+    background: bool = False,
     command: str | Command | None = None,
     omit: Patterns = (),
     quiet: bool = False,
-) -> Fit:
+) -> Fit | Run:
     """Fit a regression, given as a formula, to a dataframe.
 
     With few groups or loose slopes, adapt_delta is 0.95. `fit.model.code` is the Stan program.
@@ -78,7 +80,8 @@ def glm(
     Returns
     -------
     Fit
-        The draws, with their checks. A notebook shows its report.
+        The draws, with their checks. A notebook shows its report. With `background`, the result is
+        a Run, whose `wait()` gives the fit.
 
     Examples
     --------
@@ -91,11 +94,14 @@ def glm(
         raise StanError(_NO_POINT)
     if any(_needs_short_steps(bound.values, group) for group in groups):
         chosen.setdefault("adapt_delta", 0.95)
-    fit = model.sample(bound, **chosen)
-    notes = bound.notes + tuple(note for note in fit.data.notes if note not in bound.notes)
-    return replace(
-        fit.with_posterior(_results_first(fit, groups)), data=replace(bound, notes=notes)
-    )
+
+    def arrange(fit: Fit) -> Fit:
+        notes = bound.notes + tuple(note for note in fit.data.notes if note not in bound.notes)
+        return replace(
+            fit.with_posterior(_results_first(fit, groups)), data=replace(bound, notes=notes)
+        )
+
+    return sample_model(model, [bound], chosen, arrange)
 
 
 def _needs_short_steps(values: Mapping[str, Any], group: str) -> bool:

@@ -38,6 +38,10 @@ class CheckpointContents:
     def seed(self) -> int:
         return int(self.header["study"]["settings"]["seed"])
 
+    @property
+    def metric(self) -> str:
+        return str(self.header["study"]["settings"]["metric"])
+
 
 def read(path: Path) -> CheckpointContents:
     """Return what a checkpoint holds, or raise if the file is not one."""

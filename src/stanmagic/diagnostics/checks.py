@@ -12,7 +12,7 @@ from stanmagic.diagnostics.constants import UnmovingElements, find_unmoving
 from stanmagic.diagnostics.cures import next_step
 from stanmagic.diagnostics.findings import find_causes
 from stanmagic.diagnostics.prior_check import check_priors
-from stanmagic.diagnostics.rerun import with_rerun_advice
+from stanmagic.diagnostics.rerun import with_more_draws, with_rerun_advice
 from stanmagic.diagnostics.verdicts import SAMPLER_CHECKS, Check, Checks, Status, brief_list
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
@@ -66,6 +66,8 @@ def check(
             why = f"Does not apply to {METHODS[samples.method]}."
         skipped = [Check(name, "skipped", why) for name in SAMPLER_CHECKS]
         results = [*approximation.checks(samples, selection), *skipped]
+    if samples.run.planned:
+        results.append(_unfinished(samples, *samples.run.planned))
     results += [_finite(samples, omit), check_priors(samples, selection)]
     constants = tuple(
         name
@@ -81,6 +83,18 @@ def check(
         )
         checks = replace(checks, results=tuple({**checks, "prior": unjudged}.values()))
     return replace(checks, next=next_step(checks, samples))
+
+
+def _unfinished(samples: Samples, chains: int, draws: int) -> Check:
+    kept_chains, kept_draws = samples.shape
+    message = f"It has {kept_draws:,} of the {draws:,} draws asked for in each chain."
+    if kept_chains < chains:
+        message += f" Only {kept_chains} of its {chains} chains have that many, and are shown."
+    trouble = Check("finished", "warn", message)
+    if samples.shape == (chains, draws):
+        trouble = replace(trouble, message="It has all its draws, but not all its checks.")
+        return with_rerun_advice(trouble, samples, "Let it finish, or fit it again.")
+    return with_more_draws(trouble, samples, "Let it finish, or take the rest of the draws.", draws)
 
 
 def _divergences(samples: Samples) -> Check:
@@ -115,9 +129,8 @@ def _rhat(samples: Samples, table: pd.DataFrame, unmoving: UnmovingElements, lim
     if stuck := list(table.index[unmoving.stuck]):
         message = f"{brief_list(stuck)} never moved in at least one chain."
         trouble = Check("rhat", "fail", message, elements=tuple(stuck[:_MOST_NAMED]))
-        warmup = max(1000, 2 * (samples.run.iter_warmup or 0))
         advice = "Allow a longer warmup, in which the sampler can find a step that it can take."
-        return with_rerun_advice(trouble, samples, advice, iter_warmup=warmup)
+        return with_rerun_advice(trouble, samples, advice, **_longer_warmup(samples))
     if samples.shape[0] < 2:
         why = "R-hat compares chains, and these draws are one chain, or chains flattened into one."
         return Check("rhat", "skipped", why, "Run at least 2 chains, and keep them apart.")
@@ -129,12 +142,12 @@ def _rhat(samples: Samples, table: pd.DataFrame, unmoving: UnmovingElements, lim
         message = f"R-hat is over {limit} for {len(high):,} of {len(values):,}: {listed}."
         advice = "The chains do not yet agree. Run them for longer."
         trouble = Check("rhat", status, message, elements=tuple(high.index[:_MOST_NAMED]))
-        warmup, sampling = (
-            max(1000, 2 * (1000 if length is None else length))
-            for length in (samples.run.iter_warmup, samples.run.iter_sampling)
-        )
+        draws, run = max(1000, 2 * samples.shape[1]), samples.run
+        if status == "warn" and run.warmup and run.warmup.is_ours:  # It went on until they agreed.
+            return with_more_draws(trouble, samples, advice, draws)
+        iterations = max(1000, 2 * (run.iter_sampling or 1000))
         return with_rerun_advice(
-            trouble, samples, advice, iter_warmup=warmup, iter_sampling=sampling
+            trouble, samples, advice, **_longer_warmup(samples), iter_sampling=iterations
         )
     if unexplained := list(table.index[unmoving.unexplained]):
         advice = "If it is fixed on purpose, leave it out with omit=. If not, the sampler is stuck."
@@ -144,6 +157,17 @@ def _rhat(samples: Samples, table: pd.DataFrame, unmoving: UnmovingElements, lim
     if reason := _why_not_computed(samples, table["r_hat"][~unmoving.constant]):
         return Check("rhat", "skipped", reason)
     return Check("rhat", "pass", f"The highest is {values.iloc[0]:.3f}, for {values.index[0]}.")
+
+
+def _longer_warmup(samples: Samples) -> dict[str, Any]:
+    """Return options for a longer warmup by Stan. Ours would stop just as early."""
+    run = samples.run
+    changes: dict[str, Any] = {
+        "iter_warmup": max(1000, 2 * (1000 if run.iter_warmup is None else run.iter_warmup))
+    }
+    if run.warmup and run.warmup.is_ours:
+        changes["metric"] = "diag_e" if run.warmup.form == "diagonal" else "dense_e"
+    return changes
 
 
 def _ess(samples: Samples, table: pd.DataFrame, per_chain: float) -> Check:
@@ -172,8 +196,7 @@ def _ess(samples: Samples, table: pd.DataFrame, per_chain: float) -> Check:
     )
     factor = min(10, math.ceil(1.5 * needed / low.iloc[0]))
     advice = "Successive draws are too alike for steady estimates. Take more of them."
-    more = max(1000, factor * (samples.run.iter_sampling or 1000))
-    return with_rerun_advice(trouble, samples, advice, iter_sampling=more)
+    return with_more_draws(trouble, samples, advice, max(1000, factor * samples.shape[1]))
 
 
 def _why_not_computed(samples: Samples, values: "pd.Series[float]") -> str | None:

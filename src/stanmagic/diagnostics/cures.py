@@ -10,6 +10,7 @@ from stanmagic.diagnostics.approximation import WITH_NUTS
 from stanmagic.diagnostics.mode_mass import find_stuck_chains
 from stanmagic.diagnostics.rerun import rerun_line
 from stanmagic.diagnostics.verdicts import Check, Checks, Finding, Step
+from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Samples
 from stanmagic.transforms.rewrites.editing import Rewrite
 
@@ -23,6 +24,7 @@ _MENDING_ORDER = (
     "reweighting",
     "divergences",
     "treedepth",
+    "finished",
     "rhat",
 )
 _FAULTS_OF_THE_MODEL = ("multimodal", "improper")
@@ -31,10 +33,11 @@ _OPTION_CLAUSES = {
     "iter_warmup": "warms up for longer ({:,} steps)",
     "iter_sampling": "runs longer chains ({:,} draws)",
     "max_treedepth": "allows longer paths (max_treedepth {})",
-    "metric": "lets the sampler learn the correlations (metric {})",
+    "metric": "uses Stan's own warmup (metric {})",
     "method": "samples with NUTS",
     "inits": "starts the stuck chains where the posterior has its mass",
 }
+_METRIC_CLAUSES = {"dense_e": "lets the sampler learn the correlations (metric {})"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Cure:
     def clauses(self) -> list[str]:
         """What the cure does, as clauses such as "samples with NUTS", for a message."""
         changes = [
-            _OPTION_CLAUSES[n].format(value)
+            _METRIC_CLAUSES.get(str(value), _OPTION_CLAUSES[n]).format(value)
             for n, value in self.options.items()
             if n in _OPTION_CLAUSES
         ]
@@ -81,7 +84,7 @@ def cure_for(checks: Checks, samples: Samples) -> Cure | None:
             )
         if finding.kind in ("funnel", "bounds", *_FAULTS_OF_THE_MODEL):
             return None  # Smaller steps could hide the divergences and leave the bias.
-        if finding.kind == "collinear" and not (run.metric or "").startswith("dense"):
+        if finding.kind == "collinear" and not _learnt_correlations(run):
             return Cure(None, {"metric": "dense_e"})
     for check in troubles:
         changes = check.changes
@@ -91,6 +94,12 @@ def cure_for(checks: Checks, samples: Samples) -> Cure | None:
         if changes and is_affordable and changes.get("max_treedepth", 0) <= _DEEPEST_TREE:
             return Cure(None, changes)
     return None
+
+
+def _learnt_correlations(run: RunInfo) -> bool:
+    if run.warmup:
+        return run.warmup.form in ("low-rank", "dense")
+    return (run.metric or "").startswith("dense")
 
 
 def next_step(checks: Checks, samples: Samples) -> Step | None:

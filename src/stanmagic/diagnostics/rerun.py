@@ -18,6 +18,26 @@ def with_rerun_advice(check: Check, samples: Samples, advice: str, **changes: An
     return replace(check, advice=f"{advice}\n{line}".strip(), rerun=line, changes=changes)
 
 
+def with_more_draws(check: Check, samples: Samples, advice: str, draws: int) -> Check:
+    """Return the check with `advice`, and a line that brings each chain to so many draws.
+
+    It extends the fit if that can be done, and otherwise fits again.
+    """
+    origin, changes = samples.run.origin, {"iter_sampling": draws * (samples.run.thin or 1)}
+    if not (origin.fit_name and can_extend(samples)):
+        return with_rerun_advice(check, samples, advice, **changes)
+    name = "longer" if origin.held_as else origin.fit_name
+    line = f"{name} = {origin.fit_name}.extend({draws - samples.shape[1]})"
+    return replace(check, advice=f"{advice}\n{line}", rerun=line, changes=changes)
+
+
+def can_extend(samples: Samples) -> bool:
+    """Return whether these are all the chains of a fit of ours, from the program itself."""
+    run = samples.run
+    has_all_chains = run.planned is None or run.planned[0] == samples.shape[0]
+    return samples.program is not None and has_all_chains and not run.origin.prior_only
+
+
 def rerun_line(samples: Samples, changes: Mapping[str, Any]) -> str:
     """Return the fitting command with these options changed, or "" for another sampler's draws."""
     return str(samples.run.origin.command_with(changes) or "")

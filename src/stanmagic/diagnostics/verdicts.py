@@ -20,6 +20,7 @@ TITLES = {
     "ess": "Effective draws (ESS)",
     "treedepth": "Tree depth",
     "ebfmi": "Energy (E-BFMI)",
+    "finished": "Length of the run",
     "finite": "Finite values",
     "prior": "Priors",
     "convergence": "Convergence of the search",
@@ -149,6 +150,8 @@ class Checks(Mapping[str, Check], HasHtml):
     @property
     def verdict(self) -> str:
         """A sentence or two on whether the fit can be trusted, for a beginner."""
+        if "finished" in self:
+            return "This run is unfinished. Take the next step before you trust these numbers."
         if self.status == "fail":
             return "Do not trust these numbers yet. Take the next step below."
         if self.status == "warn":

@@ -15,7 +15,7 @@ import xarray as xr
 from stanmagic.command import read_command
 from stanmagic.draws.experiment_results import Symmetry, WidenedElement, WiderPriors
 from stanmagic.draws.run_info import Origin, RunInfo
-from stanmagic.engine import DensityShape
+from stanmagic.engine import DensityShape, Warmup
 
 _STATS = "sample_stats"
 # The fields of RunInfo that are stored as they are, each with its type.
@@ -51,6 +51,8 @@ def read_run_info(tree: xr.DataTree) -> RunInfo:
     readers = _PLAIN_FIELDS | {
         "converged": bool,
         "density_shape": DensityShape,
+        "warmup": lambda text: Warmup(**json.loads(text)),
+        "planned": lambda text: tuple(json.loads(text)),
         "symmetry": _read_symmetry,
         "wider_priors": _read_wider_priors,
     }
@@ -66,6 +68,8 @@ def _to_attributes(run: RunInfo) -> dict[str, Any]:
     attributes = {name: getattr(run, name) for name in _PLAIN_FIELDS} | {
         "converged": None if run.converged is None else int(run.converged),
         "density_shape": run.density_shape and run.density_shape.value,
+        "warmup": run.warmup and json.dumps(asdict(run.warmup)),
+        "planned": run.planned and json.dumps(run.planned),
         "symmetry": run.symmetry and json.dumps(asdict(run.symmetry)),
         "wider_priors": run.wider_priors and json.dumps(asdict(run.wider_priors)),
         "prior_only": 1 if origin.prior_only else None,

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stanmagic.engine.capacity import require_memory, require_room
+    from stanmagic.engine.chain_process import ChainState
     from stanmagic.engine.climbing import Climb
     from stanmagic.engine.cmdstanpy_fits import read_cmdstanpy_fit
     from stanmagic.engine.compiled import Compiled
-    from stanmagic.engine.inits import plain_inits
+    from stanmagic.engine.console import count_by_kind
+    from stanmagic.engine.inits import as_stan_values, plain_inits
     from stanmagic.engine.many.job import Wording, WorkerDied
     from stanmagic.engine.many.pickling import is_users_module
     from stanmagic.engine.many.task_loop import Placement, run_tasks
@@ -25,7 +27,9 @@ if TYPE_CHECKING:
         DensityShape,
         RunLog,
         RunResult,
+        Tuning,
         Unconstrained,
+        Warmup,
     )
     from stanmagic.engine.settings import METHODS, SIMULATE, Settings, given_settings, make_settings
 else:
@@ -39,15 +43,20 @@ else:
 
 _NAMES_BY_MODULE = {
     "capacity": "require_memory require_room",
+    "chain_process": "ChainState",
     "climbing": "Climb",
     "cmdstanpy_fits": "read_cmdstanpy_fit",
     "compiled": "Compiled",
-    "inits": "plain_inits",
+    "console": "count_by_kind",
+    "inits": "as_stan_values plain_inits",
     "many.job": "Wording WorkerDied",
     "many.pickling": "is_users_module",
     "many.task_loop": "Placement run_tasks",
     "run": "StanRun",
-    "run_result": "DIGITS Arrays Complaint Coordinate DensityShape RunLog RunResult Unconstrained",
+    "run_result": (
+        "DIGITS Arrays Complaint Coordinate DensityShape RunLog RunResult Tuning "
+        "Unconstrained Warmup"
+    ),
     "settings": "METHODS SIMULATE Settings given_settings make_settings",
 }
 __all__ = [
@@ -55,6 +64,7 @@ __all__ = [
     "METHODS",
     "SIMULATE",
     "Arrays",
+    "ChainState",
     "Climb",
     "Compiled",
     "Complaint",
@@ -65,9 +75,13 @@ __all__ = [
     "RunResult",
     "Settings",
     "StanRun",
+    "Tuning",
     "Unconstrained",
+    "Warmup",
     "Wording",
     "WorkerDied",
+    "as_stan_values",
+    "count_by_kind",
     "given_settings",
     "is_users_module",
     "make_settings",

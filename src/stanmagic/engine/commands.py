@@ -5,18 +5,25 @@ run's folder, so that it does not matter what characters the folder's path holds
 """
 
 from dataclasses import replace
+from enum import Enum, auto
+from pathlib import Path
 from typing import Any
 
 from cmdstanpy import cmdstan_args
 
 from stanmagic.engine.run_result import DIGITS
 from stanmagic.engine.settings import SIMULATE, Settings
+from stanmagic.options import MOST_CHAINS
 
 DATA_FILE, POINTS_FILE = "data.json", "points.json"
 NEWTON_FILE, CURVATURE_FILE, PROBE_FILE = "newton.csv", "curvature.json", "probe.csv"
 _PATHS = 4  # Of Pathfinder.
+_START_DRAWS = 11  # From a path, among which a chain's start is chosen.
 _ALL_DIGITS = 17  # For a point that is read back, which may be all but on a bound.
 _NEWTON_STEPS = 200
+# Stan pulls the step size towards ten times the one that it is given, and more firmly with a larger
+# gamma than its own 0.05. A normal posterior can take 1.3 times our guess.
+_EXACT_START, _EXACT_GAMMA = 0.13, 0.25
 # Stan's first step is a thousandth of the gradient, which leaps far past the mode when the data are
 # large. Its relative tolerances can then stop it a standard error short.
 _CAREFUL: dict[str, Any] = {
@@ -27,6 +34,16 @@ _CAREFUL: dict[str, Any] = {
 }
 
 
+class Adaptation(Enum):
+    """What Stan adapts during a process's warmup iterations."""
+
+    NONE = auto()
+    STEP_SIZE = auto()
+    EXACT_STEP_SIZE = auto()  # It moves gently from a good guess, and so meets adapt_delta closely.
+    ROUND = auto()  # The step size, with no draws after it. Each iteration is written for us.
+    ALL = auto()  # Stan's own warmup: the metric and the step size.
+
+
 def draws_file(chain: int) -> str:
     return f"draws-{chain}.csv"
 
@@ -35,29 +52,82 @@ def mode_file(search: int) -> str:
     return f"mode-{search}.csv"
 
 
+def path_file(chain: int) -> str:
+    return f"path-{chain}.csv"
+
+
 def inits_file(chain: int) -> str:
     return f"inits-{chain}.json"
 
 
-def sample(settings: Settings, chain: int, updates: int, diagnostic_file: str = "") -> list[str]:
+def metric_file(chain: int) -> str:
+    return f"metric-{chain}.json"
+
+
+def diagnostic_file(output: Path) -> Path:
+    """Return where a chain writes its unconstrained draws and their gradients."""
+    return output.with_name(f"{output.stem}-unconstrained.csv")
+
+
+def adapted_file(output: Path) -> Path:
+    """Return where Stan writes the metric and the step size that its warmup ended with."""
+    return output.with_name(f"{output.stem}_metric.json")
+
+
+def sample(
+    settings: Settings, chain: int, updates: int, adaptation: Adaptation, has_metric: bool = False
+) -> list[str]:
     """Run one chain, which says `updates` times how far it has come."""
-    simulates, adapts = settings.method == SIMULATE, settings.iter_warmup > 0
+    simulates, adapts = settings.method == SIMULATE, adaptation is not Adaptation.NONE
+    if is_round := adaptation is Adaptation.ROUND:
+        settings = replace(settings, iter_sampling=0, thin=1)
+    step_size, is_exact = settings.step_size, adaptation is Adaptation.EXACT_STEP_SIZE
+    # With no window for the metric, the whole warmup is the buffer in which the step size adapts.
+    windows: dict[str, Any] = {
+        "adapt_init_phase": 0,
+        "adapt_metric_window": 0,
+        "adapt_step_size": settings.iter_warmup,
+    }
     method = cmdstan_args.SamplerArgs(
         iter_warmup=0 if simulates else settings.iter_warmup,
         iter_sampling=settings.iter_sampling,
+        save_warmup=is_round,
         thin=settings.thin,
         fixed_param=simulates,
         max_treedepth=settings.max_treedepth if settings.method == "nuts" else None,
-        metric_type=settings.metric.removesuffix("_e") + "_e",
-        step_size=settings.step_size,
+        metric_type=settings.stans_metric,
+        metric_file=metric_file(chain) if has_metric else None,
+        step_size=step_size * _EXACT_START if step_size and is_exact else step_size,
         adapt_engaged=adapts,
         adapt_delta=settings.adapt_delta if adapts else None,
+        **(windows if adapts and adaptation is not Adaptation.ALL else {}),
     ).compose(0, [])
+    if adaptation is not Adaptation.ALL:  # We know the metric, and a dense one is slow to write.
+        method = [word for word in method if not word.startswith("save_metric")]
+    if is_exact:
+        method.append(f"gamma={_EXACT_GAMMA}")
     if settings.method == "hmc":  # cmdstanpy does not offer this engine.
         at = method.index("algorithm=hmc") + 1
         method[at:at] = ["engine=static", f"int_time={settings.int_time}", "stepsize_jitter=0.2"]
-    diagnostics = [f"diagnostic_file={diagnostic_file}"] if diagnostic_file else []
-    return [*_common(settings, chain, draws_file(chain), updates), *diagnostics, *method]
+    if is_round:
+        return _with_diagnostics(settings, chain, updates, method, _ALL_DIGITS)
+    return [*_common(settings, chain, draws_file(chain), updates), *method]
+
+
+def sample_unconstrained(settings: Settings, updates: int) -> list[str]:
+    """Run one chain after Stan's own warmup, and write its draws to the diagnostic file too."""
+    method = cmdstan_args.SamplerArgs(
+        settings.iter_warmup, settings.iter_sampling, adapt_delta=settings.adapt_delta
+    )
+    return _with_diagnostics(settings, 1, updates, method.compose(0, []), DIGITS)
+
+
+def _with_diagnostics(
+    settings: Settings, chain: int, updates: int, method: list[str], digits: int
+) -> list[str]:
+    output = draws_file(chain)
+    diagnostics = f"diagnostic_file={diagnostic_file(Path(output))}"
+    return [*_common(settings, chain, output, updates, digits), diagnostics, *method]
 
 
 def advi(settings: Settings) -> list[str]:
@@ -77,6 +147,13 @@ def pathfinder(settings: Settings) -> list[str]:
         psis_resample=False,
     )
     return method.compose(0, _common(settings, 1, draws_file(1)))
+
+
+def one_path(settings: Settings, chain: int) -> list[str]:
+    """Run one path of Pathfinder from a random start, for a few draws."""
+    method = cmdstan_args.PathfinderArgs(num_paths=1, num_draws=_START_DRAWS, psis_resample=False)
+    common = _common(replace(settings, inits=None), chain, path_file(chain), digits=_ALL_DIGITS)
+    return method.compose(0, common)
 
 
 def laplace(settings: Settings, mode_file: str) -> list[str]:
@@ -157,9 +234,9 @@ def _common(
     """Return the arguments that every method takes. More options of `output` may follow them."""
     words = [f"id={chain}", "random", f"seed={settings.seed}", "data", f"file={DATA_FILE}"]
     if settings.inits is not None:
-        words.append(
-            f"init={inits_file(chain) if isinstance(settings.inits, list) else settings.inits}"
-        )
+        first_stage = (chain - 1) % MOST_CHAINS + 1  # See `chain_processes`.
+        inits = inits_file(first_stage) if isinstance(settings.inits, list) else settings.inits
+        words.append(f"init={inits}")
     if settings.threads_per_chain > 1:
         words.append(f"num_threads={settings.threads_per_chain}")
     iterations = settings.iter_warmup + settings.iter_sampling

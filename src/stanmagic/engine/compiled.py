@@ -1,12 +1,13 @@
 """The engine's interface: a built program, and all that can be done with it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
 from stanmagic.arrays import Floats
-from stanmagic.engine import climbing, evaluation, methods
+from stanmagic.engine import chain_run, climbing, evaluation, methods
+from stanmagic.engine.chain_process import ChainState
 from stanmagic.engine.executable import Executable
 from stanmagic.engine.run import StanRun
 from stanmagic.engine.run_result import Arrays, RunLog, RunResult, Unconstrained
@@ -35,6 +36,13 @@ class Compiled(Executable):
         in turn until one fails, no progress is shown, and no other modes are looked for.
         """
         return StanRun(methods.run_method, open_workspace(self, data, settings, one_of_many))
+
+    def resume(
+        self, data: Data, settings: Settings, states: Sequence[ChainState], draws_before: int
+    ) -> StanRun[RunResult]:
+        """Begin to sample on from where chains with `draws_before` draws stopped."""
+        work = partial(chain_run.resume, states=states, draws_before=draws_before)
+        return StanRun(work, open_workspace(self, data, replace(settings, inits=None)))
 
     def generate(
         self, data: Data, settings: Settings, parameters: Arrays, most_processes: int = 4

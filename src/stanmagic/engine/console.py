@@ -108,13 +108,26 @@ class Console:
         return self._printed + more
 
 
-def merged_complaints(consoles: Iterable[Console]) -> tuple[Complaint, ...]:
-    """Return each kind once, with its count over all chains, the most frequent first."""
-    kinds: dict[tuple[object, ...], Complaint] = {}
+def merged_complaints(
+    consoles: Iterable[Console], of_warmup: Iterable[Console] = ()
+) -> tuple[Complaint, ...]:
+    """Return the complaints of all these processes together.
+
+    The output of `of_warmup` was thrown away, so complaints about that are left out.
+    """
+    earlier = [complaint for console in of_warmup for complaint in console.complaints.values()]
+    complaints = [complaint for complaint in earlier if complaint.stage != "output"]
     for console in consoles:
-        for kind, complaint in console.complaints.items():
-            first = kinds.get(kind, replace(complaint, count=0))
-            kinds[kind] = replace(first, count=first.count + complaint.count)
+        complaints += console.complaints.values()
+    return count_by_kind(complaints)
+
+
+def count_by_kind(complaints: Iterable[Complaint]) -> tuple[Complaint, ...]:
+    """Return each kind once, with its total count, the most frequent first."""
+    kinds: dict[tuple[object, ...], Complaint] = {}
+    for complaint in complaints:
+        first = kinds.get(complaint.kind, replace(complaint, count=0))
+        kinds[complaint.kind] = replace(first, count=first.count + complaint.count)
     return tuple(sorted(kinds.values(), key=lambda complaint: -complaint.count))
 
 

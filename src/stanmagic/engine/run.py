@@ -1,13 +1,16 @@
 """A run of Stan in the background, which can be watched, waited for and cancelled."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Generic, TypeVar
 
+from stanmagic.engine.run_result import RunResult
 from stanmagic.engine.workspace import Workspace
 from stanmagic.runtime import cancellation, preload, progress, threads
+from stanmagic.runtime.progress import Task
 
 T = TypeVar("T")
 _REDRAW = 0.2  # Seconds between updates of the progress.
@@ -42,15 +45,31 @@ class StanRun(Generic[T]):
         """Whether it has ended, in any way. Its processes and its files are then gone."""
         return self._future.done()
 
-    def progress(self) -> list[progress.Task]:
+    def progress(self) -> list[Task]:
         """Return a line for each of the processes that it is running, or last ran."""
         return self._workspace.progress() if self._workspace else []
+
+    def so_far(
+        self, most_draws: float = math.inf, most_elements: float = math.inf
+    ) -> RunResult | None:
+        """Return a copy of the chains' draws so far, or None if there are none.
+
+        They outlast a cancel. For a quick look, they can be thinned to `most_draws` in each chain,
+        and leave out any variable with more than `most_elements`.
+        """
+        so_far = self._workspace and self._workspace.so_far
+        return so_far(most_draws, most_elements) if so_far else None
+
+    @property
+    def has_draws(self) -> bool:
+        """Whether `so_far` would return any."""
+        return self.so_far(1, 1) is not None
 
     def cancel(self) -> None:
         """Ask it to end, and return at once. Unless it has finished, `wait` raises Cancelled."""
         self._token.cancel()
 
-    def wait(self) -> T:
+    def wait(self, more_progress: Callable[[], Sequence[Task]] = tuple) -> T:
         """Show its progress until it ends, and return its result or raise its error.
 
         A KeyboardInterrupt ends the run, and is raised once its processes are gone.
@@ -59,7 +78,7 @@ class StanRun(Generic[T]):
             with progress.showing() as show:
                 pause = _BETWEEN_IMPORTS if preload.is_pending() else _REDRAW
                 while futures.wait([self._future], pause).not_done:
-                    show(self.progress)
+                    show(lambda: [*self.progress(), *more_progress()])
                     # A worker that runs one of many fits has no use for the report's modules.
                     may_import = self._workspace is not None and not self._workspace.is_one_of_many
                     pause = _BETWEEN_IMPORTS if may_import and preload.import_next() else _REDRAW

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from stanmagic.arrays import Floats
@@ -16,6 +17,7 @@ Arrays = dict[str, Floats]
 # The significant digits of a draw. CmdStan's default of 8 would round a large count, or a parameter
 # the size of a timestamp.
 DIGITS = 12
+MetricForm = Literal["diagonal", "low-rank", "dense", "unit"]
 _NUMBER = re.compile(r"-?(\d[\d.e+-]*|inf|nan)")
 
 
@@ -47,6 +49,23 @@ class DensityShape(StrEnum):
     SEVERAL_MODES = auto()
 
 
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The metric and the step size with which one chain samples."""
+
+    inverse_metric: Floats  # A vector of variances, or a covariance matrix.
+    step_size: float
+
+
+@dataclass(frozen=True)
+class Warmup:
+    """What a run's warmup took and chose. Saved fits hold the fields by name."""
+
+    iterations: int
+    form: MetricForm
+    is_ours: bool  # False if Stan's own warmup set the metric.
+
+
 @dataclass(frozen=True)
 class RunLog:
     """All that a run leaves besides its numbers."""
@@ -56,6 +75,7 @@ class RunLog:
     seconds: float = 0.0
     converged: bool = False  # Whether ADVI or the optimiser did.
     shape: DensityShape | None = None  # What a search for the mode found, if it found anything.
+    warmup: Warmup | None = None  # None if there was none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +90,29 @@ class RunResult:
     draws: Arrays  # Each as (chain, draw, ...). A method without chains gives one.
     stats: dict[str, NDArray[Any]] = field(default_factory=dict)
     log: RunLog = RunLog()
+    tunings: tuple[Tuning, ...] = ()  # One for each chain, where they are known.
 
     @property
     def shape(self) -> tuple[int, int]:
         """The number of chains, and of draws in each."""
         chains, draws = next(iter((self.stats or self.draws).values())).shape[:2]
         return chains, draws
+
+
+@dataclass(frozen=True, eq=False)
+class ChainPath:
+    """A chain's draws in the unconstrained space, with what the sampler saw at each."""
+
+    log_density: Floats
+    points: Floats  # As (draw, coordinate).
+    gradients: Floats  # Of minus the log density.
+
+    def last(self, count: int) -> "ChainPath":
+        return ChainPath(*(rows[-count:] for rows in vars(self).values()))
+
+    def followed_by(self, later: "ChainPath") -> "ChainPath":
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        return ChainPath(*map(np.concatenate, pairs))
 
 
 class Coordinate(NamedTuple):

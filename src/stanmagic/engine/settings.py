@@ -33,9 +33,9 @@ class Settings:
     thin: int = 1
     adapt_delta: float = 0.8
     max_treedepth: int = 10
-    metric: str = "diag_e"
+    metric: str = "auto"
     step_size: float | None = None
-    inits: Any = None  # A radius, or a dict of starting values for each chain.
+    inits: Any = None  # A radius, "pathfinder", or a dict of starting values for each chain.
     threads_per_chain: int = 1
     parallel_chains: int | None = None
     # Stan's own 2 pi brings a well-tuned trajectory back to where it began.
@@ -49,6 +49,11 @@ class Settings:
     def has_chains(self) -> bool:
         """Whether the method is a sampler, and not an approximation or an optimiser."""
         return self.method in ("nuts", "hmc", SIMULATE)
+
+    @property
+    def stans_metric(self) -> str:
+        """The metric as Stan names it. Where its own warmup is needed, `auto` is diagonal."""
+        return "diag_e" if self.metric == "auto" else self.metric.removesuffix("_e") + "_e"
 
     @property
     def n_runs(self) -> int:

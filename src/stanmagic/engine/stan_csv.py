@@ -1,11 +1,11 @@
 """CmdStan's CSV files and the names of their columns, to and from one array for each variable."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Collection, Sequence
 from concurrent.futures import wait
 from functools import partial
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 from typing import IO
 
@@ -15,11 +15,18 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from stanmagic.arrays import Floats
-from stanmagic.engine.run_result import Arrays, Coordinate, RunLog, RunResult, Unconstrained
+from stanmagic.engine.run_result import (
+    Arrays,
+    ChainPath,
+    Coordinate,
+    RunLog,
+    RunResult,
+    Unconstrained,
+)
 from stanmagic.errors import SamplingError
 from stanmagic.runtime import cancellation, processes, threads
 
-LOG_DENSITY = "lp__"
+LOG_DENSITY, STEP_SIZE = "lp__", "stepsize__"
 # The sampler's own columns, under ArviZ's names. Any other just loses its underscores. ADVI writes
 # a column of zeros as lp__, which its later log_p__ replaces.
 _STAT_NAMES = {
@@ -119,12 +126,29 @@ def read_rows(path: Path) -> tuple[list[str], list[Floats]]:
 
 def read_unconstrained(diagnostic_file: Path) -> Unconstrained:
     """Return the position of each draw in a sampler's diagnostic file."""
-    header, rows = read_rows(diagnostic_file)
+    header, points = column_names(diagnostic_file) or [], read_path(diagnostic_file).points
+    names = [name for name in header if not _is_stat(name)][: points.shape[1]]
+    return Unconstrained(tuple(map(_coordinate, names)), points)
+
+
+def read_path(diagnostic_file: Path) -> ChainPath:
+    """Return the draws in a sampler's diagnostic file."""
+    with diagnostic_file.open("rb") as file:
+        header = _header(file) or []
+        table = _numbers(file.read()).reshape(-1, len(header))
     # After the sampler's own columns come the positions, then as many momenta and gradients.
-    n_stats = sum(map(_is_stat, header))
-    positions = slice(n_stats, n_stats + (len(header) - n_stats) // 3)
-    coordinates = tuple(map(_coordinate, header[positions]))
-    return Unconstrained(coordinates, np.array([row[positions] for row in rows]))
+    points, _, gradients = np.hsplit(table[:, sum(map(_is_stat, header)) :], 3)
+    return ChainPath(table[:, 0], points, gradients)
+
+
+def last_draw(path: Path, variables: Collection[str]) -> Arrays:
+    """Return the last row's values of these variables, which must be the file's first."""
+    with path.open("rb") as file:
+        header = _header(file) or []
+        (line,) = deque((line for line in file if not line.startswith(b"#")), maxlen=1)
+    names = list(takewhile(lambda n: _is_stat(n) or re.split("[.:]", n)[0] in variables, header))
+    row = np.array(line.split(b",", len(names))[: len(names)], float)
+    return split_stats({name: np.asarray(row[at]) for name, at in layout(names).items()})[0]
 
 
 def _coordinate(column: str) -> Coordinate:
@@ -163,6 +187,18 @@ class Reader:
         """Return the number among a chain's draws so far, or None if they are not recorded."""
         flags = self._arrays.get("divergent__")
         return None if flags is None else int(flags[chain, : self._rows_read[chain]].sum())
+
+    def counts(self) -> list[int]:
+        """Return the number of rows that have been read of each file. Any thread may ask."""
+        return list(self._rows_read)
+
+    def copy_of(self, chains: Sequence[int], rows: slice, most_columns: float) -> Arrays:
+        """Return some rows that have been read of these files, without any larger variable."""
+        return {
+            name: array[:, rows][list(chains)]
+            for name, array in self._arrays.items()
+            if self._places[name].size <= most_columns
+        }
 
     def finish(self, only_chain: int | None = None) -> Arrays:
         """Read the rest of every file, or of one, and return the arrays. Raise if cut short."""

@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from stanmagic.engine.console import Console
@@ -30,6 +31,16 @@ _CRASH_ADVICE = {
 }
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """Where a process's iterations lie among those of its whole chain."""
+
+    warmup_before: int = 0  # In earlier processes.
+    warmup: int = 0
+    draws: int = 0
+    is_round: bool = False  # Whether more warmup follows it, in place of the draws.
+
+
 class StanProcess:
     """A chain, a run of the optimiser, or any other call of an executable.
 
@@ -43,6 +54,7 @@ class StanProcess:
         self.output, self.number = output, number
         self.console = Console(executable.text)
         self.exit_code: int | None = None
+        self.schedule = Schedule()
         self._child: subprocess.Popen[str] | None = None
         self._is_stopped = False
         self._pace: deque[tuple[float, int]] = deque(maxlen=25)  # Recent times and iterations.
@@ -76,20 +88,27 @@ class StanProcess:
 
     def task(self, label: str, divergences: int | None) -> progress.Task:
         """Return its line of progress."""
-        console = self.console
-        if self._child is None:
-            return progress.Task(label, "waiting for a free core", 0)
+        console, schedule = self.console, self.schedule
         if self.exit_code:
             return progress.Task(label, "failed", 0)
-        if not console.iterations:
+        if self._child is None and not schedule.warmup_before:
+            return progress.Task(label, "waiting for a free core", 0)
+        if not (console.iterations or schedule.warmup_before):
             return progress.Task(label, "running" if self.exit_code is None else "done")
-        phase = console.phase if self.exit_code is None else "done"
-        parts = [f"{phase} {console.iteration:,} / {console.iterations:,}"]
-        if (seconds := self._seconds_left()) is not None:
+        done = schedule.warmup_before + console.iteration
+        warmup = schedule.warmup_before + schedule.warmup
+        if schedule.is_round:  # Nobody knows yet how many more there will be.
+            parts = [f"warmup {done:,}"]
+        elif console.phase != "sampling":
+            parts = [f"warmup {done:,} / {warmup:,}"]
+        else:
+            phase = "sampling" if self.exit_code is None else "done"
+            parts = [f"{phase} {done - warmup:,} / {schedule.draws:,}"]
+        if not schedule.is_round and (seconds := self._seconds_left()) is not None:
             parts.append(f"{progress.duration(seconds)} left")
         if console.phase == "sampling" and divergences is not None:
             parts.append(f"{divergences:,} divergent")
-        return progress.Task(label, " · ".join(parts), console.iteration / console.iterations)
+        return progress.Task(label, " · ".join(parts), done / (warmup + schedule.draws))
 
     def _seconds_left(self) -> float | None:
         now, done = time.monotonic(), self.console.iteration

@@ -1,7 +1,7 @@
 """The scratch folder that holds a run's data, and the processes that are run in it."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +11,10 @@ import stanio
 
 from stanmagic.engine import commands, stan_csv
 from stanmagic.engine.capacity import require_room
+from stanmagic.engine.console import Console, merged_complaints, printed_text
 from stanmagic.engine.data_file import stan_json
 from stanmagic.engine.executable import Executable
+from stanmagic.engine.run_result import DensityShape, RunLog, RunResult
 from stanmagic.engine.settings import METHODS, Settings
 from stanmagic.engine.stan_process import StanProcess
 from stanmagic.errors import SamplingError
@@ -27,11 +29,18 @@ class Workspace:
     """A folder with the data in it. A method runs one batch of processes there after another."""
 
     def __init__(
-        self, executable: Executable, settings: Settings, folder: Path, is_one_of_many: bool
+        self,
+        executable: Executable,
+        settings: Settings,
+        folder: Path,
+        is_one_of_many: bool,
+        data_size: int,
     ) -> None:
+        self.data_size = data_size  # How many numbers the data hold.
         self.executable, self.settings, self.folder = executable, settings, folder
         self.is_one_of_many = is_one_of_many  # See `Compiled.start`.
-        self.opened_at = time.monotonic()
+        self.so_far: Callable[[float, float], RunResult | None] | None = None  # See `StanRun`.
+        self._opened_at = self._last_ran_at = time.monotonic()
         self._shown: tuple[Sequence[StanProcess], str, stan_csv.Reader | None] = ((), "", None)
 
     def process(self, output: str, arguments: Sequence[str], number: int = 1) -> StanProcess:
@@ -77,9 +86,29 @@ class Workspace:
             for process in batch:
                 process.stop()
             wait(lanes)
+            self._last_ran_at = time.monotonic()
         for lane in lanes:
             lane.result()
         cancellation.check()
+
+    def log(
+        self,
+        batch: Sequence[StanProcess],
+        shape: DensityShape | None = None,
+        earlier: Sequence[Console] = (),
+    ) -> RunLog:
+        """Return what these processes printed and complained of, and the time that the run took.
+
+        Of `earlier` rounds of warmup, only the complaints about the sampler's moves are kept.
+        """
+        consoles = [process.console for process in batch]
+        return RunLog(
+            printed=printed_text(consoles),
+            complaints=merged_complaints(consoles, earlier),
+            seconds=self._last_ran_at - self._opened_at,
+            converged=shape is DensityShape.MODE if shape else consoles[0].converged,
+            shape=shape,
+        )
 
     def progress(self) -> list[Task]:
         """Return a line for each process of the latest batch. Any thread may ask."""
@@ -120,7 +149,7 @@ class Workspace:
             has_room = has_room or self._check_room(batch[0].output)
             while has_room and reader and reader.advance() and wait(lanes, 0).not_done:
                 cancellation.check()
-            last_read = time.monotonic()
+            last_read = self._last_ran_at = time.monotonic()
 
     def _check_room(self, output: Path) -> bool:
         """Raise if the draws will not fit, and return False if that cannot be told yet.
@@ -133,6 +162,10 @@ class Workspace:
         return columns is not None
 
 
+def _size(value: Any) -> int:
+    return sum(map(_size, value)) if isinstance(value, list | tuple) else getattr(value, "size", 1)
+
+
 @contextmanager
 def open_workspace(
     executable: Executable, data: Mapping[str, Any], settings: Settings, one_of_many: bool = False
@@ -140,7 +173,9 @@ def open_workspace(
     """Yield a workspace with the data and any inits written, and remove its folder on leaving."""
     try:
         with processes.scratch() as folder:
-            workspace = Workspace(executable, settings, folder, one_of_many)
+            workspace = Workspace(
+                executable, settings, folder, one_of_many, sum(map(_size, data.values()))
+            )
             all_data = {**data, **executable.text.hidden_data}
             (folder / commands.DATA_FILE).write_text(stan_json(all_data))
             if isinstance(settings.inits, list):

@@ -11,11 +11,14 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.command import PythonCall, PythonCode
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.cures import Cure, cure_for
+from stanmagic.diagnostics.rerun import can_extend
 from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, role_of, with_role
 from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
+from stanmagic.fitting.extending import extend
+from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.new_fit import refit_like
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.user_quantities import with_quantities_of
@@ -145,7 +148,12 @@ def _fit_with_cure(fit: FitRecord, cure: Cure, name: str, account: str) -> FitRe
     if settings.inits is not None:
         keywords["inits"] = PythonCode(f"{name}.settings.inits")
     call = PythonCall.from_source(f"{name}.model.sample({name}.data)", name)
-    origin = replace(origin, command=call.with_options(keywords))
+    origin = replace(origin, command=call.with_options(keywords), held_as="")
+    if set(cure.options) == {"iter_sampling"} and not cure.rewrite and can_extend(fit.samples):
+        more = settings.draws_per_run - fit.samples.shape[1]
+        return extend(
+            replace(fit, run=replace(fit.run, origin=origin)), more, name, FitInProgress()
+        )
     cured = refit_like(fit, model, fit.data, settings, origin)
     posterior = cured.tree["posterior"].to_dataset()
     # The rewrite's new variables are hidden, so that the summary keeps the same rows.

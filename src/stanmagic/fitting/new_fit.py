@@ -29,6 +29,7 @@ from stanmagic.engine import (
 from stanmagic.errors import SamplingError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.experiments import with_experiments
+from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.prior_sampling import run_prior
 from stanmagic.toolchain.build import Build
 
@@ -40,9 +41,10 @@ def draw_fit(
     roles: Roles,
     origin: Origin,
     start_build: Callable[[], Build],
+    in_progress: FitInProgress | None = None,
 ) -> FitRecord:
     """Run the model, or its prior alone, and return the fit with any experiments' results."""
-    _require_room(model, data, settings)
+    require_room_for(model, data, settings)
     assemble = partial(make_record, model, data, roles, origin, settings=settings)
     if origin.prior_only and not has_own_switch(model, data):
         # Generated quantities are drawn only once every chain of the prior has finished.
@@ -51,7 +53,9 @@ def draw_fit(
             return make_record(model, data, roles, origin, *run_prior(model, data, settings))
     compiled = model.compiled(start_build())
     with _finished_chains_as_tables(assemble):
-        fit = assemble(compiled.start(data.values, settings).wait())
+        fit = (in_progress or FitInProgress()).wait_for(
+            compiled.start(data.values, settings), assemble
+        )
     return with_experiments(fit, compiled)
 
 
@@ -63,28 +67,36 @@ def refit_like(
     origin: Origin,
 ) -> FitRecord:
     """Draw a new fit whose variables have the roles and the order that they have in `like`."""
-
-    def sampled(group: str) -> dict[str, xr.DataArray]:
-        return {n: a for n, a in like.samples.group(group).items() if not role_of(a).is_derived}
-
-    roles = Roles(
-        {
-            name: role_of(array).imitates or None
-            for name, array in sampled("posterior_predictive").items()
-        },
-        tuple(sampled("log_likelihood")),
-        (*sampled("observed_data"), *find_roles(model.program).observed),
-    )
     start_build = partial(model.start_build, settings.threads_per_chain > 1)
-    fit = draw_fit(model, data, settings, roles, origin, start_build)
+    return arranged_like(like, draw_fit(model, data, settings, roles_of(like), origin, start_build))
+
+
+def roles_of(fit: FitRecord) -> Roles:
+    """Return the roles that a fit's sampled variables were given."""
+    replicates = _sampled(fit, "posterior_predictive")
+    return Roles(
+        {name: role_of(array).imitates or None for name, array in replicates.items()},
+        tuple(_sampled(fit, "log_likelihood")),
+        (*_sampled(fit, "observed_data"), *find_roles(fit.model.program).observed),
+    )
+
+
+def arranged_like(like: FitRecord, fit: FitRecord) -> FitRecord:
+    """Return the fit with its variables in the order, and with the marks, that `like` has."""
     posterior = fit.tree["posterior"].to_dataset()
-    shared = {name: array for name, array in sampled("posterior").items() if name in posterior}
+    shared = {n: array for n, array in _sampled(like, "posterior").items() if n in posterior}
     for name, array in shared.items():
         role = role_of(array)
         marks = VariableRole(is_auxiliary=role.is_auxiliary, is_primary=role.is_primary)
         posterior[name] = with_role(posterior[name], marks)
     order = [*shared, *(name for name in posterior if name not in shared)]
     return replace(fit.with_posterior(posterior[order]), omit=like.omit)
+
+
+def _sampled(fit: FitRecord, group: str) -> dict[str, xr.DataArray]:
+    return {
+        n: array for n, array in fit.samples.group(group).items() if not role_of(array).is_derived
+    }
 
 
 def has_own_switch(model: CheckedModel, data: BoundData) -> bool:
@@ -113,19 +125,27 @@ def make_record(
     result: RunResult,
     settings: Settings,
     left_out: Collection[str] = (),
+    only_drawn: bool = False,
 ) -> FitRecord:
-    """Return the record of a run, with labelled draws of all variables but those `left_out`."""
+    """Return the record of a run, with labelled draws of all variables but those `left_out`.
+
+    With `only_drawn`, any that `result` lacks are left out too.
+    """
     program, run_info = model.program, _describe_run(settings, result.log, origin)
     if not settings.has_chains and settings.method != "optimize":
         result, pareto_k = apply_importance_weights(result, settings)
         run_info = replace(run_info, pareto_k=pareto_k)
     absent = stand_ins.absent_data(program, data.values)
     meaningless = stand_ins.depending_on(program, absent) if absent else ()
+    if only_drawn:
+        saved = labelling.leaves(program, *labelling.SAVED_BLOCKS)
+        left_out = {leaf.name.partition(".")[0] for leaf in saved if leaf.name not in result.draws}
     tree = labelling.to_tree(result, program, data, roles, left_out={*meaningless, *left_out})
-    return FitRecord(tree, model, data, settings, result.log, run_info)
+    return FitRecord(tree, model, data, settings, result.log, run_info, result.tunings)
 
 
-def _require_room(model: CheckedModel, data: BoundData, settings: Settings) -> None:
+def require_room_for(model: CheckedModel, data: BoundData, settings: Settings) -> None:
+    """Raise if the draws would not fit in memory or on the disk."""
     saved = labelling.leaves(model.program, *labelling.SAVED_BLOCKS)
     columns = sum(math.prod(labelling.known_shape(leaf, data.values)) for leaf in saved)
     require_room(columns, settings)
@@ -141,6 +161,7 @@ def _describe_run(settings: Settings, log: RunLog, origin: Origin) -> RunInfo:
         adapt_delta=settings.adapt_delta,
         max_treedepth=settings.max_treedepth,
         metric=settings.metric,
+        warmup=log.warmup,
         output_error=next(iter(output_errors), None),
         converged=None if settings.has_chains else log.converged,
         density_shape=log.shape,

@@ -4,15 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-import xarray as xr
-
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.outcomes import observed
 from stanmagic.analysis.priors import using_values_of
 from stanmagic.checked_model import CheckedModel
 from stanmagic.command import read_command
-from stanmagic.data import BoundData, bind
+from stanmagic.data import BoundData
 from stanmagic.derived import stand_ins
 from stanmagic.derived.replay_runs import PRIOR_SWITCH
 from stanmagic.draws.roles import find_roles
@@ -27,23 +24,27 @@ from stanmagic.engine import (
 from stanmagic.errors import SamplingError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting import fit_cache
+from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.new_fit import draw_fit, has_own_switch
 from stanmagic.fitting.prior_sampling import bind_without_outcomes, require_proper_prior
+from stanmagic.fitting.starts import holds_draws, starts_by_label, starts_from_fit
 from stanmagic.options import BINDING, given_options
 from stanmagic.runtime import progress
 from stanmagic.toolchain.build import Build
 
-_LABELLED = (pd.Series, pd.DataFrame, xr.DataArray)
 
-
-def sample(
+def plan_fit(
     model: CheckedModel,
     sources: Sequence[object],
     options: Mapping[str, Any],
     start_build: Callable[[], Build],
-) -> FitRecord:
-    """Bind the data, and return a new fit or, with the option `cache`, an earlier one."""
+) -> Callable[[FitInProgress], FitRecord]:
+    """Bind the data and check the options, and return a function that makes the fit.
+
+    With the option `cache`, that function may return an earlier one.
+    """
     chosen = given_settings(options)
+    inits_fit = chosen.pop("inits") if holds_draws(chosen.get("inits")) else None
     settings = settings_for(model, chosen)
     roles = find_roles(
         model.program, options.get("posterior_predictive"), options.get("log_likelihood")
@@ -53,26 +54,36 @@ def sample(
     data = (
         _bind_for_prior(model, sources, binding) if prior_only else model.bind(*sources, **binding)
     )
-    if settings.inits is not None:
-        settings = replace(settings, inits=_inits_by_label(model, data, chosen["inits"], settings))
+    if inits_fit is not None:
+        starts, data = starts_from_fit(model.program, data, inits_fit, settings.n_runs)
+        settings = replace(settings, inits=starts)
+    elif settings.inits is not None:
+        starts = starts_by_label(model.program, data, chosen["inits"], settings.n_runs)
+        settings = replace(settings, inits=starts)
+    origin = _origin(options, chosen, prior_only)
+
+    def make_fit(in_progress: FitInProgress) -> FitRecord:
+        def draw() -> FitRecord:
+            with progress.silenced(bool(options.get("quiet"))):
+                return draw_fit(model, data, settings, roles, origin, start_build, in_progress)
+
+        if not options.get("cache"):
+            return draw()
+        # With no seed given, any earlier seed will do.
+        cache_settings = settings if "seed" in chosen else replace(settings, seed=-1)
+        return fit_cache.load_or_draw(draw, model, data, cache_settings, roles, origin)
+
+    return make_fit
+
+
+def _origin(options: Mapping[str, Any], chosen: Mapping[str, Any], prior_only: bool) -> Origin:
     command = options.get("command")
     origin = Origin(
         command=read_command(command) if isinstance(command, str) else command,
         options={name: str(value) for name, value in chosen.items() if name != "inits"},
         prior_only=prior_only,
     )
-
-    def draw() -> FitRecord:
-        with progress.silenced(bool(options.get("quiet"))):
-            return draw_fit(model, data, settings, roles, origin, start_build)
-
-    if options.get("cache"):
-        # With no seed given, any earlier seed will do.
-        cache_settings = settings if "seed" in chosen else replace(settings, seed=-1)
-        fit = fit_cache.load_or_draw(draw, model, data, cache_settings, roles, origin)
-    else:
-        fit = draw()
-    return replace(fit, omit=options.get("omit") or ())
+    return origin.in_foreground() if options.get("background") else origin
 
 
 def _bind_for_prior(
@@ -112,21 +123,3 @@ def settings_for(model: CheckedModel, options: Mapping[str, Any]) -> Settings:
         inits=plain_inits(settings.inits, parameters, settings.n_runs),
         threads_per_chain=settings.threads_per_chain if model.program.uses_threads else 1,
     )
-
-
-def _inits_by_label(model: CheckedModel, data: BoundData, inits: Any, settings: Settings) -> Any:
-    """Return the starting values, with any that have labels matched by them, as data are."""
-    parameters = {parameter.name: parameter for parameter in model.program.declared("parameters")}
-
-    def matched(values: Any) -> Any:
-        if not isinstance(values, Mapping):
-            return values
-        labelled = {n: v for n, v in values.items() if isinstance(v, _LABELLED) and v.ndim}
-        if not labelled:
-            return values
-        declared = [*model.program.declared("data"), *(parameters[name] for name in labelled)]
-        bound = bind(declared, data, labelled, program=model.program).values
-        return {**values, **{name: bound[name] for name in labelled}}
-
-    by_label = [*map(matched, inits)] if isinstance(inits, list | tuple) else matched(inits)
-    return plain_inits(by_label, parameters, settings.n_runs)

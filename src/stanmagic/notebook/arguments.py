@@ -118,13 +118,15 @@ def _take_option(
         parsed.options[name] = [*parsed.options.get(name, []), *folders]
     elif known[name] == "path":
         parsed.options[name] = path(text, namespace, typed)
+    elif name in options.RUN and text in options.RUN[name].choices and text not in namespace:
+        parsed.options[name] = text
     elif known[name] == "value":
         if re.fullmatch(r"\d+(,\d+)+", text):
             raise StanError(f"{typed} {text} has a comma. Write numbers as 1000 and 0.95.")
         parsed.options[name] = evaluate(text, namespace, f"The value of {typed}")
     else:
         parsed.options[name] = words.unquoted(text) or True
-    if name not in options.RUN or name == "inits":
+    if name not in (*options.RUN, "background") or name == "inits":
         parsed.kept_for_rerun.append(f"{typed} {text}".strip())
 
 

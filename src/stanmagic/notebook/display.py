@@ -7,12 +7,13 @@ for as long as it lives.
 import asyncio
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython.core.getipython import get_ipython
-from IPython.display import display
+from IPython.display import DisplayHandle, display
 
 from stanmagic import call_site
 from stanmagic.notebook import outputs
@@ -39,6 +40,29 @@ class _Shown(NamedTuple):
     widget: Any
     cell: str | None
     run: str | None
+
+
+@dataclass
+class Place:
+    """Where a result's outputs go: into any that were `reserved` for it, then below the cell."""
+
+    cell: str | None
+    run: str | None
+    has_widgets: bool
+    reserved: list[DisplayHandle]
+
+    @classmethod
+    def here(cls, reserved: Sequence[DisplayHandle] = ()) -> "Place":
+        """Return the place below the running cell. It can be used later, from any thread."""
+        return cls(*_request()[:2], wants_widgets(), list(reserved))
+
+    def add(self, output: outputs.Output, may_change: bool = False) -> Any:
+        """Show an output. If it `may_change`, return the handle with which to change it."""
+        if not self.reserved:
+            return display(output, raw=True, display_id=may_change or None)
+        handle = self.reserved.pop(0)
+        handle.update(output, raw=True)
+        return handle
 
 
 def new_cell() -> None:
@@ -128,7 +152,7 @@ def show_result(result: Any) -> None:
     elif isinstance(result, Calibration):
         show_calibration(result)
     else:
-        show_live(result, result.saved, result.widget)
+        show_live(result, result.saved, result.widget, Place.here())
 
 
 def show_fit(fit: "Fit") -> None:
@@ -141,7 +165,7 @@ def show_fit(fit: "Fit") -> None:
         return
     # The verdict goes out at once, and the pictures join it.
     handle = display(outputs.html(fit_html(fit), fit_text(fit)), raw=True, display_id=True)
-    show_report(fit.report(), handle.update)
+    show_report(fit.report(), Place.here([handle]))
 
 
 def show_calibration(result: "Calibration") -> None:
@@ -165,42 +189,40 @@ def show_comparison(table: "Comparison") -> None:
         show_plot(elpd_differences(table))
 
 
-def show_report(report: "Report", send: Callable[..., Any] = display) -> None:
+def show_report(report: "Report", place: Place | None = None) -> None:
+    below = place or Place.here()
+
     def widget(saved_class: str) -> Any:
         from stanmagic.reports.live import ReportWidget
 
         if not report.is_tunable:
             return ReportWidget(report, saved_class)
-        place = display(
-            outputs.picture_or_placeholder(None, saved_class), raw=True, display_id=True
-        )
+        handle = below.add(outputs.picture_or_placeholder(None, saved_class), may_change=True)
         return ReportWidget(
             report,
             saved_class,
-            lambda picture: place.update(
+            lambda picture: handle.update(
                 outputs.picture_or_placeholder(picture, saved_class), raw=True
             ),
         )
 
-    show_live(report, report.saved, widget, send)
+    show_live(report, report.saved, widget, below)
 
 
 def show_live(
     shown: object,
     saved: Callable[[], "SavedOutput"],
     make_widget: Callable[[str], Any],
-    send: Callable[..., Any] = display,
+    place: Place,
 ) -> None:
     """Show the saved outputs, then the widget. `make_widget` gets their CSS class, to hide them."""
     if id(shown) in _shown_in_this_cell:
         return
-    saved_class = f"stanmagic-saved-{uuid.uuid4().hex}" if wants_widgets() else ""
-    first, *others = outputs.saved(saved(), repr(shown), saved_class)
-    send(first, raw=True)
-    for output in others:
-        display(output, raw=True)
+    saved_class = f"stanmagic-saved-{uuid.uuid4().hex}" if place.has_widgets else ""
+    for output in outputs.saved(saved(), repr(shown), saved_class):
+        place.add(output)
     if saved_class:
         widget = make_widget(saved_class)
-        _live.append(_Shown(widget, *_request()[:2]))
+        _live.append(_Shown(widget, place.cell, place.run))
         _close_replaced_widgets()
-        display(outputs.widget(widget.model_id), raw=True)
+        place.add(outputs.widget(widget.model_id))

@@ -21,6 +21,7 @@ from stanmagic.notebook.models import DEFAULT_NAME, Models, name_in
 from stanmagic.notebook.sbc_magic import CalibrationMagics
 from stanmagic.notebook.workflow import WorkflowMagics
 from stanmagic.options import MODEL, PRESETS, SAMPLE, Table
+from stanmagic.runs import Run
 from stanmagic.stats.width import configure_prob, resolve_prob
 
 if TYPE_CHECKING:
@@ -168,7 +169,7 @@ class StanMagics(magic.Magics):
     @magic.needs_local_scope
     @as_typed_and_stoppable
     @arguments.with_help(SAMPLE)
-    def stan_sample(self, line: str, local_ns: dict[str, Any] | None = None) -> Fit:
+    def stan_sample(self, line: str, local_ns: dict[str, Any] | None = None) -> Fit | Run:
         """Bind data to a model, draw from its posterior, and show the checks.
 
         %stan_sample [MODEL] [SOURCE ...] [VAR=EXPR ...] [options]
@@ -205,8 +206,10 @@ class StanMagics(magic.Magics):
         names = [n for n in self.trait_names(config=True) if n in arguments.SAMPLE_OPTIONS]
         return {name: getattr(self, name) for name in names if name not in outranked} | options
 
-    def present(self, fit: Fit, line: str, quiet: bool) -> None:
+    def present(self, fit: Fit | Run, line: str, quiet: bool) -> None:
         """Show the fit's report. If `quiet`, print only one line, and only if there is trouble."""
+        if isinstance(fit, Run):  # It shows its own progress, and then the report.
+            return
         if not quiet:
             display.show_fit(fit)
         elif not fit.checks.ok:

@@ -13,6 +13,10 @@ WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 Output = dict[str, Any]
 
 
+def plain(text: str) -> Output:
+    return {"text/plain": text}
+
+
 def html(content: str, text: str) -> Output:
     return {SAVED_MIME: {}, "text/html": str(content), "text/plain": text}
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from stanmagic.fit import Fit
     from stanmagic.notebook.magics import StanMagics
     from stanmagic.reports.playground import Playground
+    from stanmagic.runs import Run
 
 
 @magic.magics_class
@@ -68,7 +69,7 @@ class WorkflowMagics(magic.Magics):
     @magic.needs_local_scope
     @as_typed_and_stoppable
     @arguments.with_help(arguments.GLM_LINE)
-    def stan_glm(self, line: str, local_ns: dict[str, Any] | None = None) -> Fit:
+    def stan_glm(self, line: str, local_ns: dict[str, Any] | None = None) -> Fit | Run:
         """Fit a regression from a formula. `fit.model.code` is the Stan that it wrote.
 
         %stan_glm FORMULA --data DF [--family F] [--link L] [--prior TERM=DISTRIBUTION] [options]

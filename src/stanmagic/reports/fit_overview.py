@@ -81,12 +81,21 @@ def run_line(fit: FitRecord) -> str:
     elif settings.has_chains:
         what = (
             f"{METHODS[settings.method]}, {counted(chains, 'chain')} of {counted(draws, 'draw')} "
-            f"after {settings.iter_warmup:,} warmup"
+            f"after {_warmup_words(fit)}"
         )
     else:
         what = METHODS[settings.method] + (f", {draws:,} draws" if draws > 1 else "")
     took = "reused from the cache" if fit.from_cache else progress.duration(fit.log.seconds)
     return f"{what[0].upper()}{what[1:]} · seed {fit.seed} · {took}"
+
+
+def _warmup_words(fit: FitRecord) -> str:
+    """Return how long the warmup was and, where the choice was ours, which metric it chose."""
+    warmup = fit.run.warmup
+    if warmup is None or fit.settings.metric != "auto":
+        return f"{fit.settings.iter_warmup:,} warmup"
+    whose = "" if warmup.is_ours else "Stan's own "
+    return f"{warmup.iterations:,} warmup ({whose}{warmup.form} metric)"
 
 
 def notes(fit: FitRecord) -> list[str]:

@@ -103,6 +103,9 @@ def report(
     return Report("Stan fit", tabs, saved, text, header, selection.names, picked, actions)
 
 
+MOST_PICTURES = 2  # In a report's saved form.
+
+
 def _mend(fit: FitRecord, tell: Callable[[str], None]) -> tuple[list[str], str]:
     """Mend the fit. Return the cells that would do the same, and a note on the result."""
     mended = mend(fit, "mended", tell)
@@ -198,7 +201,7 @@ def _overview(samples: Samples, elements: Sequence[str]) -> list[Picture]:
     if samples.is_markov:
         draws = [plots.trace, plots.corner] if samples.diverging.any() else [plots.trace]
     stills = []
-    for draw in draws:
+    for draw in draws[:MOST_PICTURES]:
         with suppress(NothingToPlot, ArithmeticError, ValueError):  # The tabs say why.
             stills.append(Picture.of(draw(samples, parameters=elements)))
     return stills

@@ -19,6 +19,7 @@ class Task:
     label: str
     detail: str = ""
     fraction: float | None = None
+    traces: Sequence[Sequence[float]] = ()  # Each chain's draws so far, to be drawn small.
 
 
 class Display(Protocol):
@@ -38,6 +39,7 @@ class TerminalDisplay:
     def update(self, tasks: Sequence[Task]) -> None:
         if not sys.stderr.isatty():
             return
+        tasks = [task for task in tasks if not task.traces]
         line = " | ".join(_brief(task, with_detail=len(tasks) == 1) for task in tasks)[:79]
         print(f"\r{line:<{self._width}}", end="", file=sys.stderr, flush=True)
         self._width = len(line)
@@ -45,6 +47,19 @@ class TerminalDisplay:
     def close(self) -> None:
         if self._width:
             print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)
+
+
+class RecordingDisplay:
+    """Holds the latest lines of work in the background, for whoever wants to show them."""
+
+    def __init__(self) -> None:
+        self.tasks: Sequence[Task] = ()
+
+    def update(self, tasks: Sequence[Task]) -> None:
+        self.tasks = tasks
+
+    def close(self) -> None:
+        """Keep the last lines, so that nothing flickers between two steps of the work."""
 
 
 def _brief(task: Task, with_detail: bool) -> str:
@@ -81,6 +96,11 @@ def silenced(silent: bool = True) -> AbstractContextManager[None]:
     """Show no progress in this context, if `silent`. Announcements are still made."""
     audience = _audience.get()
     return _addressed_to(replace(audience, sees_progress=False) if silent else audience)
+
+
+def recorded_on(display: RecordingDisplay) -> AbstractContextManager[None]:
+    """Send this context's progress to `display`, and announce nothing."""
+    return _addressed_to(_Audience(lambda: display, sees_announcements=False))
 
 
 def unattended() -> AbstractContextManager[None]:

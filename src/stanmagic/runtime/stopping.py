@@ -1,9 +1,12 @@
 """Makes Stop (a KeyboardInterrupt) say one line, where Python would show a traceback."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Any, NoReturn
 
 _on_stop: list[Callable[[], None]] = []
+_survivors: set[Future[Any]] = set()
 
 
 class Stopped(KeyboardInterrupt):
@@ -18,14 +21,31 @@ def on_stop(end_work: Callable[[], None]) -> None:
     _on_stop.append(end_work)
 
 
+def survives_stop(work: Future[Any]) -> None:
+    """Have every Stop say that this work, which it does not end, goes on."""
+    _survivors.add(work)
+    work.add_done_callback(_survivors.discard)
+
+
+def stop(advice: str = "") -> NoReturn:
+    """End the work that every Stop ends, and raise `Stopped` with any advice."""
+    for end_work in _on_stop:
+        end_work()
+    left = "Nothing is left running."
+    if count := len(_survivors):
+        runs = "A run in the background goes" if count == 1 else f"{count} background runs go"
+        left = f"{runs} on. To end one, call its cancel()."
+    raise Stopped(f"Stopped. {left} {advice}".rstrip()) from None
+
+
 @contextmanager
 def stoppable() -> Iterator[None]:
     """Turn a KeyboardInterrupt into `Stopped`, once any work in the background has been ended."""
     try:
         yield
-    except KeyboardInterrupt as stop:
+    except Stopped:
         for end_work in _on_stop:
             end_work()
-        if isinstance(stop, Stopped):
-            raise
-        raise Stopped("Stopped. Nothing is left running.") from None
+        raise
+    except KeyboardInterrupt:
+        stop()

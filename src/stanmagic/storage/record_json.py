@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
 from typing import Any
@@ -16,7 +17,7 @@ from stanmagic.data import Binding, BoundData, encoder, readings
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
 from stanmagic.draws.run_attributes import read_run_info
-from stanmagic.engine import Complaint, RunLog, Settings
+from stanmagic.engine import Complaint, RunLog, Settings, Tuning
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import Location, Program, read_program
 from stanmagic.storage.migration import (
@@ -56,8 +57,11 @@ def pack_record(fit: FitRecord) -> xr.Dataset:
         "threads": fit.model.threads,
         "data": pack_data(fit.data, arrays),
         "settings": asdict(fit.settings),
-        # The density's shape is kept in sample_stats, where any reader of this format allows it.
-        "log": {name: part for name, part in asdict(fit.log).items() if name != "shape"},
+        # These two are kept in sample_stats, where any reader of this format allows them.
+        "log": {
+            name: part for name, part in asdict(fit.log).items() if name not in ("shape", "warmup")
+        },
+        "tunings": _packed_tunings(fit.tunings, arrays),
         "omit": _packed_omit(fit.omit),
         "survey": check and _packed_check(check, arrays),
     }
@@ -84,11 +88,22 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
         settings=Settings(**document["settings"]),
         log=RunLog(**document["log"] | {"complaints": complaints}),
         run=read_run_info(draws),
+        tunings=tuple(
+            Tuning(_unpacked(inverse_metric, stored), step_size)
+            for inverse_metric, step_size in document.get("tunings", ())
+        ),
         omit=tuple(
             entry if isinstance(entry, str) else re.compile(*entry) for entry in document["omit"]
         ),
         derived_cache=DerivedCache(check, is_from_file=True),
     )
+
+
+def _packed_tunings(tunings: Sequence[Tuning], arrays: dict[str, Any]) -> list[Any]:
+    """Return each chain's inverse metric and step size. A metric that they share is stored once."""
+    distinct = {id(tuning.inverse_metric): tuning.inverse_metric for tuning in tunings}
+    packed = {key: _packed(inverse_metric, arrays) for key, inverse_metric in distinct.items()}
+    return [[packed[id(tuning.inverse_metric)], tuning.step_size] for tuning in tunings]
 
 
 def _packed_check(check: DensityCheck, arrays: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import Path
+from typing import Self
 
 from stanmagic.runtime import cancellation, progress, stopping
 from stanmagic.runtime.cancellation import Cancelled
@@ -23,6 +24,7 @@ class Build:
         self.name, self.threads = compilation.name, compilation.threads
         self._compilation = compilation
         self._started = time.monotonic()
+        self.is_awaited_in_background = False
         if path := cache.lookup(compilation.name):
             self.result: Future[Path] = Future()
             self.result.set_result(path)
@@ -46,8 +48,17 @@ class Build:
         return progress.Task("Building", f"{self._compilation.stage}, {seconds:.0f} s")
 
     def cancel(self, header_too: bool = False) -> None:
-        """Ask it to end. A header that is being made is finished first, unless `header_too`."""
-        self._compilation.cancel(header_too)
+        """Ask it to end, unless a run in the background needs it.
+
+        A header that is being made is finished first, unless `header_too`.
+        """
+        if not self.is_awaited_in_background:
+            self._compilation.cancel(header_too)
+
+    def outlasting_stop(self) -> Self:
+        """Return this build, which now goes on through a Stop and through edits to its model."""
+        self.is_awaited_in_background = True
+        return self
 
     def wait(self, meanwhile: Callable[[], bool] = lambda: False) -> Path:
         """Show its progress until it ends, and return the executable. Stop ends every build.
@@ -62,6 +73,9 @@ class Build:
                     wait([self.result], timeout=0 if meanwhile() else 0.5)
         except KeyboardInterrupt:
             stop_all()
+            raise
+        except Cancelled:
+            self.is_awaited_in_background = False
             raise
         return self.result.result()
 
@@ -81,7 +95,7 @@ def start(text: str, threads: bool = False) -> Build:
 def stop_all() -> None:
     """Cancel every build of this process, and wait up to five seconds for them to end."""
     with _lock:
-        builds = list(_running)
+        builds = [build for build in _running if not build.is_awaited_in_background]
     for build in builds:
         build.cancel(header_too=True)
     wait([build.result for build in builds], timeout=5)

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -54,6 +55,7 @@ class Compilation:
         self.name = cache.entry_name("model", *made_from, suffix=platforms.current().exe)
         self._under_way: set[Path] = set()
         self.stage = "starting"
+        self._asked_at = time.time_ns()  # Its place in the queue, for each of its steps.
         # The header and CmdStan's object file serve later models too, so they can outlast this one.
         self._shared_token = CancelToken()
         self._model_token = CancelToken(self._shared_token)
@@ -211,7 +213,7 @@ class Compilation:
         return self._lock(slots, "waiting for a free core")
 
     def _lock(self, names: Sequence[str], stage: str) -> AbstractContextManager[None]:
-        return locks.any_locked(names, self._waiting(stage))
+        return locks.any_locked(names, self._waiting(stage), self._asked_at)
 
     def _waiting(self, stage: str) -> Callable[[], None]:
         def while_waiting() -> None:

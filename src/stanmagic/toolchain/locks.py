@@ -1,8 +1,11 @@
 """Locks shared by every kernel that uses one home. The system frees those of a dead kernel."""
 
+import glob
+import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 
 import filelock
 
@@ -11,6 +14,7 @@ from stanmagic.toolchain import home
 _FOLDER = "stanmagic-locks"
 # A build ahead is starved if it gets less processor time than this, in so long.
 _LEAST_WORK, _PATIENCE = 0.5, 2.5
+_STALE_TICKET = 3.0  # Seconds.
 _GRACE = 1.0  # For one that has only just begun.
 
 
@@ -20,17 +24,42 @@ def locked(name: str, while_waiting: Callable[[], object]) -> AbstractContextMan
 
 
 @contextmanager
-def any_locked(names: Sequence[str], while_waiting: Callable[[], object]) -> Iterator[None]:
-    """Hold whichever of the named locks comes free first. `while_waiting` may raise to give up."""
+def any_locked(
+    names: Sequence[str], while_waiting: Callable[[], object], asked_at: int | None = None
+) -> Iterator[None]:
+    """Hold whichever of the named locks comes free first. `while_waiting` may raise to give up.
+
+    Those who wait are served in the order of `asked_at`, a `time.time_ns()` that defaults to now.
+    """
     folder = home.ensure_folder(_FOLDER)
     locks = [filelock.FileLock(folder / name) for name in names]
-    while not (lock := next(filter(_acquire, locks), None)):
-        while_waiting()
-        time.sleep(0.1)
+    ticket = folder / f"{names[0]}.{asked_at or time.time_ns():020}-{secrets.token_hex(4)}.waiting"
+    try:
+        while not (lock := _is_first(ticket, names[0]) and next(filter(_acquire, locks), None)):
+            ticket.touch()
+            while_waiting()
+            time.sleep(0.1)
+    finally:
+        with suppress(OSError):
+            ticket.unlink()
     try:
         yield
     finally:
         lock.release()
+
+
+def _is_first(ticket: Path, name: str) -> bool:
+    """Return whether nobody who asked earlier is still waiting for this lock.
+
+    A waiter keeps its ticket fresh, so that of a dead or frozen kernel holds nobody up for long.
+    """
+    for other in ticket.parent.glob(f"{glob.escape(name)}.*.waiting"):
+        with suppress(OSError):  # It has just been served, or is another user's to remove.
+            if time.time() - other.stat().st_mtime > _STALE_TICKET:
+                other.unlink()
+            elif other.name < ticket.name:
+                return False
+    return True
 
 
 def is_held(name: str) -> bool:
