@@ -19,6 +19,7 @@ from stanmagic.engine.run_result import MetricForm
 
 _MOST_DENSE = 500  # Parameters. Stan factorises a full matrix again for each draw.
 _WORTHWHILE = 1.2  # How much faster than a diagonal metric another must be.
+_GAIN_IF_NORMAL = 1.7  # From the longer steps that a standard normal can safely be given.
 _SMALLEST_RIDGE = 1e-9
 _MOST_GROWTH = 1000  # Of a parameter's sd, in one estimate.
 _MOST_MISFIT = 0.04  # See `_is_standard_normal`.
@@ -98,12 +99,20 @@ def choose_metric(seen: Observations, earlier: Metric, data_size: int) -> Metric
     fitted, held_out = seen[:half], seen[half:]
     diagonal, *others = _candidates(fitted, earlier.scales)
     costs = {metric: _cost_of_a_draw(metric, held_out, data_size) for metric in (diagonal, *others)}
-    best = min(costs, key=lambda m: costs[m] * (1 if m is diagonal else _WORTHWHILE))
+    normal = {metric for metric in costs if _is_standard_normal(metric.standardised(held_out))}
+    best = min(
+        costs,
+        key=lambda metric: (
+            costs[metric]
+            * (1 if metric is diagonal else _WORTHWHILE)
+            / (_GAIN_IF_NORMAL if metric in normal else 1)
+        ),
+    )
     scales = estimate_scales(seen, earlier.scales)
     return MetricChoice(
         Metric.diagonal(scales) if best is diagonal else _full(seen, scales, best.form),
         gain=float(np.divide(_cost_of_a_draw(earlier, held_out, data_size), costs[best])),
-        is_normal=_is_standard_normal(best.standardised(held_out)),
+        is_normal=best in normal,
     )
 
 
