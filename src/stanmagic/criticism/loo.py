@@ -1,17 +1,15 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
 
 Vehtari, Gelman and Gabry (2017), "Practical Bayesian model evaluation using leave-one-out
-cross-validation and WAIC". ArviZ does the arithmetic.
+cross-validation and WAIC".
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logsumexp
 
@@ -20,13 +18,13 @@ from stanmagic.criticism.influence import explanation
 from stanmagic.criticism.pointwise import Densities, pointwise_densities
 from stanmagic.criticism.refit_layout import RefitLayout, layout_of
 from stanmagic.derived.fit_samples import FitSamples, derived_of
-from stanmagic.diagnostics.approximation import corrected_k, smoothed_weights
 from stanmagic.diagnostics.checks import check
 from stanmagic.diagnostics.verdicts import Checks, Status, brief_list
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
 from stanmagic.presentation import HasHtml
-from stanmagic.stats import convergence
+from stanmagic.stats import convergence, psis
+from stanmagic.stats.row_draws import RowDraws
 
 # Sivula, Magnusson, Matamoros and Vehtari (2020) found the standard error too small under this.
 FEW_ROWS = 100
@@ -177,7 +175,8 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
     """Estimate each row's leave-one-out density from the fit's own draws, with no refit."""
     densities = pointwise_densities(samples, var_name)
     name, rows = densities.name, densities.rows
-    pointwise, k, penalty = np.hstack([_psis_estimates(piece) for piece in densities.pieces()])
+    estimates = [_psis_estimates(piece, samples.shape[0]) for piece in densities.pieces()]
+    pointwise, k, penalty = np.hstack(estimates)
     if (bad := np.isnan(pointwise)).any():
         raise StanError(
             f"{name} is NaN or infinite for the rows {brief_list([*map(str, rows[bad])])}. "
@@ -186,9 +185,8 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
     single, counts = pd.Series(pointwise, rows), densities.counts
     if counts is not None:
         pointwise, penalty = pointwise * counts, penalty * counts
-    p, good_k = float(penalty.sum()), min(0.7, 1 - 1 / np.log10(np.prod(samples.shape)))
+    p, good_k = float(penalty.sum()), min(psis.GOOD_K, 1 - 1 / np.log10(np.prod(samples.shape)))
     checks = check(samples) if checks is None else checks
-    k, by_row = np.where(np.isnan(k), np.inf, k), pd.Series(pointwise, rows, name="elpd")
     derived, is_flagged = derived_of(samples), k > good_k
     return Loo(
         elpd=float(pointwise.sum()),
@@ -196,7 +194,7 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
         counts=counts,
         p=p,
         pareto_k=pd.Series(k, rows, name="pareto_k"),
-        pointwise=by_row,
+        pointwise=pd.Series(pointwise, rows, name="elpd"),
         good_k=float(good_k),
         name=name,
         disagreement=densities.disagreement,
@@ -239,36 +237,16 @@ def _var_name_argument(var_name: str | None) -> str:
     return f', var_name="{var_name}"' if var_name else ""
 
 
-def _psis_estimates(values: Floats) -> Floats:
+def _psis_estimates(log_lik: RowDraws, n_chains: int) -> Floats:
     """Return each observation's elpd (NaN unless finite), Pareto k and effective parameters."""
-    from arviz_stats.loo.loo import loo as psis_loo
-
-    is_finite = np.isfinite(values).all(axis=(0, 1))
-    result = np.zeros((3, values.shape[2]))
-    result[0] = np.where(is_finite, values[0, 0], np.nan)
-    varies = is_finite & (values != values[0, 0]).any(axis=(0, 1))
-    if varies.any():  # A constant has no tail to fit, and its estimate is exact.
-        values = values if varies.all() else values[:, :, varies]
-        group = xr.Dataset({"log_lik": (("chain", "draw", "row"), values)})
-        tree = xr.DataTree.from_dict({"log_likelihood": group})
-        pooled = values.reshape(-1, values.shape[2])
-        try:
-            with warnings.catch_warnings(action="ignore"):  # We word the warnings ourselves.
-                psis = psis_loo(tree, pointwise=True, reff=_relative_efficiency(values))
-            elpd, k = psis.elpd_i.values, corrected_k(psis.pareto_k.values, -pooled)
-        except ValueError:  # Some row's largest weights are all the same.
-            weights, k = map(np.array, zip(*map(smoothed_weights, -pooled.T), strict=True))
-            elpd = logsumexp(pooled, axis=0, b=weights.T)
-        if (is_lost := np.isnan(elpd)).any():  # The smoothing underflowed, so go without it.
-            elpd = np.where(is_lost, np.log(len(pooled)) - logsumexp(-pooled, axis=0), elpd)
-            k = np.where(is_lost, np.inf, k)
-        result[:, varies] = elpd, k, fitted_density(values) - elpd
-    return result
+    efficiency = _relative_efficiency(log_lik, n_chains)
+    return np.hstack([*log_lik.map(lambda _, block: psis.leave_one_out(block, efficiency), "LOO")])
 
 
-def fitted_density(values: Floats) -> Floats:
+def fitted_density(log_lik: RowDraws) -> Floats:
     """Return the log of each observation's mean density, over the draws of a fit that saw it."""
-    return np.asarray(logsumexp(values, axis=(0, 1)) - np.log(values.shape[0] * values.shape[1]))
+    totals = log_lik.map(lambda _, block: logsumexp(block, axis=1))
+    return np.asarray(np.hstack([*totals]) - np.log(log_lik.n_draws))
 
 
 def standard_error(
@@ -288,12 +266,13 @@ def standard_error(
     return float(np.sqrt(total / (total - 1) * (deviations**2 / counts).sum()))
 
 
-def _relative_efficiency(values: Floats) -> float:
+def _relative_efficiency(log_lik: RowDraws, n_chains: int) -> float:
     """Return the ESS as a share of the draws.
 
     It only sets how much of the tail is smoothed, so about 50 rows are enough.
     """
-    some = values[:, :, :: max(1, values.shape[2] // 50)]
+    rows = np.arange(0, log_lik.n_rows, max(1, log_lik.n_rows // 50))
+    some = log_lik.read(rows).T.reshape(n_chains, log_lik.n_draws // n_chains, len(rows))
     ess = convergence.describe(some)[:, convergence.COLUMNS.index("ess_bulk")]
     ess = ess[np.isfinite(ess)]
-    return float(ess.mean() / some[:, :, 0].size) if len(ess) else 1.0
+    return float(ess.mean() / log_lik.n_draws) if len(ess) else 1.0

@@ -1,16 +1,19 @@
 """Where each observation falls among its own leave-one-out predictions."""
 
+import math
+from functools import partial
+
 import numpy as np
 
 from stanmagic.arrays import Floats
 from stanmagic.criticism.pointwise import chosen_log_liks, pointwise_densities
 from stanmagic.derived.fit_samples import derived_of
-from stanmagic.derived.replicates import NO_WEIGHTS, replicates
-from stanmagic.diagnostics.approximation import smoothed_weights
+from stanmagic.derived.replicates import NO_WEIGHTS, one_step_replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
+from stanmagic.stats import psis
+from stanmagic.stats.row_draws import RowDraws, Rows
 
-_GOOD_K = 0.7
 _MOST_OBSERVATIONS = 10_000_000
 
 
@@ -33,7 +36,7 @@ def loo_pit(
         names = [o.source or o.name for o in derived.factors.outcomes if o.name in agreed.outcomes]
     elif not names and len(samples.group("observed_data")) != 1:
         raise StanError(f"It is not known which outcome {densities.name} is the density of.")
-    replicated = replicates(samples, next(iter(names), None), every_draw=True, one_step=True)
+    replicated, drawn = one_step_replicates(samples, next(iter(names), None))
     if not densities.is_in_row_order and not variables:
         is_derivable = derived and derived.agreement(densities.name)
         advice = " Delete every log_lik from the program, and the right one is derived."
@@ -41,11 +44,10 @@ def loo_pit(
             f"{densities.name} may not be in the order of the replicates."
             + (advice if is_derivable else "")
         )
-    log_lik = np.concatenate([*densities.pieces()], axis=2).reshape(-1, len(densities.rows))
     if (
         replicated.observed is None
         or replicated.censoring is not None
-        or replicated.draws.shape != log_lik.shape
+        or (drawn.n_rows, drawn.n_draws) != (len(densities.rows), math.prod(samples.shape))
     ):
         raise StanError(
             "LOO-PIT needs one replicate and one density for each uncensored value of "
@@ -53,18 +55,15 @@ def loo_pit(
         )
     if densities.counts is not None and densities.counts.sum() > _MOST_OBSERVATIONS:
         raise StanError(f"The weights add up to over {_MOST_OBSERVATIONS:,}, the limit of LOO-PIT.")
+    parts, done = list[Floats](), 0
+    for piece in densities.pieces():
+        parts += piece.map(partial(_chances, drawn, replicated.observed, done), "LOO-PIT")
+        done += piece.n_rows
+    counts = 1 if densities.counts is None else densities.counts.astype(int)
+    below, tied, k = np.hstack(parts)
+    below, tied, n_high = below.repeat(counts), tied.repeat(counts), (k > psis.GOOD_K).sum()
     # Ties are broken at random, or counts would never look uniform.
-    rng, values, n_high = np.random.default_rng(seed), list[float](), 0
-    counts = np.ones(log_lik.shape[1]) if densities.counts is None else densities.counts
-    for at, count in enumerate(counts):
-        weights, k = smoothed_weights(-log_lik[:, at])
-        drawn, seen, shares = (
-            replicated.draws[:, at],
-            replicated.observed[at],
-            rng.random(int(count)),
-        )
-        values.extend(weights[drawn < seen].sum() + shares * weights[drawn == seen].sum())
-        n_high += k > _GOOD_K
+    values = below + np.random.default_rng(seed).random(len(tied)) * tied
     notes = [f"Rough, with a high Pareto k: {n_high:,} of the rows."] if n_high else []
     notes += [note for note in replicated.notes if densities.counts is None or note != NO_WEIGHTS]
     return (
@@ -72,3 +71,10 @@ def loo_pit(
         replicated.title,
         (*filter(None, [densities.disagreement]), *notes),
     )
+
+
+def _chances(drawn: RowDraws, observed: Floats, start: int, rows: Rows, log_lik: Floats) -> Floats:
+    """Return each row's chance of a value under the observed one, and equal to it, and its k."""
+    weights, k = psis.importance_weights(-log_lik)
+    draws, seen = drawn.read(start + rows), observed[start + rows, None]
+    return np.array([(weights * (draws < seen)).sum(1), (weights * (draws == seen)).sum(1), k])

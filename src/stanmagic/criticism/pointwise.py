@@ -32,6 +32,7 @@ from stanmagic.engine import METHODS
 from stanmagic.errors import StanError
 from stanmagic.prediction.new_rows import basis_of, replayer_for
 from stanmagic.runtime import progress
+from stanmagic.stats.row_draws import RowDraws, Rows
 from stanmagic.transforms.replay_outputs import Quantity
 
 FEWEST_DRAWS = 100
@@ -47,8 +48,7 @@ class Densities:
     """The log density of each observation at each draw, with the rows' labels and any notes."""
 
     name: str
-    # Some of the observations at a time, as (chain, draw, observation), to spare memory.
-    pieces: Callable[[], Iterable[Floats]]
+    pieces: Callable[[], Iterable[RowDraws]]  # Some of the observations at a time, to spare memory.
     rows: "pd.Index[Any]"
     disagreement: str = ""
     notes: tuple[str, ...] = ()
@@ -69,13 +69,13 @@ def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
         observed_by(graph_of(samples.program), name)
     array = samples.group("log_likelihood")[name]
     values = array.transpose("chain", "draw", ...).values
-    values = values.reshape(*values.shape[:2], -1)
-    if values.shape[2] < 2:
+    table = RowDraws.of(_pooled(values))
+    if table.n_rows < 2:
         raise StanError(f"{name} does not hold a value for each observation. {_HOW_TO_ADD}")
     disagreement, notes = _disagreement_and_notes(derived, name)
-    moved = _moved_rows(derived, name, values.shape[2]) if derived else None
+    moved = _moved_rows(derived, name, table.n_rows) if derived else None
     rows = _rows(array, samples.data) if moved is None else moved
-    whole = Densities(name, lambda: _split(values), rows, disagreement, notes, moved is None)
+    whole = Densities(name, lambda: [table], rows, disagreement, notes, moved is None)
     agreement = derived.agreement(name) if derived else None
     if derived is None or agreement is None:
         is_checked = derived is None or derived.factors.is_understood
@@ -95,11 +95,14 @@ def _by_observation(whole: Densities, derived: Derived, outcomes: list[Outcome])
     if counts is None or len(counts) != len(whole.rows):
         return whole
 
-    def pieces() -> Iterator[Floats]:
+    def of_one(start: int, rows: Rows, values: Floats) -> Floats:
+        return np.asarray(values / counts[start + rows, None])
+
+    def pieces() -> Iterator[RowDraws]:
         done = 0
         for piece in whole.pieces():
-            yield piece / counts[done : done + piece.shape[2]]
-            done += piece.shape[2]
+            yield piece.changed(partial(of_one, done))
+            done += piece.n_rows
 
     note = "A row with a weight of w counts as w observations, and one of them is left out."
     return replace(
@@ -169,29 +172,30 @@ def _derived_densities(derived: Derived, variables: list[DerivedVariable]) -> De
     return _by_observation(whole, derived, outcomes)
 
 
-def _split(values: Floats) -> Iterator[Floats]:
-    step = max(1, PIECE_NUMBERS // (values.shape[0] * values.shape[1]))
-    return (values[:, :, start : start + step] for start in range(0, values.shape[2], step))
+def _pooled(values: Floats) -> Floats:
+    """Return (chain, draw, ...) as (draw, ...)."""
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
-def _pieces(derived: Derived, variable: DerivedVariable) -> Iterator[Floats]:
+def _pieces(derived: Derived, variable: DerivedVariable) -> Iterator[RowDraws]:
     """Yield a derived log-likelihood in pieces.
 
-    A large one is never held whole, if Stan can be given some of the rows alone.
+    A large one is never held whole, if NumPy computes it or Stan can be given some rows alone.
     """
+    if table := derived.in_blocks(variable):
+        yield table
+        return
     coverage, (chains, draws) = derived.coverage(variable.outcome), derived.samples.shape
     count = -(-coverage.modelled.size * chains * draws // PIECE_NUMBERS)
     if count < 2 or derived.stored(variable) is not None or not _can_take_rows(derived, variable):
-        values = derived.array(variable).values
-        yield from _split(values.reshape(chains, draws, -1))
+        yield RowDraws.of(_pooled(derived.array(variable).values))
         return
     with progress.showing() as show:
         for at, rows in enumerate(
             np.array_split(np.arange(len(coverage.modelled)), min(count, len(coverage.modelled)))
         ):
             show(partial(_task, at, count))
-            values = _of_rows(derived, variable, rows)[:, coverage.has_density[rows]]
-            yield values.reshape(chains, draws, -1)
+            yield RowDraws.of(_of_rows(derived, variable, rows)).where(coverage.has_density[rows])
 
 
 def _task(done: int, count: int) -> list[progress.Task]:

@@ -13,12 +13,14 @@ from stanmagic.analysis import flow
 from stanmagic.arrays import Floats
 from stanmagic.criticism.row_weights import weights_of
 from stanmagic.data.readings import Computed
+from stanmagic.derived.in_numpy import against_stan
 from stanmagic.effects.predictors import data_read_by
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang.expressions import IntLiteral
 from stanmagic.prediction.expectation import OutcomeMeans, means_of
+from stanmagic.stats.row_draws import RowDraws, Rows
 from stanmagic.stats.weighted import variance
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -52,11 +54,9 @@ def r_squared(fit: FitRecord, var_name: str | None = None) -> xr.DataArray:
     weights = weights_of(coverage)[used]
     _require_shared_parameters(means, max(len(seen), weights.sum()))
     _require_no_offset(means)
-    require_memory(4 * derived.replayer.n_draws * len(used), "R²")
-    fitted = means.compute(derived.replayer)[:, used]
-    explained, left = variance(fitted, weights), variance(seen - fitted, weights)
-    r2 = explained / (explained + left)
-    left_out = _left_out_r2(means, fitted, seen, weights)
+    r2, left_out = _r2_and_left_out_r2(
+        means.of_fitted_rows().where(used), _log_lik(means).where(used), seen, weights
+    )
     if r2.mean() > max(left_out, 0) + _MOST_OPTIMISM:
         how_well = f"it is {left_out:.2f}" if left_out > 0 else "it does no better than their mean"
         raise StanError(
@@ -153,13 +153,42 @@ def _as_typed(fit: FitRecord, name: str) -> str:
     return " and ".join(recipe.reading.columns if recipe else ()) or name
 
 
-def _left_out_r2(means: OutcomeMeans, fitted: Floats, seen: Floats, weights: Floats) -> float:
-    """Return the leave-one-out R², by truncated importance sampling (Ionides 2008)."""
-    derived, outcome = means.fit.samples.derived, means.outcome
-    log_lik = derived.replayer.run(Quantity.LOG_LIK).outcomes[outcome.name][:, 0]
-    # Of a row with a weight, one observation is left out.
-    log_lik = np.nan_to_num(log_lik[:, derived.coverage(outcome).is_used]) / np.maximum(weights, 1)
-    ratios = np.exp(log_lik.min(axis=0) - log_lik)
-    ratios = np.minimum(ratios, ratios.mean(axis=0) * np.sqrt(len(ratios)))
-    errors = seen - np.average(fitted, 0, ratios)
-    return float(1 - variance(errors, weights) / variance(seen, weights))
+def _log_lik(means: OutcomeMeans) -> RowDraws:
+    replayer, outcome = means.fit.samples.derived.replayer, means.outcome
+
+    def whole() -> Floats:
+        size = means.fit.samples.derived.coverage(outcome).modelled.size
+        require_memory(replayer.n_draws * size, "R²")
+        return np.nan_to_num(replayer.run(Quantity.LOG_LIK).outcomes[outcome.name][:, 0], False)
+
+    table = against_stan.in_blocks(replayer, outcome, Quantity.LOG_LIK, lambda _, v: v, whole)
+    return table or RowDraws.of(whole())
+
+
+def _r2_and_left_out_r2(
+    fitted: RowDraws, log_lik: RowDraws, seen: Floats, weights: Floats
+) -> tuple[Floats, float]:
+    """Return each draw's R², and the leave-one-out R², in one pass over the rows.
+
+    The second is by truncated importance sampling (Ionides 2008).
+    """
+    shares, errors = weights / weights.sum(), np.empty(len(seen))
+    # Sums of squares keep their digits if they are taken about a typical value.
+    origin = fitted.read(shares.argmax(keepdims=True))
+    centred = seen - shares @ seen
+
+    def sums(rows: Rows, block: Floats) -> Floats:
+        # Of a row with a weight, one observation is left out.
+        densities = log_lik.read(rows) / np.maximum(weights[rows, None], 1)
+        ratios = np.exp(densities.min(axis=1, keepdims=True) - densities)
+        ratios = np.minimum(ratios, ratios.mean(axis=1, keepdims=True) * np.sqrt(fitted.n_draws))
+        errors[rows] = seen[rows] - np.vecdot(block, ratios) / ratios.sum(axis=1)
+        moved = block - origin
+        return np.array(
+            [shares[rows] @ x for x in (moved, moved**2, (centred[rows, None] - moved) ** 2)]
+        )
+
+    mean, squares, residual_squares = sum(fitted.map(sums, "R²"), np.zeros((3, 1)))
+    explained, left = np.maximum([squares - mean**2, residual_squares - mean**2], 0)
+    left_out = 1 - variance(errors, weights) / variance(seen, weights)
+    return explained / (explained + left), float(left_out)

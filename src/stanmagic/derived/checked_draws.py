@@ -53,7 +53,8 @@ def _nearby_draws(samples: Samples, replayer: Replayer) -> Replayer:
         with suppress(StanError), progress.silenced():
             settings = replace(short, inits=inits)
             draws = replayer.model.compiled().start(replayer.values, settings).wait().draws
-            nearby = replace(replayer, parameters=parameter_draws(program, draws, replayer.values))
+            parameters = parameter_draws(program, draws, replayer.values)
+            nearby = replace(replayer, parameters=parameters, fitted=None)
             if any(len(np.unique(element)) >= CHECKED_DRAWS // 3 for element in nearby.elements.T):
                 return nearby
     raise NotDerived("The draws do not vary, so nothing can be checked against Stan's density.")

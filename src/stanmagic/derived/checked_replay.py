@@ -14,14 +14,16 @@ from stanmagic.derived import stand_ins
 from stanmagic.derived.checked_draws import check_fit
 from stanmagic.derived.density_check import require_understood
 from stanmagic.derived.derived_cache import DerivedCache
+from stanmagic.derived.fitted_draws import FittedDraws
 from stanmagic.derived.replay_runs import NotDerived, Replayer, parameter_draws
 from stanmagic.derived.row_labels import MovedRows, moved_rows
 from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
 from stanmagic.draws.labelling import stored_name
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine import Settings
+from stanmagic.engine import Arrays, Settings
 from stanmagic.errors import StanError
+from stanmagic.lang import BlockName
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +54,19 @@ class CheckedReplay:
     @cached_property
     def unchecked_replayer(self) -> Replayer:
         program, variables = self.model.program, self.samples.variables
-        arrays = {
-            parameter.name: variables[name].values
-            for parameter in program.declared("parameters")
-            if (name := stored_name(parameter.name)) in variables
+
+        def draws_of(block: BlockName) -> Arrays:
+            names = {d.name: stored_name(d.name) for d in program.declared(block)}
+            return {n: variables[key].values for n, key in names.items() if key in variables}
+
+        columns = parameter_draws(program, draws_of("parameters"), self.stan_data)
+        transformed = {
+            name: array.reshape(-1, *array.shape[2:])
+            for name, array in draws_of("transformed parameters").items()
+            if array.size
         }
-        columns = parameter_draws(program, arrays, self.stan_data)
-        return Replayer(self.model, self.stan_data, self.settings, columns)
+        fitted = FittedDraws(self.stan_data, columns, transformed)
+        return Replayer(self.model, self.stan_data, self.settings, columns, fitted=fitted)
 
     @property
     def replayer(self) -> Replayer:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from stanmagic.derived import requirements, shaping, stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
 from stanmagic.derived.checked_replay import CheckedReplay
 from stanmagic.derived.derivable import GROUPS, ONE_STEP, DerivedVariable, derivable_variables
+from stanmagic.derived.in_numpy import against_stan
 from stanmagic.derived.replay_runs import NotDerived, Replayer, ReplayOutput, not_derived_error
 from stanmagic.derived.row_order import label_source
 from stanmagic.derived.simulating import Simulator, simulator_for
@@ -26,6 +27,7 @@ from stanmagic.draws.variable_role import VariableRole, role_of, with_role
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError
 from stanmagic.runtime import progress
+from stanmagic.stats.row_draws import RowDraws, Rows
 from stanmagic.transforms.replay_outputs import PriorSlot, Quantity
 from stanmagic.transforms.simulation import variables_to_draw
 
@@ -101,7 +103,7 @@ class Derived(CheckedReplay):
         return self._store(GROUPS[variable.quantity], {variable.name: array})[variable.name]
 
     def compute(self, variable: DerivedVariable, draws: NDArray[Any] | None = None) -> Floats:
-        """Run Stan for the variable at all the draws, or at these. Return (draw, ...).
+        """Compute the variable at all the draws, or at these. Return (draw, ...).
 
         An element that the model block leaves out is NaN.
         """
@@ -114,7 +116,7 @@ class Derived(CheckedReplay):
         replayed = self.replay(variable, replayer, self._seed)
         values = self.to_variable_scale(replayed, variable, self.stan_data)
         needed = coverage.is_used if is_replicate else coverage.has_density
-        failed = np.isnan(values[:, needed].reshape(len(values), -1)).any(axis=1)
+        failed = (np.isnan(values) & needed).reshape(len(values), -1).any(axis=1)
         if self.samples.is_prior and outcome.is_discrete and is_replicate:
             values = np.minimum(values, MOST_PRIOR_COUNT)
         if failed.any():
@@ -124,6 +126,30 @@ class Derived(CheckedReplay):
             # The values that a series starts from have no distribution, and stay as observed.
             values = np.where(needed, values, self.data.values[variable.imitates])
         return values
+
+    def in_blocks(self, variable: DerivedVariable) -> RowDraws | None:
+        """Return a posterior's variable for each observation, without ever holding all of it.
+
+        Return None if it is stored already, or if only Stan can compute it.
+        """
+        outcome, is_replicate = variable.outcome, variable.quantity is Quantity.REPLICATE
+        if self.stored(variable) is not None or self.is_from_own_past(variable):
+            return None
+        self.require(outcome, variable.quantity, variable.is_transformed_back)
+        coverage, jacobian = self.coverage(outcome), self._jacobian(variable, self.stan_data)
+        scale = coverage.scale(outcome) if variable.is_transformed_back else None
+
+        def finish(rows: Rows, values: Floats) -> Floats:
+            values = values if jacobian is None else values + jacobian.flat[rows][:, None]
+            return scale.back(values) if scale else values
+
+        whole = partial(self.compute, variable)
+        elements = against_stan.in_blocks(
+            self.replayer, outcome, variable.quantity, finish, whole, self._seed
+        )
+        return elements and elements.where(
+            coverage.is_used if is_replicate else coverage.has_density
+        )
 
     def _report_failed_draws(
         self,
@@ -149,9 +175,9 @@ class Derived(CheckedReplay):
         return is_whole and variable.outcome in series_of(self.factors)
 
     def replay(self, variable: DerivedVariable, replayer: Replayer, seed: int) -> ReplayOutput:
-        """Run the replay, or for a whole series its simulator, and return what Stan wrote."""
+        """Run the replay, or for a whole series its simulator, and return its output."""
         if not self.is_from_own_past(variable):
-            return replayer.run(variable.quantity, seed)
+            return against_stan.replay(replayer, [variable.outcome], variable.quantity, seed)
         simulator = self.simulator(replayer, series_of(self.factors), _one_step_advice(variable))
         simulator.require_quick_enough(variable)
         return simulator.run(seed)
@@ -183,11 +209,18 @@ class Derived(CheckedReplay):
             result = in_range_of_data(graph, outcome, result, observed, data)
         if variable.is_transformed_back and scale:
             return scale.back(result)
-        if variable.quantity is Quantity.LOG_LIK and coverage.jacobian is not None and scale:
-            is_fitted = coverage.jacobian.shape == result.shape[1:] and coverage.censoring.any()
-            jacobian = coverage.jacobian if is_fitted else scale.forward(data[outcome.source])[1]
-            return result + jacobian
-        return result
+        jacobian = self._jacobian(variable, data)
+        return result if jacobian is None else result + jacobian
+
+    def _jacobian(self, variable: DerivedVariable, data: Mapping[str, Any]) -> Floats | None:
+        """Return what the program adds to a log-likelihood to make it that of the source."""
+        outcome, coverage = variable.outcome, self.coverage(variable.outcome)
+        scale, fitted = coverage.scale(outcome), coverage.jacobian
+        if variable.quantity is not Quantity.LOG_LIK or fitted is None or scale is None:
+            return None
+        source = data[outcome.source]
+        is_fitted = fitted.shape == np.shape(source) and coverage.censoring.any()
+        return fitted if is_fitted else scale.forward(source)[1]
 
     def observed(self, variable: DerivedVariable) -> Floats | None:
         """Return the data that a replicate imitates, with any censored value at its bound.

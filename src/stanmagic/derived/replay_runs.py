@@ -13,6 +13,7 @@ from stanmagic.analysis.factors import Factors, Outcome, factors_of
 from stanmagic.arrays import Floats
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data.stan_arithmetic import evaluate
+from stanmagic.derived.fitted_draws import FittedDraws
 from stanmagic.derived.valid_draws import within_constraints
 from stanmagic.draws.roles import find_roles
 from stanmagic.engine import Arrays, Compiled, Complaint, RunLog, Settings
@@ -79,6 +80,7 @@ class Replayer:
     settings: Settings
     parameters: Arrays
     lowest_integer: int = 0  # Where counting starts, for an integer with no lower bound.
+    fitted: FittedDraws | None = None
 
     @property
     def factors(self) -> Factors:
@@ -95,7 +97,8 @@ class Replayer:
 
     def at(self, draws: NDArray[Any] | slice) -> "Replayer":
         """Return the replayer for some of its draws."""
-        return replace(self, parameters={n: values[draws] for n, values in self.parameters.items()})
+        parameters = {name: values[draws] for name, values in self.parameters.items()}
+        return replace(self, parameters=parameters, fitted=self.fitted and self.fitted.at(draws))
 
     def run(self, quantity: Quantity | None, seed: int = 0, block: int = 1) -> ReplayOutput:
         """Run the replay for a quantity, or with None only the program's own generated quantities.
@@ -112,7 +115,7 @@ class Replayer:
                 replay.first: self.lowest_integer,
             }
             compiled = compiled.with_hidden_data(hidden)
-        values = self._with_likelihood if quantity else self.values
+        values = self.values_with_likelihood if quantity else self.values
         with progress.silenced():
             arrays, log = self._generate(compiled, values, seed)
         if replay is None or quantity is None:
@@ -151,7 +154,7 @@ class Replayer:
         def density_at(replayer: Replayer) -> Floats:
             try:
                 return compiled.log_density(
-                    self._with_likelihood, self._settings, replayer.parameters
+                    self.values_with_likelihood, self._settings, replayer.parameters
                 )
             except SamplingError:
                 if replayer.n_draws == 1:
@@ -171,7 +174,7 @@ class Replayer:
         return replace(self.settings, inits=None, threads_per_chain=1)
 
     @property
-    def _with_likelihood(self) -> Mapping[str, Any]:
+    def values_with_likelihood(self) -> Mapping[str, Any]:
         """The data, with the program's own `prior_only` switch turned off."""
         is_off = np.array_equal(self.values.get(PRIOR_SWITCH, 0), 1)
         return {**self.values, PRIOR_SWITCH: 0} if is_off else self.values

@@ -25,6 +25,7 @@ from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
 from stanmagic.errors import StanError
 from stanmagic.lang.expressions import Name
+from stanmagic.stats.row_draws import RowDraws
 
 MOST_DRAWS = 1000
 _MOST_NUMBERS = 2_000_000
@@ -81,10 +82,8 @@ def _can_transform_back(derived: Derived, variable: DerivedVariable) -> bool:
     return True
 
 
-def replicates(
-    samples: Samples, name: str | None = None, every_draw: bool = False, one_step: bool = False
-) -> Replicates:
-    """Return the draws of one replicate. With `one_step`, a series' are from its observed past."""
+def _full_name(samples: Samples, name: str | None, one_step: bool) -> str:
+    """Return the name of the replicate that is meant."""
     derived, derivable = derived_of(samples), derivable_replicates(samples)
     name, is_named = choose_replicate(samples, name), name in derivable
     if (
@@ -107,6 +106,25 @@ def replicates(
             ),
             name,
         )
+    return name
+
+
+def one_step_replicates(samples: Samples, name: str | None) -> tuple[Replicates, RowDraws]:
+    """Return what `replicates` does with `one_step`, and beside it a table of every draw."""
+    derived, table = derived_of(samples), None
+    variable = derivable_replicates(samples).get(_full_name(samples, name, one_step=True))
+    if derived and variable and not _pooled_outcomes(derived, variable.outcome)[1:]:
+        table = derived.in_blocks(variable)
+    result = replicates(samples, name, every_draw=table is None, one_step=True)
+    return result, table or RowDraws.of(result.draws)
+
+
+def replicates(
+    samples: Samples, name: str | None = None, every_draw: bool = False, one_step: bool = False
+) -> Replicates:
+    """Return the draws of one replicate. With `one_step`, a series' are from its observed past."""
+    derived, derivable = derived_of(samples), derivable_replicates(samples)
+    name = _full_name(samples, name, one_step)
     if derived and name in derivable:
         result = _from_model_block(samples, derived, derivable[name], every_draw)
     else:
@@ -227,7 +245,7 @@ def _from_model_block(
     censoring, is_used = np.hstack(censored), derived.coverage(variable.outcome).is_used.ravel()
     return replace(
         empty,
-        draws=np.hstack(values).astype(float),
+        draws=np.hstack(values, dtype=float),
         observed=observed,
         size=empty.size if len(outcomes) == 1 else "",
         notes=_notes(derived, variable, outcomes),
@@ -274,7 +292,10 @@ def _from_saved_draws(samples: Samples, name: str, every_draw: bool) -> Replicat
     array = array.transpose("chain", "draw", ...)
     outcome, observed = _observed(samples, name, role_of(array).imitates or name)
     values = array.values.reshape(array.shape[0] * array.shape[1], -1)
-    draws, notes = values[_some_draws(samples, values.shape[1], every_draw)].astype(float), []
+    draws, notes = (
+        values[_some_draws(samples, values.shape[1], every_draw)].astype(float, copy=False),
+        [],
+    )
     size = str(array.dims[2]) if array.ndim == 3 else ""
     result = Replicates(
         name, outcome, _title(samples, outcome), draws, observed, size, samples.is_prior

@@ -4,10 +4,7 @@ An approximation is judged by the Pareto k of its importance ratios: Yao, Vehtar
 Gelman (2018), "Yes, but did it work?".
 """
 
-import warnings
-
 import numpy as np
-from numpy.typing import ArrayLike
 
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.priors import without_prior
@@ -16,12 +13,11 @@ from stanmagic.diagnostics.rerun import with_rerun_advice
 from stanmagic.diagnostics.verdicts import Check, Status, brief_list
 from stanmagic.draws.samples import Samples, Selection
 from stanmagic.engine import SIMULATE, DensityShape
+from stanmagic.stats import psis
 
-K_WARNS, K_FAILS = 0.5, 0.7
+K_WARNS, K_FAILS = 0.5, psis.GOOD_K
 SHIFT_WARNS, SHIFT_FAILS = 0.25, 0.5  # In standard deviations.
-_FEWEST_EFFECTIVE = 2  # The weights' sum, over the largest.
 WITH_NUTS = dict.fromkeys(("method", "algorithm", "draws", "iter", "jacobian", "int_time"))
-_FEWEST_RATIOS = 100
 
 
 def smoothed_weights(log_ratios: Floats) -> tuple[Floats, float]:
@@ -29,36 +25,8 @@ def smoothed_weights(log_ratios: Floats) -> tuple[Floats, float]:
 
     The k is NaN if there are too few draws.
     """
-    from arviz_stats.base.array import array_stats
-
-    usable = np.isfinite(log_ratios)
-    if not usable.any():
-        return np.full(len(log_ratios), 1 / len(log_ratios)), np.inf
-    weights, ratios = np.zeros(len(log_ratios)), log_ratios[usable] - log_ratios[usable].max()
-    if ratios.min() > -1e-3:  # The approximation is exact, so the ratios have no tail to fit.
-        weights[usable], k = 1, 0.0
-    elif usable.sum() < _FEWEST_RATIOS:
-        weights[usable], k = np.exp(ratios), np.nan
-    else:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                log_weights, k = array_stats.psislw(-ratios)  # It negates, as for a log_lik.
-        except ValueError:  # The largest ratios are all the same, so there is no tail to fit.
-            log_weights, k = ratios, 0.0
-        if np.isnan(log_weights).any():  # The smoothing underflowed.
-            log_weights, k = ratios, np.inf
-        weights[usable], k = np.exp(log_weights), np.inf if np.isnan(k) else k
-    return weights / weights.sum(), float(corrected_k(k, ratios))
-
-
-def corrected_k(k: ArrayLike, log_ratios: Floats) -> Floats:
-    """Return k, or infinity where one draw has nearly all the weight.
-
-    The other weights then underflow, so the tail that was fitted is not theirs. `log_ratios` is
-    (draw, ...).
-    """
-    total = np.exp(log_ratios - log_ratios.max(axis=0)).sum(axis=0)
-    return np.where(np.less_equal(k, K_FAILS) & (total < _FEWEST_EFFECTIVE), np.inf, k)
+    (weights,), (k,) = psis.importance_weights(log_ratios[None])
+    return weights, float(k)
 
 
 def checks(samples: Samples, selection: Selection) -> list[Check]:
@@ -106,7 +74,7 @@ def _convergence(samples: Samples) -> Check:
 def _pareto_k(samples: Samples) -> Check:
     k = samples.run.pareto_k
     if k is None or np.isnan(k):
-        return Check("pareto_k", "skipped", f"It needs at least {_FEWEST_RATIOS} draws.")
+        return Check("pareto_k", "skipped", f"It needs at least {psis.FEWEST_RATIOS} draws.")
     if k <= K_WARNS:
         return Check("pareto_k", "pass", f"k is {k:.2f}.")
     limit = K_FAILS if k > K_FAILS else K_WARNS

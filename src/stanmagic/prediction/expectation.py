@@ -18,6 +18,7 @@ from stanmagic.data.labels import path_labels
 from stanmagic.data.readings import Computed
 from stanmagic.derived import shaping, stand_ins
 from stanmagic.derived.density_check import require_understood
+from stanmagic.derived.in_numpy import against_stan
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.replay_runs import Replayer, not_derived_error
 from stanmagic.derived.row_order import label_source, require_rows_in_place
@@ -29,6 +30,7 @@ from stanmagic.prediction.group_effects import basis_for
 from stanmagic.prediction.new_rows import PredictionBasis, encode_new_rows, replayer_for
 from stanmagic.prediction.tables import frame_by_row
 from stanmagic.presentation import HasHtml
+from stanmagic.stats.row_draws import RowDraws, Rows
 from stanmagic.transforms.replay_outputs import Quantity
 
 _MOST_CATEGORIES = 200
@@ -125,6 +127,22 @@ class OutcomeMeans:
             )
         return np.stack(chances, axis=-1)
 
+    def of_fitted_rows(self) -> RowDraws:
+        """Return the fitted rows' means, which are computed only when read if that can be done."""
+        replayer, scale = self.fit.samples.derived.replayer, self.scale
+
+        def finish(_: Rows, values: Floats) -> Floats:
+            return scale.back(values) if scale else values
+
+        def whole() -> Floats:
+            require_memory(
+                replayer.n_draws * np.size(replayer.values.get(self.outcome.source, 1)), "That"
+            )
+            return self.compute(replayer)
+
+        table = against_stan.in_blocks(replayer, self.outcome, Quantity.MEAN, finish, whole)
+        return table or RowDraws.of(whole())
+
     def categories(self, count: int) -> list[Any]:
         """Return the labels of the outcome's categories, or else the numbers from 1."""
         return self._labels if len(self._labels) == count else list(range(1, count + 1))
@@ -135,8 +153,12 @@ class OutcomeMeans:
         return path_labels(recipe.groups) if recipe and recipe.groups else []
 
     def _run(self, replayer: Replayer, block: int) -> Floats:
-        replayed, program = replayer.run(Quantity.MEAN, block=block), self.fit.model.program
-        values = replayed.outcomes[self.outcome.name][:, 0] / block
+        if block > 1:  # Stan is quick when it has few numbers to write.
+            replayed = replayer.run(Quantity.MEAN, block=block)
+        else:
+            replayed = against_stan.replay(replayer, [self.outcome], Quantity.MEAN)
+        values, program = replayed.outcomes[self.outcome.name][:, 0], self.fit.model.program
+        values /= block
         place = self.outcome.likelihoods[0].statement.location
         if complaint := replayed.complaint:
             reason = f"Stan could not compute the mean of {self.title}. It said: {complaint.reason}"

@@ -1,20 +1,23 @@
 """New observations, and the program's own generated quantities, for new rows."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from stanmagic.analysis import flow, graph_of
+from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.outcomes import read_by_model
 from stanmagic.data import BoundData
 from stanmagic.data.encoding import NewRows
 from stanmagic.derived import shaping, stand_ins
 from stanmagic.derived.derivable import DerivedVariable
-from stanmagic.derived.replay_runs import NotDerived
+from stanmagic.derived.fitted_draws import is_same_value
+from stanmagic.derived.in_numpy import against_stan
+from stanmagic.derived.replay_runs import NotDerived, ReplayOutput
 from stanmagic.derived.row_labels import element_names
 from stanmagic.derived.row_order import is_in_row_order, label_source, require_rows_in_place
 from stanmagic.diagnostics.verdicts import brief_list
@@ -198,7 +201,7 @@ def _derivable(fit: FitRecord) -> tuple[list[DerivedVariable], list[StanError]]:
 def _is_for_other_data(basis: PredictionBasis, new: NewRows) -> bool:
     """Return whether all that is new is read by generated quantities alone, as an x_new is."""
     old = basis.data.values
-    is_changed = any(not _is_same(value, old[name]) for name, value in new.data.values.items())
+    is_changed = any(not is_same_value(value, old[name]) for name, value in new.data.values.items())
     return is_changed and not _changed_inputs(basis, new)
 
 
@@ -206,14 +209,8 @@ def _changed_inputs(basis: PredictionBasis, new: NewRows) -> set[str]:
     """Return the data that the model block reads and that have new values."""
     old, read = basis.data.values, read_by_model(graph_of(basis.replayer.model.program))
     return {
-        name for name, value in new.data.values.items() if not _is_same(value, old[name])
+        name for name, value in new.data.values.items() if not is_same_value(value, old[name])
     } & read
-
-
-def _is_same(first: Any, other: Any) -> bool:
-    return first is other or (
-        isinstance(first, np.ndarray | int | float) and np.array_equal(first, other, equal_nan=True)
-    )
 
 
 def _random_quantities(program: Program) -> set[str]:
@@ -242,16 +239,16 @@ def _run_stan(
         in_turn := [variable.name for variable in variables if mediation.includes(variable)]
     ):
         simulated |= dict.fromkeys(in_turn, mediation.simulator.run(seed))
-    quantities: list[Quantity | None] = [
-        *dict.fromkeys(
-            variable.quantity for variable in variables if variable.name not in simulated
-        )
-    ]
-    quantities += [Quantity.BY_ROW] if copied else []
-    runs = {
-        quantity: run.replayer.run(quantity, seed)
-        for quantity in quantities or ([None] if own_outputs else [])
+    outcomes: dict[Quantity, dict[Outcome, None]] = {}
+    for variable in (variable for variable in variables if variable.name not in simulated):
+        outcomes.setdefault(variable.quantity, {})[variable.outcome] = None
+    runs: dict[Quantity | None, ReplayOutput] = {
+        quantity: against_stan.replay(run.replayer, [*wanted], quantity, seed)
+        for quantity, wanted in outcomes.items()
     }
+    if copied or (own_outputs and not any(result.generated for result in runs.values())):
+        own = Quantity.BY_ROW if copied else None
+        runs[own] = run.replayer.run(own, seed)
     arrays, data = {}, run.data
     for variable in variables:
         replayed = simulated.get(variable.name) or runs[variable.quantity]
@@ -267,7 +264,7 @@ def _run_stan(
             has_density |= not has_density.any()  # So that a failure is seen.
             arrays[variable.name] = shaping.log_likelihood_array(values, has_density, outcome, data)
     if own_outputs:
-        outputs = {**runs[next(reversed(runs))].generated, **runs[next(iter(runs))].generated}
+        outputs = ChainMap(*(result.generated for result in runs.values()))
         shaped = {name: a.reshape(*shape, *a.shape[1:]) for name, a in outputs.items()}
         unwanted = {d.name for d in program.declarations} - own_outputs
         blocks: tuple[BlockName, ...] = ("transformed parameters", "generated quantities")

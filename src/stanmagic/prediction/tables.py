@@ -6,19 +6,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
+from stanmagic.stats.quantiles import row_quantiles
+from stanmagic.stats.row_draws import RowDraws, Rows
 from stanmagic.stats.width import resolve_prob, tails
 
 
 def mean_sd_and_interval(draws: xr.DataArray, prob: float | None) -> dict[str, Any]:
     """Return the mean, sd and central interval over chains and draws."""
-    values = draws.values.reshape(-1, *draws.shape[2:]).astype(float)
-    with np.errstate(all="ignore"):
-        lower, upper = np.quantile(values, tails(resolve_prob(prob)), axis=0)
-        if len(values) == 1:  # An optimum says nothing about uncertainty.
-            lower = upper = np.full(values.shape[1:], np.nan)
-        sd = values.std(axis=0, ddof=1) if len(values) > 1 else lower
-        return {"mean": values.mean(axis=0), "sd": sd, "lower": lower, "upper": upper}
+    levels = tails(resolve_prob(prob))
+
+    def describe(_: Rows, block: Floats) -> Floats:
+        if block.shape[1] == 1:  # An optimum says nothing about uncertainty.
+            return np.vstack([block.T, np.full((3, len(block)), np.nan)])
+        return np.vstack([block.mean(1), block.std(1, ddof=1), row_quantiles(block, levels)])
+
+    table = RowDraws.of(draws.values.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:]))
+    columns = np.hstack([*table.map(describe)]).reshape(4, *draws.shape[2:])
+    return dict(zip(("mean", "sd", "lower", "upper"), columns, strict=True))
 
 
 def frame_by_row(draws: xr.DataArray, data: BoundData, prob: float | None) -> pd.DataFrame:
