@@ -16,6 +16,7 @@ from stanmagic.draws.experiment_results import Symmetry, WidenedElement, WiderPr
 from stanmagic.draws.run_attributes import read_run_info, with_run_attributes
 from stanmagic.draws.run_info import Origin, RunInfo
 from stanmagic.draws.variable_role import VariableRole, role_of, with_role
+from stanmagic.engine import Warmup
 
 NO_DRAWS = xr.DataTree.from_dict({"sample_stats": xr.Dataset()})
 
@@ -58,6 +59,7 @@ def test_a_run_survives_its_attributes():
     run = RunInfo("laplace", 0, 10, 2, 0.9, 12, "dense_e", "It failed.", False, None, 0.0)
     run = replace(run, symmetry=Symmetry("sign", ("a",)), origin=origin)
     run = replace(run, wider_priors=WiderPriors(("b",), (element,), (element,)))
+    run = replace(run, warmup=Warmup(130, "low-rank", True), planned=(4, 1000))
     assert read_run_info(with_run_attributes(NO_DRAWS, run)) == run
     assert read_run_info(NO_DRAWS) == RunInfo()
 

@@ -26,7 +26,7 @@ from stanmagic.draws.intervals import summarise
 from stanmagic.draws.labelling import COMPLEX_DIM, stored_name
 from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Names, Patterns, Samples
-from stanmagic.engine import RunLog, Settings, Tuning
+from stanmagic.engine import ChainTuning, RunLog, Settings
 
 MOST_BYTES_COPIED = 100_000_000
 
@@ -48,7 +48,7 @@ class FitRecord:
     settings: Settings
     log: RunLog
     run: RunInfo
-    tunings: tuple[Tuning, ...] = ()  # Each chain's, for `extend`. Not every fit has them.
+    tunings: tuple[ChainTuning, ...] = ()  # Each chain's, for `extend`. Not every fit has them.
     omit: Patterns = ()  # Left out of the checks and the report.
     from_cache: bool = False
     # Copies of a fit share this, so one with other parameters or data needs a new one.

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.once
 RNG = np.random.default_rng(1)
 X = RNG.normal(size=(60, 1))
 ROWS = {"X": X, "y": RNG.normal(1 + 2 * X[:, 0])}
+STANS_WARMUP = {"metric": "diag_e", "seed": 1}  # Ours copes with a straight ridge, and any units.
 GROUPS = """data { int J; vector[J] y, sigma; } parameters { real<lower=0> tau; vector[J] theta; }
 model { tau ~ gamma(1, 0.2); theta ~ normal(0, tau); y ~ normal(theta, sigma); }"""
 STANDARDISED = """data { int J; vector[J] y, sigma; } parameters { real<lower=0> tau; vector[J] z; }
@@ -75,9 +76,9 @@ def test_leaving_out_what_is_fixed_on_purpose(healthy_fit):
 
 
 def test_centring_or_dropping_a_predictor(line, assert_least_squares):
-    options = {"chains": 2, "iter_warmup": 300, "iter_sampling": 300, "max_treedepth": 7, "seed": 1}
+    options = {"chains": 2, "iter_warmup": 300, "iter_sampling": 300, "max_treedepth": 7}
     for columns in (X + 100, np.c_[X, X + RNG.normal(0, 0.002, X.shape)]):
-        fit = line().sample(ROWS | {"X": columns}, **options)
+        fit = line().sample(ROWS | {"X": columns}, **options, **STANS_WARMUP)
         assert "centre the predictors, or drop one" in fit.checks.next.words
         assert "sum_to_zero" not in fit.checks.next.words
     assert_least_squares(line().sample(ROWS, seed=1), ROWS)
@@ -85,16 +86,22 @@ def test_centring_or_dropping_a_predictor(line, assert_least_squares):
 
 def test_mending_a_ridge(line, assert_least_squares):
     data = ROWS | {"X": X + 100}
-    fit = line().sample(data, max_treedepth=7, seed=1)
+    fit = line().sample(data, max_treedepth=7, **STANS_WARMUP)
     assert fit.checks.findings[0].kind == "collinear" and fit.checks.next.can_mend
     assert_least_squares(fit.mend(quiet=True), data)
+
+
+@pytest.mark.parametrize("columns", [X + 100, X * 1e7, np.c_[X, X + 0.002 * X[::-1]]])
+def test_our_warmup_needs_no_advice_on_ridges_or_units(line, assert_least_squares, columns):
+    data = ROWS | {"X": columns}
+    assert_least_squares(line().sample(data, seed=1), data)
 
 
 def test_effects_that_sum_to_zero():
     code = """data { int N; array[N] int g; vector[N] y; } parameters { real a; vector[3] u; }
     model { a ~ normal(0, 100); u ~ normal(0, 100); y ~ normal(a + u[g], 1); }"""
     data = {"g": np.tile([1, 2, 3], 20), "y": ROWS["y"]}
-    words = stanmagic.Model(code).sample(data, max_treedepth=8, seed=1).checks.next.words
+    words = stanmagic.Model(code).sample(data, max_treedepth=8, **STANS_WARMUP).checks.next.words
     assert "declare u as a sum_to_zero_vector" in words and "predictor" not in words
     fit = stanmagic.Model(code.replace("vector[3]", "sum_to_zero_vector[3]")).sample(data, seed=1)
     right = data["y"].reshape(20, 3).mean(axis=0) - data["y"].mean()
@@ -104,7 +111,7 @@ def test_effects_that_sum_to_zero():
 def test_one_parameter_for_a_product(line, assert_least_squares):
     code = """data { int N; matrix[N, 1] X; vector[N] y; } parameters { real<lower=0> b, c; }
     model { b ~ lognormal(0, 3); c ~ lognormal(0, 3); y ~ normal(1 + b * c * X[:, 1], 0.3); }"""
-    words = stanmagic.Model(code).sample(ROWS, max_treedepth=7, seed=1).checks.next.words
+    words = stanmagic.Model(code).sample(ROWS, max_treedepth=7, **STANS_WARMUP).checks.next.words
     assert "put one parameter in their place" in words and "predictor" not in words
     assert_least_squares(line().sample(ROWS, seed=1), ROWS)
 
@@ -124,7 +131,7 @@ def test_a_horseshoe_on_effects_that_the_data_fix():
 
 def test_other_units_or_a_multiplier(line, assert_least_squares):
     data = ROWS | {"X": X * 1e7}
-    fit = line().sample(data, seed=1)
+    fit = line().sample(data, **STANS_WARMUP)
     assert fit.checks.findings[0].kind == "scale" and "standardise" in fit.checks.findings[0].advice
     assert_least_squares(fit.mend(quiet=True), data)
     standardised = ROWS | {"X": stats.zscore(data["X"])}

@@ -115,7 +115,8 @@ def test_advice_gives_the_next_line(funnel_fit):
 def test_a_cmdstanpy_fit_is_checked_against_its_own_depth(model, schools, monkeypatch):
     centred = model("groups_centred")
     data = {"J": 8, **schools, **centred.build_text.hidden_data}
-    ours, executable = centred.sample(schools, seed=1, max_treedepth=4), centred.build()
+    ours = centred.sample(schools, seed=1, max_treedepth=4, metric="diag_e")
+    executable = centred.build()
     monkeypatch.setenv("CMDSTAN", str(discovery.require().cmdstan))
     theirs = cmdstanpy.CmdStanModel(exe_file=executable).sample(
         data, seed=1, max_treedepth=4, show_progress=False

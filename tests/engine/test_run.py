@@ -12,14 +12,14 @@ from stanmagic.engine import Settings, stan_csv
 from stanmagic.runtime import progress
 from stanmagic.runtime.cancellation import Cancelled, CancelToken
 
-ENDLESS = 10**9  # Iterations of warmup.
+ENDLESS = 10**9  # Iterations of Stan's own warmup, which takes them all.
 
 
 @pytest.fixture
 def start(model, calm):
     compiled, values = model("troubles").compiled(), model("troubles").bind(calm).values
     return lambda one_of_many=False, **options: compiled.start(
-        values, Settings(1, **options), one_of_many
+        values, Settings(1, metric="diag_e", **options), one_of_many
     )
 
 

@@ -64,7 +64,7 @@ def test_one_chain_that_dies_is_named_and_the_rest_are_kept(model, calm, childre
     killer = threading.Thread(target=lambda: wait_for(lambda: children_with("id=3"))[0].kill())
     killer.start()
     with pytest.raises(stanmagic.SamplingError, match=r"Chain 3 of 4 failed.*SIGKILL") as error:
-        model("troubles").sample(calm | {"delay": 5000}, seed=1, iter_sampling=500)
+        model("troubles").sample(calm | {"delay": 5000}, seed=1, iter_sampling=500, metric="diag_e")
     killer.join()
     assert list(error.value.finished) == [1, 2, 4]
     assert len(error.value.finished[4]) == 500 and "mu" in error.value.finished[4]
@@ -88,7 +88,7 @@ def test_the_chains_that_are_left_of_a_prior_are_tables_too(children_with, wait_
     killer = threading.Thread(target=lambda: wait_for(lambda: children_with("id=3"))[0].kill())
     killer.start()
     with pytest.raises(stanmagic.SamplingError, match="Chain 3 of 4 failed") as error:
-        model.sample({"y": 1}, prior_only=True, seed=1, iter_sampling=500)
+        model.sample({"y": 1}, prior_only=True, seed=1, iter_sampling=500, metric="diag_e")
     killer.join()
     assert list(error.value.finished) == [1, 2, 4]
     table = error.value.finished[4]
@@ -154,7 +154,8 @@ def test_progress_follows_each_chain(model, schools):
     recorder = Recorder()
     with progress.shown_on(lambda: recorder):
         fit = model("groups_centred").sample(schools, seed=1, iter_sampling=20_000, chains=2)
-    assert [task.label for task in recorder.updates[-1]] == ["Chain 1", "Chain 2"]
+    bars = [task for task in recorder.updates[-1] if not task.traces]
+    assert [task.label for task in bars] == ["Chain 1", "Chain 2"]
     details = [tasks[0].detail for tasks in recorder.updates]
     assert any("sampling" in detail and "left" in detail for detail in details)
     counted = int(details[-1].split(" · ")[-1].split()[0].replace(",", ""))

@@ -22,7 +22,7 @@ def test_stan_num_threads_is_not_passed_on(healthy_fit, value):
     compiled, settings = healthy_fit.model.compiled(), Settings(1, iter_sampling=10)
     compiled = replace(compiled, env={**compiled.env, "STAN_NUM_THREADS": value})
     with open_workspace(compiled, healthy_fit.data.values, settings) as workspace:
-        arguments = ["num_threads=1", *commands.sample(settings, 1, updates=1)]
+        arguments = ["num_threads=1", *commands.sample(settings, 1, 1, commands.Adaptation.ALL)]
         chain = workspace.process(commands.draws_file(1), arguments)
         chain.run()
     assert chain.exit_code == 0
@@ -32,7 +32,9 @@ def test_stan_num_threads_is_not_passed_on(healthy_fit, value):
 def test_a_full_temporary_disk_is_named(healthy_fit):
     compiled, settings = healthy_fit.model.compiled(), Settings(1)
     with open_workspace(compiled, healthy_fit.data.values, settings) as workspace:
-        chain = workspace.process(commands.draws_file(1), commands.sample(settings, 1, updates=1))
+        chain = workspace.process(
+            commands.draws_file(1), commands.sample(settings, 1, 1, commands.Adaptation.ALL)
+        )
         chain.output.symlink_to("/dev/full")
         chain.run()
     message = chain.failure()
@@ -60,7 +62,7 @@ def test_stop_during_sampling_says_one_line_and_ends_the_chains(
     # The thread that waits for Stan calls this between its looks at the run.
     monkeypatch.setattr(preload, "import_next", press_stop_once_stan_runs)
     with pytest.raises(KeyboardInterrupt) as stopped:
-        model("troubles").sample(calm, iter_warmup=10**9)
+        model("troubles").sample(calm, iter_warmup=10**9, metric="diag_e")
     assert stopped.value._render_traceback_() == ["Stopped. Nothing is left running."]
     assert not children_with("num_warmup=1000000000")
 

@@ -86,7 +86,7 @@ def test_a_newer_request_cancels_the_run_before_it(fit, children_with, wait_for)
 
     def endless():
         try:
-            fit.model.sample({"y": Y}, chains=1, iter_warmup=10**9)
+            fit.model.sample({"y": Y}, chains=1, iter_warmup=10**9, metric="diag_e")
         except cancellation.Cancelled:
             ended.append(True)
 

@@ -71,13 +71,13 @@ class RunInfo:
     adapt_delta: float | None = None
     max_treedepth: int | None = None
     metric: str | None = None
-    warmup: Warmup | None = None  # What it took and chose.
-    # The chains, and the draws in each, that were asked for. None unless the run is unfinished.
-    planned: tuple[int, int] | None = None
     output_error: str | None = None  # Stan's first complaint about a generated quantity.
     converged: bool | None = None  # Only for a method with no chains.
     density_shape: DensityShape | None = None  # Around the point where the optimiser stopped.
     pareto_k: float | None = None  # Only for an approximation.
     symmetry: Symmetry | None = None  # One that Stan's density confirmed.
     wider_priors: WiderPriors | None = None  # None if no prior was tried wider.
+    warmup: Warmup | None = None  # What it took and chose.
+    # The chains, and the draws in each, that were asked for. None unless the run is unfinished.
+    planned: tuple[int, int] | None = None
     origin: Origin = Origin()

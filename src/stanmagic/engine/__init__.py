@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from stanmagic.engine.run_result import (
         DIGITS,
         Arrays,
+        ChainTuning,
         Complaint,
         Coordinate,
         DensityShape,
         RunLog,
         RunResult,
-        Tuning,
         Unconstrained,
         Warmup,
     )
@@ -54,7 +54,7 @@ _NAMES_BY_MODULE = {
     "many.task_loop": "Placement run_tasks",
     "run": "StanRun",
     "run_result": (
-        "DIGITS Arrays Complaint Coordinate DensityShape RunLog RunResult Tuning "
+        "DIGITS Arrays Complaint Coordinate DensityShape RunLog RunResult ChainTuning "
         "Unconstrained Warmup"
     ),
     "settings": "METHODS SIMULATE Settings given_settings make_settings",
@@ -65,6 +65,7 @@ __all__ = [
     "SIMULATE",
     "Arrays",
     "ChainState",
+    "ChainTuning",
     "Climb",
     "Compiled",
     "Complaint",
@@ -75,7 +76,6 @@ __all__ = [
     "RunResult",
     "Settings",
     "StanRun",
-    "Tuning",
     "Unconstrained",
     "Warmup",
     "Wording",

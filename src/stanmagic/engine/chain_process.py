@@ -7,7 +7,7 @@ from typing import Any
 from stanmagic.engine import commands
 from stanmagic.engine.commands import Adaptation
 from stanmagic.engine.data_file import stan_json
-from stanmagic.engine.run_result import Tuning
+from stanmagic.engine.run_result import ChainTuning
 from stanmagic.engine.settings import Settings
 from stanmagic.engine.stan_process import Schedule, StanProcess
 from stanmagic.engine.workspace import Workspace
@@ -21,7 +21,7 @@ class ChainState:
     """What a chain needs in order to go on in a new process."""
 
     position: Mapping[str, Any]  # The parameters, as Stan's JSON holds them.
-    tuning: Tuning | None = None  # None if it must be tuned again.
+    tuning: ChainTuning | None = None  # None if it must be tuned again.
 
 
 def chain_processes(

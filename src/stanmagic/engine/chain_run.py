@@ -11,7 +11,7 @@ import numpy as np
 from stanmagic.engine import commands, stan_csv
 from stanmagic.engine.chain_process import ChainState, chain_processes
 from stanmagic.engine.commands import Adaptation
-from stanmagic.engine.run_result import Arrays, MetricForm, RunLog, RunResult, Tuning, Warmup
+from stanmagic.engine.run_result import Arrays, ChainTuning, MetricForm, RunLog, RunResult, Warmup
 from stanmagic.engine.settings import SIMULATE, Settings
 from stanmagic.engine.stan_process import StanProcess
 from stanmagic.engine.warmup import SHORTEST_WARMUP, Rounds, warm_up
@@ -70,11 +70,11 @@ def _stans_adaptation(settings: Settings) -> Adaptation:
     return Adaptation.ALL if adapts else Adaptation.NONE
 
 
-def _diagonal(tuning: Tuning | None) -> Tuning | None:
+def _diagonal(tuning: ChainTuning | None) -> ChainTuning | None:
     """Return a start for Stan's own warmup, whose windows are too short for a full matrix."""
     if tuning is None or tuning.inverse_metric.ndim == 1:
         return tuning
-    return Tuning(np.diag(tuning.inverse_metric), tuning.step_size)
+    return ChainTuning(np.diag(tuning.inverse_metric), tuning.step_size)
 
 
 def _run(workspace: Workspace, plan: _Plan, if_no_start: _Plan | None = None) -> RunResult:
@@ -102,7 +102,7 @@ def _run(workspace: Workspace, plan: _Plan, if_no_start: _Plan | None = None) ->
     workspace.so_far = None  # It refers to the workspace, and would keep the draws in memory.
     result = stan_csv.as_result(columns, _log(workspace, plan, chains))
     if plan.adaptation is Adaptation.ALL:
-        return replace(result, tunings=tuple(map(_adapted_by_stan, chains)))
+        return replace(result, tunings=tuple(filter(None, map(_adapted_by_stan, chains))))
     return replace(result, tunings=_given_tunings(plan, chains, columns))
 
 
@@ -141,21 +141,24 @@ def _log(workspace: Workspace, plan: _Plan, chains: Sequence[StanProcess]) -> Ru
     return replace(log, warmup=warmup)
 
 
-def _adapted_by_stan(chain: StanProcess) -> Tuning:
-    adapted = json.loads(commands.adapted_file(chain.output).read_bytes())
-    return Tuning(np.array(adapted["inv_metric"], float), float(adapted["stepsize"]))
+def _adapted_by_stan(chain: StanProcess) -> ChainTuning | None:
+    """Return what Stan's warmup ended with. For fixed-length HMC it leaves the file empty."""
+    if not (text := commands.adapted_file(chain.output).read_bytes()):
+        return None
+    adapted = json.loads(text)
+    return ChainTuning(np.array(adapted["inv_metric"], float), float(adapted["stepsize"]))
 
 
 def _given_tunings(
     plan: _Plan, chains: Sequence[StanProcess], columns: Arrays
-) -> tuple[Tuning, ...]:
+) -> tuple[ChainTuning, ...]:
     """Return the metric that we gave each chain, with the step size that it took."""
     states = plan.rounds.states or ()
     given = [states[chain.number - 1].tuning for chain in chains] if states else []
     if plan.adaptation is Adaptation.NONE:
         return tuple(filter(None, given))
     return tuple(
-        Tuning(tuning.inverse_metric, float(step_sizes[0]))
+        ChainTuning(tuning.inverse_metric, float(step_sizes[0]))
         for tuning, step_sizes in zip(given, columns[stan_csv.STEP_SIZE], strict=True)
         if tuning
     )

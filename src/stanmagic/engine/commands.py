@@ -21,9 +21,7 @@ _PATHS = 4  # Of Pathfinder.
 _START_DRAWS = 11  # From a path, among which a chain's start is chosen.
 _ALL_DIGITS = 17  # For a point that is read back, which may be all but on a bound.
 _NEWTON_STEPS = 200
-# Stan pulls the step size towards ten times the one that it is given, and more firmly with a larger
-# gamma than its own 0.05. A normal posterior can take 1.3 times our guess.
-_EXACT_START, _EXACT_GAMMA = 0.13, 0.25
+_EXACT_GAMMA = 0.25  # How firmly the step size is pulled towards its guess. Stan's own is 0.05.
 # Stan's first step is a thousandth of the gradient, which leaps far past the mode when the data are
 # large. Its relative tolerances can then stop it a standard error short.
 _CAREFUL: dict[str, Any] = {
@@ -42,6 +40,11 @@ class Adaptation(Enum):
     EXACT_STEP_SIZE = auto()  # It moves gently from a good guess, and so meets adapt_delta closely.
     ROUND = auto()  # The step size, with no draws after it. Each iteration is written for us.
     ALL = auto()  # Stan's own warmup: the metric and the step size.
+
+
+# Stan pulls the step size towards ten times the one that it is given. A normal posterior can take
+# 1.3 times our guess. With 2 times, others diverge no more often than after Stan's own warmup.
+_SHARE_OF_GUESS = {Adaptation.EXACT_STEP_SIZE: 0.13, Adaptation.STEP_SIZE: 0.2}
 
 
 def draws_file(chain: int) -> str:
@@ -97,7 +100,7 @@ def sample(
         max_treedepth=settings.max_treedepth if settings.method == "nuts" else None,
         metric_type=settings.stans_metric,
         metric_file=metric_file(chain) if has_metric else None,
-        step_size=step_size * _EXACT_START if step_size and is_exact else step_size,
+        step_size=step_size and step_size * _SHARE_OF_GUESS.get(adaptation, 1),
         adapt_engaged=adapts,
         adapt_delta=settings.adapt_delta if adapts else None,
         **(windows if adapts and adaptation is not Adaptation.ALL else {}),

@@ -22,12 +22,13 @@ _WORTHWHILE = 1.2  # How much faster than a diagonal metric another must be.
 _GAIN_IF_NORMAL = 1.7  # From the longer steps that a standard normal can safely be given.
 _SMALLEST_RIDGE = 1e-9
 _MOST_GROWTH = 1000  # Of a parameter's sd, in one estimate.
-_MOST_MISFIT = 0.04  # See `_is_standard_normal`.
+# See `_is_standard_normal`. With few parameters the steps are longest, so a skew matters most.
+_MOST_MISFIT, _MISFIT_PER_PARAMETER = 0.04, 0.008
 _CUTOFF = 2  # A low-rank metric ignores a variance within this factor of the diagonal's.
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
+class DrawsAndGradients:
     """Unconstrained draws and the gradient of minus the log density at each.
 
     Both are as (draw, parameter) and centred.
@@ -61,11 +62,11 @@ class Metric:
         root = self._stretched(np.eye(len(self.scales)), 0.5) * self.scales
         return np.asarray(root.T @ root)
 
-    def standardised(self, seen: Observations) -> Observations:
-        """Return the observations as the sampler would see them. Ideally the two are then equal."""
-        return Observations(
-            self._stretched(seen.draws / self.scales, -0.5),
-            self._stretched(seen.gradients * self.scales, 0.5),
+    def standardised(self, sample: DrawsAndGradients) -> DrawsAndGradients:
+        """Return the draws as the sampler would see them. Ideally the two are then equal."""
+        return DrawsAndGradients(
+            self._stretched(sample.draws / self.scales, -0.5),
+            self._stretched(sample.gradients * self.scales, 0.5),
         )
 
     def _stretched(self, rows: Floats, power: float) -> Floats:
@@ -75,28 +76,28 @@ class Metric:
 
 @dataclass(frozen=True)
 class MetricChoice:
-    """A new metric, and how it did on observations that it was not fitted to."""
+    """A new metric, and how it did on draws that it was not fitted to."""
 
     metric: Metric
     gain: float  # How many times faster it should sample than the metric before it.
     is_normal: bool  # Whether it makes the posterior all but a standard normal.
 
 
-def estimate_scales(seen: Observations, earlier: Floats) -> Floats:
-    """Return each parameter's sd. One that the observations say nothing of keeps its `earlier`."""
-    scales = (np.mean(seen.draws**2, axis=0) / np.mean(seen.gradients**2, axis=0)) ** 0.25
+def estimate_scales(sample: DrawsAndGradients, earlier: Floats) -> Floats:
+    """Return each parameter's sd. One that the draws say nothing of keeps its `earlier`."""
+    scales = (np.mean(sample.draws**2, axis=0) / np.mean(sample.gradients**2, axis=0)) ** 0.25
     scales = np.where(np.isfinite(scales) & (scales > 0), scales, earlier)
     # Far from the posterior a gradient can be all but constant, which looks like a vast width.
     return np.asarray(np.minimum(scales, _MOST_GROWTH * earlier))
 
 
-def choose_metric(seen: Observations, earlier: Metric, data_size: int) -> MetricChoice:
+def choose_metric(sample: DrawsAndGradients, earlier: Metric, data_size: int) -> MetricChoice:
     """Return a metric of the form that should sample fastest.
 
-    Each form is fitted to half of the observations, and its cost is worked out on the other half.
+    Each form is fitted to half of the draws, and its cost is worked out on the other half.
     """
-    half = len(seen.draws) // 2
-    fitted, held_out = seen[:half], seen[half:]
+    half = len(sample.draws) // 2
+    fitted, held_out = sample[:half], sample[half:]
     diagonal, *others = _candidates(fitted, earlier.scales)
     costs = {metric: _cost_of_a_draw(metric, held_out, data_size) for metric in (diagonal, *others)}
     normal = {metric for metric in costs if _is_standard_normal(metric.standardised(held_out))}
@@ -108,23 +109,24 @@ def choose_metric(seen: Observations, earlier: Metric, data_size: int) -> Metric
             / (_GAIN_IF_NORMAL if metric in normal else 1)
         ),
     )
-    scales = estimate_scales(seen, earlier.scales)
+    scales = estimate_scales(sample, earlier.scales)
     return MetricChoice(
-        Metric.diagonal(scales) if best is diagonal else _full(seen, scales, best.form),
+        Metric.diagonal(scales) if best is diagonal else _full(sample, scales, best.form),
         gain=float(np.divide(_cost_of_a_draw(earlier, held_out, data_size), costs[best])),
         is_normal=best in normal,
     )
 
 
-def _is_standard_normal(seen: Observations) -> bool:
+def _is_standard_normal(sample: DrawsAndGradients) -> bool:
     """Return whether each gradient is all but equal to its draw, as a standard normal's is."""
-    misfit = np.sum((seen.draws - seen.gradients) ** 2, axis=0)
-    return bool(np.all(misfit < _MOST_MISFIT * np.sum(seen.draws**2 + seen.gradients**2, axis=0)))
+    misfit = np.sum((sample.draws - sample.gradients) ** 2, axis=0)
+    allowed = min(_MOST_MISFIT, _MISFIT_PER_PARAMETER * len(misfit))
+    return bool(np.all(misfit < allowed * np.sum(sample.draws**2 + sample.gradients**2, axis=0)))
 
 
-def usable_step_size(metric: Metric, seen: Observations) -> float:
+def usable_step_size(metric: Metric, sample: DrawsAndGradients) -> float:
     """Return roughly the step size that the sampler can take under this metric."""
-    gradients = metric.standardised(seen).gradients
+    gradients = metric.standardised(sample).gradients
     # The leapfrog's error grows with the sum of the squared curvatures. Products of different
     # draws' gradients estimate that, even from fewer draws than there are parameters.
     own, count = np.sum(gradients**2, axis=1), len(gradients)
@@ -132,21 +134,21 @@ def usable_step_size(metric: Metric, seen: Observations) -> float:
     return float((products / (count * (count - 1))) ** -0.25)
 
 
-def _candidates(seen: Observations, earlier: Floats) -> Iterator[Metric]:
+def _candidates(sample: DrawsAndGradients, earlier: Floats) -> Iterator[Metric]:
     """Yield a metric of each form that there are enough draws for, the simplest first."""
-    count, size = seen.draws.shape
-    scales = estimate_scales(seen, earlier)
+    count, size = sample.draws.shape
+    scales = estimate_scales(sample, earlier)
     yield Metric.diagonal(scales)
     if 1 < size <= min(_MOST_DENSE, 2 * count):
-        yield _full(seen, scales, "low-rank")
+        yield _full(sample, scales, "low-rank")
     if 1 < size <= min(_MOST_DENSE, count / 1.5):
-        yield _full(seen, scales, "dense")
+        yield _full(sample, scales, "dense")
 
 
-def _full(seen: Observations, scales: Floats, form: MetricForm) -> Metric:
+def _full(sample: DrawsAndGradients, scales: Floats, form: MetricForm) -> Metric:
     """Return the geometric mean of the draws' covariance and the inverse of the gradients'."""
-    count, size = seen.draws.shape
-    scaled = Metric.diagonal(scales).standardised(seen)
+    count, size = sample.draws.shape
+    scaled = Metric.diagonal(scales).standardised(sample)
     ridge = _SMALLEST_RIDGE if form == "dense" else 0.1 * size / count
     of_draws, of_gradients = (
         np.linalg.cholesky(rows.T @ rows / count + ridge * np.eye(size))
@@ -162,14 +164,14 @@ def _full(seen: Observations, scales: Floats, form: MetricForm) -> Metric:
     return Metric(form, scales, directions[:, matters], variances[matters])
 
 
-def _cost_of_a_draw(metric: Metric, seen: Observations, data_size: int) -> float:
+def _cost_of_a_draw(metric: Metric, sample: DrawsAndGradients, data_size: int) -> float:
     """Return a rough time for one draw, in microseconds.
 
     It is worked out from sizes alone. A measured time would keep a seed from repeating.
     """
-    draws, size = metric.standardised(seen).draws, len(metric.scales)
+    draws, size = metric.standardised(sample).draws, len(metric.scales)
     widest = np.sqrt(np.linalg.eigvalsh(_smaller_gram(draws))[-1] / len(draws))
-    steps = float(3 * widest / usable_step_size(metric, seen))
+    steps = float(3 * widest / usable_step_size(metric, sample))
     gradient = 1 + 0.03 * size + 0.01 * data_size
     if metric.form == "diagonal":
         return steps * gradient

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from stanmagic.engine.metric import (
+    DrawsAndGradients,
     Metric,
-    Observations,
     choose_metric,
     estimate_scales,
     usable_step_size,
 )
-from stanmagic.engine.run_result import ChainPath, Tuning
+from stanmagic.engine.run_result import ChainPath, ChainTuning
 
 # A metric has settled if a new estimate is less than so many times faster, and is still far off if
 # one is more than so many.
@@ -33,7 +33,7 @@ class MetricLearner:
         self.is_settled = False
         self.is_normal = False  # Whether the metric makes the posterior all but a standard normal.
 
-    def learn(self, paths: Sequence[ChainPath]) -> list[Tuning]:
+    def learn(self, paths: Sequence[ChainPath]) -> list[ChainTuning]:
         """Take in each chain's path in a round, and return each chain's tuning for the next."""
         length, size = paths[0].points.shape
         earlier = self._metrics or [Metric.diagonal(np.ones(size))] * len(paths)
@@ -80,9 +80,9 @@ def _leaders(paths: Sequence[ChainPath]) -> list[int]:
     return [chain for chain, path in enumerate(paths) if path.log_density.max() >= floor]
 
 
-def _pooled(paths: Sequence[ChainPath]) -> Observations:
+def _pooled(paths: Sequence[ChainPath]) -> DrawsAndGradients:
     """Return the chains' draws together. Each is centred alone, or modes would inflate them."""
-    return Observations(
+    return DrawsAndGradients(
         np.vstack([path.points - path.points.mean(axis=0) for path in paths]),
         np.vstack([path.gradients - path.gradients.mean(axis=0) for path in paths]),
     )
@@ -95,6 +95,6 @@ def _disagreement(paths: Sequence[ChainPath]) -> float:
     return float(np.max(between / np.mean([half.var(axis=0) for half in halves], axis=0)))
 
 
-def _tuning(metric: Metric, seen: Observations) -> Tuning:
-    step_size = usable_step_size(metric, seen)
-    return Tuning(metric.inverse, step_size if 0 < step_size < math.inf else 1.0)
+def _tuning(metric: Metric, sample: DrawsAndGradients) -> ChainTuning:
+    step_size = usable_step_size(metric, sample)
+    return ChainTuning(metric.inverse, step_size if 0 < step_size < math.inf else 1.0)

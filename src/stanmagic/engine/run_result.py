@@ -50,7 +50,7 @@ class DensityShape(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Tuning:
+class ChainTuning:
     """The metric and the step size with which one chain samples."""
 
     inverse_metric: Floats  # A vector of variances, or a covariance matrix.
@@ -90,7 +90,7 @@ class RunResult:
     draws: Arrays  # Each as (chain, draw, ...). A method without chains gives one.
     stats: dict[str, NDArray[Any]] = field(default_factory=dict)
     log: RunLog = RunLog()
-    tunings: tuple[Tuning, ...] = ()  # One for each chain, where they are known.
+    tunings: tuple[ChainTuning, ...] = ()  # One for each chain, where they are known.
 
     @property
     def shape(self) -> tuple[int, int]:

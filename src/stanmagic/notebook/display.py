@@ -43,7 +43,7 @@ class _Shown(NamedTuple):
 
 
 @dataclass
-class Place:
+class OutputArea:
     """Where a result's outputs go: into any that were `reserved` for it, then below the cell."""
 
     cell: str | None
@@ -52,7 +52,7 @@ class Place:
     reserved: list[DisplayHandle]
 
     @classmethod
-    def here(cls, reserved: Sequence[DisplayHandle] = ()) -> "Place":
+    def here(cls, reserved: Sequence[DisplayHandle] = ()) -> "OutputArea":
         """Return the place below the running cell. It can be used later, from any thread."""
         return cls(*_request()[:2], wants_widgets(), list(reserved))
 
@@ -152,7 +152,7 @@ def show_result(result: Any) -> None:
     elif isinstance(result, Calibration):
         show_calibration(result)
     else:
-        show_live(result, result.saved, result.widget, Place.here())
+        show_live(result, result.saved, result.widget, OutputArea.here())
 
 
 def show_fit(fit: "Fit") -> None:
@@ -165,7 +165,7 @@ def show_fit(fit: "Fit") -> None:
         return
     # The verdict goes out at once, and the pictures join it.
     handle = display(outputs.html(fit_html(fit), fit_text(fit)), raw=True, display_id=True)
-    show_report(fit.report(), Place.here([handle]))
+    show_report(fit.report(), OutputArea.here([handle]))
 
 
 def show_calibration(result: "Calibration") -> None:
@@ -189,8 +189,8 @@ def show_comparison(table: "Comparison") -> None:
         show_plot(elpd_differences(table))
 
 
-def show_report(report: "Report", place: Place | None = None) -> None:
-    below = place or Place.here()
+def show_report(report: "Report", place: OutputArea | None = None) -> None:
+    below = place or OutputArea.here()
 
     def widget(saved_class: str) -> Any:
         from stanmagic.reports.live import ReportWidget
@@ -213,7 +213,7 @@ def show_live(
     shown: object,
     saved: Callable[[], "SavedOutput"],
     make_widget: Callable[[str], Any],
-    place: Place,
+    place: OutputArea,
 ) -> None:
     """Show the saved outputs, then the widget. `make_widget` gets their CSS class, to hide them."""
     if id(shown) in _shown_in_this_cell:

@@ -30,7 +30,7 @@ def follow(run: Run) -> None:
         show_object(outputs.plain(""), raw=True, display_id=True)
         for _ in range(3 + 2 * MOST_PICTURES)
     ]
-    place = display.Place.here(reserved=blanks)
+    place = display.OutputArea.here(reserved=blanks)
     if place.has_widgets:
         import stanmagic.reports.live  # noqa: F401  (In the thread, it could race with the user's.)
 

@@ -17,7 +17,7 @@ from stanmagic.data import Binding, BoundData, encoder, readings
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
 from stanmagic.draws.run_attributes import read_run_info
-from stanmagic.engine import Complaint, RunLog, Settings, Tuning
+from stanmagic.engine import ChainTuning, Complaint, RunLog, Settings
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import Location, Program, read_program
 from stanmagic.storage.migration import (
@@ -81,15 +81,16 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
     included = dict(saved["included"] or {})
     program = read_program(saved["source"], first_line=saved["first_line"], included=included)
     check = without_stale_check(_unpacked_check(document.get("survey"), stored), program)
+    run = read_run_info(draws)
     return FitRecord(
         tree=with_one_step_names(draws, program),
         model=CheckedModel.unchecked(program, document["threads"]),
         data=_unpacked_data(document["data"], stored, program),
         settings=Settings(**document["settings"]),
-        log=RunLog(**document["log"] | {"complaints": complaints}),
-        run=read_run_info(draws),
+        log=RunLog(**document["log"] | {"complaints": complaints, "warmup": run.warmup}),
+        run=run,
         tunings=tuple(
-            Tuning(_unpacked(inverse_metric, stored), step_size)
+            ChainTuning(_unpacked(inverse_metric, stored), step_size)
             for inverse_metric, step_size in document.get("tunings", ())
         ),
         omit=tuple(
@@ -99,7 +100,7 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
     )
 
 
-def _packed_tunings(tunings: Sequence[Tuning], arrays: dict[str, Any]) -> list[Any]:
+def _packed_tunings(tunings: Sequence[ChainTuning], arrays: dict[str, Any]) -> list[Any]:
     """Return each chain's inverse metric and step size. A metric that they share is stored once."""
     distinct = {id(tuning.inverse_metric): tuning.inverse_metric for tuning in tunings}
     packed = {key: _packed(inverse_metric, arrays) for key, inverse_metric in distinct.items()}
