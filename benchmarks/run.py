@@ -19,6 +19,7 @@ NAMES = [
     "findings",
     "prior_check",
     "answers",
+    "after_fit",
     "families",
     "formulas",
     "large_formula",

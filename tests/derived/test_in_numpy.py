@@ -1,5 +1,6 @@
 """What NumPy computes in Stan's place, against Stan's replay at every draw."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -130,6 +131,8 @@ def test_the_public_answers_are_those_that_stan_gives(monkeypatch, stan_runs):
         ]
         return np.hstack([*map(np.ravel, exact)]), loo_pit(fit.samples, None)[0]
 
+    assert "log_lik" in fit
+    fit = pickle.loads(pickle.dumps(fit))
     exact, pit = answers(fit)
     assert max(stan_runs) < 1000 and not fit.derived_cache.groups().get("log_likelihood")
     monkeypatch.setattr(against_stan, "FEWEST_NUMBERS", np.inf)

@@ -184,9 +184,8 @@ def _r2_and_left_out_r2(
         ratios = np.minimum(ratios, ratios.mean(axis=1, keepdims=True) * np.sqrt(fitted.n_draws))
         errors[rows] = seen[rows] - np.vecdot(block, ratios) / ratios.sum(axis=1)
         moved = block - origin
-        return np.array(
-            [shares[rows] @ x for x in (moved, moved**2, (centred[rows, None] - moved) ** 2)]
-        )
+        terms = moved, moved**2, (centred[rows, None] - moved) ** 2
+        return np.array([np.einsum("r,rd->d", shares[rows], term) for term in terms])
 
     mean, squares, residual_squares = sum(fitted.map(sums, "R²"), np.zeros((3, 1)))
     explained, left = np.maximum([squares - mean**2, residual_squares - mean**2], 0)

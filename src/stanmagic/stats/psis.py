@@ -4,6 +4,7 @@ The definitions are those of Vehtari, Simpson, Gelman, Yao and Gabry (2024), "Pa
 importance sampling", and the results are tested equal to ArviZ's. Arrays here are (row, draw).
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -104,7 +105,12 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
     n_points = 30 + int(count**0.5)
     steps = 1 - np.sqrt(n_points / np.arange(0.5, n_points))
     grid = steps / (3 * excess[:, int(count / 4 + 0.5) - 1, None]) + 1 / excess[:, -1:]
-    shapes = np.log1p(-grid[:, :, None] * excess[:, None]).mean(axis=2)
+    # Logarithms would take most of the time, so each is of a product of eight factors.
+    padded = np.pad(excess, [(0, 0), (0, -count % 8)]).reshape(len(excess), 8, -1)
+    products = math.prod(1 - grid[:, :, None] * padded[:, None, at] for at in range(8))
+    shapes = np.log(products).sum(axis=2) / count
+    if (is_huge := ~np.isfinite(shapes).all(axis=1)).any():
+        shapes[is_huge] = np.log1p(-grid[is_huge, :, None] * excess[is_huge, None]).mean(axis=2)
     profile = count * (np.log(-grid / shapes) - shapes - 1)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
     theta = (grid * weights).sum(axis=1) / weights.sum(axis=1)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,8 +31,14 @@ class RowDraws:
     @classmethod
     def of(cls, values: NDArray[Any]) -> "RowDraws":
         """Return the elements of a (draw, ...) array as rows."""
-        table = values.reshape(len(values), int(np.prod(values.shape[1:]))).T
-        return cls(len(table), len(values), lambda rows: np.ascontiguousarray(table[rows], float))
+        table = values.reshape(len(values), int(np.prod(values.shape[1:])))
+
+        def read(rows: Rows) -> Floats:
+            # `take` is twice as fast, but would first copy all of an array in any other order.
+            block = table.take(rows, axis=1) if table.flags.c_contiguous else table[:, rows]
+            return np.ascontiguousarray(block.T, float)
+
+        return cls(table.shape[1], len(table), read)
 
     def where(self, is_wanted: NDArray[np.bool_]) -> "RowDraws":
         """Return only the rows that are wanted."""
@@ -68,11 +74,16 @@ class RowDraws:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def to_array(self) -> Floats:
-        """Return the whole table as (draw, row)."""
-        table = np.empty((self.n_rows, self.n_draws))
-        list(self.map(table.__setitem__))
-        return table.T
+    def to_array(self, order: Literal["C", "F"] = "C") -> Floats:
+        """Return the whole table as (draw, row). Order "F" is quicker to fill and read by row."""
+        table = np.empty((self.n_draws, self.n_rows), order=order)
+
+        def fill(rows: Rows, block: Floats) -> None:
+            start = rows[0] if len(rows) else 0
+            table[:, start : start + len(rows)] = block.T
+
+        list(self.map(fill))
+        return table
 
 
 def _tasks(label: str, fraction: float) -> list[progress.Task]:

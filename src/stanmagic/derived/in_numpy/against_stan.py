@@ -43,7 +43,8 @@ def replay(
         outcomes, _verify(replayer, outcomes, quantity, seed), strict=False
     ):
         try:
-            values = verified.elements.to_array()
+            # Means are only summarised by row. The others are saved, which would copy an "F" array.
+            values = verified.elements.to_array("F" if quantity is Quantity.MEAN else "C")
         except _NOT_KNOWN:
             break
         arrays[outcome.name], log = values.reshape(len(values), 1, *verified.shape), verified.log
@@ -91,6 +92,9 @@ def _verify(
     size = max((getattr(values, "size", 1) for values in replayer.values.values()), default=0)
     if replayer.n_draws <= _COMPARED_DRAWS or size * replayer.n_draws < FEWEST_NUMBERS:
         return []
+    # The caller's outcomes may come from another reading of the program, as they do after pickling.
+    numbers = {outcome.name: at for at, outcome in enumerate(replayer.factors.outcomes)}
+    outcomes = [replayer.factors.outcomes[numbers[outcome.name]] for outcome in outcomes]
     compared = Quantity.LOG_LIK if quantity is Quantity.REPLICATE else quantity
     few = replayer.at(np.linspace(0, replayer.n_draws - 1, _COMPARED_DRAWS).astype(int))
     try:
@@ -107,7 +111,7 @@ def _verify(
             return []
         if not _agrees(sample, expected.reshape(sample.shape), compared):
             return []
-        seeds = seed, replayer.factors.outcomes.index(outcome)
+        seeds = seed, numbers[outcome.name]
         elements = _finite(_elements(array, replayer.n_draws, seeds), np.isnan(sample[0]))
         verified.append(_Verified(elements, array.shape, stans.log))
     return verified

@@ -19,6 +19,8 @@ from stanmagic.derived.in_numpy.lazy_arrays import (
     tabulate,
 )
 
+_FEWEST_FOR_BLAS = 12  # Terms in a sum. With fewer, its threads cost more than they save.
+
 
 def log1p_exp(x: Floats) -> Floats:
     return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
@@ -65,10 +67,11 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
 
 
 def _dot(left: Floats, right: Floats) -> Any:
-    """Return the sum of products along the first axis, by BLAS where one side is data."""
+    """Return the sum of products along the first axis."""
     for data, draws in ((left, right), (right, left)):
-        if data.shape[-1] == 1 and math.prod(draws.shape[1:-1]) == 1:
-            return np.tensordot(data[..., 0], draws.reshape(len(draws), draws.shape[-1]), (0, 0))
+        is_matrix_product = data.shape[-1] == 1 and math.prod(draws.shape[1:-1]) == 1
+        if is_matrix_product and len(data) >= _FEWEST_FOR_BLAS:
+            return np.tensordot(data[..., 0], draws.reshape(len(draws), -1), (0, 0))
     return np.einsum("k...,k...->...", left, right)
 
 
