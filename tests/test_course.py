@@ -11,7 +11,7 @@ COURSE = Path(__file__).parent.parent / "example_notebooks"
 HEALTHY = "No sign of sampling trouble"
 EXPECTED = {
     "01": [HEALTHY, "mu[Gentoo]", "heavier than Adelies"],
-    "02": ["NUTS"],
+    "02": ["NUTS", "Widths only: b is 0.1,", "The default: b is 0.1,"],
     "03": [HEALTHY, "b[sex[male]]", "Predicted y", "not sensitive to the prior"],
     "04": [HEALTHY, "batch_mean[mon/1]"],
     "05": ["Do not trust", "first_try.mend()", "tau * theta_raw", HEALTHY],

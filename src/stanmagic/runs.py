@@ -7,6 +7,7 @@ from concurrent import futures
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from stanmagic import call_site
 from stanmagic.errors import StanError
 from stanmagic.presentation import presenter
 from stanmagic.runtime import cancellation, preload, progress, stopping, threads
@@ -143,7 +144,8 @@ class Run:
                 if self.done
                 else "This run has no draws yet. They begin after the build and the warmup."
             )
-        origin = replace(record.run.origin, held_as=f"{self._name}.so_far()")
+        held_as = call_site.python_target() or f"{self._name}.so_far()"
+        origin = replace(record.run.origin, held_as=held_as)
         return self._arrange(replace(record, run=replace(record.run, origin=origin)))
 
     def __repr__(self) -> str:

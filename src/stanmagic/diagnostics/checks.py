@@ -93,8 +93,10 @@ def _unfinished(samples: Samples, chains: int, draws: int) -> Check:
     trouble = Check("finished", "warn", message)
     if samples.shape == (chains, draws):
         trouble = replace(trouble, message="It has all its draws, but not all its checks.")
-        return with_rerun_advice(trouble, samples, "Let it finish, or fit it again.")
-    return with_more_draws(trouble, samples, "Let it finish, or take the rest of the draws.", draws)
+        return with_rerun_advice(trouble, samples, "If the run has ended, fit it again.")
+    return with_more_draws(
+        trouble, samples, "If the run has ended, take the rest of the draws.", draws
+    )
 
 
 def _divergences(samples: Samples) -> Check:

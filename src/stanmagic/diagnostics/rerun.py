@@ -26,7 +26,7 @@ def with_more_draws(check: Check, samples: Samples, advice: str, draws: int) -> 
     origin, changes = samples.run.origin, {"iter_sampling": draws * (samples.run.thin or 1)}
     if not (origin.fit_name and can_extend(samples)):
         return with_rerun_advice(check, samples, advice, **changes)
-    name = "longer" if origin.held_as else origin.fit_name
+    name = "longer" if origin.fit_name.endswith(")") else origin.fit_name
     line = f"{name} = {origin.fit_name}.extend({draws - samples.shape[1]})"
     return replace(check, advice=f"{advice}\n{line}", rerun=line, changes=changes)
 

@@ -116,10 +116,12 @@ def _unfinished(
 ) -> RunResult | None:
     """Return the draws so far, cut to one length, or None if there are none.
 
-    Chains that have hardly begun are left out, if that keeps more draws.
+    Chains that have hardly begun are left out, if that keeps more draws and all are wanted.
     """
     counts = reader.counts()
     length = max(sorted(counts), key=lambda n: n * sum(count >= n for count in counts))
+    if most_draws < math.inf:  # A slow chain is often the one to see.
+        length = min(filter(None, counts), default=0)
     if not length:
         return None
     included = [at for at, count in enumerate(counts) if count >= length]

@@ -21,6 +21,7 @@ _PATHS = 4  # Of Pathfinder.
 _START_DRAWS = 11  # From a path, among which a chain's start is chosen.
 _ALL_DIGITS = 17  # For a point that is read back, which may be all but on a bound.
 _NEWTON_STEPS = 200
+_SLOWEST_REFRESH = 100  # Iterations between two reports of progress.
 _EXACT_GAMMA = 0.25  # How firmly the step size is pulled towards its guess. Stan's own is 0.05.
 # Stan's first step is a thousandth of the gradient, which leaps far past the mode when the data are
 # large. Its relative tolerances can then stop it a standard error short.
@@ -243,5 +244,7 @@ def _common(
     if settings.threads_per_chain > 1:
         words.append(f"num_threads={settings.threads_per_chain}")
     iterations = settings.iter_warmup + settings.iter_sampling
-    refresh = max(1, iterations // updates) if settings.has_chains else 100
+    refresh = max(1, iterations // updates)
+    if not settings.has_chains or (updates > 1 and refresh > _SLOWEST_REFRESH):
+        refresh = _SLOWEST_REFRESH
     return [*words, "output", f"file={output}", f"refresh={refresh}", f"sig_figs={digits}"]

@@ -60,7 +60,7 @@ class FitInProgress:
             result = run.so_far(_TRACE_LENGTH, _LARGEST_VARIABLE)
             if result and result.shape[1] >= _FEWEST_DRAWS:
                 self._traces = _worst_traces(self._arrange(label(result, only_drawn=True)))
-            self._next_look = began + max(1.0, 30 * (time.monotonic() - began))
+            self._next_look = began + np.clip(20 * (time.monotonic() - began), 1, 5)
         return self._traces
 
 
