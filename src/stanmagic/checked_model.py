@@ -22,6 +22,7 @@ from stanmagic.runtime.stopping import stoppable
 from stanmagic.toolchain import build, discovery, stanc
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilerRefused
+from stanmagic.transforms.faster.rewriting import with_cheaper_gradient
 from stanmagic.transforms.replay import Replay, hidden_replay
 from stanmagic.transforms.rewrites import implied_bounds
 
@@ -38,6 +39,7 @@ class CheckedModel:
 
     _path: Path | None = None
     _derives = True
+    _rewrites = True
     _folders: Sequence[Path] = ()  # Where includes are found. Empty once they are no longer read.
 
     def __init__(
@@ -184,7 +186,7 @@ class CheckedModel:
 
     @property
     def build_text(self) -> BuildText:
-        """The text that is compiled: if stanc allows, with the replay and with numbers as data."""
+        """The text that is compiled: if stanc allows, with the replay, rewrites and hidden data."""
         return self._text_and_replay[0]
 
     @property
@@ -197,11 +199,38 @@ class CheckedModel:
         program = self.program
         if replay := self._derives and _replay_of(program):
             for text in dict.fromkeys([replay.program.lifted, replay.program.plain]):
-                if stanc.accepts(text.text):
-                    switched_off = {replay.switch: 0, replay.block: 1, replay.first: 0}
-                    return replace(text, hidden_data=text.hidden_data | switched_off), replay
+                switched_off = {replay.switch: 0, replay.block: 1, replay.first: 0}
+                text = replace(text, hidden_data=text.hidden_data | switched_off)
+                if accepted := self._rewritten(text) or (stanc.accepts(text.text) and text):
+                    return accepted, replay
+        if rewritten := self._rewritten(program.lifted):
+            return rewritten, None
         is_lifted = not program.lifted.hidden_data or stanc.accepts(program.lifted.text)
         return program.lifted if is_lifted else program.plain, None
+
+    def _rewritten(self, text: BuildText) -> BuildText | None:
+        """Return the text with a cheaper gradient, if there is one and stanc accepts it."""
+        rewritten = with_cheaper_gradient(self.program, text) if self._rewrites else None
+        return rewritten if rewritten and stanc.accepts(rewritten.text) else None
+
+    def as_written(self) -> Self:
+        """Return the same model, to be built with its model block as it was written.
+
+        It has the same log density, and its gradient may take longer.
+
+        Returns
+        -------
+        Model
+            A model with a build of its own.
+
+        Examples
+        --------
+        >>> model.as_written()
+        """
+        model = copy.copy(self)
+        model._rewrites = False
+        model._forget_build()
+        return model
 
     def start_build(self, threads: bool = False) -> Build:
         """Begin building in the background, unless that is done or under way. Return the build."""
@@ -230,15 +259,26 @@ class CheckedModel:
         try:
             path = building.wait(preload.import_next)
         except CompilerRefused:
-            if self.replay is None:
+            # What we added must never cost the user their fit.
+            if self.build_text.rewrite_switch:
+                self._rewrites = False
+            elif self.replay:
+                self._derives = False
+            else:
                 raise
-            self._derives = False  # What we added must never cost the user their fit.
             self._forget_build()
-            path = self.start_build(building.threads).wait(preload.import_next)
-        from stanmagic.engine import Compiled
+            return self._compiled_with(building.threads)
+        from stanmagic.engine import Compiled, RewrittenBuild
 
-        env, program = discovery.require().env, self.program
-        return Compiled(path, env, self.build_text, program, partial(_without_prior, program))
+        env, program, text = discovery.require().env, self.program, self.build_text
+        parts = path, env, text, program, partial(_without_prior, program)
+        if not text.rewrite_switch:
+            return Compiled(*parts)
+        as_written = partial(self.as_written()._compiled_with, building.threads)
+        return RewrittenBuild(*parts, as_written=as_written)
+
+    def _compiled_with(self, threads: bool) -> Compiled:
+        return self.compiled(self.start_build(threads))
 
     @with_parameters({name: option.help for name, option in options.BINDING.items()})
     def bind(

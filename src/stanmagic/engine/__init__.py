@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stanmagic.engine.many.job import Wording, WorkerDied
     from stanmagic.engine.many.pickling import is_users_module
     from stanmagic.engine.many.task_loop import Placement, run_tasks
+    from stanmagic.engine.rewritten import RewrittenBuild
     from stanmagic.engine.run import StanRun
     from stanmagic.engine.run_result import (
         DIGITS,
@@ -52,6 +53,7 @@ _NAMES_BY_MODULE = {
     "many.job": "Wording WorkerDied",
     "many.pickling": "is_users_module",
     "many.task_loop": "Placement run_tasks",
+    "rewritten": "RewrittenBuild",
     "run": "StanRun",
     "run_result": (
         "DIGITS Arrays Complaint Coordinate DensityShape RunLog RunResult ChainTuning "
@@ -72,6 +74,7 @@ __all__ = [
     "Coordinate",
     "DensityShape",
     "Placement",
+    "RewrittenBuild",
     "RunLog",
     "RunResult",
     "Settings",

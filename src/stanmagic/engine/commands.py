@@ -207,6 +207,11 @@ def unconstrain(settings: Settings, start: str, output: str, diagnostic_file: st
     return [f"init={start}", *common, f"diagnostic_file={diagnostic_file}", *method]
 
 
+def precise(settings: Settings, method: list[str]) -> list[str]:
+    """Run this method, and write every digit of what it finds."""
+    return [*_common(settings, 1, PROBE_FILE, digits=_ALL_DIGITS), *method]
+
+
 def objective(settings: Settings) -> list[str]:
     """Write the log density that the optimiser climbs, and its gradient, at each point."""
     common = _common(settings, 1, PROBE_FILE, digits=_ALL_DIGITS)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from stanmagic.engine.settings import Settings
 from stanmagic.lang import BuildText, Program
 
 
@@ -17,3 +19,7 @@ class Executable:
     program: Program  # As the user wrote it.
     # Returns the parameters that have no prior. It is only asked if one runs away to infinity.
     without_prior: Callable[[], Sequence[str]] = tuple
+
+    def for_data(self, data: Mapping[str, Any], settings: Settings) -> "Executable":
+        """Return the build to run on these data. Only a rewritten one may hand over to another."""
+        return self

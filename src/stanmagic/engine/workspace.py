@@ -171,6 +171,7 @@ def open_workspace(
     executable: Executable, data: Mapping[str, Any], settings: Settings, one_of_many: bool = False
 ) -> Iterator[Workspace]:
     """Yield a workspace with the data and any inits written, and remove its folder on leaving."""
+    executable = executable.for_data(data, settings)
     try:
         with processes.scratch() as folder:
             workspace = Workspace(

@@ -3,9 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 
 from stanmagic.lang.tokens import Token
 from stanmagic.location import Location
+
+CHECK_BASE, CHECK_DIGITS = 2**16, 4  # Of the log density that a check prints.
+
+
+class RewriteMode(IntEnum):
+    """What a build with a rewritten model block is asked to do, by a hidden datum."""
+
+    IDLE = 0  # Only generated quantities will be run, so nothing is prepared for the model block.
+    RUN = 1
+    CHECK = 2  # At each draw, print the log density of the model block as written.
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,7 @@ class BuildText:
     hidden_data: dict[str, float] = field(default_factory=dict, hash=False)
     # For each name in `hidden_data` that stands for a number, where the user typed that number.
     number_locations: dict[str, Location] = field(default_factory=dict, compare=False, repr=False)
+    rewrite_switch: str = ""  # The name of the RewriteMode, if the model block was rewritten.
 
     def locate(self, line: int) -> Location:
         """Return where the user typed what is on `line` (from 1) of `text`."""

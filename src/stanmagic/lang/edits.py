@@ -64,6 +64,10 @@ class Edits:
     def prepend(self, position: int, tokens: list[Token]) -> None:
         self._before[position][:0] = tokens
 
+    def extend(self, position: int, tokens: list[Token]) -> None:
+        """Put tokens after the one at `position`."""
+        self._after[position] += tokens
+
     def wrap(self, span: Span, opening: str, closing: str) -> None:
         self.prepend(span.start, self.new_tokens(opening, span.start))
         self._after[span.stop - 1] += self.new_tokens(closing, span.stop - 1)

@@ -30,6 +30,11 @@ extern "C" inline __attribute__((always_inline)) int isnan(double x) noexcept {
 #endif
 """
 _LIGHT_OPTIMISATION = ("-O1", "-mllvm", "-inline-threshold=225")  # For all but the gradient.
+# Only a loop of the user's makes that block worth optimising. Those that we add after it, from the
+# first variable with our prefix, take about as long as reading the data.
+_LOOP_IN_TRANSFORMED_DATA = re.compile(
+    r"\btransformed\s+data\b(?:(?!\bparameters\b|\bint\s+stanmagic_).)*?\b(for|while)\b", re.DOTALL
+)
 _ERROR_IN_SOURCE = re.compile(r":\d+:\d+: (fatal )?error")
 
 
@@ -137,8 +142,7 @@ class Compilation:
 
     def _build_in_parts(self, model: lean.LeanModel, flags: list[str], target: Path) -> None:
         gradient, rest = target.with_name("gradient-model.o"), target.with_name("rest-model.o")
-        has_transformed_data = bool(re.search(r"\btransformed\s+data\b", self._text))
-        rest_file = model.rest_file(has_transformed_data)
+        rest_file = model.rest_file(bool(_LOOP_IN_TRANSFORMED_DATA.search(self._text)))
         steps = [
             partial(self._compile, model.gradient_file(), flags, gradient),
             partial(self._compile, rest_file, [*flags, *_LIGHT_OPTIMISATION], rest),

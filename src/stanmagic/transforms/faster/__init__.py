@@ -1,0 +1,1 @@
+"""Rewrites the text that is built, so that the same log density has a cheaper gradient."""
