@@ -3,6 +3,7 @@
     python benchmarks/after_fit.py [--rows 300,20000] [--cases formula] [--calls 'loo,tab *']
                                    [--old PATH_TO_A_CHECKOUT]
 
+The calls that fit again, `kfold` and `mend`, are left out.
 `--calls` takes patterns, and `--list` shows the names. Each side has a real kernel. Each call gets
 a copy of the fit from which nothing has been derived, and is the first of its kind for that size.
 The peak is the kernel's memory above what it held before the call. Stan's processes are not in it.
@@ -10,6 +11,7 @@ The peak is the kernel's memory above what it held before the call. Stan's proce
 
 import argparse
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -17,7 +19,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import peers
-from new_program import environment_of
+
+import stanmagic
 
 SETUP = """%load_ext stanmagic
 import gc, pickle, numpy as np, pandas as pd, psutil, stanmagic
@@ -83,13 +86,21 @@ CALLS = {
     "plot.ppc_regression": "fit.plot.ppc_regression(against='x').svg",
     **{f"tab {title}": f"open_tab(fit, {title!r})" for title in TABS},
 }
-# Those that fit again, kfold and mend, are timed in answers.py and findings.py.
 BEFORE = """fit, other, result = pickle.loads(fresh), pickle.loads(fresh), None
 gc.collect()
 Path("/proc/self/clear_refs").write_text("5")
 before = psutil.Process().memory_info().rss"""
 PEAK = """peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
 print(int(peak) * 1024 - before)"""
+
+
+def environment_of(checkout: Path) -> dict[str, str]:
+    """An older checkout shares our cache of builds, and borrows our widgets if it has none."""
+    source = checkout.resolve() / "src"
+    if not (bundles := source / "stanmagic/reports/bundles").exists():
+        shutil.copytree(Path(stanmagic.__file__).parent / "reports/bundles", bundles)
+    paths = filter(None, [str(source), os.environ.get("PYTHONPATH")])
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def measure(kernel: peers.Notebook, name: str) -> tuple[float, float] | str:

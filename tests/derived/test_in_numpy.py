@@ -134,6 +134,9 @@ def test_the_public_answers_are_those_that_stan_gives(monkeypatch, stan_runs):
     assert "log_lik" in fit
     fit = pickle.loads(pickle.dumps(fit))
     exact, pit = answers(fit)
+    assert fit.plot.ppc().svg
+    n_runs = len(stan_runs)
+    assert fit.plot.pareto_k().svg and fit.plot.ppc_stat().svg and len(stan_runs) == n_runs
     assert max(stan_runs) < 1000 and not fit.derived_cache.groups().get("log_likelihood")
     monkeypatch.setattr(against_stan, "FEWEST_NUMBERS", np.inf)
     stans_exact, stans_pit = answers(replace(fit, derived_cache=DerivedCache()))

@@ -7,6 +7,7 @@ cross-validation and WAIC".
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,8 @@ REPEAT_THE_ROWS = (
 )
 # Past this error in a refitted row's elpd, under 16 effective draws carry the whole estimate.
 LARGEST_REFIT_ERROR = 0.25
+# By the log-likelihood's name, so that `loo`, `compare`, the plot and the tab do the work once.
+_estimates: WeakKeyDictionary[Samples, dict[str, Floats]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,8 +178,10 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
     """Estimate each row's leave-one-out density from the fit's own draws, with no refit."""
     densities = pointwise_densities(samples, var_name)
     name, rows = densities.name, densities.rows
-    estimates = [_psis_estimates(piece, samples.shape[0]) for piece in densities.pieces()]
-    pointwise, k, penalty = np.hstack(estimates)
+    if name not in (estimates := _estimates.setdefault(samples, {})):
+        parts = [_psis_estimates(piece, samples.shape[0]) for piece in densities.pieces()]
+        estimates[name] = np.hstack(parts)
+    pointwise, k, penalty = estimates[name].copy()
     if (bad := np.isnan(pointwise)).any():
         raise StanError(
             f"{name} is NaN or infinite for the rows {brief_list([*map(str, rows[bad])])}. "

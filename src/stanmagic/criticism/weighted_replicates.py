@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,9 @@ from stanmagic.prediction.new_rows import basis_of, replayer_for
 from stanmagic.transforms.replay_outputs import Quantity
 
 _DRAWS = 200
+# Every view of a predictive check asks for the same replicates. Only the last are held, and only
+# while their fit lives.
+_latest: WeakKeyDictionary[Samples, tuple[str | None, Replicates]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,14 @@ class RepeatedReplicates(Replicates):
 
 def weighted_replicates(samples: Samples, name: str | None = None) -> Replicates:
     """Return `replicates`, with each weighted row repeated and given noise of its own."""
+    latest = _latest.get(samples)
+    if latest is None or latest[0] != name:
+        _latest.clear()
+        latest = _latest[samples] = name, _with_rows_repeated(samples, name)
+    return latest[1]
+
+
+def _with_rows_repeated(samples: Samples, name: str | None) -> Replicates:
     plain, derived = replicates(samples, name), derived_of(samples)
     if derived is None or not derived.factors.is_understood:
         return plain
