@@ -130,3 +130,18 @@ def test_a_wrong_rewrite_is_caught_and_the_posterior_is_right(program, monkeypat
     at = {"alpha": np.array([[exact], [exact + 1]])}
     densities = unchecked.log_density(data, Settings(seed=1), at)
     assert densities[0] - densities[1] == pytest.approx((40 + 1 / 100) / 2)
+
+
+@pytest.mark.parametrize("columns", [3, 320])
+def test_timestamps_keep_their_precision_near_the_mode(columns, tmp_path):
+    """Squaring these columns would lose every digit. With 320 columns, no rows are factored."""
+    regression = stanmagic.Model("""data { int N, K; matrix[N, K] X; vector[N] y; }
+        parameters { vector[K] b; real<lower=0> s; } model { y ~ normal(X * b, s); }""")
+    rng = np.random.default_rng(1)
+    X = np.c_[np.ones(500), 1.7e9 + rng.normal(0, 100, 500), rng.normal(size=(500, columns - 2))]
+    b = np.r_[-1.7e7, 0.01, rng.normal(size=columns - 2)]
+    y = X @ b + rng.normal(size=500)
+    data = {"N": 500, "K": columns, "X": X, "y": y}
+    density = density_and_gradient(regression, data, [[*b, 0.0]], tmp_path)[0, 0]
+    assert regression.build_text.rewrite_switch
+    assert density == pytest.approx(-0.5 * np.sum((y - X @ b) ** 2), abs=1e-4)

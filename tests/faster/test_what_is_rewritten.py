@@ -60,6 +60,7 @@ def rewritten(block):
             "if (J) { y ~ normal(a, s); } else if (K) y ~ normal(b, s); else s ~ normal(0, 1);",
             SQUARES,
         ),
+        ("y ~ normal(fma(x, u[g], (a + s * u)[g]), s);", SQUARES),
         ("yes ~ bernoulli(inv_logit(a + b * x));", "bernoulli_logit_glm"),
         ("y ~ normal(a + X * w, z);", "normal_id_glm"),
         (EACH + "y[n] ~ normal(a * exp(b * x[n]), s);", LOOP),
@@ -106,6 +107,7 @@ LEFT_ALONE = {
     "one outcome, many means": "y[1] ~ normal(a + b * x, s);",
     "a step that can reject": "vector[N] m; " + EACH + "m[n] = log1m(a * x[n]); y ~ normal(m, s);",
     "data in a local": EACH + "{ real se = z[n]; y[n] ~ normal(a, se); }",
+    "a very long sum": f"y ~ normal({' + '.join(['b * x'] * 400)}, s);",
     "a product of parameters": "matrix[N, N] L = diag_matrix(e); y ~ normal(L * e + b * x, s);",
 }
 

@@ -14,34 +14,48 @@ from stanmagic.transforms.faster.row_algebra import LinearTerm, has_summation
 from stanmagic.transforms.faster.row_table import RowTable
 from stanmagic.transforms.stan_writer import StanWriter
 
+# Every process factors the rows again, in a time that grows with the square of the columns.
+_MOST_COLUMNS = 300
 _COST_OF_A_ROW = 2  # Of the factor, in rows of a vectorised statement.
 
-# Modified Gram-Schmidt, whose R is as accurate as Householder's, whatever the rank. The first
-# `own` columns are factored by group. These loops compile far sooner than Stan's qr_thin_R.
+# Modified Gram-Schmidt, whose R is as accurate as Householder's, whatever the rank. Stan's
+# qr_thin_R knows nothing of groups. With a `count` of N, the rows are left as they are.
 _FACTOR = """matrix {name}(data matrix columns, array[] int group, int groups, int own, int count) {
   int N = rows(columns), K = cols(columns);
-  matrix[N, K] A;
+  array[K] vector[N] A;
   matrix[count, K] R;
-  for (k in 1:K) for (n in 1:N) A[n, k] = columns[n, k];
-  if (count == N) return A;
-  for (k in 1:K) for (m in 1:count) R[m, k] = 0;
-  for (j in 1:K) {
-    int parts = j <= own ? groups : 1;
-    vector[parts] squares;
-    for (k in j:K) {
-      vector[parts] dots;
-      for (g in 1:parts) dots[g] = 0;
-      for (n in 1:N) dots[j <= own ? group[n] : 1] += A[n, j] * A[n, k];
-      for (g in 1:parts) {
-        if (k == j) squares[g] = dots[g] < 1e-290 ? positive_infinity() : dots[g];
-        R[j <= own ? (g - 1) * own + j : (groups - 1) * own + j, k] = dots[g] / sqrt(squares[g]);
-        dots[g] /= squares[g];
-      }
-      if (k > j) for (n in 1:N) A[n, k] -= A[n, j] * dots[j <= own ? group[n] : 1];
-    }
-  }
+  for (k in 1:K) for (m in 1:count) R[m, k] = count == N ? columns[m, k] : 0;
+  if (count == N) return R;
+  for (k in 1:K) for (n in 1:N) A[k, n] = columns[n, k];
+  for (j in 1:K) STEP
   return R;
-}""".splitlines()
+}"""
+
+# Takes column j out of the later ones: in each group apart, if it is among the first `own`.
+_STEP = """{
+  int parts = j <= own ? groups : 1;
+  vector[parts] squares, dots;
+  for (k in j:K) {
+    for (g in 1:parts) dots[g] = 0;
+    for (n in 1:N) dots[j <= own ? group[n] : 1] += A[j, n] * A[k, n];
+    for (g in 1:parts) {
+      if (k == j) squares[g] = dots[g] > 1e-290 ? dots[g] : positive_infinity();
+      R[((j <= own ? g : groups) - 1) * own + j, k] = dots[g] / sqrt(squares[g]);
+      dots[g] /= squares[g];
+    }
+    if (k > j) for (n in 1:N) A[k, n] -= dots[j <= own ? group[n] : 1] * A[j, n];
+  }
+}"""
+
+# The same over all rows. For many columns it is ten times as fast, but it is slower to compile.
+_VECTOR_STEP = """{
+  real squares = dot_product(A[j], A[j]);
+  if (squares > 1e-290) for (k in j:K) {
+    real dot = dot_product(A[j], A[k]);
+    R[(groups - 1) * own + j, k] = dot / sqrt(squares);
+    if (k > j) A[k] = A[k] - dot / squares * A[j];
+  }
+}"""
 
 # Numbers from 1 the pairs of group and index that occur, by going through each group's rows.
 _SPLIT = """array[] int {name}(array[] int group, array[] int index) {
@@ -115,6 +129,9 @@ class _TriangularFactor:
             for term in terms
             if not term.coefficient
         ]
+        # Code for matrices takes a second to compile, so it is used only where the user has some.
+        has_product = any(term.loops for term in self._shared)
+        self._is_wide = has_product and not has_summation(table.density.arguments[1])
         self._n_own, self._n_shared = table.width(self._own), table.width(self._shared)
         self._width = f"{self._n_own} + {self._n_shared} + 1"
         response = [LinearTerm(outcome, None), *offsets]
@@ -134,21 +151,18 @@ class _TriangularFactor:
         absent = [replace(term, coefficient=ZERO) for term in self._own]
         minus_one = LinearTerm(ONE, Prefix("-", (ONE,)))
         weights = table.coefficients([*absent, *self._shared, minus_one], self._width)
-        # A matrix product takes a second to compile, so it is used only where the user has one.
-        is_wide = any(term.loops for term in self._shared)
-        is_wide &= not has_summation(table.density.arguments[1])
-        if is_wide:
+        if self._is_wide:
             out.declare(f"vector[{self.count}] {residuals} = {self._factor} * {weights};")
         out.declare(f"real {squares} = 0;")
         with out.block(f"for ({m} in 1:{self.count})"):
             out.declare(
-                f"real {residual} = {f'{residuals}[{m}]' if is_wide else 0};", f"int {k} = 1;"
+                f"real {residual} = {f'{residuals}[{m}]' if self._is_wide else 0};", f"int {k} = 1;"
             )
             for loops, coefficient in by_group:
                 with table.nested(out, loops):
                     out.add(f"{residual} = fma({cell}, {to_stan(coefficient)}, {residual});")
                     out.add(f"{k} += 1;")
-            if not is_wide:
+            if not self._is_wide:
                 with out.block(f"while ({k} <= {self._width})"):
                     # The first row skips no coefficient, so that one that is NaN is rejected.
                     out.add(f"if ({m} == 1 || {cell} != 0)")
@@ -166,9 +180,16 @@ class _TriangularFactor:
         add(f"int {groups} = 1;")
         if self._keys:
             add(f"for ({m} in 1:{rows}) {groups} = max({groups}, {group}[{m}]);")
-        factor = self._functions.function("stanmagic_factor", _FACTOR)
+        name, step = "stanmagic_factor", _STEP
+        if self._is_wide and self._own:
+            name, step = f"{name}_both_ways", f"if (j <= own) {_STEP} else {_VECTOR_STEP}"
+        elif self._is_wide:
+            name, step = f"{name}_by_vectors", _VECTOR_STEP
+        definition = _FACTOR.replace("STEP", step).splitlines()
+        factor = self._functions.function(name, definition)
         add(
-            f"int {count} = min({rows}, {groups} * {own} + {self._n_shared} + 1);",
+            f"int {count} = {self._width} > {_MOST_COLUMNS} ? {rows} :",
+            f"min({rows}, {groups} * {own} + {self._n_shared} + 1);",
             f"matrix[{count}, {self._width}] {self._factor} =",
             f"{factor}({self._columns}, {group}, {groups}, {own}, {count});",
         )

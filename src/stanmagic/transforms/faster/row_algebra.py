@@ -107,6 +107,11 @@ class RowAlgebra:
 
     def _element(self, node: Expression, at: Expression) -> Expression:
         match node:
+            case Index(parts=[ex.Operation() | Call() as inner, index]):  # (a + b)[g]
+                return self.element(inner, self._chosen(index, at))
+            case Call("fma", parts):
+                left, right, added = (self.as_real(self.element(part, at)) for part in parts)
+                return binary(binary(left, "*", right), "+", added)
             case Name() | Index():
                 return self._row(node, at)
             case ex.Transpose(parts=[inner]) | Call("to_vector" | "to_array_1d", [inner]):
@@ -130,16 +135,18 @@ class RowAlgebra:
         if not isinstance(variable, Name) or not all(map(self.is_scalar, earlier)):
             raise NotRewritable
         for axis, index in enumerate(indexes):
-            if isinstance(index, ex.Range):
-                low = index.parts[0]
-                is_from_one = isinstance(low, ex.Omitted) or low == ONE
-                chosen = at if is_from_one else binary(binary(low, "+", at), "-", ONE)
-            elif self.is_scalar(index):
-                continue
-            else:
-                chosen = self.element(index, at)
-            return indexed(variable, *indexes[:axis], chosen, *indexes[axis + 1 :])
+            if not self.is_scalar(index):
+                chosen = self._chosen(index, at)
+                return indexed(variable, *indexes[:axis], chosen, *indexes[axis + 1 :])
         return indexed(variable, *indexes, at)
+
+    def _chosen(self, index: Expression, at: Expression) -> Expression:
+        """Return one of the positions that a range or an array of indexes picks."""
+        if not isinstance(index, ex.Range):
+            return self.element(index, at)
+        low = index.parts[0]
+        is_from_one = isinstance(low, ex.Omitted) or low == ONE
+        return at if is_from_one else binary(binary(low, "+", at), "-", ONE)
 
     def linear_terms(
         self, root: Expression, rows: Collection[str], splits_groups: bool = False

@@ -24,29 +24,12 @@ from stanmagic.transforms.faster.row_algebra import Counting, NotRewritable, Row
 
 Nest = tuple[Counting | Expression, ...]  # Loops and conditions on data, outermost first.
 
-_MOST_NODES = 500  # In an expression, so that recursion is safe and substitution stays small.
+_MOST_NODES, _DEEPEST = 1000, 100  # So that substitution stays small, and recursion is safe.
 # No value of a parameter makes these reject, so an assignment that uses them can be left out.
-_NEVER_REJECT = frozenset(
-    [
-        "abs",
-        "cos",
-        "dot_product",
-        "exp",
-        "inv",
-        "inv_logit",
-        "log",
-        "pow",
-        "rep_array",
-        "rep_row_vector",
-        "rep_vector",
-        "rows_dot_product",
-        "sin",
-        "sqrt",
-        "square",
-        "tanh",
-        "to_array_1d",
-        "to_vector",
-    ]
+_NEVER_REJECT = (
+    *("abs", "cos", "exp", "fma", "inv", "inv_logit", "log", "pow", "sin", "sqrt", "square"),
+    *("dot_product", "rep_array", "rep_row_vector", "rep_vector", "rows_dot_product", "tanh"),
+    *("to_array_1d", "to_vector"),
 )
 
 
@@ -150,10 +133,9 @@ class RowReader:
     def _require_plain(self, roots: Iterable[Expression]) -> None:
         """Raise unless each part can be computed at another time, with no other effect."""
         for root in roots:
-            nodes = list(root.walk())
-            if len(nodes) > _MOST_NODES:
+            if _is_too_large(root):
                 raise NotRewritable
-            for node in nodes:
+            for node in root.walk():
                 is_lazy = isinstance(node, ex.Conditional) or node.value in ("&&", "||")
                 if isinstance(node, Call) and self._graph.functions(node.value):
                     raise NotRewritable
@@ -204,7 +186,7 @@ class RowReader:
         else:
             raise NotRewritable
         assert held.value is not None
-        if name in held.value.names() or len(list(held.value.walk())) > _MOST_NODES:
+        if name in held.value.names() or _is_too_large(held.value):
             raise NotRewritable
         self._forget({name})
         self._held[name] = held
@@ -302,6 +284,11 @@ class RowReader:
     def _is_real_local(self, name: str) -> bool:
         symbol = self._graph.symbols.get(name)
         return bool(symbol and symbol.is_local and symbol.type and symbol.type.scalar != "int")
+
+
+def _is_too_large(root: Expression) -> bool:
+    depth: int = root.fold(lambda _, depths: 1 + max(depths, default=0))
+    return depth > _DEEPEST or len(list(root.walk())) > _MOST_NODES
 
 
 def _at(variable: Name, indexes: tuple[Expression, ...]) -> Expression:
