@@ -23,7 +23,7 @@ import peers
 import stanmagic
 
 SETUP = """%load_ext stanmagic
-import gc, pickle, numpy as np, pandas as pd, psutil, stanmagic
+import cloudpickle, gc, pickle, numpy as np, pandas as pd, psutil, stanmagic
 from pathlib import Path
 
 def simulate(count):
@@ -155,7 +155,7 @@ def main(arguments: Sequence[str] = ()) -> None:
             for kernel in kernels:
                 kernel.run(SETUP, "df = simulate(100)", *CASES[case], f"df = simulate({count})")
                 fits.append(kernel.run(CASES[case][-1]))
-                kernel.run("fresh = pickle.dumps(fit)")
+                kernel.run("fresh = cloudpickle.dumps(fit)")
             older = "".join(f"; older {seconds:.2f} s" for seconds in fits[1:])
             print(f"{case}, {count:,} rows: the fit takes {fits[0]:.2f} s{older}", flush=True)
             for name in names:

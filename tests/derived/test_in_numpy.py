@@ -10,6 +10,7 @@ from pytest import approx
 from scipy import stats
 
 import stanmagic
+from stanmagic.analysis import graph_of
 from stanmagic.criticism.loo_pit import loo_pit
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.in_numpy import against_stan, array_functions, lazy_arrays
@@ -44,7 +45,7 @@ def stan_runs(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def replayer(model):
+def fit(model):
     rng = np.random.default_rng(0)
     data = {name: rng.normal(size=N) for name in [*REALS, "saved", "running"]}
     data |= {name: rng.poisson(1, N) for name in ("counts", "valued")}
@@ -53,7 +54,11 @@ def replayer(model):
     options = {"chains": 1, "iter_warmup": 100, "iter_sampling": 200, "seed": 1}
     options["max_treedepth"] = 3  # The density has steps, and the draws need only vary.
     start = {"a": 0.5, "b": [0.3, 0.3], "s": 1}
-    fit = model("array_forms").sample(data | {"x": rng.uniform(0.1, 2, N)}, inits=start, **options)
+    return model("array_forms").sample(data | {"x": rng.uniform(0.1, 2, N)}, inits=start, **options)
+
+
+@pytest.fixture(scope="module")
+def replayer(fit):
     return fit.samples.derived.replayer
 
 
@@ -114,6 +119,11 @@ def test_a_draw_that_stan_rejects_is_left_to_stan_though_it_was_not_compared(rep
     np.testing.assert_array_equal(computed(broken, ["whole"], Quantity.LOG_LIK)["whole"], stans)
 
 
+def test_a_fit_can_be_pickled_once_its_variables_have_been_listed(fit):
+    assert "lagged_rep" in fit
+    assert pickle.loads(pickle.dumps(fit))["log_lik_lagged"].equals(fit["log_lik_lagged"])
+
+
 def test_the_public_answers_are_those_that_stan_gives(monkeypatch, stan_runs):
     rng = np.random.default_rng(2)
     df = pd.DataFrame({"x": rng.normal(size=80), "g": rng.choice(list("abcdef"), 80)})
@@ -132,7 +142,7 @@ def test_the_public_answers_are_those_that_stan_gives(monkeypatch, stan_runs):
         return np.hstack([*map(np.ravel, exact)]), loo_pit(fit.samples, None)[0]
 
     assert "log_lik" in fit
-    fit = pickle.loads(pickle.dumps(fit))
+    graph_of.cache_clear()  # As when many other programs have been read since.
     exact, pit = answers(fit)
     assert fit.plot.ppc().svg
     n_runs = len(stan_runs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,10 @@ class CheckedReplay:
     data: BoundData
     settings: Settings
     cache: DerivedCache
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the cached properties, which hold local functions and views of the draws."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def factors(self) -> Factors:

@@ -92,7 +92,7 @@ def _verify(
     size = max((getattr(values, "size", 1) for values in replayer.values.values()), default=0)
     if replayer.n_draws <= _COMPARED_DRAWS or size * replayer.n_draws < FEWEST_NUMBERS:
         return []
-    # The caller's outcomes may come from another reading of the program, as they do after pickling.
+    # The caller's outcomes may come from another reading of the program, or from the unedited one.
     numbers = {outcome.name: at for at, outcome in enumerate(replayer.factors.outcomes)}
     outcomes = [replayer.factors.outcomes[numbers[outcome.name]] for outcome in outcomes]
     compared = Quantity.LOG_LIK if quantity is Quantity.REPLICATE else quantity
