@@ -84,7 +84,7 @@ Y = {"y": [0.1, -0.4, 0.3, 0.2, -0.1]}
 
 @pytest.mark.once
 def test_deriving_changes_no_draw_and_its_failure_costs_no_fit(monkeypatch):
-    derived = stanmagic.Model(PLAIN).sample(Y, **SHORT)
+    derived = stanmagic.Model(PLAIN).as_written().sample(Y, **SHORT)
     wait, refusals = build.Build.wait, [CompilerRefused("It failed.")]
 
     def refuse_once(self, meanwhile):
@@ -93,7 +93,7 @@ def test_deriving_changes_no_draw_and_its_failure_costs_no_fit(monkeypatch):
         return wait(self, meanwhile)
 
     monkeypatch.setattr(build.Build, "wait", refuse_once)
-    plain = stanmagic.Model(PLAIN).sample(Y, **SHORT)
+    plain = stanmagic.Model(PLAIN).as_written().sample(Y, **SHORT)
     assert plain.model.replay is None and np.array_equal(plain["mu"], derived["mu"])
     with pytest.raises(StanError, match="Nothing could be derived"):
         plain["y_rep"]

@@ -10,6 +10,8 @@ import stanio
 import stanmagic
 from stanmagic.engine import Settings
 from stanmagic.errors import SamplingError
+from stanmagic.toolchain import build
+from stanmagic.toolchain.compiler import CompilerRefused
 from stanmagic.transforms.faster import row_table
 
 
@@ -68,8 +70,8 @@ DATA = {
 def test_the_density_and_its_gradient_are_as_written(model, case, tmp_path):
     ours, data = model("rewritten"), DATA[case]
     fast, written = (
-        density_and_gradient(build, data, points_for(data), tmp_path)
-        for build in (ours, ours.as_written())
+        density_and_gradient(version, data, points_for(data), tmp_path)
+        for version in (ours, ours.as_written())
     )
     np.testing.assert_allclose(fast, written, rtol=1e-10, atol=1e-9)
     compiled = ours.compiled()
@@ -89,9 +91,9 @@ def test_a_scale_below_zero_is_still_rejected_at_the_users_line(model):
 
 def test_an_index_out_of_range_is_reported_as_the_program_would(model):
     data, messages = made_up() | {"h": np.full(120, 9)}, []
-    for build in (model("rewritten"), model("rewritten").as_written()):
+    for version in (model("rewritten"), model("rewritten").as_written()):
         with pytest.raises(SamplingError, match=r"index 9 out of range") as caught:
-            build.compiled().start(data, Settings(seed=1, chains=1)).wait()
+            version.compiled().start(data, Settings(seed=1, chains=1)).wait()
         messages.append(str(caught.value))
     assert messages[0] == messages[1] and "39 |   for (n in 1:N) mu[n] +=" in messages[0]
 
@@ -145,3 +147,18 @@ def test_timestamps_keep_their_precision_near_the_mode(columns, tmp_path):
     density = density_and_gradient(regression, data, [[*b, 0.0]], tmp_path)[0, 0]
     assert regression.build_text.rewrite_switch
     assert density == pytest.approx(-0.5 * np.sum((y - X @ b) ** 2), abs=1e-4)
+
+
+def test_a_rewrite_that_the_compiler_refuses_costs_neither_the_fit_nor_its_replicates(
+    program, plots_of_land, monkeypatch
+):
+    wait, refusals = build.Build.wait, [CompilerRefused("It failed.")]
+
+    def refuse_once(self, meanwhile):
+        if refusals:
+            raise refusals.pop()
+        return wait(self, meanwhile)
+
+    monkeypatch.setattr(build.Build, "wait", refuse_once)
+    fit = stanmagic.Model(program("group_means")).sample(plots_of_land, seed=1)
+    assert not fit.model.build_text.rewrite_switch and fit.model.replay and fit.checks.ok
