@@ -22,7 +22,13 @@ from stanmagic.engine import stan_csv
 from stanmagic.stats import convergence
 
 CURABLE = ("funnel", "collinear", "scale", "stuck")
-REFERENCE = {"iter_sampling": 5000, "adapt_delta": 0.99, "seed": 99, "quiet": True}
+REFERENCE = {
+    "iter_sampling": 5000,
+    "adapt_delta": 0.99,
+    "metric": "diag_e",
+    "seed": 99,
+    "quiet": True,
+}
 UNADAPTED = """random seed=99 data file=data.json init=start.json output sig_figs=12 sample
     num_samples=20000 adapt engaged=0 algorithm=hmc metric_file=metric.json stepsize=0.2"""
 DIFFERS = 4  # Monte Carlo standard errors of a difference in means,

@@ -17,6 +17,7 @@ NAMES = [
     "course",
     "calibration",
     "findings",
+    "trouble",
     "prior_check",
     "answers",
     "after_fit",

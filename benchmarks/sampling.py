@@ -144,8 +144,8 @@ def summarise(rows: list[dict]) -> None:
     for side in speeds:
         gaps = table[f"{side}.gap"].dropna()
         print(
-            f"{side}: {table[f'{side}.passes'].eq(False).sum()} fail a check. Of {len(gaps)} with a "
-            f"reference, these differ from it: {gaps[gaps > DIFFERS].round(1).to_dict()}"
+            f"{side}: {table[f'{side}.passes'].eq(False).sum()} fail a check. Of {len(gaps)} "
+            f"with a reference, these differ from it: {gaps[gaps > DIFFERS].round(1).to_dict()}"
         )
 
 

@@ -2,39 +2,50 @@
 
     python benchmarks/trouble.py [SEEDS [PROGRAM ...]]
 
-Each fit that passes its checks is compared with long, careful chains after Stan's own warmup.
-Where those chains disagree among themselves, or the posterior is improper, passing is wrong.
+Each fit that passes its checks is compared with long, careful chains after Stan's own warmup. If
+those lie in several modes, a fit that matches the highest of them has found "one mode". That is
+right only where the others are its mirror images, or have no mass.
 """
 
 import sys
 from collections import Counter
 
 import numpy as np
-from findings import CURABLE, DIFFERS, MATTERS, sets
+import pandas as pd
+from findings import DIFFERS, MATTERS, sets, with_given_widths
 
 import stanmagic
+from stanmagic.stats import convergence
 
 CAREFUL = {"chains": 8, "iter_sampling": 1500, "adapt_delta": 0.99, "seed": 99, "quiet": True}
 
 
-def reference(model: stanmagic.Model, data: dict, cause: str) -> stanmagic.Fit | None:
-    try:
-        return model.sample(data, metric="dense_e" if cause == "collinear" else "diag_e", **CAREFUL)
-    except stanmagic.SamplingError:
-        return None
+def references(fit: stanmagic.Fit, data: dict, cause: str) -> tuple[str, list[pd.DataFrame]]:
+    """Return the verdict for a fit that matches one of these summaries, and the summaries."""
+    model = fit.model.as_written()
+    if cause == "scale":
+        return "right", [with_given_widths(model, data, fit)]
+    careful = model.sample(data, metric="dense_e" if cause == "collinear" else "diag_e", **CAREFUL)
+    if (table := careful.summary(parameters(fit)))["r_hat"].max() < 1.05:
+        return "right", [table]
+    heights = careful.samples.stat("lp").mean(axis=1)
+    draws = careful.samples.values(careful.samples.select(parameters(fit)))
+    highest = draws[heights > heights.max() - 2]
+    tables = [convergence.describe(chain[None]) for chain in highest]
+    return "one mode", [pd.DataFrame(t, table.index, convergence.COLUMNS) for t in tables]
 
 
-def judge(fit: stanmagic.Fit, careful: stanmagic.Fit | None) -> str:
-    """Return "right", "WRONG", or "unknown" if the careful chains are no better."""
-    names = [each.name for each in fit.model.program.declared("parameters")]
-    if careful is None or (theirs := careful.summary(names))["r_hat"].max() > 1.05:
-        return "unknown"
-    ours = fit.summary(names)
+def parameters(fit: stanmagic.Fit) -> list[str]:
+    return [each.name for each in fit.model.program.declared("parameters")]
+
+
+def matches(fit: stanmagic.Fit, theirs: pd.DataFrame) -> bool:
+    ours = fit.summary(parameters(fit))
     gap = (ours["mean"] - theirs["mean"]).abs()
     errors = gap / np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
     widths = (ours["q95"] - ours["q5"]) / (theirs["q95"] - theirs["q5"])
     is_off = ((errors > DIFFERS) & (gap > MATTERS * theirs["sd"])) | (abs(np.log(widths)) > 0.25)
-    return "WRONG" if is_off.any() else "right"
+    return not is_off.any()
 
 
 def main(seeds: str = "10", *programs: str) -> None:
@@ -55,10 +66,10 @@ def main(seeds: str = "10", *programs: str) -> None:
             else:
                 tally["flagged"] += 1
         if passed:
-            careful = reference(model, data, case.cause)
-            verdicts = [judge(fit, careful) for fit in passed]
-            can_pass = case.cause in CURABLE
-            tally.update("WRONG" if v == "unknown" and not can_pass else v for v in verdicts)
+            verdict, tables = references(passed[0], data, case.cause)
+            for fit in passed:
+                is_right = case.cause != "improper" and any(matches(fit, t) for t in tables)
+                tally[verdict if is_right else "WRONG"] += 1
         total += tally
         print(f"{case.cause:11}{name:40}{dict(tally)}", flush=True)
     print(f"Of {total.total()} fits: {dict(total)}")
