@@ -12,7 +12,7 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
-from findings import DIFFERS, MATTERS, sets, with_given_widths
+from findings import DIFFERS, sets, with_given_widths
 
 import stanmagic
 from stanmagic.stats import convergence
@@ -40,12 +40,18 @@ def parameters(fit: stanmagic.Fit) -> list[str]:
 
 
 def matches(fit: stanmagic.Fit, theirs: pd.DataFrame) -> bool:
-    ours = fit.summary(parameters(fit))
-    gap = (ours["mean"] - theirs["mean"]).abs()
-    errors = gap / np.hypot(ours["mcse_mean"], theirs["mcse_mean"])
-    widths = (ours["q95"] - ours["q5"]) / (theirs["q95"] - theirs["q5"])
-    is_off = ((errors > DIFFERS) & (gap > MATTERS * theirs["sd"])) | (abs(np.log(widths)) > 0.25)
-    return not is_off.any()
+    """Return whether the right share of the draws lies below each of their quantiles."""
+    draws = fit.samples.values(fit.samples.select(parameters(fit)))
+    sizes = [
+        table[["ess_bulk", "ess_tail"]].min(axis=1).to_numpy()
+        for table in (fit.summary(parameters(fit)), theirs)
+    ]
+    for column, share in {"q5": 0.05, "q50": 0.5, "q95": 0.95}.items():
+        below = (draws < theirs[column].to_numpy()).mean(axis=(0, 1))
+        error = np.sqrt(share * (1 - share) * (1 / sizes[0] + 1 / sizes[1]))
+        if (abs(below - share) > DIFFERS * error).any():
+            return False
+    return True
 
 
 def main(seeds: str = "10", *programs: str) -> None:
