@@ -140,6 +140,32 @@ def test_what_the_other_fit_lacks_starts_at_random_with_a_note(model, short, hea
         model("starts").sample(STARTS, inits=healthy_fit)
 
 
+def test_a_draw_outside_this_models_bounds_is_not_used(model, short):
+    posterior = short.tree["posterior"].to_dataset().copy(deep=True)
+    posterior["chance"].values[1] = 1.5
+    started = model("starts").sample(STARTS, inits=short.with_posterior(posterior), **STILL)
+    assert ["chance" in start for start in started.settings.inits] == [True, False, True, True]
+    assert "chance started at random" in repr(started)
+    with pytest.raises(stanmagic.SamplingError, match="starting values are the likely cause"):
+        model("starts").sample(STARTS, inits={"chance": 1.5})
+    with pytest.raises(stanmagic.StanError, match="inits cannot be a fit"):
+        stanmagic.sbc(model("starts"), data=STARTS, inits=short)
+
+
+def test_advice_never_extends_another_fit_of_the_same_name(notebook, model, calm):
+    few = "%stan_sample m data --iter-sampling 40 --seed 1"
+    names = notebook(
+        f"import stanmagic\nfit = {few}\nfit.derive(twice=lambda p: 2 * p['mu']).save('a.nc')",
+        "old = stanmagic.load('a.nc')",
+        m=model("troubles"),
+        data=calm,
+    )
+    assert names["old"].checks["ess"].rerun == "old = old.extend(960)"
+    assert "twice could not be computed" in repr(names["old"].extend(10))
+    unnamed = notebook(f"{few} --background", "run = stanmagic.last_run()")["run"].wait()
+    assert unnamed.checks["ess"].rerun == "%stan_sample m data --seed 1 --iter-sampling 1000"
+
+
 def test_pathfinder_starts_each_chain_apart_and_near_the_posterior(notebook, model):
     line = "fit = %stan_sample m data --inits pathfinder --iter-warmup 0 --step-size 1e-12 "
     line += "--max-treedepth 1 --iter-sampling 4 --seed 1"
@@ -223,7 +249,7 @@ def test_stop_keeps_the_draws_and_names_what_goes_on(model, slow, wait_for, chil
         other.cancel()
     assert str(stopped.value) == (
         "Stopped. A run in the background goes on. To end one, call its cancel(). "
-        "stanmagic.last_run().so_far() has the draws so far."
+        "For the draws so far:\nimport stanmagic\nfit = stanmagic.last_run().so_far()"
     )
     assert stanmagic.last_run().so_far()["mu"].size and not children_with("num_samples=")
 

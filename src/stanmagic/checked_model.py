@@ -25,6 +25,7 @@ from stanmagic.toolchain.compiler import CompilerRefused
 from stanmagic.transforms.faster.rewriting import with_cheaper_gradient
 from stanmagic.transforms.replay import Replay, hidden_replay
 from stanmagic.transforms.rewrites import implied_bounds
+from stanmagic.transforms.skipping import skip_switch, with_skip_switch
 
 if TYPE_CHECKING:
     from stanmagic.data import BoundData
@@ -196,17 +197,25 @@ class CheckedModel:
 
     @cached_property
     def _text_and_replay(self) -> tuple[BuildText, Replay | None]:
-        program = self.program
-        if replay := self._derives and _replay_of(program):
-            for text in dict.fromkeys([replay.program.lifted, replay.program.plain]):
-                switched_off = {replay.switch: 0, replay.block: 1, replay.first: 0}
-                text = replace(text, hidden_data=text.hidden_data | switched_off)
+        switch = skip_switch(self.program)
+
+        def texts(program: Program, switches: dict[str, float]) -> list[BuildText]:
+            """Return the text with its numbers lifted, and then without."""
+            program = with_skip_switch(program, switch)
+            switches = switches | ({switch: 0} if switch else {})
+            return [
+                replace(text, hidden_data=text.hidden_data | switches, skip_switch=switch)
+                for text in dict.fromkeys([program.lifted, program.plain])
+            ]
+
+        if replay := self._derives and _replay_of(self.program):
+            for text in texts(replay.program, {replay.switch: 0, replay.block: 1, replay.first: 0}):
                 if accepted := self._rewritten(text) or (stanc.accepts(text.text) and text):
                     return accepted, replay
-        if rewritten := self._rewritten(program.lifted):
+        lifted, *plain = texts(self.program, {})
+        if rewritten := self._rewritten(lifted):
             return rewritten, None
-        is_lifted = not program.lifted.hidden_data or stanc.accepts(program.lifted.text)
-        return program.lifted if is_lifted else program.plain, None
+        return lifted if not plain or stanc.accepts(lifted.text) else plain[0], None
 
     def _rewritten(self, text: BuildText) -> BuildText | None:
         """Return the text with a cheaper gradient, if there is one and stanc accepts it."""

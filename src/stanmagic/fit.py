@@ -479,4 +479,8 @@ def load(path: FilePath) -> Fit:
     >>> stanmagic.load(fit.save("fit.nc"))
     """
     record = fit_file.load(path)
+    if record.run.origin.fit_name:  # That name may now be another fit's.
+        held_as = call_site.python_target() or f"stanmagic.load({str(path)!r})"
+        origin = replace(record.run.origin, held_as=held_as)
+        record = replace(record, run=replace(record.run, origin=origin))
     return Fit.of(record, Model.unchecked(record.model.program, record.model.threads))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from stanmagic.fitting.in_progress import FitInProgress
 
 _REDRAW = 0.2  # Seconds between updates of the progress.
+_AFTER_STOP = "For the draws so far:\nimport stanmagic\nfit = stanmagic.last_run().so_far()"
 _latest: Run | None = None
 
 
@@ -43,7 +44,7 @@ class Run:
         self._token = cancellation.child_token()
         self._future: futures.Future[Fit] = futures.Future()
         self._display = progress.RecordingDisplay()
-        self._name = "stanmagic.last_run()"
+        self._name = ""
         _latest = self
 
     def in_foreground(self) -> Fit:
@@ -53,7 +54,7 @@ class Run:
         except KeyboardInterrupt:
             self._future.set_exception(Cancelled())
             if self._in_progress.has_draws:
-                stopping.stop(f"{self._name}.so_far() has the draws so far.")
+                stopping.stop(_AFTER_STOP)
             raise
         except BaseException as error:
             self._future.set_exception(error)
@@ -64,7 +65,7 @@ class Run:
         """Begin the fit in a thread, and return this run. `name` is what the user calls it."""
         while preload.import_next():  # In that thread, an import could race with the user's.
             pass
-        self._name = name or self._name
+        self._name = name
         with progress.recorded_on(self._display):
             self._future = threads.start(self._make_fit, "stan fit")
         stopping.survives_stop(self._future)
@@ -102,7 +103,8 @@ class Run:
             while futures.wait([self._future], _REDRAW).not_done:
                 show(self.progress)
         if isinstance(self._future.exception(), Cancelled):
-            kept = f" {self._name}.so_far() has its draws." if self._in_progress.has_draws else ""
+            so_far = f"{self._name}.so_far()" if self._name else "Its so_far()"
+            kept = f" {so_far} has its draws." if self._in_progress.has_draws else ""
             raise StanError(f"This run was cancelled before it finished.{kept}")
         return self._future.result()
 
@@ -144,8 +146,8 @@ class Run:
                 if self.done
                 else "This run has no draws yet. They begin after the build and the warmup."
             )
-        held_as = call_site.python_target() or f"{self._name}.so_far()"
-        origin = replace(record.run.origin, held_as=held_as)
+        held_as = call_site.python_target() or (self._name and f"{self._name}.so_far()")
+        origin = replace(record.run.origin.renamed(""), held_as=held_as)
         return self._arrange(replace(record, run=replace(record.run, origin=origin)))
 
     def __repr__(self) -> str:

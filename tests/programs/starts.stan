@@ -34,4 +34,6 @@ model {
 generated quantities {
   real gap = shifted - shift;
   real drawn_shift = shift;
+  // At the first draws of a warmup this would never end.
+  while (abs(pairs[2].2[2] - 40) > 10 || abs(gap) > 10) {}
 }

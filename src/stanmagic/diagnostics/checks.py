@@ -95,7 +95,7 @@ def _unfinished(samples: Samples, chains: int, draws: int) -> Check:
         trouble = replace(trouble, message="It has all its draws, but not all its checks.")
         return with_rerun_advice(trouble, samples, "If the run has ended, fit it again.")
     return with_more_draws(
-        trouble, samples, "If the run has ended, take the rest of the draws.", draws
+        trouble, samples, "If the run has ended, get the full number of draws.", draws
     )
 
 

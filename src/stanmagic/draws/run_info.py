@@ -35,8 +35,8 @@ class Origin:
         if self.command is None:
             return self
         command = replace(self.command.with_options({"background": None}), targets=())
-        run = self.assigned_name or "stanmagic.last_run()"
-        return replace(self, command=command, held_as=f"{run}.wait()")
+        run = self.assigned_name
+        return replace(self, command=command, held_as=run and f"{run}.wait()")
 
     def renamed(self, name: str, **changes: Any) -> Self:
         """Return the origin of a fit called `name`, which differs from this one in some options."""

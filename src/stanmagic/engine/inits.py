@@ -1,6 +1,7 @@
 """Converts starting values, from any form that cmdstanpy takes, to one plain form."""
 
 import json
+import reprlib
 from collections.abc import Collection, Mapping
 from numbers import Real
 from os import PathLike
@@ -58,9 +59,9 @@ def _starting_values(start: Any, parameters: Collection[str]) -> dict[str, Any]:
             raise StanError(f"The inits file {start} cannot be read as JSON: {error}") from None
     if not isinstance(start, Mapping):
         raise StanError(
-            f"inits is {start!r}. Give a dict of starting values, a JSON file, a list with one "
-            'of those for each chain, an earlier fit, "pathfinder", or a number x to start at '
-            "random between -x and x."
+            f"inits is {reprlib.repr(start)}. Give a dict of starting values, a JSON file, a list "
+            'with one of those for each chain, an earlier fit, "pathfinder", or a number x to '
+            "start at random between -x and x."
         )
     for name in start:
         if name not in parameters:

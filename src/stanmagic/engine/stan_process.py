@@ -14,9 +14,10 @@ from stanmagic.runtime import platforms, processes, progress
 
 _START_ADVICE = (
     "Check that the data can occur under the distribution given for them, and that each parameter "
-    "is declared with the bounds its distribution needs, such as <lower=0> for a scale. "
-    "If both are right, give starting values with --inits."
+    "is declared with the bounds its distribution needs, such as <lower=0> for a scale."
 )
+_WITHOUT_INITS = "give starting values with --inits."
+_WITH_INITS = "the starting values are the likely cause. Give others, or leave out inits."
 _NO_MODE = (
     "The search for the most probable point got stuck (Stan's line search failed). There may be "
     "no such point: the density can keep rising as a scale shrinks to 0, or as a parameter with no "
@@ -130,9 +131,11 @@ class StanProcess:
             return f"Stan could not write its draws. {advice}"
         if console.failed_to_start and console.complaints:
             commonest = max(console.complaints.values(), key=lambda complaint: complaint.count)
+            has_values = any(word.startswith("init=inits") for word in self._arguments)
             return (
                 "Stan found no starting point at which the model works:\n"
-                f"{self._with_excerpt(commonest)}\n{_START_ADVICE}"
+                f"{self._with_excerpt(commonest)}\n{_START_ADVICE} "
+                f"If both are right, {_WITH_INITS if has_values else _WITHOUT_INITS}"
             )
         if any("improper" in line for line in console.last_lines):
             return _runaway_message(self._executable.without_prior())

@@ -46,6 +46,15 @@ def warm_up(workspace: Workspace) -> Rounds:
 
     The other half is left for Stan's own warmup, which takes over if ours does not settle.
     """
+    if not (switch := workspace.executable.text.skip_switch):
+        return _run_rounds(workspace)
+    workspace.write_data({switch: 1})
+    rounds = _run_rounds(workspace)
+    workspace.write_data({})
+    return rounds
+
+
+def _run_rounds(workspace: Workspace) -> Rounds:
     settings, program = workspace.settings, workspace.executable.program
     parameters = {declared.name for declared in program.declared("parameters")}
     learner, done = MetricLearner(workspace.data_size), Rounds()

@@ -34,14 +34,19 @@ class Workspace:
         settings: Settings,
         folder: Path,
         is_one_of_many: bool,
-        data_size: int,
+        data: Mapping[str, Any],
     ) -> None:
-        self.data_size = data_size  # How many numbers the data hold.
+        self._data, self.data_size = data, sum(map(_size, data.values()))  # In numbers.
         self.executable, self.settings, self.folder = executable, settings, folder
         self.is_one_of_many = is_one_of_many  # See `Compiled.start`.
         self.so_far: Callable[[float, float], RunResult | None] | None = None  # See `StanRun`.
         self._opened_at = self._last_ran_at = time.monotonic()
         self._shown: tuple[Sequence[StanProcess], str, stan_csv.Reader | None] = ((), "", None)
+
+    def write_data(self, hidden_changes: Mapping[str, float]) -> None:
+        """Write the data's file for the processes to come, with any changes to the hidden data."""
+        values = {**self._data, **self.executable.text.hidden_data, **hidden_changes}
+        (self.folder / commands.DATA_FILE).write_text(stan_json(values))
 
     def process(self, output: str, arguments: Sequence[str], number: int = 1) -> StanProcess:
         """Return a process, not yet started, whose `arguments` have it write the file `output`."""
@@ -174,11 +179,8 @@ def open_workspace(
     executable = executable.for_data(data, settings)
     try:
         with processes.scratch() as folder:
-            workspace = Workspace(
-                executable, settings, folder, one_of_many, sum(map(_size, data.values()))
-            )
-            all_data = {**data, **executable.text.hidden_data}
-            (folder / commands.DATA_FILE).write_text(stan_json(all_data))
+            workspace = Workspace(executable, settings, folder, one_of_many, data)
+            workspace.write_data({})
             if isinstance(settings.inits, list):
                 for number, inits in enumerate(settings.inits, 1):
                     (folder / commands.inits_file(number)).write_text(stanio.dump_stan_json(inits))

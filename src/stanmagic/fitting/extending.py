@@ -22,7 +22,7 @@ from stanmagic.fitting.new_fit import (
     roles_of,
 )
 from stanmagic.fitting.starts import draw_as_inits
-from stanmagic.fitting.user_quantities import with_quantities_of
+from stanmagic.fitting.user_quantities import lost_quantities, with_quantities_of
 
 _WARMED_AGAIN = (
     "The first {:,} draws of each chain came with no record of the sampler's tuning, so the chains "
@@ -74,7 +74,10 @@ def extend(fit: FitRecord, draws: int, name: str, in_progress: FitInProgress) ->
     run = compiled.resume(
         data.values, replace(settings, iter_sampling=draws * thin), states, length
     )
-    return with_quantities_of(fit, with_experiments(in_progress.wait_for(run, label), compiled))
+    longer = with_quantities_of(fit, with_experiments(in_progress.wait_for(run, label), compiled))
+    if lost := lost_quantities(fit, longer):
+        return replace(longer, data=replace(data, notes=(*data.notes, lost)))
+    return longer
 
 
 def _joined(fit: FitRecord, more: RunResult) -> RunResult:

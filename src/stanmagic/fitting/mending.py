@@ -12,8 +12,7 @@ from stanmagic.command import PythonCall, PythonCode
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.cures import Cure, cure_for
 from stanmagic.diagnostics.rerun import can_extend
-from stanmagic.diagnostics.verdicts import brief_list
-from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, role_of, with_role
+from stanmagic.draws.variable_role import VariableRole, with_role
 from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
@@ -21,7 +20,7 @@ from stanmagic.fitting.extending import extend
 from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.new_fit import refit_like
 from stanmagic.fitting.starts import draw_as_inits
-from stanmagic.fitting.user_quantities import with_quantities_of
+from stanmagic.fitting.user_quantities import lost_quantities, with_quantities_of
 from stanmagic.side_programs import edited_model
 
 MOST_ROUNDS = 5
@@ -71,11 +70,8 @@ def mend(fit: FitRecord, name: str, tell: Callable[[str], None] = lambda _: None
     if not applied:
         tell(_NO_HELP)
         return Mended(replace(fit), {}, _NO_HELP)
-    derived = [n for n, a in fit.samples.variables.items() if role_of(a).block == USER_DERIVED]
-    if lost_names := [name for name in derived if name not in best.samples.variables]:
-        tell(
-            f"{brief_list(lost_names)} could not be computed for the new draws. Use derive() again."
-        )
+    if lost := lost_quantities(fit, best):
+        tell(lost)
     return Mended(best, _merged_options(applied), _describe_cures(applied))
 
 

@@ -21,7 +21,7 @@ from stanmagic.engine import (
     make_settings,
     plain_inits,
 )
-from stanmagic.errors import SamplingError
+from stanmagic.errors import SamplingError, StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting import fit_cache
 from stanmagic.fitting.in_progress import FitInProgress
@@ -54,7 +54,7 @@ def plan_fit(
     data = (
         _bind_for_prior(model, sources, binding) if prior_only else model.bind(*sources, **binding)
     )
-    if inits_fit is not None:
+    if inits_fit is not None and settings.method != SIMULATE:
         starts, data = starts_from_fit(model.program, data, inits_fit, settings.n_runs)
         settings = replace(settings, inits=starts)
     elif settings.inits is not None:
@@ -111,6 +111,8 @@ def _bind_for_prior(
 def settings_for(model: CheckedModel, options: Mapping[str, Any]) -> Settings:
     """Return the run's settings, adjusted to the program. One with no parameters is simulated."""
     settings = make_settings(options)
+    if holds_draws(settings.inits):  # `plan_fit` has taken it out already.
+        raise StanError("Each trial has other data, so inits cannot be a fit. Leave it out.")
     parameters = [parameter.name for parameter in model.program.declared("parameters")]
     if not parameters and not model.program.declared("generated quantities"):
         raise SamplingError(
@@ -120,6 +122,6 @@ def settings_for(model: CheckedModel, options: Mapping[str, Any]) -> Settings:
     return replace(
         settings,
         method=settings.method if parameters else SIMULATE,
-        inits=plain_inits(settings.inits, parameters, settings.n_runs),
+        inits=plain_inits(settings.inits, parameters, settings.n_runs) if parameters else None,
         threads_per_chain=settings.threads_per_chain if model.program.uses_threads else 1,
     )

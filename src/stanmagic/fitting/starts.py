@@ -23,6 +23,7 @@ from stanmagic.lang import Program, StanType
 
 _LABELLED = (pd.Series, pd.DataFrame, xr.DataArray)
 _TINY = 1e-300
+_ROUNDING = 1e-8  # A draw that must move by more, for its size, is outside its constraint.
 
 
 def holds_draws(inits: object) -> bool:
@@ -64,7 +65,7 @@ def starts_from_fit(
 ) -> tuple[list[dict[str, Any]], BoundData]:
     """Return a different draw of the fit for each chain, and the data with a note of any gaps.
 
-    A parameter that the fit lacks, or has with other sizes or labels, starts at random.
+    A parameter that the fit lacks, or has with other sizes, labels or bounds, starts at random.
     """
     samples = as_samples(fit)
     n_chains, n_draws = samples.shape
@@ -75,15 +76,15 @@ def starts_from_fit(
         for chain, draw in enumerate(draws)
     ]
     names = [declared.name for declared in program.declared("parameters")]
-    if not starts[0]:
+    if not any(starts):
         raise StanError(
             f"inits is a fit that has none of this model's parameters ({brief_list(names)}) with "
             "the same sizes and labels. Give another fit, or leave out inits."
         )
-    if absent := [name for name in names if name not in starts[0]]:
+    if absent := [name for name in names if any(name not in start for start in starts)]:
         note = (
             f"{brief_list(absent)} started at random. The fit in inits has no draws of that name "
-            "with the same sizes and labels."
+            "with the same sizes and labels, or some that are outside this model's bounds."
         )
         data = replace(data, notes=(*data.notes, note))
     return starts, data
@@ -104,22 +105,21 @@ def _draw_for(
         array = samples.variables.get(stored_name(leaf.name))
         labels = [data.labels.get(size.value) for size in leaf.sizes]
         matched = None if array is None else _with_labels(array[chain, draw], labels)
-        # A size that only Stan can work out is 0 here, and Stan checks it.
-        shape = known_shape(leaf, data.values)
-        if (
-            matched is None
-            or matched.ndim != len(shape)
-            or any(
-                size not in (0, actual) for size, actual in zip(shape, matched.shape, strict=True)
-            )
-        ):
-            unusable.add(leaf.name.partition(".")[0])
-        else:
-            values[leaf.name] = _strictly_inside(leaf.type, matched, data.values)
+        if matched is not None and _has_shape(matched, known_shape(leaf, data.values)):
+            inside = values[leaf.name] = _strictly_inside(leaf.type, matched, data.values)
+            if np.allclose(inside, matched, 0, _ROUNDING * abs(matched).max(initial=1)):
+                continue
+        unusable.add(leaf.name.partition(".")[0])
     usable = {
         name: value for name, value in values.items() if name.partition(".")[0] not in unusable
     }
     return as_stan_values(program, usable)
+
+
+def _has_shape(values: NDArray[Any], shape: tuple[int, ...]) -> bool:
+    """Return whether they may fit. A size that only Stan can work out is 0 here."""
+    sizes = zip(shape, values.shape, strict=False)
+    return values.ndim == len(shape) and all(size in (0, actual) for size, actual in sizes)
 
 
 def _with_labels(draw: xr.DataArray, labels: list[Any]) -> NDArray[Any] | None:

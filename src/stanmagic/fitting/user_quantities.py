@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 import xarray as xr
 
+from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import UnknownName
-from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, with_role
+from stanmagic.draws.variable_role import USER_DERIVED, VariableRole, role_of, with_role
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord, UserFunctions
 
@@ -54,6 +55,14 @@ def with_quantities_of(old: FitRecord, new: Record) -> Record:
             if np.array_equal(again, posterior[name], equal_nan=True):
                 new = with_quantities(new, {name: function})
     return new
+
+
+def lost_quantities(old: FitRecord, new: FitRecord) -> str:
+    """Return a sentence that names what was derived for `old` and not for `new`, or ""."""
+    derived = [n for n, a in old.samples.variables.items() if role_of(a).block == USER_DERIVED]
+    if not (lost := [name for name in derived if name not in new.samples.variables]):
+        return ""
+    return f"{brief_list(lost)} could not be computed for the new draws. Use derive() again."
 
 
 class _Posterior(xr.Dataset):

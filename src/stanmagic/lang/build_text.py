@@ -33,6 +33,7 @@ class BuildText:
     # For each name in `hidden_data` that stands for a number, where the user typed that number.
     number_locations: dict[str, Location] = field(default_factory=dict, compare=False, repr=False)
     rewrite_switch: str = ""  # The name of the RewriteMode, if the model block was rewritten.
+    skip_switch: str = ""  # The name of any datum that switches generated quantities off.
 
     def locate(self, line: int) -> Location:
         """Return where the user typed what is on `line` (from 1) of `text`."""

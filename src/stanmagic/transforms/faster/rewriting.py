@@ -42,6 +42,7 @@ def with_cheaper_gradient(program: Program, text: BuildText) -> BuildText | None
         hidden_data=text.hidden_data | {rewrite.switch: RewriteMode.RUN.value},
         number_locations=text.number_locations,
         rewrite_switch=rewrite.switch,
+        skip_switch=text.skip_switch,
     )
 
 
