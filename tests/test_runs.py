@@ -1,7 +1,5 @@
 """More draws for a fit, starts from another, and runs in the background."""
 
-import _thread
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +10,7 @@ from pytest import approx
 import stanmagic
 from stanmagic.fitting import in_progress
 from stanmagic.reports.progress_html import progress_html
+from stanmagic.runtime import progress
 
 CENTRES = pd.Series({"north": 100.0, "south": -100.0})
 STARTS = {"group": ["north", "south"], "centre": CENTRES, "shape": 30}
@@ -233,16 +232,16 @@ def test_chains_that_never_began_are_left_out_and_named(model, slow, wait_for):
         run.so_far().extend(10)
 
 
-def test_stop_keeps_the_draws_and_names_what_goes_on(model, slow, wait_for, children_with):
+def test_stop_keeps_the_draws_and_names_what_goes_on(model, slow, children_with):
     other = model("troubles").sample(slow, background=True, chains=1, iter_sampling=10**6 + 1)
 
-    def press_stop():
-        wait_for(lambda: stanmagic.last_run() is not other and draws_in(stanmagic.last_run())[1])
-        _thread.interrupt_main()
+    class PressesStop(progress.RecordingDisplay):
+        def update(self, tasks):
+            if draws_in(stanmagic.last_run())[1]:
+                raise KeyboardInterrupt
 
-    threading.Thread(target=press_stop).start()
     try:
-        with pytest.raises(KeyboardInterrupt) as stopped:
+        with pytest.raises(KeyboardInterrupt) as stopped, progress.shown_on(PressesStop):
             model("troubles").sample(slow, chains=2, **LONG)
         assert not other.done and len(children_with("num_samples=")) <= 1
     finally:

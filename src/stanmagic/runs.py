@@ -118,7 +118,8 @@ class Run:
 
         Examples
         --------
-        >>> model.sample(df, background=True).cancel()
+        >>> run = model.sample(df, background=True)
+        >>> run.cancel()
         """
         self._token.cancel()
         futures.wait([self._future])
@@ -136,7 +137,8 @@ class Run:
 
         Examples
         --------
-        >>> stanmagic.last_run().so_far()
+        >>> run = model.sample(df, background=True)
+        >>> run.wait() is run.so_far()
         """
         if self.done and not self._future.exception():
             return self._future.result()

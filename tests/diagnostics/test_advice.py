@@ -144,7 +144,7 @@ def test_other_units_or_a_multiplier(line, assert_least_squares):
 )
 def test_a_narrower_prior_on_a_scale(groups, check, words):
     data = {"y": np.random.default_rng(1).normal(0, 7, groups), "sigma": np.full(groups, 10)}
-    fit = stanmagic.Model(GROUPS).sample(data, adapt_delta=0.99, iter_warmup=300, seed=1)
+    fit = stanmagic.Model(GROUPS).sample(data, adapt_delta=0.99, iter_warmup=300, **STANS_WARMUP)
     assert words in fit.checks[check].advice
     narrower = stanmagic.Model(GROUPS.replace("1, 0.2", "100, 25"))
     assert_right_tau(narrower.sample(data, seed=1), data, 100, 25)

@@ -110,20 +110,20 @@ def test_with_no_predictors_the_data_still_count(rows, family):
 def test_steps_are_shortened_for_few_groups_or_varying_slopes(
     rows, monkeypatch, terms, adapt_delta
 ):
-    def stop(model, data, **options):
+    def stop(model, sources, options, arrange):
         raise InterruptedError(options.get("adapt_delta"))
 
-    monkeypatch.setattr(stanmagic.Model, "sample", stop)
+    monkeypatch.setattr("stanmagic.regression.sample_model", stop)
     with pytest.raises(InterruptedError) as stopped:
         stanmagic.glm(f"gaussian ~ {terms}", rows.assign(many=rows.index % 30))
     assert stopped.value.args == (adapt_delta,)
 
 
 def test_slopes_keep_the_usual_steps_only_in_many_groups_that_pin_them_down(rows, monkeypatch):
-    def stop(model, data, **options):
+    def stop(model, sources, options, arrange):
         raise InterruptedError(options.get("adapt_delta"))
 
-    monkeypatch.setattr(stanmagic.Model, "sample", stop)
+    monkeypatch.setattr("stanmagic.regression.sample_model", stop)
     many = rows.index % 60
     for x, adapt_delta in [(rows.x, None), (many, 0.95)]:
         with pytest.raises(InterruptedError) as stopped:

@@ -20,6 +20,8 @@ from stanmagic.engine.run_result import MetricForm
 _MOST_DENSE = 500  # Parameters. Stan factorises a full matrix again for each draw.
 _WORTHWHILE = 1.2  # How much faster than a diagonal metric another must be.
 _GAIN_IF_NORMAL = 1.7  # From the longer steps that a standard normal can safely be given.
+_SLOW_MIXING = 0.5  # The correlation of a parameter's successive draws.
+_PRICE_OF_CAUTION = 4  # How many times as long a draw may take, in order to mix better.
 _SMALLEST_RIDGE = 1e-9
 _MOST_GROWTH = 1000  # Of a parameter's sd, in one estimate.
 # See `_is_standard_normal`. With few parameters the steps are longest, so a skew matters most.
@@ -115,6 +117,22 @@ def choose_metric(sample: DrawsAndGradients, earlier: Metric, data_size: int) ->
         gain=float(np.divide(_cost_of_a_draw(earlier, held_out, data_size), costs[best])),
         is_normal=best in normal,
     )
+
+
+def for_slow_mixing(metric: Metric, sample: DrawsAndGradients, data_size: int) -> Metric:
+    """Return a more cautious metric if the chains mix slowly under this one, and else the same.
+
+    What is left then is curvature, as in a hierarchy. A metric that fits the bulk closely makes
+    paths too short to move the scales, and steps too long for the neck. A diagonal nearer to the
+    draws' own variances, which are all that Stan's warmup uses, diverges less and mixes better.
+    """
+    draws = sample.draws
+    correlations = np.sum(draws[1:] * draws[:-1], axis=0) / np.sum(draws**2, axis=0)
+    if not correlations.max() > _SLOW_MIXING:
+        return metric
+    cautious = Metric.diagonal(metric.scales * (draws.std(axis=0) / metric.scales) ** 0.75)
+    cost, cautious_cost = (_cost_of_a_draw(m, sample, data_size) for m in (metric, cautious))
+    return cautious if cautious_cost < _PRICE_OF_CAUTION * cost else metric
 
 
 def _is_standard_normal(sample: DrawsAndGradients) -> bool:

@@ -10,6 +10,7 @@ from stanmagic.engine.metric import (
     Metric,
     choose_metric,
     estimate_scales,
+    for_slow_mixing,
     usable_step_size,
 )
 from stanmagic.engine.run_result import ChainPath, ChainTuning
@@ -45,14 +46,6 @@ class MetricLearner:
         leaders = _leaders(paths)
         pooled = _pooled([usable[chain] for chain in leaders])
         choice = choose_metric(pooled, earlier[leaders[0]], self._data_size)
-        self.shared, self.is_normal = choice.metric, choice.is_normal
-        self._metrics = [choice.metric] * len(paths)
-        tunings = [_tuning(choice.metric, pooled)] * len(paths)
-        for chain in sorted(set(range(len(paths))) - set(leaders)):
-            alone = _pooled([usable[chain]])
-            self._metrics[chain] = Metric.diagonal(estimate_scales(alone, earlier[chain].scales))
-            tunings[chain] = _tuning(self._metrics[chain], alone)
-
         have_arrived = min(stays) > 0.75 * length and len(leaders) == len(paths)
         self.is_far_off = not have_arrived or choice.gain > _LARGE_GAIN
         count = len(pooled.draws)
@@ -60,6 +53,16 @@ class MetricLearner:
             choice.gain < _SETTLED_GAIN and count >= _FEWEST_DRAWS / (2 if len(paths) == 1 else 1)
         )
         self.is_settled = have_arrived and is_precise and _disagreement(usable) < _MOST_DISAGREEMENT
+        shared, self.is_normal = choice.metric, choice.is_normal
+        if self.is_settled and not self.is_normal:
+            shared = for_slow_mixing(shared, pooled, self._data_size)
+
+        self.shared, self._metrics = shared, [shared] * len(paths)
+        tunings = [_tuning(shared, pooled)] * len(paths)
+        for chain in sorted(set(range(len(paths))) - set(leaders)):
+            alone = _pooled([usable[chain]])
+            self._metrics[chain] = Metric.diagonal(estimate_scales(alone, earlier[chain].scales))
+            tunings[chain] = _tuning(self._metrics[chain], alone)
         return tunings
 
 
