@@ -98,6 +98,7 @@ def sample_model(
     options.require_valid(options.ONE_FIT, options.given_options(options.ONE_FIT, chosen))
     with stoppable():
         current, is_background = model.current(), bool(chosen.get("background"))
+        omit = chosen.get("omit") or ()
         # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
         threaded = current.program.uses_threads and chosen.get("threads_per_chain", 1) != 1
         building = None if chosen.get("cache") else current.start_build(threaded)
@@ -110,7 +111,7 @@ def sample_model(
             return building or current.start_build(threaded)
 
         def as_fit(record: FitRecord) -> Fit:
-            return arrange(Fit.of(replace(record, omit=chosen.get("omit") or ()), current))
+            return arrange(Fit.of(replace(record, omit=omit), current))
 
         command = chosen.get("command") or call_site.python_call()
         run = Run(plan_fit(current, sources, {**chosen, "command": command}, start_build), as_fit)

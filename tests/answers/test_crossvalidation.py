@@ -26,7 +26,7 @@ def predictive(train):
 
 @pytest.fixture(scope="module")
 def fit():
-    return stanmagic.Model(MEAN).sample(ROWS, seed=1)
+    return stanmagic.Model(MEAN).sample(ROWS, seed=1, metric="diag_e")
 
 
 def test_refitting_without_the_influential_rows(fit):

@@ -61,16 +61,18 @@ def plan_fit(
         starts = starts_by_label(model.program, data, chosen["inits"], settings.n_runs)
         settings = replace(settings, inits=starts)
     origin = _origin(options, chosen, prior_only)
+    # The latest run outlives its cell. It must not hold `options`, with the notebook's variables.
+    is_quiet, is_cached = bool(options.get("quiet")), bool(options.get("cache"))
+    # With no seed given, any earlier seed will do.
+    cache_settings = settings if "seed" in chosen else replace(settings, seed=-1)
 
     def make_fit(in_progress: FitInProgress) -> FitRecord:
         def draw() -> FitRecord:
-            with progress.silenced(bool(options.get("quiet"))):
+            with progress.silenced(is_quiet):
                 return draw_fit(model, data, settings, roles, origin, start_build, in_progress)
 
-        if not options.get("cache"):
+        if not is_cached:
             return draw()
-        # With no seed given, any earlier seed will do.
-        cache_settings = settings if "seed" in chosen else replace(settings, seed=-1)
         return fit_cache.load_or_draw(draw, model, data, cache_settings, roles, origin)
 
     return make_fit
