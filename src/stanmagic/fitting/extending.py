@@ -86,6 +86,7 @@ def _joined(fit: FitRecord, more: RunResult) -> RunResult:
     draws = {
         name: np.concatenate([samples.variables[labelling.stored_name(name)].values, new], axis=1)
         for name, new in more.draws.items()
+        if labelling.stored_name(name) in samples.variables  # A prior's fit leaves some out.
     }
     stats = {
         name: np.concatenate([old, new], axis=1)

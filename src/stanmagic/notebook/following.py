@@ -42,8 +42,9 @@ def follow(run: Run) -> None:
                 time.sleep(_REDRAW)
             try:
                 fit = run.wait()
-            except StanError as error:
-                place.add(outputs.plain(str(error)))
+            except Exception as error:
+                kind = "" if isinstance(error, StanError) else f"{type(error).__name__}: "
+                place.add(outputs.plain(f"{kind}{error}"))
             else:
                 display.show_report(fit.report(), place)
             finally:
