@@ -156,7 +156,7 @@ generated quantities { array[N] real y_rep = normal_rng(rep_vector(mu, N), 1);
 
 @pytest.fixture(scope="module")
 def own():
-    return sampled(OWN, ROWS)
+    return sampled(OWN, ROWS, seed=2)
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ def test_a_narrower_prior_on_a_scale(groups, check, words):
 
 
 def test_the_non_centred_form_for_another_samplers_draws(schools):
-    theirs = stanmagic.Model(GROUPS).sample(schools, seed=1).tree
+    theirs = stanmagic.Model(GROUPS).sample(schools, **STANS_WARMUP).tree
     assert "use the non-centred form" in stanmagic.check(theirs).findings[0].advice
     assert_right_tau(
         stanmagic.Model(STANDARDISED).sample(schools, adapt_delta=0.9, seed=1), schools

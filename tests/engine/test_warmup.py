@@ -43,6 +43,12 @@ def test_a_ridge_costs_few_steps_and_the_report_says_what_was_chosen(model, ridg
     assert "after 1,000 warmup ·" in repr(by_stan)
 
 
+def test_the_long_steps_of_a_normal_posterior_keep_its_tails(model, ridge):
+    fit = model("two_columns").sample(ridge[0], seed=1, iter_sampling=20_000)
+    errors = abs(fit["b"].values - ridge[1][1]) / np.sqrt(ridge[2][1, 1])
+    assert [np.mean(errors > sds) for sds in (1, 2, 3)] == approx([0.3173, 0.0455, 0.0027], rel=0.2)
+
+
 def test_a_seed_repeats_however_the_chains_are_scheduled(model, ridge):
     together = model("two_columns").sample(ridge[0], seed=2, iter_sampling=50)
     in_turn = model("two_columns").sample(ridge[0], seed=2, iter_sampling=50, parallel_chains=1)
