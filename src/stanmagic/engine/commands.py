@@ -106,8 +106,10 @@ def sample(
         adapt_delta=settings.adapt_delta if adapts else None,
         **(windows if adapts and adaptation is not Adaptation.ALL else {}),
     ).compose(0, [])
-    if adaptation is not Adaptation.ALL:  # We know the metric, and a dense one is slow to write.
-        method = [word for word in method if not word.startswith("save_metric")]
+    # Some versions of cmdstanpy always ask for it, and others never. A dense one is slow to write.
+    method = [word for word in method if not word.startswith("save_metric")]
+    if adaptation is Adaptation.ALL:
+        method.append("save_metric=1")
     if is_exact:
         method.append(f"gamma={_EXACT_GAMMA}")
     if settings.method == "hmc":  # cmdstanpy does not offer this engine.
