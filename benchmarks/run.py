@@ -18,6 +18,7 @@ NAMES = [
     "calibration",
     "findings",
     "trouble",
+    "calibrated_warmup",
     "prior_check",
     "answers",
     "after_fit",
