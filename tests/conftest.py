@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 import stanmagic
+from stanmagic.toolchain import build, install
 from stanmagic.toolchain import cache as build_cache
-from stanmagic.toolchain import install
+from stanmagic.toolchain.compiler import CompilerRefused
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -139,6 +140,20 @@ def notebook(tmp_path, monkeypatch):
 
     yield run
     InteractiveShell.clear_instance()
+
+
+@pytest.fixture
+def refuse_next_build(monkeypatch):
+    """A function after which the compiler refuses one build, and accepts those that follow."""
+    wait, refusals = build.Build.wait, []
+
+    def wait_or_refuse(self, meanwhile):
+        if refusals:
+            raise refusals.pop()
+        return wait(self, meanwhile)
+
+    monkeypatch.setattr(build.Build, "wait", wait_or_refuse)
+    return lambda: refusals.append(CompilerRefused("It failed."))
 
 
 @pytest.fixture

@@ -12,8 +12,6 @@ from stanmagic.derived.density_check import density_uses_solver
 from stanmagic.engine import Compiled
 from stanmagic.lang import read_program
 from stanmagic.storage import fit_file
-from stanmagic.toolchain import build
-from stanmagic.toolchain.compiler import CompilerRefused
 
 SHORT = {"chains": 1, "iter_warmup": 300, "iter_sampling": 400, "seed": 1}
 
@@ -83,16 +81,9 @@ Y = {"y": [0.1, -0.4, 0.3, 0.2, -0.1]}
 
 
 @pytest.mark.once
-def test_deriving_changes_no_draw_and_its_failure_costs_no_fit(monkeypatch):
+def test_deriving_changes_no_draw_and_its_failure_costs_no_fit(refuse_next_build):
     derived = stanmagic.Model(PLAIN).as_written().sample(Y, **SHORT)
-    wait, refusals = build.Build.wait, [CompilerRefused("It failed.")]
-
-    def refuse_once(self, meanwhile):
-        if refusals:
-            raise refusals.pop()
-        return wait(self, meanwhile)
-
-    monkeypatch.setattr(build.Build, "wait", refuse_once)
+    refuse_next_build()
     plain = stanmagic.Model(PLAIN).as_written().sample(Y, **SHORT)
     assert plain.model.replay is None and np.array_equal(plain["mu"], derived["mu"])
     with pytest.raises(StanError, match="Nothing could be derived"):

@@ -10,8 +10,6 @@ import stanio
 import stanmagic
 from stanmagic.engine import Settings
 from stanmagic.errors import SamplingError
-from stanmagic.toolchain import build
-from stanmagic.toolchain.compiler import CompilerRefused
 from stanmagic.transforms.faster import row_table
 
 
@@ -150,15 +148,8 @@ def test_timestamps_keep_their_precision_near_the_mode(columns, tmp_path):
 
 
 def test_a_rewrite_that_the_compiler_refuses_costs_neither_the_fit_nor_its_replicates(
-    program, plots_of_land, monkeypatch
+    program, plots_of_land, refuse_next_build
 ):
-    wait, refusals = build.Build.wait, [CompilerRefused("It failed.")]
-
-    def refuse_once(self, meanwhile):
-        if refusals:
-            raise refusals.pop()
-        return wait(self, meanwhile)
-
-    monkeypatch.setattr(build.Build, "wait", refuse_once)
+    refuse_next_build()
     fit = stanmagic.Model(program("group_means")).sample(plots_of_land, seed=1)
     assert not fit.model.build_text.rewrite_switch and fit.model.replay and fit.checks.ok
