@@ -97,6 +97,25 @@ def test_a_metric_that_stan_refuses_costs_only_time(model, ridge, monkeypatch, r
     assert (fit.run.warmup.iterations, fit.run.warmup.is_ours) == (1000, False)
 
 
+def test_a_chain_that_starts_where_the_errors_explode_is_started_again():
+    """Half of all random starts have a moving-average weight beyond 1."""
+    moving_average = stanmagic.Model(
+        """data { int T; vector[T] y; }
+        parameters { real theta; }
+        model {
+          vector[T] error = y;
+          for (t in 2:T) error[t] -= theta * error[t - 1];
+          target += -dot_self(error) / 2;
+        }"""
+    )
+    noise = np.random.default_rng(1).normal(size=401)
+    data = {"y": noise[1:] + 0.4 * noise[:-1]}
+    for seed in range(1, 5):
+        fit = moving_average.sample(data, seed=seed, chains=6)
+        assert fit.samples.stat("lp").min() > -1000  # There is a local mode at -800.
+        assert float(fit["theta"].median()) == approx(0.4, abs=0.15)
+
+
 def test_a_funnel_still_fails(model, schools):
     fits = [model("groups_centred").sample(schools, seed=seed) for seed in range(3)]
     assert not any(fit.checks.ok for fit in fits)

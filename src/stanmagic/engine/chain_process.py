@@ -28,11 +28,11 @@ def chain_processes(
     workspace: Workspace,
     settings: Settings,
     adaptation: Adaptation,
-    states: Sequence[ChainState] | None = None,
+    states: Sequence[ChainState | None] | None = None,
     stage: int = 0,
     warmup_before: int = 0,
 ) -> list[StanProcess]:
-    """Return a process for each chain, not yet started. With no `states` the chains begin afresh.
+    """Return a process for each chain, not yet started. A chain with no state begins afresh.
 
     Each `stage` has files and random numbers of its own, through Stan's chain id. The seed stays
     the same, because Stan also draws transformed data with it.

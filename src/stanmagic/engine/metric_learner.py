@@ -20,6 +20,9 @@ from stanmagic.engine.run_result import ChainPath, ChainTuning
 _SETTLED_GAIN, _LARGE_GAIN = 1.3, 4
 _FEWEST_DRAWS, _FEWEST_IF_NORMAL = 200, 40  # Of all the chains together.
 _MOST_DISAGREEMENT = 1.5
+# Below this log density, rounding swamps the changes of energy by which NUTS judges its steps.
+_LOWEST_USABLE = -1e13
+_RAPID_CLIMB = 1e6  # A chain whose log density shrinks by this factor in half a round will get out.
 
 
 class MetricLearner:
@@ -33,6 +36,7 @@ class MetricLearner:
         self.is_far_off = True  # Whether chains are still on their way, or the estimate leaps.
         self.is_settled = False
         self.is_normal = False  # Whether the metric makes the posterior all but a standard normal.
+        self.stranded: list[int] = []  # The chains that are better started again.
 
     def learn(self, paths: Sequence[ChainPath]) -> list[ChainTuning]:
         """Take in each chain's path in a round, and return each chain's tuning for the next."""
@@ -63,7 +67,25 @@ class MetricLearner:
             alone = _pooled([usable[chain]])
             self._metrics[chain] = Metric.diagonal(estimate_scales(alone, earlier[chain].scales))
             tunings[chain] = _tuning(self._metrics[chain], alone)
+        self.stranded = _stranded(paths)
+        for chain in self.stranded:
+            self._metrics[chain] = Metric.diagonal(np.ones(size))
         return tunings
+
+
+def _stranded(paths: Sequence[ChainPath]) -> list[int]:
+    """Return the chains that cannot climb from where they are, if another start did better.
+
+    Stan itself draws a new start only if the log density is not finite.
+    """
+    ends = [(path.log_density[len(path.points) // 2], path.log_density[-1]) for path in paths]
+    if max(last for _, last in ends) < _LOWEST_USABLE:
+        return []
+    return [
+        chain
+        for chain, (middle, last) in enumerate(ends)
+        if last < min(_LOWEST_USABLE, middle / _RAPID_CLIMB)
+    ]
 
 
 def _since_arrival(path: ChainPath, length: int) -> int:

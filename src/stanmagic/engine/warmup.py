@@ -1,7 +1,8 @@
 """Our own warmup: short rounds of Stan's NUTS, between which we estimate the metric.
 
-Each chain goes on from its own last draw. The chains share only the metric, so R-hat still compares
-separate runs. Nothing here depends on the clock, so a seed repeats exactly.
+Each chain goes on from its own last draw, or from a new random start if it is stranded. The chains
+share only the metric, so R-hat still compares separate runs. Nothing here depends on the clock, so
+a seed repeats exactly.
 """
 
 import threading
@@ -59,13 +60,12 @@ def _run_rounds(workspace: Workspace) -> Rounds:
     parameters = {declared.name for declared in program.declared("parameters")}
     learner, done = MetricLearner(workspace.data_size), Rounds()
     stage, length, depth = 1, _FIRST_LENGTH, _FIRST_DEPTH
+    starts: list[ChainState | None] = []
     while (length := min(length, settings.iter_warmup // 2 - done.iterations)) >= _FIRST_LENGTH:
         short = replace(
             settings, iter_warmup=length, max_treedepth=min(depth, settings.max_treedepth)
         )
-        chains = chain_processes(
-            workspace, short, Adaptation.ROUND, done.states, stage, done.iterations
-        )
+        chains = chain_processes(workspace, short, Adaptation.ROUND, starts, stage, done.iterations)
         workspace.attempt(chains, ends_at_failure=True)
         if any(chain.exit_code != 0 for chain in chains):
             return Rounds(done.iterations)
@@ -85,6 +85,7 @@ def _run_rounds(workspace: Workspace) -> Rounds:
         done = Rounds(done.iterations + length, states, consoles)
         if learner.is_settled and learner.shared:
             return replace(done, form=learner.shared.form, is_normal=learner.is_normal)
+        starts = [None if at in learner.stranded else state for at, state in enumerate(states)]
         # While the estimate leaps, frequent updates gain more than precise ones.
         length *= 1 if learner.is_far_off and stage < _MOST_SHORT_ROUNDS else 2
         depth += 1 if learner.is_far_off else 2
