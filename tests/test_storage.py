@@ -16,6 +16,7 @@ from scipy import special
 
 import stanmagic
 from stanmagic.data.encoding import encode_rows
+from stanmagic.priors.prior_numbers import prior_numbers
 from stanmagic.storage import fit_file
 
 SAVED = Path(__file__).parent / "saved"
@@ -139,6 +140,33 @@ def test_a_kept_format_3_file_has_its_derived_draws_and_its_index(tmp_path):
         assert fit.loo().elpd == approx(-0.741, abs=0.05)
         assert fit.loo().pointwise.index.equals(pd.period_range("2020-01", periods=6, freq="M"))
         assert "sigma" in fit.idata["log_prior"] and fit.idata.identical(kept.idata)
+
+
+def test_a_kept_format_4_file_has_the_model_of_its_formula(tmp_path):
+    kept = stanmagic.load(SAVED / "formula-4.nc")
+    again = fit_file.write(kept, kept.export.current(), tmp_path / "again.nc")
+    new = [pd.DataFrame({"x": [0.5], "stage": [2], "site": [1], "c": "left", "w": 2})]
+    for fit in (kept, stanmagic.load(again)):
+        assert fit.model.regression.response.is_censored and fit.tunings[0].position
+        assert fit.priors["sd_site[Intercept]"] == "uniform(0.05, 2)"
+        assert fit.coef("site")["mean"].sum() == approx(-2.39169238)
+        values = encode_rows(fit.model.program, fit.data, new, {}, ["y"]).data.values
+        assert values["steps_stage"].tolist() == [[1, 1, 0]] and values["cens"].tolist() == [-1]
+        assert (values["curves"] ** 2).sum() == approx(1.27683313)
+
+
+@pytest.mark.parametrize("file", ["formula-1.nc", "formula-2.nc"])
+def test_an_older_formula_gets_its_groups_and_the_places_of_its_priors(file):
+    fit = stanmagic.load(SAVED / file)
+    effects = fit["r_site"].mean(("chain", "draw")).values.ravel()
+    assert fit.coef("site")["mean"].values[2:] - effects[2:] == approx(
+        np.tile(fit.coef("site")["mean"].values[:2] - effects[:2], len(effects) // 2 - 1)
+    )
+    numbers = prior_numbers(fit)
+    assert {number.subject for number in numbers} | {"Intercept"} == set(fit.priors)
+    for number in numbers:
+        name, index = number.entry or (None, None)
+        assert number.value == (fit.data.values[name][index] if name else float(number.node.text))
 
 
 def test_a_format_1_formula_predicts_from_its_own_program():

@@ -30,6 +30,7 @@ from stanmagic.transforms.skipping import skip_switch, with_skip_switch
 if TYPE_CHECKING:
     from stanmagic.data import BoundData
     from stanmagic.engine import Compiled
+    from stanmagic.formula.regression_model import Regression
 
 FilePath = str | PathLike[str]
 Names = str | Sequence[str] | None
@@ -38,6 +39,8 @@ Names = str | Sequence[str] | None
 class CheckedModel:
     """A program that stanc has accepted: all of a Model but `sample`, for the layers below it."""
 
+    regression: Regression | None = None  # The formula's model, if this is its program.
+    aliases: Mapping[str, str] = {}  # Variables that are built under other names.
     _path: Path | None = None
     _derives = True
     _rewrites = True
@@ -97,6 +100,7 @@ class CheckedModel:
 
     def _forget_build(self) -> None:
         vars(self).pop("_text_and_replay", None)
+        vars(self).pop("build_text", None)
 
     @classmethod
     @options.takes(options.MODEL, path="The file, in UTF-8. `#include` also looks in its folder.")
@@ -146,6 +150,27 @@ class CheckedModel:
         model._derives = derives
         return model
 
+    @classmethod
+    def like(cls, other: CheckedModel) -> Self:
+        """Return a model of the same program, with no tie to files and nothing worked out yet."""
+        model = cls.unchecked(other.program, other.threads)
+        return model.with_regression(other.regression) if other.regression else model
+
+    @classmethod
+    def of_regression(cls, regression: Regression) -> Self:
+        """Return the model of a formula."""
+        return cls.unchecked(read_program(regression.code)).with_regression(regression)
+
+    def with_regression(self, regression: Regression) -> Self:
+        """Return the model, known to be this formula's. It is built with no column's name in it."""
+        from stanmagic.formula.regression_model import aliases
+
+        # A program that is seldom sampled gains nothing from a rewrite, and builds sooner without.
+        model = self.as_written() if regression.has_faster_form else copy.copy(self)
+        model.regression = regression
+        model.aliases = aliases(regression.code, regression.anonymous.code)
+        return model
+
     def current(self) -> Self:
         """Catch up with edits to the files, and return a model that later edits will not change."""
         if not self._folders or not (self._path or self.program.included):
@@ -185,10 +210,18 @@ class CheckedModel:
         """The old syntax that was upgraded."""
         return self.program.changes
 
-    @property
+    @cached_property
     def build_text(self) -> BuildText:
         """The text that is compiled: if stanc allows, with the replay, rewrites and hidden data."""
-        return self._text_and_replay[0]
+        text = self._text_and_replay[0]
+        return text.with_aliases(self.aliases) if self.aliases else text
+
+    @cached_property
+    def _program_as_built(self) -> Program:
+        if not self.aliases:
+            return self.program
+        tokens = [t._replace(text=self.aliases.get(t.text, t.text)) for t in self.program.tokens]
+        return self.program.with_tokens(tokens)
 
     @property
     def replay(self) -> Replay | None:
@@ -280,7 +313,7 @@ class CheckedModel:
         from stanmagic.engine import Compiled, RewrittenBuild
 
         env, program, text = discovery.require().env, self.program, self.build_text
-        parts = path, env, text, program, partial(_without_prior, program)
+        parts = path, env, text, self._program_as_built, partial(_without_prior, program)
         if not text.rewrite_switch:
             return Compiled(*parts)
         as_written = partial(self.as_written()._compiled_with, building.threads)

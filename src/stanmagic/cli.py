@@ -82,6 +82,10 @@ def _build(options: argparse.Namespace) -> int:
             print(f"{label}: not built.\n{error}", file=sys.stderr)
             continue
         builds.append((label, model.start_build()))
+        if model.regression and model.regression.has_faster_form:
+            from stanmagic.samplers import sampling_model
+
+            builds.append((f"{label}, for sampling", sampling_model(model).start_build()))
         if model.program.uses_threads and not model.threads:
             builds.append((f"{label}, with threads", model.start_build(threads=True)))
     for label, build in builds:

@@ -331,6 +331,25 @@ class Fit(FitRecord, Displayed):
             pairs = {**changes, **columns}
         return contrast(self, pairs, by, at, var_name, seed, prob)
 
+    @with_parameters(grouping='What stands after a | in the formula, such as "county" or "a:b".')
+    def coef(self, grouping: str, prob: float | None = None) -> pd.DataFrame:
+        """Give each group's own coefficients: its effects plus the common ones.
+
+        As in brms, the effects of any grouping that it is nested in are not added.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `sd`, `lower` and `upper`, for each label and each term that varies.
+
+        Examples
+        --------
+        >>> stanmagic.glm("y ~ x + (1 | g)", df, seed=1).coef("g")
+        """
+        from stanmagic.prediction.own_coefficients import own_coefficients
+
+        return own_coefficients(self, grouping, prob)
+
     @stoppable()
     @with_parameters(var_name="The outcome, if there are several.")
     def r2(self, var_name: str | None = None) -> xr.DataArray:
@@ -395,9 +414,7 @@ class Fit(FitRecord, Displayed):
         fit = mended.fit
         tell(f"{mended.account}\n{fit.checks.verdict}" if fit.checks.ok else repr(fit.checks))
         is_same = fit.model is self.model
-        return Fit.of(
-            fit, self.model if is_same else Model.unchecked(fit.model.program, fit.model.threads)
-        )
+        return Fit.of(fit, self.model if is_same else Model.like(fit.model))
 
     @with_parameters(draws="How many draws to add to each chain.", quiet="Show no progress.")
     def extend(self, draws: int = 1000, *, quiet: bool = False) -> Fit:
@@ -483,4 +500,4 @@ def load(path: FilePath) -> Fit:
         held_as = call_site.python_target() or f"stanmagic.load({str(path)!r})"
         origin = replace(record.run.origin, held_as=held_as)
         record = replace(record, run=replace(record.run, origin=origin))
-    return Fit.of(record, Model.unchecked(record.model.program, record.model.threads))
+    return Fit.of(record, Model.like(record.model))

@@ -101,7 +101,7 @@ class FitRecord:
     def priors(self) -> dict[str, str]:
         """The priors of a fit from a formula, by result. Other fits have theirs in `model.code`."""
         formula = self.data.encoder.formula
-        return dict(formula.priors) if formula else {}
+        return {own.result: str(own.prior) for own in formula.priors} if formula else {}
 
     @property
     def messages(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from stanmagic.runs import Run
 from stanmagic.runtime.stopping import stoppable
 
 if TYPE_CHECKING:
+    from stanmagic.data import BoundData
     from stanmagic.draws.samples import Patterns
     from stanmagic.fit import Fit
     from stanmagic.fit_record import FitRecord
@@ -89,29 +90,27 @@ class Model(CheckedModel):
 
 
 def sample_model(
-    model: Model,
-    sources: Sequence[object],
-    chosen: Mapping[str, Any],
-    arrange: Callable[[Fit], Fit] = lambda fit: fit,
+    model: Model, sources: Sequence[object] | BoundData, chosen: Mapping[str, Any]
 ) -> Fit | Run:
-    """Do the work of `Model.sample`. `arrange` makes any last changes to the fit."""
+    """Do the work of `Model.sample`, with sources to bind or with data that are bound already."""
     options.require_valid(options.ONE_FIT, options.given_options(options.ONE_FIT, chosen))
     with stoppable():
         current, is_background = model.current(), bool(chosen.get("background"))
         omit = chosen.get("omit") or ()
         # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
         threaded = current.program.uses_threads and chosen.get("threads_per_chain", 1) != 1
-        building = None if chosen.get("cache") else current.start_build(threaded)
+        may_not_be_needed = chosen.get("cache") or current.regression
+        building = None if may_not_be_needed else current.start_build(threaded)
         from stanmagic.fit import Fit
         from stanmagic.fitting.sampling import plan_fit
 
-        def start_build() -> Build:
+        def start_build(sampled: CheckedModel) -> Build:
             if is_background:
-                return current.start_build(threaded).outlasting_stop()
-            return building or current.start_build(threaded)
+                return sampled.start_build(threaded).outlasting_stop()
+            return building or sampled.start_build(threaded)
 
         def as_fit(record: FitRecord) -> Fit:
-            return arrange(Fit.of(replace(record, omit=omit), current))
+            return Fit.of(replace(record, omit=omit), current)
 
         command = chosen.get("command") or call_site.python_call()
         run = Run(plan_fit(current, sources, {**chosen, "command": command}, start_build), as_fit)

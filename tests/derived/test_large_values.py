@@ -34,7 +34,7 @@ model {
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 def test_every_constrained_type(unit, tmp_path, monkeypatch):
     # Trying wider priors changes no draw, and would build this large program a second time.
-    monkeypatch.setattr("stanmagic.fitting.new_fit.with_experiments", lambda fit, compiled: fit)
+    monkeypatch.setattr("stanmagic.fitting.new_fit.with_experiments", lambda fit: fit)
     rng = np.random.default_rng(0)
     g = np.arange(12) % 3
     data = {"unit": unit, "least": unit * 2 / 3, "g": g + 1, "y": unit * rng.normal(2 * g)}

@@ -144,11 +144,6 @@ def test_a_wrong_law_would_be_noticed(fit, p):
     assert not is_drawn_from(stats.norm(p.mu, 1.2 * p.s), fit["linear_rep"].values)
 
 
-def test_a_mean_that_is_not_known_is_refused_with_its_line(fit):
-    with pytest.raises(StanError, match=r"No mean of between.*line 38"):
-        fit.expected(var_name="between")
-
-
 def test_a_hurdle(fit, data, p):
     y, count = data["hurdle"], stats.poisson(3 * p.s)
     exact = np.where(y == 0, np.log(p.w), np.log1p(-p.w) + count.logpmf(y) - count.logsf(0))

@@ -19,6 +19,8 @@ from stanmagic.analysis.factors import factors_of
 from stanmagic.formula.families import FAMILIES
 from stanmagic.notebook.prebuild import models_in
 from stanmagic.regression import prepare
+from stanmagic.samplers import sampling_model
+from stanmagic.toolchain import stanc
 
 N = 400
 SHORT = {"seed": 1, "chains": 2, "iter_warmup": 300, "iter_sampling": 500}
@@ -210,13 +212,15 @@ def test_an_ordinal_outcome_agrees_with_statsmodels_and_keeps_its_labels(rows, t
     ("family", "link"), [(name, link) for name, each in FAMILIES.items() for link in each.links]
 )
 def test_every_program_is_understood_and_writes_nothing_by_row(rows, family, link):
-    outcome = "prop(won, tries)" if family == "binomial" else FAMILIES[family].support
+    others = {"successes": "prop(won, tries)", "unordered": "ordered", "positive or zero": "count"}
+    outcome = others.get(FAMILIES[family].support, FAMILIES[family].support)
     formula = f"{outcome} ~ x + offset(x / 99) + (1 | site) + (x | ordered)"
     model, _ = prepare(formula, rows, family, link=link)
     assert factors_of(graph_of(model.program)).opaque == [] and model.replay
     saved = [each for each in model.program.declarations if each.block != "data"]
     sizes = {name for each in saved for size in each.type.shape for name in size.names()}
     assert "J_site" in sizes and "N" not in sizes
+    assert stanc.accepts(sampling_model(model).build_text.text)
 
 
 @pytest.mark.parametrize(
@@ -265,10 +269,10 @@ def test_cutpoints_stand_for_the_intercept_however_it_is_written(rows):
         ("ordered ~ x", "ordinal", {"priors": {"Intercept": (0, 1)}}, "no Intercept.*cutpoints"),
         ("ordered ~ x", "ordinal", {"priors": {"cutpoints": "gamma(2, 1)"}}, "Write a normal"),
         ("ordered ~ x", "gaussian", {}, "use the ordinal family"),
-        ("holed ~ x", "gamma", {}, r"above 0, but holed has 0.0 .* rows 3 and 7.*\(holed > 0\)"),
+        ("holed ~ x", "gamma", {}, r"above 0, but holed has 0.0 .* rows 3 and 7.*hurdle_lognormal"),
         ("holed ~ x", "lognormal", {}, "above 0, but holed has 0.0 .* rows 3 and 7"),
         ("real ~ x", "lognormal", {}, "use the gaussian"),
-        ("holed ~ x", "beta", {}, r"holed has 0.0 .* rows 3 and 7.*prop\(successes"),
+        ("holed ~ x", "beta", {}, r"holed has 0.0 .* rows 3 and 7.*successes \| trials"),
         ("1 - holed ~ x", "beta", {}, "has 1.0 .* rows 3 and 7"),
         ("x ~ 1", "beta", {}, "x / 100"),
         ("real ~ x", "zero_inflated_poisson", {}, "whole counts"),
@@ -290,7 +294,7 @@ def test_mistakes_are_explained(rows, formula, family, options, message):
 def normals(formula, frame, family, link=None):
     """The mean and sd of each normal prior."""
     priors = prepare(formula, frame, family, link=link)[1].encoder.formula.priors
-    return [np.array(text[7:-1].split(", "), float) for _, text in priors if text[:4] == "norm"]
+    return [np.array(own.prior.arguments) for own in priors if own.prior.distribution == "normal"]
 
 
 @pytest.mark.parametrize(

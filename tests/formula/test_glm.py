@@ -104,39 +104,27 @@ def test_with_no_predictors_the_data_still_count(rows, family):
 
 
 @pytest.mark.parametrize(
-    ("terms", "adapt_delta"),
-    [("x", None), ("(1 | many)", None), ("(1 | many) + (1 | site)", 0.95), ("(x | many)", 0.95)],
+    ("terms", "given", "adapt_delta"),
+    [
+        ("x", None, None),
+        ("(1 | many) + (1 | site)", None, None),
+        ("(x | many)", None, 0.9),
+        ("s(x)", None, 0.9),
+        ("s(x)", 0.7, 0.7),
+    ],
 )
-def test_steps_are_shortened_for_few_groups_or_varying_slopes(
-    rows, monkeypatch, terms, adapt_delta
+def test_steps_are_shortened_for_smooths_and_some_hundreds_of_effects(
+    rows, monkeypatch, terms, given, adapt_delta
 ):
-    def stop(model, sources, options, arrange):
-        raise InterruptedError(options.get("adapt_delta"))
-
-    monkeypatch.setattr("stanmagic.regression.sample_model", stop)
-    with pytest.raises(InterruptedError) as stopped:
-        stanmagic.glm(f"gaussian ~ {terms}", rows.assign(many=rows.index % 30))
-    assert stopped.value.args == (adapt_delta,)
+    monkeypatch.setattr("stanmagic.regression.sample_model", lambda model, data, options: options)
+    options = stanmagic.glm(
+        f"gaussian ~ {terms}", rows.assign(many=rows.index % 60), adapt_delta=given
+    )
+    assert options.get("adapt_delta") == adapt_delta
 
 
-def test_slopes_keep_the_usual_steps_only_in_many_groups_that_pin_them_down(rows, monkeypatch):
-    def stop(model, sources, options, arrange):
-        raise InterruptedError(options.get("adapt_delta"))
-
-    monkeypatch.setattr("stanmagic.regression.sample_model", stop)
-    many = rows.index % 60
-    for x, adapt_delta in [(rows.x, None), (many, 0.95)]:
-        with pytest.raises(InterruptedError) as stopped:
-            stanmagic.glm("gaussian ~ (x | many)", rows.assign(many=many, x=x))
-        assert stopped.value.args == (adapt_delta,)
-
-
-def test_groups_are_centred_by_what_their_rows_tell(rows):
-    frame = rows.assign(y=rows.gaussian + 50 * (rows.site == "s1"))
-    one = prepare("y ~ x + kind + (1 | site)", frame)[1].values
-    assert one["row_precision_site"] == approx(1 / 0.7**2, rel=0.2)
-    crossed = prepare("y ~ x + (1 | site) + (x | kind)", frame)[1].values
-    assert crossed["row_precision_site"] == 0 and not crossed["precision_kind"].any()
+def priors_of(bound):
+    return {own.result: str(own.prior) for own in bound.encoder.formula.priors}
 
 
 def test_correlated_varying_effects_are_recovered_by_label():
@@ -206,7 +194,7 @@ def test_nested_crossed_and_uncorrelated_groupings(rows):
     assert data.labels["M_kind"] == ["Intercept", "x"]
     assert "L_site" not in model.code and "L_kind" not in model.code
     assert "L_site;" in prepare("gaussian ~ (x | site)", rows)[0].code
-    assert ")>[J_site] z_site;" in model.code and "Z_site" not in model.code
+    assert "Z_site" not in model.code
     assert model.bind(data).labels["M_site"] == data.labels["M_site"] == ["Intercept"]
 
 
@@ -230,17 +218,17 @@ def test_missing_rows_stop_or_are_dropped_and_counted(rows):
     ("formula", "options", "message"),
     [
         ("gaussian ~ kidn", {}, "Did you mean kind"),
-        ("gaussian ~ x**2", {}, r"I\(x\*\*2\)"),
+        ("gaussian ~ x**2", {}, r"I\(x\^2\)"),
         ("gaussian ~ x + gaussian", {}, "both sides"),
-        ("gaussian ~ factor(tries)", {}, r"write C\(column\)"),
-        ("gaussian ~ x^2", {}, r"I\(x\*\*2\)"),
+        ("gaussian ~ factor(tries)", {}, "12 in every row"),
+        ("gaussian ~ x^2", {}, r"I\(x\^2\)"),
         ("gaussian ~ np.mean(x)", {}, "not a function"),
         ("gaussian ~ tries", {}, "same in every row"),
         ("gaussian ~ typed", {}, "look like numbers, such as .n/a"),
         ("log(poisson) ~ x", {}, r"log\(poisson\) is -inf"),
         ("kind ~ x", {"family": "bernoulli"}, "which label is 1"),
         ("kind['A'] ~ x", {"family": "bernoulli"}, "No row of kind"),
-        ("won ~ x", {"family": "binomial"}, r"prop\(successes, trials\)"),
+        ("won ~ x", {"family": "binomial"}, r"successes \| trials\(total\)"),
         ("gaussian ~ x", {"family": "poisson"}, "whole counts, but gaussian has"),
         ("won ~ x", {"family": "bernoulli"}, "0s and 1s, but won has"),
         ("gaussian ~ x", {"family": "normal"}, "Did you mean gaussian"),
@@ -284,7 +272,7 @@ def test_a_design_spans_what_it_says_and_codes_one_new_row_alike(rows, terms, sp
 
 def test_a_prior_on_a_categorical_term_covers_each_label_unless_one_has_its_own(rows):
     chosen = {"site[s2]": (0, 3), "site": (0, 2), "b": (0, 1)}
-    priors = dict(prepare("gaussian ~ x*site", rows, priors=chosen)[1].encoder.formula.priors)
+    priors = priors_of(prepare("gaussian ~ x*site", rows, priors=chosen)[1])
     scales = [priors[f"b[{term}]"][-2] for term in ("x", "site[s10]", "site[s2]", "x:site[s2]")]
     assert scales == ["1", "2", "3", "1"]
 
@@ -358,7 +346,7 @@ def test_a_predicted_count_may_be_too_large_for_stans_integers(rows):
 def test_with_no_intercept_the_noise_may_be_as_large_as_the_outcomes_level(rows):
     frame = rows.assign(y=1000 + rows.gaussian, z=rows.x - 50)
     rates = [
-        float(dict(prepare(formula, frame)[1].encoder.formula.priors)["sigma"][12:-1])
+        float(priors_of(prepare(formula, frame)[1])["sigma"][12:-1])
         for formula in ("y ~ 0 + z", "y ~ 0 + kind")
     ]
     assert rates == approx([1 / 1000, 1 / frame.y.std()], rel=0.02)

@@ -14,9 +14,8 @@ from pytest import approx
 from stanmagic import StanError
 from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.frames import table_of
-from stanmagic.formula.design import make_design
-from stanmagic.formula.families import FAMILIES
-from stanmagic.formula.parsing import parse
+from stanmagic.formula.formula_data import read_formula_data
+from stanmagic.formula.parsing import MEAN, parse
 from stanmagic.regression import prepare
 
 _rng = np.random.default_rng(0)
@@ -28,12 +27,13 @@ DF = pd.DataFrame(
 
 
 def design(formula, frame=DF, family="gaussian"):
-    return make_design(parse(formula), FAMILIES[family], table_of(frame), False).variables
+    """With priors of our own, columns may repeat one another."""
+    return read_formula_data(formula, table_of(frame), family, priors={"b[]": (0, 1)}).by_row
 
 
 def whole_matrix(formula, frame=DF):
-    matrix = design(formula, frame)["X"].data
-    return np.c_[np.ones(len(matrix)), matrix] if parse(formula).common.has_intercept else matrix
+    matrix, common = design(formula, frame)["X"].data, parse(formula, frame).rights[MEAN].common
+    return np.c_[np.ones(len(matrix)), matrix] if common.has_intercept else matrix
 
 
 def assert_same_span(ours, theirs):
@@ -163,16 +163,179 @@ def test_offsets_add_up():
 @pytest.mark.parametrize(
     ("bracket", "terms", "correlated"),
     [
-        ("(x | g)", ("Intercept", "x"), True),
-        ("(x - 1 | g)", ("x",), True),
-        ("(x || g)", ("Intercept", "x"), False),
-        ("(1 | g) + (0 + x | C(g))", ("Intercept", "x"), False),
-        ("(0 + b | g)", ("b[p]", "b[q]"), True),
+        ("(x | g)", ["Intercept", "x"], [["Intercept", "x"]]),
+        ("(x - 1 | g)", ["x"], []),
+        ("(x || g)", ["Intercept", "x"], []),
+        ("(1 | g) + (x || g)", ["Intercept", "x"], []),
+        ("(1 | g) + (0 + x | factor(g))", ["Intercept", "x"], []),
+        ("(0 + b | g)", ["b[p]", "b[q]"], [["b[p]", "b[q]"]]),
+        ("(1 | g) + (0 + b | g)", ["Intercept", "b[p]", "b[q]"], [["b[p]", "b[q]"]]),
+        ("(1 | g) + (0 + b || g)", ["Intercept", "b[p]", "b[q]"], []),
+        (
+            "(x | g) + (0 + c | g)",
+            ["Intercept", "x", "c[s]", "c[t]"],
+            [["Intercept", "x"], ["c[s]", "c[t]"]],
+        ),
     ],
 )
-def test_varying_terms(bracket, terms, correlated):
-    assert design(f"y ~ {bracket}")["Z_g"].stacked == terms
-    assert parse(f"y ~ {bracket}").varying["g"].correlated == correlated
+def test_each_bracket_is_coded_alone(bracket, terms, correlated):
+    model, bound = prepare(f"y ~ {bracket}", DF)
+    matrices = model.program.declared("generated quantities")
+    assert bound.labels["M_g"] == terms
+    assert [bound.labels[matrix.type.shape[0].value] for matrix in matrices] == correlated
+
+
+@pytest.mark.parametrize(
+    ("in_r", "plainly"),
+    [
+        ("y ~ factor(g) + as.factor(a)", "y ~ C(g) + a"),
+        (
+            "y ~ factor(b, levels = c('q', 'p')) + relevel(a, ref = 'n')",
+            "y ~ T(b, 'q') + T(a, 'n')",
+        ),
+        (
+            "y ~ ifelse(x > 1 & z <= 1 | a == 'l', x, -z^2)",
+            "y ~ where(((x > 1) & (z <= 1)) | (a == 'l'), x, -(z**2))",
+        ),
+        ("y ~ ifelse(x > 1, 'up', 'down')", "y ~ I(x > 1)"),
+        (
+            "y ~ (x + z + a)^2 + I(x^-1) + pmin(x, 1)",
+            "y ~ (x + z + a)**2 + I(1 / x) + minimum(x, 1)",
+        ),
+        ("y ~ .", "y ~ x + z + w + g + a + b + c"),
+        ("log(y) | weights(w) ~ . - g - a - b + x:z", "y ~ x + z + c + x:z"),
+        ("y ~ (. - g - a - b - c)^2", "y ~ (x + z + w)**2"),
+        ("y ~ 0 + Intercept + a", "y ~ 0 + I(1 + 0 * x) + I(1 * (a == 'm')) + I(1 * (a == 'n'))"),
+        ("bf(y ~ x, sigma ~ z)", "y ~ x; sigma ~ z;"),
+    ],
+)
+def test_calls_as_r_has_them(in_r, plainly):
+    assert design(in_r)["X"].data == approx(design(plainly)["X"].data)
+
+
+def test_a_dot_can_stand_for_very_many_columns():
+    wide = pd.DataFrame(_rng.normal(size=(20, 1500))).add_prefix("v")
+    assert design("v0 ~ .", wide)["X"].data.shape == (20, 1499)
+
+
+def test_names_are_as_typed_and_a_polynomials_give_its_degree():
+    assert design("y ~ I(x^2) + poly(z, 2) + factor(b)")["X"].stacked == (
+        "I(x^2)",
+        "poly(z, 2)[degree 1]",
+        "poly(z, 2)[degree 2]",
+        "factor(b)[q]",
+    )
+
+
+@pytest.mark.parametrize(
+    "left", ["cbind(g, n - g)", "cbind(g, f)", "g | trials(n)", "g | trials(30)"]
+)
+def test_the_spellings_of_a_binomial(left):
+    columns = design(f"{left} ~ x", DF.assign(n=30, f=30 - DF.g), "binomial")
+    assert columns["y"].data.tolist() == DF.g.tolist() and set(columns["trials"].data) == {30}
+    assert ("g" in columns["trials"].reading.columns) == (left == "cbind(g, f)")
+
+
+def test_a_binomial_with_no_trials_is_a_bernoulli():
+    models = [prepare("(x > 1) ~ z", DF, family)[0] for family in ("binomial", "bernoulli")]
+    assert models[0].code == models[1].code
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([True, False], [1, 0]),
+        ([-1.0, 1.0], [-1, 1]),
+        (["none", "left"], [0, -1]),
+        (pd.Categorical(["right", "none"]), [1, 0]),
+    ],
+)
+def test_the_codes_of_censoring(values, codes):
+    frame = pd.DataFrame({"y": [1.0, 2], "c": values})
+    assert prepare("y | cens(c) ~ 1", frame)[1].values["cens"].tolist() == codes
+
+
+@pytest.mark.parametrize("count", [10, 25])
+def test_a_smooth_of_full_rank_has_the_penalty_of_a_smoothing_spline(count):
+    x = np.sort(np.random.default_rng(count).uniform(1990, 2020, count))
+    reading = design(f"y ~ s(x, k={count})", pd.DataFrame({"x": x, "y": x}))["curves"].reading
+    grid = np.linspace(x[0], x[-1], 20_001)
+    bends = np.diff(read(reading, table_of(pd.DataFrame({"x": grid}))).data, 2, axis=0)
+    penalty = bends.T @ bends
+    assert penalty / penalty[0, 0] == approx(np.eye(count - 2), abs=0.01)
+
+
+def test_smooths_and_their_default_priors_ignore_the_origin_and_units():
+    plain, moved = (
+        prepare("y ~ b + s(x, by=b); sigma ~ s(x, k=4)", frame)[1]
+        for frame in (DF, DF.assign(x=1e6 * DF.x + 2e9, y=1e3 * DF.y))
+    )
+    assert plain.labels["n_smooths"] == ["b[p]:s(x, by=b)", "b[q]:s(x, by=b)"]
+    assert abs(moved.values["curves"]) == approx(abs(plain.values["curves"]), abs=1e-5)
+    assert 1e3 * moved.values["sds_prior_rate"] == approx(plain.values["sds_prior_rate"], rel=0.01)
+    assert moved.values["sds_sigma_prior_rate"] == approx(plain.values["sds_sigma_prior_rate"])
+
+
+def test_weights_count_in_the_default_priors_as_repeated_rows_do():
+    weighted = prepare("y | weights(g) ~ 1", DF.assign(y=DF.y.mask(DF.g == 0, 1e9)))[1]
+    repeated = prepare("y ~ 1", DF.loc[DF.index.repeat(DF.g)])[1]
+    assert weighted.encoder.formula.priors == repeated.encoder.formula.priors
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y | weights(x - 1) ~ z", {}, "weight cannot be negative, but x - 1 has -.* in rows"),
+        ("y | weights(0 * x) ~ z", {}, "0 in every row"),
+        ("y | wieghts(w) ~ z", {}, "Did you mean weights"),
+        ("y | weights(w) + weights(x) ~ z", {}, "twice"),
+        ("y | weights() ~ z", {}, r"not of the form weights\(w\)"),
+        ("y ~ z + weights(w)", {}, "goes after the outcome"),
+        ("y | se(0 * w) ~ z", {}, "standard error is above 0"),
+        ("y | se(w, sigma=2) ~ z", {}, "True or False"),
+        ("y | se(w) ~ z; sigma ~ x", {}, "no sigma"),
+        ("y | se(w) ~ z", {"family": "gamma"}, "gaussian or student_t"),
+        ("y | cens(g) ~ z", {}, r"But g has 2.*cens\(status == 0\)"),
+        ("y | cens(a) ~ z", {}, 'But a has "l"'),
+        ("y | cens(g, w) ~ z", {}, "censoring to an interval"),
+        ("g | cens(x > 1) ~ z", {"family": "hurdle_poisson"}, "not with hurdle_poisson"),
+        ("y | trunc(lb=1) ~ z", {}, "no value under it is seen, but the outcome has 0."),
+        ("y | trunc(lb=0) ~ z", {"family": "gamma"}, "leave lb out"),
+        ("y | trunc(low=0) ~ z", {}, "not of the form trunc"),
+        ("g | trunc(ub=20.5) ~ z", {"family": "poisson"}, "whole number"),
+        ("cbind(g, 5 - g) ~ z", {"family": "binomial"}, "whole counts, but 5 - g has -1"),
+        ("g | trials(5) ~ z", {"family": "binomial"}, "g is more than 5"),
+        ("g ~ z", {"family": "beta_binomial"}, r"trials\(total\)"),
+        ("y ~ s(three)", {}, "at least 4 different values, and its column has 3"),
+        ("y ~ s(g, k=21)", {}, "k must be a whole number from 3 to 20"),
+        ("y ~ s(x, z)", {}, "smooth of several columns"),
+        ("y ~ s(a)", {}, "must hold numbers"),
+        ("y ~ s(x, bs='re')", {}, '"tp" or "cr"'),
+        ("y ~ s(x) * a", {}, r"by=g"),
+        ("y ~ mo(a)", {}, "ordered=True"),
+        ("y ~ mo(x)", {}, "whole numbers"),
+        ("y ~ mo(g) * x", {}, "monotonic effect that varies"),
+        ("y ~ x; phi ~ z", {}, "gaussian has sigma, not phi"),
+        ("g ~ x; shape ~ z", {"family": "negbinomial"}, "Did you mean phi"),
+        ("y ~ x; sigma ~ z; sigma ~ w", {}, "two formulas for sigma"),
+        ("y ~ gp(x)", {}, "how brms writes a Gaussian process.*gp_exp_quad_cov"),
+        ("y | mi() ~ x", {}, "how brms writes missing values"),
+        ("mvbind(y, w) ~ x", {}, "several outcomes"),
+        ("y ~ lag(x)", {}, "shift"),
+        ("y ~ (1 | p | g)", {}, "correlated between two formulas"),
+        ("y ~ Intercept + x", {}, r"0 \+ Intercept"),
+        ("x ~ z", {"family": "categorical"}, "at most 20"),
+        ("y ~ x + z", {"priors": {"b": "horseshoe(2)"}}, "only 2"),
+        ("y ~ x + z", {"priors": {"x": "horseshoe(1)"}}, "cannot be for x alone"),
+        ("y ~ x + z", {"priors": {"b": "horseshoe(1)", "x": (0, 1)}}, "none of them can have"),
+        ("y ~ x", {"priors": {"x": "uniform(1, 0)"}}, "Write one of"),
+        ("y ~ x", {"priors": {"sigma": "uniform(-2, 0)"}}, "allows none of its values"),
+        ("y ~ x", {"priors": {"x": "flat"}, "prior_only": True}, "cannot be drawn from"),
+    ],
+)
+def test_bad_input_to_a_term_of_brms_is_explained(formula, options, message):
+    with pytest.raises(StanError, match=message):
+        prepare(formula, DF.assign(three=DF.g % 3), **options)
 
 
 @pytest.mark.parametrize("terms", ["a:b:c", "a:b + a + b", "bs(x, df=4) * b", "a*b*c - a:b:c"])
@@ -222,13 +385,10 @@ def test_poly_is_orthonormal_even_for_calendar_years():
         ("y ~ x/100", r"I\(x / 100\)"),
         ("y ~ x + 2", "not a term"),
         ("y ~ x - z", r"I\(a - b\)"),
-        ("y ~ x*x", r"I\(x\*\*2\)"),
-        ("y ~ I(x^2)", r"I\(x\*\*2\)"),
+        ("y ~ x*x", r"I\(x\^2\)"),
         ("y ~ x > 1", r"I\(x > 1\)"),
-        ("y ~ I(x > 1 & z)", "brackets"),
         ("y ~ x + + z", "missing beside a sign"),
         ("y ~ x +", "missing beside a sign"),
-        ("y ~ .", "Name each predictor"),
         ("y ~ x # + z", "# has no meaning"),
         ("y ~ 'x'", "backticks"),
         ("y ~ x ~ z", "one ~"),
@@ -242,10 +402,10 @@ def test_poly_is_orthonormal_even_for_calendar_years():
         ("y ~ poly(g, 20)", "degree must be"),
         ("y ~ C(a, Treatment('k'))", 'no row has "k"'),
         ("y ~ (1 | log(g))", "give a column"),
-        ("y ~ (1 | g) + (x | g)", "one bracket"),
+        ("y ~ (1 | g) + (x | g)", "Intercept varies by g in two brackets"),
         ("y ~ (g | x)", "has one row"),
-        ("y | trials(g) ~ x", "prop"),
-        ("cbind(g, g) ~ x", "prop"),
+        ("y | trials(g) ~ x", "--family binomial"),
+        ("cbind(g, g) ~ x", "--family binomial"),
         ("a != 'L' ~ x", 'No row of a is "L"'),
         ("y ~ I((a == 'l') | (a == 'M'))", 'No row of a is "M"'),
         ("y ~ I(log(x - 1) > 0)", "is nan"),
@@ -339,20 +499,3 @@ def test_a_misread_file_is_recognised():
         design("y ~ x", pd.DataFrame({"y;x": ["1;2"]}))
     with pytest.raises(StanError, match='such as "#VALUE!"'):
         design("y ~ x", DF.assign(y=DF.y.astype(str).mask(DF.index == 9, "#VALUE!")))
-
-
-@pytest.mark.parametrize(
-    "brackets",
-    [
-        "(1 | g) + (0 + b | g)",
-        "(1 | g) + (0 + b || g)",
-        "(0 + x | g) + (0 + b | g)",
-        "(0 + a || g) + (0 + b || g)",
-        "(1 | g) + (0 + I(x > 1) | g)",
-        "(1 | g) + (0 + poly(x, 2) | g)",
-        "(0 + x | g) + (0 + x:b | g)",
-    ],
-)
-def test_brackets_that_merging_would_change_are_refused(brackets):
-    with pytest.raises(StanError, match=r"Separate brackets for g.*\(0 \+ f \| g\)"):
-        design(f"y ~ {brackets}")

@@ -59,6 +59,17 @@ class DistributionCall:
         """The arguments, and then any ends of the truncation."""
         return (*self.arguments, *(bound for bound in (self.lower, self.upper) if bound))
 
+    def users_function(self, graph: Graph, ending: str) -> str:
+        """Return the function that goes with a user's density, such as its `_rng`, or ""."""
+        name = f"{self.family}_{ending}"
+        counts = [len(function.arguments) for function in graph.functions(name)]
+        return name if len(self.arguments) in counts else ""
+
+    def needs_adding_up(self, graph: Graph) -> bool:
+        """Return whether its draws or its mean come from trying each whole number in turn."""
+        has_both = all(self.users_function(graph, end) for end in ("rng", "expected_value"))
+        return self.is_discrete and (self.is_truncated or (self.is_user_defined and not has_both))
+
 
 def is_density(node: Expression) -> bool:
     """Return whether a node is a call such as `normal_lpdf(y | ...)`."""

@@ -22,9 +22,10 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.data import bind
 from stanmagic.diagnostics import thresholds
 from stanmagic.diagnostics.verdicts import BITS, brief_list
-from stanmagic.engine import Arrays, Compiled, RunResult, Settings
+from stanmagic.engine import Arrays, RunResult, Settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.runtime import cancellation
+from stanmagic.samplers import Sampler, sampler_for
 from stanmagic.stats import convergence, ranks
 
 _SUMMARY_COLUMNS = [
@@ -42,16 +43,16 @@ class TrialJob:
             variable.name for variable in study.model.program.declared("parameters")
         }
         self._is_markov = study.settings.has_chains
-        self._compiled: dict[CheckedModel, Compiled] = {}
+        self._samplers: dict[CheckedModel, Sampler] = {}
 
     def prepare(self) -> None:
         study = self.study
-        builds = {study.model: study.model.start_build(study.settings.threads_per_chain > 1)}
-        if isinstance(study.generator, CheckedModel):
-            builds[study.generator] = study.generator.start_build()
-        if isinstance(study.generator, ModelGenerator):
-            builds[study.generator.prior] = study.generator.prior.start_build()
-        self._compiled = {model: model.compiled(build) for model, build in builds.items()}
+        others = [study.generator] if isinstance(study.generator, CheckedModel) else []
+        others += [study.generator.prior] if isinstance(study.generator, ModelGenerator) else []
+        builds = {model: model.start_build() for model in others}
+        sampler = sampler_for(study.model, study.fixed, study.settings)
+        self._samplers = {model: model.compiled(build) for model, build in builds.items()}
+        self._samplers[study.model] = sampler
 
     def run(self, trial: int) -> TrialResult:
         limit = self.study.timeout
@@ -64,7 +65,7 @@ class TrialJob:
             return Failure(trial, str(error))
 
     def _execute(self, model: CheckedModel, data: Values, settings: Settings) -> RunResult:
-        return self._compiled[model].start(data, settings, one_of_many=True).wait()
+        return self._samplers[model].start(data, settings, one_of_many=True).wait()
 
     def _attempt(self, trial: int) -> RankedTrial:
         """Simulate, fit and rank one trial, or raise."""

@@ -187,9 +187,7 @@ def _refit(
         held_out_replayer(basis, tried, layout.targets).model.build()
     if placement == Placement() and fit.log.seconds * len(folds) < _WORTH_WORKERS:
         placement = Placement(workers=1)
-    model = (
-        CheckedModel.unchecked(program, fit.model.threads) if placement.workers != 1 else fit.model
-    )
+    model = CheckedModel.like(fit.model) if placement.workers != 1 else fit.model
     settings = replace(fit.settings, seed=seed_for(fit, "refit", fit.data, seed))
     job = RefitJob(
         model,

@@ -23,6 +23,7 @@ from stanmagic.prediction.group_effects import require_same_for_fitted_rows, wit
 from stanmagic.prediction.new_rows import PredictionBasis, basis_of, prepare_run
 from stanmagic.runtime import progress
 from stanmagic.runtime.cancellation import Cancelled
+from stanmagic.samplers import sampler_for
 from stanmagic.stats.averages import log_mean_exp
 from stanmagic.transforms.replay_outputs import Layer, Quantity
 
@@ -52,9 +53,7 @@ class RefitJob:
     has_cores: bool  # Whether there are cores to run its chains side by side.
 
     def prepare(self) -> None:
-        self._compiled = self.model.compiled(
-            self.model.start_build(self.settings.threads_per_chain > 1)
-        )
+        self._sampler = sampler_for(self.model, self.data.values, self.settings)
 
     def run(self, number: int, /) -> RefitScores:
         left_out = self.folds[number]
@@ -76,7 +75,7 @@ class RefitJob:
         data = variations.subset(program, self.data, self.size, training)
         if self.size in fixed_sizes(program, self.data):
             settings = replace(settings, inits=None)  # They would be of the wrong size.
-        result = self._compiled.start(data.values, settings, one_of_many=not self.has_cores).wait()
+        result = self._sampler.start(data.values, settings, one_of_many=not self.has_cores).wait()
         fit = make_record(self.model, data, self.roles, Origin(), result, settings)
         return replace(fit, omit=self.omit)
 

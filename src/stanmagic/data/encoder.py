@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic.data.formula_record import FormulaRecord
 from stanmagic.data.readings import Label, Reading
 
 
@@ -19,15 +20,6 @@ class Recipe:
     groups: tuple[tuple[Label, ...], ...] | None = None  # Code j stands for groups[j - 1].
     per: str | None = None  # For a group-level variable, the size that counts its groups.
     stacked: tuple[Label, ...] = ()  # The names along the second axis.
-
-
-@dataclass(frozen=True)
-class FormulaRecord:
-    """The formula that a fit was made from."""
-
-    text: str
-    outcome: str
-    priors: tuple[tuple[str, str], ...]  # Each result, and its prior.
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from stanmagic.data.bound import BoundData
 from stanmagic.data.draft import BindingDraft
 from stanmagic.data.encoder import FittedColumn, Recipe
 from stanmagic.data.labels import natural_key, recode
-from stanmagic.data.readings import Columns, Computed, Labels, Terms
+from stanmagic.data.readings import Columns, Computed, Labels, Ranks, Terms
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.supplied import from_column
 
@@ -93,5 +93,5 @@ def _label_columns(recipes: list[Recipe]) -> set[str]:
         if isinstance(recipe.reading, Terms)
         for block in recipe.reading.blocks
     ]
-    factors = [factor for block in blocks for factor in block if isinstance(factor, Labels)]
+    factors = [factor for block in blocks for factor in block if isinstance(factor, Labels | Ranks)]
     return names | {f.source.columns[0] for f in factors if isinstance(f.source, Columns)}

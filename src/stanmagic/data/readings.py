@@ -78,9 +78,20 @@ class Curves:
     degree: int
     coefficients: tuple[tuple[float, ...], ...]  # (basis function, column)
     tails: Literal["polynomial", "linear", "periodic"]
+    column_labels: tuple[str, ...] = ()  # With none, the columns are numbered from 0.
 
 
-Factor = Numbers | Labels | Curves
+@dataclass(frozen=True)
+class Ranks:
+    """A factor of ordered labels. It gives each row's rank from 0, or a column for each step up."""
+
+    name: str
+    source: Columns | Computed
+    labels: tuple[Label, ...]
+    is_by_step: bool = False  # A step's column is 1 in the rows that have taken it.
+
+
+Factor = Numbers | Labels | Curves | Ranks
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def require_known_method(replay: CheckedReplay, outcome: Outcome, quantity: Quan
         calls = [
             term.distribution
             for term in outcome.likelihoods
-            if term.distribution and is_added_up(term)
+            if term.distribution and is_added_up(replay.factors.graph, term)
         ]
         has_rng = all(replay.factors.graph.functions(f"{call.family}_rng") for call in calls)
         if quantity is Quantity.MEAN or not has_rng:

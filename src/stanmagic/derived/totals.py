@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stanmagic.analysis import Graph
 from stanmagic.analysis.factors import (
     EnumeratedLikelihood,
     Likelihood,
@@ -31,12 +32,10 @@ class _SumFailure(NamedTuple):
     is_over_one: bool = False
 
 
-def is_added_up(likelihood: Likelihood) -> bool:
+def is_added_up(graph: Graph, likelihood: Likelihood) -> bool:
     """Return whether its draws and mean come from adding up probabilities or mixture weights."""
-    call = likelihood.distribution
-    is_own_or_cut = bool(call and call.is_discrete and (call.is_user_defined or call.is_truncated))
     if isinstance(likelihood, PlainLikelihood):
-        return is_own_or_cut
+        return likelihood.distribution.needs_adding_up(graph)
     return isinstance(likelihood, EnumeratedLikelihood | MixtureLikelihood)
 
 
@@ -47,7 +46,7 @@ def check_total_mass(replayer: Replayer, layers: Arrays, is_prior: bool) -> tupl
     terms are no distribution at all. `layers` are the density check's, at the same draws.
     """
     likelihoods = [term for outcome in replayer.factors.outcomes for term in outcome.likelihoods]
-    added = [term for term in likelihoods if is_added_up(term)]
+    added = [term for term in likelihoods if is_added_up(replayer.factors.graph, term)]
     failure = _find_failure(replayer, layers, is_prior, added[0]) if added else None
     if failure is None:
         return 0, ""

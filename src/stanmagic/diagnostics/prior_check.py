@@ -27,7 +27,6 @@ _MOST_NAMED = 3
 _NATURAL_ENDS = (-1, 0, 1)  # A probability or a correlation may well lie against one.
 _RISING = 2.5  # How much more a prior that rises from an end holds, twice as far from it.
 _OTHER_UNITS = 100  # Times the size that a prior expects.
-_CENTRED = "_centred"  # A formula's intercept and cutpoints have their priors under this ending.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +87,16 @@ def is_far_out(prior: StatedPrior, medians: Floats) -> NDArray[np.bool_]:
 
 def shown_name(samples: Samples, name: str) -> str:
     """Return a variable's or an element's name as the user would know it."""
+    result = _result_at_means(samples, name)
+    return f"{result} (at the predictors' means)" if result else name
+
+
+def _result_at_means(samples: Samples, name: str) -> str:
+    """Return Intercept for a formula's Intercept_centred, and the like, or "" for any other."""
     variable, bracket, index = name.partition("[")
-    if _is_formula(samples) and variable in (f"Intercept{_CENTRED}", f"cutpoints{_CENTRED}"):
-        return f"{variable.removesuffix(_CENTRED)}{bracket}{index} (at the predictors' means)"
-    return name
+    formula = samples.data.encoder.formula if samples.data else None
+    results = [r for r, own in (formula.at_the_means if formula else {}).items() if own == variable]
+    return f"{results[0]}{bracket}{index}" if results else ""
 
 
 def _no_conflict(samples: Samples, wider: WiderPriors) -> Check:
@@ -229,12 +234,12 @@ def _others_moved(samples: Samples, selection: Selection, wider: WiderPriors) ->
 def _advice(samples: Samples, conflicts: list[_Conflict]) -> tuple[str, str]:
     """Return the words, and any lines of Stan to go with them."""
     if _is_formula(samples):
-        keys = [c.element.replace(_CENTRED, "") if _is_centred(c) else c.element for c in conflicts]
+        keys = [_result_at_means(samples, c.element) or c.element for c in conflicts]
         words = (
             f"Leave out your prior for {brief_list(list(dict.fromkeys(keys)))}, and the default "
             "will suit the data. Or give a wider one."
         )
-        if any(map(_is_centred, conflicts)):
+        if any(_result_at_means(samples, c.element) for c in conflicts):
             words += " That prior is for a row with average predictors, not one where they are 0."
         return words, ""
     by_prior: dict[StatedPrior, list[_Conflict]] = {}
@@ -253,10 +258,6 @@ def _advice(samples: Samples, conflicts: list[_Conflict]) -> tuple[str, str]:
     if not all(lines):
         return words, ""
     return f"{words} This leaves room for the data:", "\n".join(lines)
-
-
-def _is_centred(conflict: _Conflict) -> bool:
-    return conflict.prior.variable.endswith(_CENTRED)
 
 
 def _is_in_other_units(conflict: _Conflict) -> bool:

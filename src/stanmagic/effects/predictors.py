@@ -47,6 +47,8 @@ class Predictors:
                 f"Effects need an outcome with one value in each row, unlike {outcome.name}."
             )
         read = read_by_model(self._factors.graph) - {outcome.name, outcome.source}
+        if formula := fit.data.encoder.formula:
+            read -= dict(formula.only_for_densities + formula.only_for_noise).keys()
         self._recipes = [
             recipe for recipe in fit.data.encoder.recipes if recipe.name in read and recipe.sizes
         ]

@@ -16,7 +16,7 @@ class Executable:
     path: Path
     env: Mapping[str, str] = field(repr=False)  # In which it finds its libraries.
     text: BuildText  # What it was built from.
-    program: Program  # As the user wrote it.
+    program: Program  # As the user wrote it, but for any aliases.
     # Returns the parameters that have no prior. It is only asked if one runs away to infinity.
     without_prior: Callable[[], Sequence[str]] = tuple
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextlib import AbstractContextManager
-from functools import partial
-from typing import Generic, TypeVar
+from functools import partial, reduce
+from typing import Any, Generic, Self, TypeVar
 
 from stanmagic.engine.run_result import RunResult
 from stanmagic.engine.workspace import Workspace
+from stanmagic.errors import SamplingError
 from stanmagic.runtime import cancellation, preload, progress, threads
 from stanmagic.runtime.progress import Task
 
@@ -28,6 +29,7 @@ class StanRun(Generic[T]):
     ) -> None:
         self._token = cancellation.child_token()
         self._workspace: Workspace | None = None
+        self._changes: list[Callable[[RunResult], RunResult]] = []
         try:
             self._future = threads.start(partial(self._carry_out, work, workspace), "stan run")
         except KeyboardInterrupt:  # The thread may have begun, and nobody will hold the run.
@@ -39,6 +41,14 @@ class StanRun(Generic[T]):
     ) -> T:
         with self._token.applied(), workspace as self._workspace:
             return work(self._workspace)
+
+    def then(self, change: Callable[[RunResult], RunResult]) -> Self:
+        """Return this run, now with a change made to any draws that it hands back."""
+        self._changes.append(change)
+        return self
+
+    def _changed(self, result: Any) -> Any:
+        return reduce(lambda so_far, change: change(so_far), self._changes, result)
 
     @property
     def done(self) -> bool:
@@ -58,7 +68,8 @@ class StanRun(Generic[T]):
         and leave out any variable with more than `most_elements`.
         """
         so_far = self._workspace and self._workspace.so_far
-        return so_far(most_draws, most_elements) if so_far else None
+        result = so_far(most_draws, most_elements) if so_far else None
+        return result and self._changed(result)
 
     @property
     def has_draws(self) -> bool:
@@ -86,4 +97,9 @@ class StanRun(Generic[T]):
             self.cancel()
             futures.wait([self._future])
             raise
-        return self._future.result()
+        try:
+            result: T = self._changed(self._future.result())
+        except SamplingError as error:
+            error.finished = {chain: self._changed(own) for chain, own in error.finished.items()}
+            raise
+        return result

@@ -1,6 +1,7 @@
 """The records that the engine hands back. Nothing in them is peculiar to CmdStan."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple
@@ -55,6 +56,8 @@ class ChainTuning:
 
     inverse_metric: Floats  # A vector of variances, or a covariance matrix.
     step_size: float
+    # Where the chain ended, if its parameters are not those of the draws, as for a formula.
+    position: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)

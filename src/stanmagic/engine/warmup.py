@@ -5,14 +5,10 @@ share only the metric, so R-hat still compares separate runs. Nothing here depen
 a seed repeats exactly.
 """
 
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from stanmagic.engine import commands, stan_csv
 from stanmagic.engine.chain_process import ChainState, chain_processes
@@ -22,13 +18,12 @@ from stanmagic.engine.inits import as_stan_values
 from stanmagic.engine.metric_learner import MetricLearner
 from stanmagic.engine.run_result import MetricForm
 from stanmagic.engine.workspace import Workspace
+from stanmagic.runtime.linear_algebra import one_thread
 
 SHORTEST_WARMUP = 150  # With fewer iterations there is no room for rounds.
 _FIRST_LENGTH = 20  # Stan complains of a shorter warmup.
 _FIRST_DEPTH = 5  # Long paths are wasted until the metric is roughly right.
 _MOST_SHORT_ROUNDS = 4
-_linear_algebra = threading.Lock()
-_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
@@ -71,7 +66,7 @@ def _run_rounds(workspace: Workspace) -> Rounds:
             return Rounds(done.iterations)
         paths = [stan_csv.read_path(commands.diagnostic_file(chain.output)) for chain in chains]
         try:
-            with _one_thread(), np.errstate(all="ignore"):
+            with one_thread(), np.errstate(all="ignore"):
                 tunings = learner.learn(paths)
         except np.linalg.LinAlgError:  # A chain overflowed on its way in.
             return Rounds(done.iterations + length)
@@ -91,10 +86,3 @@ def _run_rounds(workspace: Workspace) -> Rounds:
         depth += 1 if learner.is_far_off else 2
         stage += 1
     return done
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Keep linear algebra to one thread. With more, its rounding would depend on the cores."""
-    with _linear_algebra, _thread_pools().limit(limits=1, user_api="blas"):
-        yield

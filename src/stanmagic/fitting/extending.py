@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stanmagic import options
+from stanmagic.derived import stand_ins
 from stanmagic.diagnostics.rerun import rerun_line
 from stanmagic.draws import labelling
 from stanmagic.engine import METHODS, ChainState, RunResult, count_by_kind
@@ -23,6 +24,7 @@ from stanmagic.fitting.new_fit import (
 )
 from stanmagic.fitting.starts import draw_as_inits
 from stanmagic.fitting.user_quantities import lost_quantities, with_quantities_of
+from stanmagic.samplers import sampler_for
 
 _WARMED_AGAIN = (
     "The first {:,} draws of each chain came with no record of the sampler's tuning, so the chains "
@@ -70,11 +72,13 @@ def extend(fit: FitRecord, draws: int, name: str, in_progress: FitInProgress) ->
             return arranged_like(fit, assemble(more, only_drawn=only_drawn))
         return arranged_like(fit, assemble(_joined(fit, more)))
 
-    compiled = fit.model.compiled(fit.model.start_build(settings.threads_per_chain > 1))
-    run = compiled.resume(
-        data.values, replace(settings, iter_sampling=draws * thin), states, length
+    run = sampler_for(fit.model, data.values, settings).resume(
+        stand_ins.completed_data(fit.model.program, data.values),
+        replace(settings, iter_sampling=draws * thin),
+        states,
+        length,
     )
-    longer = with_quantities_of(fit, with_experiments(in_progress.wait_for(run, label), compiled))
+    longer = with_quantities_of(fit, with_experiments(in_progress.wait_for(run, label)))
     if lost := lost_quantities(fit, longer):
         return replace(longer, data=replace(data, notes=(*data.notes, lost)))
     return longer

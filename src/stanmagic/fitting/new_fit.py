@@ -1,7 +1,7 @@
 """Runs a model on data that are already bound, and makes the record of the fit."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -31,7 +31,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.experiments import with_experiments
 from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.prior_sampling import run_prior
-from stanmagic.toolchain.build import Build
+from stanmagic.samplers import StartBuild, sampler_for
 
 
 def draw_fit(
@@ -40,7 +40,7 @@ def draw_fit(
     settings: Settings,
     roles: Roles,
     origin: Origin,
-    start_build: Callable[[], Build],
+    start_build: StartBuild | None = None,
     in_progress: FitInProgress | None = None,
 ) -> FitRecord:
     """Run the model, or its prior alone, and return the fit with any experiments' results."""
@@ -51,12 +51,11 @@ def draw_fit(
         undrawn = graph_of(model.program).declared("generated quantities")
         with _finished_chains_as_tables(partial(assemble, left_out=undrawn)):
             return make_record(model, data, roles, origin, *run_prior(model, data, settings))
-    compiled = model.compiled(start_build())
+    sampler = sampler_for(model, data.values, settings, start_build)
+    values = stand_ins.completed_data(model.program, data.values)
     with _finished_chains_as_tables(assemble):
-        fit = (in_progress or FitInProgress()).wait_for(
-            compiled.start(data.values, settings), assemble
-        )
-    return with_experiments(fit, compiled)
+        fit = (in_progress or FitInProgress()).wait_for(sampler.start(values, settings), assemble)
+    return with_experiments(fit)
 
 
 def refit_like(
@@ -67,8 +66,7 @@ def refit_like(
     origin: Origin,
 ) -> FitRecord:
     """Draw a new fit whose variables have the roles and the order that they have in `like`."""
-    start_build = partial(model.start_build, settings.threads_per_chain > 1)
-    return arranged_like(like, draw_fit(model, data, settings, roles_of(like), origin, start_build))
+    return arranged_like(like, draw_fit(model, data, settings, roles_of(like), origin))
 
 
 def roles_of(fit: FitRecord) -> Roles:
@@ -141,7 +139,16 @@ def make_record(
         saved = labelling.leaves(program, *labelling.SAVED_BLOCKS)
         left_out = {leaf.name.partition(".")[0] for leaf in saved if leaf.name not in result.draws}
     tree = labelling.to_tree(result, program, data, roles, left_out={*meaningless, *left_out})
+    if model.regression:
+        tree["posterior"] = _with_roles(tree["posterior"].to_dataset(), model.regression.roles())
     return FitRecord(tree, model, data, settings, result.log, run_info, result.tunings)
+
+
+def _with_roles(posterior: xr.Dataset, roles: Mapping[str, VariableRole]) -> xr.Dataset:
+    """Return the posterior with these variables marked, and the main results first."""
+    marked = {name: with_role(posterior[name], roles[name]) for name in roles if name in posterior}
+    first = [name for name in marked if roles[name].is_primary]
+    return posterior.assign(marked)[[*first, *(name for name in posterior if name not in first)]]
 
 
 def require_room_for(model: CheckedModel, data: BoundData, settings: Settings) -> None:

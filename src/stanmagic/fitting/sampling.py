@@ -30,14 +30,14 @@ from stanmagic.fitting.prior_sampling import bind_without_outcomes, require_prop
 from stanmagic.fitting.starts import holds_draws, starts_by_label, starts_from_fit
 from stanmagic.options import BINDING, given_options
 from stanmagic.runtime import progress
-from stanmagic.toolchain.build import Build
+from stanmagic.samplers import StartBuild
 
 
 def plan_fit(
     model: CheckedModel,
-    sources: Sequence[object],
+    sources: Sequence[object] | BoundData,
     options: Mapping[str, Any],
-    start_build: Callable[[], Build],
+    start_build: StartBuild,
 ) -> Callable[[FitInProgress], FitRecord]:
     """Bind the data and check the options, and return a function that makes the fit.
 
@@ -51,9 +51,12 @@ def plan_fit(
     )
     prior_only = bool(options.get("prior_only")) and settings.method != SIMULATE
     binding = given_options(BINDING, options)
-    data = (
-        _bind_for_prior(model, sources, binding) if prior_only else model.bind(*sources, **binding)
-    )
+    if isinstance(sources, BoundData):
+        data = sources
+    elif prior_only:
+        data = _bind_for_prior(model, sources, binding)
+    else:
+        data = model.bind(*sources, **binding)
     if inits_fit is not None and settings.method != SIMULATE:
         starts, data = starts_from_fit(model.program, data, inits_fit, settings.n_runs)
         settings = replace(settings, inits=starts)

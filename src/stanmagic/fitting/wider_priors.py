@@ -26,7 +26,7 @@ from stanmagic.draws.experiment_results import WiderPriors
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, priors_to_check
 from stanmagic.draws.variable_role import role_of
-from stanmagic.engine import Climb, Compiled, Settings
+from stanmagic.engine import Climb, Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.posterior_shifts import held_back, moved_elements, old_draws
@@ -50,13 +50,13 @@ _SHORT: dict[str, Any] = {"chains": 1, "iter_warmup": 100, "iter_sampling": 60, 
 _LONGER: dict[str, Any] = {"chains": 2, "iter_warmup": 500, "iter_sampling": 400}
 
 
-def try_wider_priors(fit: FitRecord, compiled: Compiled) -> WiderPriors | None:
+def try_wider_priors(fit: FitRecord) -> WiderPriors | None:
     """Return what wider priors do, or None if the draws leave no prior in doubt."""
     samples, factors = fit.samples, factors_of(graph_of(fit.model.program))
     if not (factors.outcomes or factors.opaque):  # There are only priors.
         return None
     priors = [prior for prior in priors_to_check(samples) if prior.positions.size]
-    result = _try_widening(fit, compiled, [prior for prior in priors if can_widen(prior)])
+    result = _try_widening(fit, [prior for prior in priors if can_widen(prior)])
     if result and (result.held or result.failure):
         return result
     # This family has no wider member, and unlike a uniform it can hold a posterior inside it.
@@ -74,12 +74,11 @@ def _variables_of(suspects: list[Suspect]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(suspect.prior.variable for suspect in suspects))
 
 
-def _try_widening(
-    fit: FitRecord, compiled: Compiled, priors: list[StatedPrior]
-) -> WiderPriors | None:
-    suspects = _with_those_far_out(fit.samples, priors, _suspects(fit.samples, priors))
-    if not suspects:
+def _try_widening(fit: FitRecord, priors: list[StatedPrior]) -> WiderPriors | None:
+    suspects = _without_defaults(fit, _suspects(fit.samples, priors))
+    if not (suspects := _with_those_far_out(fit.samples, priors, suspects)):
         return None
+    compiled = fit.model.compiled(fit.model.start_build(fit.settings.threads_per_chain > 1))
     names, widener = _variables_of(suspects), Widener(fit.samples, compiled)
     try:
         if not all(widener.can_widen_in_build(suspect.prior) for suspect in suspects):
@@ -87,6 +86,21 @@ def _try_widening(
         return _WiderPriorExperiment(fit, widener, suspects).run(names)
     except StanError as error:
         return WiderPriors(names, failure=str(error).partition("\n")[0].rstrip(":."))
+
+
+def _without_defaults(fit: FitRecord, suspects: list[Suspect]) -> list[Suspect]:
+    """Return the suspects but for a formula's default priors, which were scaled to these data."""
+    if (formula := fit.data.encoder.formula) is None:
+        return suspects
+    remaining = []
+    for suspect in suspects:
+        is_users = np.zeros_like(suspect.elements)
+        for own in formula.priors:
+            if own.subject == suspect.prior.variable and not own.is_default:
+                is_users |= own.position is None or suspect.prior.positions == own.position
+        if (elements := suspect.elements & is_users).any():
+            remaining.append(Suspect(suspect.prior, elements))
+    return remaining
 
 
 def _with_those_far_out(

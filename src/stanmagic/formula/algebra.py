@@ -1,4 +1,4 @@
-"""Expands `a*b`, `a/b`, `(a + b)**2` and `- a:b` into lists of terms.
+"""Expands `a*b`, `a/b`, `(a + b)^2` and `- a:b` into lists of terms.
 
 formulaic does the algebra.
 """
@@ -79,7 +79,7 @@ class Algebra:
             order = int(node.args[1].token)
             _limit(len(left) ** min(order, 20), _MOST_PRODUCTS)
             if len(left) < 2 or order < 2:
-                raise FormulaError(f"in {typed}, ** makes interactions and not powers. {POWER}")
+                raise FormulaError(f"{typed} makes interactions and not powers. {POWER}")
         elif sign == "-":
             _require_present(right, left, typed)
         elif sign != "+":
@@ -129,7 +129,7 @@ def _check_order(parts: Sequence[FormulaToken | Atom], typed: str) -> None:
         if before.is_sign("**"):
             is_chained = any(getattr(p, "text", "") == "**" for p in parts[at + 1 : at + 2])
             if token.kind != "number" or not token.text.isdigit() or is_chained:
-                raise FormulaError(f"in {typed}, ** makes interactions and not powers. {POWER}")
+                raise FormulaError(f"{typed} makes interactions and not powers. {POWER}")
         elif token.kind in ("number", "text"):
             hint = f"For arithmetic write I({typed})."
             hint = "A column's name goes in backticks." if token.kind == "text" else hint

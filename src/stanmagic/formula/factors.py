@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stanmagic.data.labels import NUMBER, find_labels, natural_key, to_label
-from stanmagic.data.readings import Columns, Computed, Curves, Factor, Label, Labels, Numbers
+from stanmagic.data.readings import Columns, Computed, Curves, Factor, Label, Labels, Numbers, Ranks
 from stanmagic.data.sources.apply_reading import finite_numbers, read
 from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.rowwise import (
@@ -34,15 +34,22 @@ _ELEMENTWISE = {
     *(name for name, f in vars(np).items() if isinstance(f, np.ufunc) and not f.signature),
     *("where", "clip", "round"),
 }
+_R_NAMES = {"ifelse": "where", "pmin": "minimum", "pmax": "maximum", "ceiling": "ceil"}
+_LABELLING = ("C", "S", "T", "factor", "as.factor", "relevel")
 _HINTS = {
-    **dict.fromkeys(("factor", "as.factor", "c"), "For categories write C(column)."),
+    "c": "For categories write factor(column).",
     **dict.fromkeys(("cbind", "trials"), COUNTS),
-    **dict.fromkeys(("s", "ns", "tp"), "For a smooth curve write cr(x, df=5)."),
-    "ifelse": "Write where(condition, yes, no).",
+    **dict.fromkeys(
+        ("weights", "se", "cens", "trunc"), "It goes after the outcome, as in y | weights(w) ~ x."
+    ),
+    **dict.fromkeys(("ns", "tp"), "For a smooth curve write s(x), or cr(x, df=5)."),
     "ln": "Write log.",
     "offset": "An offset is added by itself, after the ~.",
-    **dict.fromkeys((*CURVE_NAMES, "C", "S", "T"), "It makes a term, and cannot be inside one."),
+    **dict.fromkeys(
+        (*CURVE_NAMES, *_LABELLING, "s", "mo"), "It makes a term, and cannot be inside one."
+    ),
 }
+MOST_RANKS = 50
 _NUMBER_LIKE = re.compile(r"[-+$€£]?[\d.,: -]*\d[\d.,]*(e[-+]?\d+)?%?", re.I)
 _MONTH = (
     r"(?<![a-z])(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
@@ -78,14 +85,16 @@ def columns_of(atom: Atom, table: Table) -> list[str]:
 
 
 def factor_of(atom: Atom, table: Table) -> Factor:
-    """Return how an atom is coded: as numbers, labels or curves.
+    """Return how an atom is coded: as numbers, labels, ranks or curves.
 
     Labels have their reference label set, whether or not the design will leave it out.
     """
     if atom.function in CURVE_NAMES:
         return _curves(atom, table)
-    if atom.function in ("C", "S", "T"):
+    if atom.function in _LABELLING:
         return _coded(atom, table)
+    if atom.function == "mo":
+        return _ranks(atom, table)
     supplied = values_of(atom, table)
     assert isinstance(supplied.reading, Columns | Computed)
     if supplied.is_numeric and supplied.categories is None:
@@ -165,7 +174,7 @@ def refuse_numbers_as_text(supplied: Supplied, advice: str = "") -> None:
         )
 
 
-def _call(function: Callable[..., Any], call: ast.Call, name: str, first: Any) -> Any:
+def call_with(function: Callable[..., Any], call: ast.Call, name: str, first: Any) -> Any:
     """Call `function` with `first`, and with the call's other arguments, which are plain values."""
     rest = [_argument(argument, name) for argument in call.args[1:]]
     keywords = {keyword.arg or "": _argument(keyword.value, name) for keyword in call.keywords}
@@ -190,6 +199,8 @@ def _argument(node: ast.expr, name: str) -> Any:
             ast.Name(word), [], [ast.keyword("reference" | "omit", label)]
         ) if word in _CODINGS:
             return word, _argument(label, name)
+        case ast.Call(ast.Name("c"), items, []):  # R's way to write a list.
+            return [_argument(item, name) for item in items]
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
@@ -198,7 +209,7 @@ def _argument(node: ast.expr, name: str) -> Any:
         ) from None
 
 
-def _first_argument(call: ast.expr, name: str, table: Table) -> tuple[ast.Call, Supplied]:
+def first_argument(call: ast.expr, name: str, table: Table) -> tuple[ast.Call, Supplied]:
     if not isinstance(call, ast.Call) or not call.args:
         raise StanError(f"{name} needs a column in its brackets.")
     return call, values_of(Atom(name, call.args[0]), table)
@@ -207,20 +218,50 @@ def _first_argument(call: ast.expr, name: str, table: Table) -> tuple[ast.Call, 
 def _curves(atom: Atom, table: Table) -> Curves:
     from stanmagic.formula.splines import CURVES  # SciPy's splines are slow to import.
 
-    call, supplied = _first_argument(atom.tree, atom.name, table)
+    call, supplied = first_argument(atom.tree, atom.name, table)
     x = finite_numbers(supplied, atom.name)
-    return as_curves(atom.name, supplied, _call(CURVES[atom.function or ""], call, atom.name, x))
+    return as_curves(
+        atom.name, supplied, call_with(CURVES[atom.function or ""], call, atom.name, x)
+    )
 
 
 def as_curves(name: str, supplied: Supplied, basis: Any) -> Curves:
-    spline, tails = basis
+    spline, tails, labels = basis
     assert isinstance(supplied.reading, Columns | Computed)
     coefficients = tuple(map(tuple, spline.c.tolist()))
-    return Curves(name, supplied.reading, tuple(spline.t.tolist()), spline.k, coefficients, tails)
+    knots = tuple(spline.t.tolist())
+    return Curves(name, supplied.reading, knots, spline.k, coefficients, tails, labels)
+
+
+def _ranks(atom: Atom, table: Table) -> Ranks:
+    """Return the ordered labels of a call of mo. Whole numbers step by 1, as in brms."""
+
+    def mo(x: Supplied) -> Ranks:
+        labels = _labels_of(atom.name, x)
+        numbers = [label for label in labels if isinstance(label, int)]
+        if not x.ordered and len(numbers) < len(labels):
+            column = f"df[{shown(x.column or 'x')}]"
+            raise DataError(
+                f"{atom.name} needs ordered categories or whole numbers, but {x.origin} holds "
+                f"{shown_all(labels)}. List its categories from lowest to highest: {column} = "
+                f"pd.Categorical({column}, [lowest, ..., highest], ordered=True)."
+            )
+        ordered = labels if x.ordered else range(min(numbers), max(numbers) + 1)
+        if ordered[MOST_RANKS:]:
+            raise DataError(
+                f"{atom.name} would have over {MOST_RANKS} levels, from {shown(ordered[0])} to "
+                f"{shown(ordered[-1])}. Merge some, or for a smooth curve write s(x)."
+            )
+        assert isinstance(x.reading, Columns | Computed)
+        return Ranks(atom.name, x.reading, tuple(ordered))
+
+    call, supplied = first_argument(atom.tree, atom.name, table)
+    ranks: Ranks = call_with(mo, call, atom.name, supplied)
+    return ranks
 
 
 def _coded(atom: Atom, table: Table) -> Labels:
-    """Return the labels and coding that a call of C, S or T asks for."""
+    """Return the labels and coding that a call of C, factor or the like asks for."""
 
     def C(data: Supplied, contrast: Any = None, levels: Any = None) -> Labels:
         if contrast is not None and not (isinstance(contrast, tuple) and contrast[0] in _CODINGS):
@@ -243,9 +284,14 @@ def _coded(atom: Atom, table: Table) -> Labels:
     def T(data: Supplied, ref: Any = None, levels: Any = None) -> Labels:
         return C(data, ("Treatment", ref), levels)
 
-    call, supplied = _first_argument(atom.tree, atom.name, table)
-    factor: Labels = _call({"C": C, "S": S, "T": T}[atom.function or ""], call, atom.name, supplied)
-    return factor
+    def factor(x: Supplied, levels: Any = None) -> Labels:
+        return C(x, None, levels)
+
+    call, supplied = first_argument(atom.tree, atom.name, table)
+    functions: dict[str, Callable[..., Labels]] = {"C": C, "S": S, "T": T, "relevel": T}
+    function = functions.get(atom.function or "", factor)
+    coded: Labels = call_with(function, call, atom.name, supplied)
+    return coded
 
 
 def _label_among(value: object, labels: tuple[Label, ...]) -> Label:
@@ -283,9 +329,9 @@ class _Arithmetic(ast.NodeTransformer):
             "binary": self._binary,
         }
         if word in functions and node.args:
-            result: ast.expr = _call(functions[word], node, self._name, node.args[0])
+            result: ast.expr = call_with(functions[word], node, self._name, node.args[0])
             return self.visit(result)  # type: ignore[no-any-return]
-        short = word.removeprefix("np.")
+        short = _R_NAMES.get(word, word.removeprefix("np."))
         if short not in _ELEMENTWISE or node.keywords:
             raise self._unknown(word, known=short in _ELEMENTWISE or word in functions)
         function = ast.Attribute(ast.Name("np", ast.Load()), short, ast.Load())
@@ -307,7 +353,7 @@ class _Arithmetic(ast.NodeTransformer):
     def _unknown(self, word: str, known: bool) -> StanError:
         if known:
             return StanError(f"In {self._name}, {word} takes its arguments in order, unnamed.")
-        names = [*_ELEMENTWISE, *CURVE_NAMES, "scale", "center", "offset", "prop", "I", "C"]
+        names = [*_ELEMENTWISE, *CURVE_NAMES, *_R_NAMES, "scale", "center", "offset", "factor", "I"]
         hint = f" {_HINTS[word]}" if word in _HINTS else did_you_mean(word, sorted(names))
         if word in self._table:
             hint = f" Is a sign missing after the column {word}?"

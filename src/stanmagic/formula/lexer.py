@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
@@ -13,35 +13,38 @@ from stanmagic.errors import StanError
 
 MAX_LENGTH, MAX_DEPTH = 20_000, 30
 FORM = "It has the form y ~ x + (1 | group), with backticks around a name that has spaces."
-POWER = "For a power write I(x**2) or poly(x, 2)."
-COUNTS = "For counts out of a total write prop(successes, trials)."
+POWER = "For a power write I(x^2) or poly(x, 2)."
+COUNTS = "For counts out of a total write successes | trials(total)."
 
 _TOKEN = re.compile(
     r"""\s*(?: `(?P<quoted>[^`]+)` | (?P<text>'[^'\\]*'|"[^"\\]*")
     | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
     | (?P<name>[^\s!-@\[-^`{-~][^\s!-\-/:-@\[-^`{-~]*)
-    | (?P<sign>\*\*|//|\|\||[<>=!]=|%in%|[-+*/:|&~<>=%,()\[\]{}]) | (?P<stray>\S) )""",
+    | (?P<sign>\*\*|//|\|\||[<>=!]=|%in%|[-+*/^:|&~<>=%,;.()\[\]{}]) | (?P<stray>\S) )""",
     re.VERBOSE,
 )
 _STRAY = {
-    "^": POWER + " For interactions up to some order write (a + b + c)**2.",
-    ".": "Name each predictor.",
+    "!": "For the opposite of a true-or-false column x, write x == 0.",
     "$": "Name a column by itself, with no dataframe in front.",
     **dict.fromkeys("`'\"", "It is never closed."),
 }
 _PAIRS = {"(": ")", "[": "]", "{": "}"}
-_CONSTANTS = {"True": True, "False": False, "None": None}
+_CONSTANTS = {"True": True, "TRUE": True, "False": False, "FALSE": False, "None": None}
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 @dataclass(frozen=True)
 class FormulaToken:
     kind: Literal["quoted", "text", "number", "name", "sign"]
     text: str
+    is_caret: bool = field(default=False, compare=False)  # A ** that was typed as R's ^.
 
     def is_sign(self, *signs: str) -> bool:
         return self.kind == "sign" and self.text in signs
 
     def __str__(self) -> str:
+        if self.is_caret:
+            return "^"
         return f"`{self.text}`" if self.kind == "quoted" else self.text
 
 
@@ -76,7 +79,10 @@ def tokenise(formula: str) -> list[FormulaToken]:
         if kind == "stray":
             hint = _STRAY.get(match[kind], "Put backticks around a name that has it.")
             raise FormulaError(f"{match[kind]} has no meaning there. {hint}")
-        tokens.append(FormulaToken(kind, match[kind]))  # type: ignore[arg-type]
+        if kind == "sign" and match[kind] == "^":
+            tokens.append(FormulaToken("sign", "**", is_caret=True))
+        else:
+            tokens.append(FormulaToken(kind, match[kind]))  # type: ignore[arg-type]
     return tokens
 
 
@@ -115,7 +121,7 @@ def split(tokens: FormulaTokens, *signs: str) -> list[tuple[str, FormulaTokens]]
 
 
 def as_text(tokens: FormulaTokens) -> str:
-    return re.sub(r"(?<=[(\[]) | (?=[)\],])|(?<=\w) (?=[(\[])", "", " ".join(map(str, tokens)))
+    return re.sub(r"(?<=[(\[^]) | (?=[)\],^])|(?<=\w) (?=[(\[])", "", " ".join(map(str, tokens)))
 
 
 def missing_sign(before: FormulaToken, after: FormulaToken) -> FormulaError:
@@ -166,10 +172,15 @@ def atom(tokens: FormulaTokens) -> Atom:
             raise missing_sign(before, after)
         if before.is_sign("+", "-") and after.is_sign("+", "-"):
             raise FormulaError(f"{as_text(tokens)} has two signs in a row.")
+        if after.is_sign("."):
+            raise FormulaError(f"the . has no meaning in {as_text(tokens)}.")
+    tokens = _with_comparisons_first(tokens)
     text = " ".join(t.text if t.kind == "sign" else f"t{at}" for at, t in enumerate(tokens))
     try:
         tree = ast.parse(text, mode="eval").body
-        name = re.sub(r"t(\d+)", lambda match: tokens[int(match[1])].text, ast.unparse(tree))
+        tidy = ast.unparse(tree)
+        tidy = tidy.replace(" ** ", "^") if any(token.is_caret for token in tokens) else tidy
+        name = re.sub(r"t(\d+)", lambda match: tokens[int(match[1])].text, tidy)
         check_operators(tree, name)
         return Atom(name, _RestoreWords(tokens).visit(tree))
     except (SyntaxError, RecursionError):
@@ -177,6 +188,23 @@ def atom(tokens: FormulaTokens) -> Atom:
         raise FormulaError(
             f"{as_text(tokens)} is not arithmetic that can be read. {hint}"
         ) from None
+
+
+def _with_comparisons_first(tokens: FormulaTokens) -> list[FormulaToken]:
+    """Return `a > 1 & b < 2` as `(a > 1) & (b < 2)`, as R reads it and Python does not."""
+    opening, closing = FormulaToken("sign", "("), FormulaToken("sign", ")")
+    parts, result = split(tokens, ",", "=", "&", "|"), list[FormulaToken]()
+    for (sign, part), next_sign in zip(parts, [*(s for s, _ in parts[1:]), ""], strict=True):
+        inner, at = list[FormulaToken](), 0
+        while at < len(part):
+            end = end_of(part, at)
+            inside = _with_comparisons_first(part[at + 1 : end - 1]) if end > at + 1 else None
+            inner += [part[at]] if inside is None else [part[at], *inside, part[end - 1]]
+            at = end
+        is_joined = {sign, next_sign} & {"&", "|"} and len(split(part, *_COMPARISONS)) > 1
+        result += [FormulaToken("sign", sign)] if sign else []
+        result += [opening, *inner, closing] if is_joined else inner
+    return result
 
 
 class _RestoreWords(ast.NodeTransformer):

@@ -6,11 +6,12 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from stanmagic.data.sources.rowwise import COLUMN_PREFIX, column_node
+from stanmagic.data.sources.rowwise import COLUMN_PREFIX, column_node, columns_in
 from stanmagic.errors import StanError
 from stanmagic.formula.algebra import Algebra, Term
+from stanmagic.formula.lacking import PASTE_IT, not_here, refuse_lacking_terms
+from stanmagic.formula.left_side import LeftSide, read_left_side
 from stanmagic.formula.lexer import (
-    COUNTS,
     FORM,
     MAX_LENGTH,
     Atom,
@@ -26,6 +27,8 @@ from stanmagic.formula.lexer import (
 )
 
 Summands = list[tuple[str, FormulaTokens]]
+MEAN = ""  # In place of a parameter's name, for the formula that has the outcome.
+_INTERCEPT = FormulaToken("name", "Intercept")
 
 
 @dataclass(frozen=True)
@@ -37,92 +40,112 @@ class TermList:
 
 
 @dataclass(frozen=True)
+class Bracket:
+    """The terms before one |, or one ||."""
+
+    side: TermList
+    is_correlated: bool
+
+
+@dataclass(frozen=True)
 class Varying:
-    """The terms that vary by one grouping."""
+    """The terms that vary by one grouping. Effects in separate brackets are uncorrelated."""
 
     by: tuple[str, ...]  # More than one column for a nested or an interacted grouping.
-    side: TermList
-    correlated: bool
-    brackets: tuple["Varying", ...] = ()  # Those that it was merged from, if there were several.
+    brackets: tuple[Bracket, ...]
 
     @property
     def is_intercept_only(self) -> bool:
-        return not self.side.terms
-
-    @property
-    def has_correlations(self) -> bool:
-        """Whether its effects may be correlated.
-
-        How many columns a term has depends on the data.
-        """
-        return self.correlated and not self.is_intercept_only
+        return not any(bracket.side.terms for bracket in self.brackets)
 
 
 @dataclass(frozen=True)
-class Response:
-    name: str
-    value: Atom
-    trials: Atom | None = None
+class RightSide:
+    """What stands after one ~."""
 
-
-@dataclass(frozen=True)
-class ParsedFormula:
-    outcome: Response
     common: TermList
     offsets: tuple[Atom, ...]
     varying: Mapping[str, Varying]  # By each grouping's name in Stan.
+    smooths: tuple[Atom, ...]
     nestings: frozenset[str]  # The keys of the atoms before a /.
+    has_intercept_as_slope: bool = False  # For `0 + Intercept`, which makes it a part of b.
+
+    @property
+    def monotonic(self) -> list[Atom]:
+        return [term[0] for term in self.common.terms if term[0].function == "mo"]
 
     def atoms(self) -> Iterator[Atom]:
-        yield from filter(None, [self.outcome.value, self.outcome.trials, *self.offsets])
-        for side in [self.common, *(varying.side for varying in self.varying.values())]:
+        yield from (*self.offsets, *self.smooths)
+        brackets = [bracket for varying in self.varying.values() for bracket in varying.brackets]
+        for side in [self.common, *(bracket.side for bracket in brackets)]:
             yield from (factor for term in side.terms for factor in term)
         for name in (name for varying in self.varying.values() for name in varying.by):
             yield Atom(name, column_node(name))
 
 
-def parse(formula: str) -> ParsedFormula:
+@dataclass(frozen=True)
+class ParsedFormula:
+    left: LeftSide
+    rights: Mapping[str, RightSide]  # For MEAN, and then for any of the family's own parameters.
+
+
+def parse(formula: str, columns: Sequence[str]) -> ParsedFormula:
+    """Read a formula. A dot in it stands for those of `columns` that its left side does not use."""
     if not isinstance(formula, str) or len(formula) > MAX_LENGTH:
         raise StanError(f"A formula is text of at most {MAX_LENGTH:,} characters. {FORM}")
     try:
         tokens = tokenise(formula)
         check_brackets(tokens)
-        sides = [part for _, part in split(tokens, "~")]
-        if len(sides) != 2 or not all(sides):
-            raise FormulaError(f"it needs one ~, with something on each side. {FORM}")
-        return _parsed(read_outcome(sides[0]), sides[1])
+        refuse_lacking_terms(tokens)
+        (outcome, right), *others = map(_sides, _parts(tokens))
+        left = read_left_side(outcome)
+        used = set().union(*(columns_in(part.tree) for part in [left.value, *left.additions()]))
+        rest = [name for name in columns if name not in used]
+        rights = {MEAN: _right_side(right, left, rest)}
+        for parameter, right in others:
+            rights[_parameter(parameter, rights)] = _right_side(right, left, rest)
+        return ParsedFormula(left, rights)
     except FormulaError as error:
         raise StanError(f"The formula {formula} cannot be read: {error}") from None
 
 
-def read_outcome(tokens: FormulaTokens) -> Response:
-    if len(split(tokens, "|")) > 1 and any(token.text == "trials" for token in tokens):
-        raise FormulaError(f"| has no meaning before the ~. {COUNTS}")
-    if len(tokens) == 4 and tokens[1].is_sign("[") and tokens[3].is_sign("]"):
-        label = tokens[2]
-        if label.kind in ("name", "quoted") and label.text not in ("True", "False"):
-            label = FormulaToken("text", f"'{label.text}'")
-        test = atom([tokens[0], FormulaToken("sign", "=="), label])
-        return Response(f"{tokens[0].text}[{tokens[2].text}]", test)
-    whole = atom(tokens)
-    if whole.function not in ("prop", "proportion", "p"):
-        return Response(whole.name, whole)
-    parts = [part for _, part in split(tokens[2:-1], ",")]
-    if len(parts) != 2 or not all(parts) or end_of(tokens, 1) != len(tokens):
-        raise FormulaError(f"{whole.name} does not have two parts. {COUNTS}")
-    successes, trials = map(atom, parts)
-    return Response(successes.name, successes, trials)
+def _parts(tokens: FormulaTokens) -> list[FormulaTokens]:
+    """Return the formulas that are joined by semicolons, or are listed in brms's bf()."""
+    is_listed = tokens[:1] == [FormulaToken("name", "bf")] and _is_bracket(tokens[1:])
+    parts = split(tokens[2:-1], ",") if is_listed else split(tokens, ";")
+    if any(len(part) > 1 and part[0].text == "nl" and part[1].is_sign("=") for _, part in parts):
+        advice = "Write the model in a %%stan cell, where the mean can be any expression."
+        raise not_here("nl = TRUE", "a non-linear formula", advice)
+    return [part for _, part in parts if part] or [tokens]
 
 
-def _parsed(outcome: Response, tokens: FormulaTokens) -> ParsedFormula:
+def _sides(tokens: FormulaTokens) -> list[FormulaTokens]:
+    sides = [part for _, part in split(tokens, "~")]
+    if len(sides) > 2:
+        raise FormulaError("it needs one ~, or a ; between two formulas: y ~ x; sigma ~ x.")
+    if len(sides) != 2 or not all(sides):
+        raise FormulaError(f"it needs one ~, with something on each side. {FORM}")
+    return sides
+
+
+def _parameter(tokens: FormulaTokens, earlier: Mapping[str, RightSide]) -> str:
+    if len(tokens) != 1 or tokens[0].kind != "name":
+        raise FormulaError(
+            f"a second formula is for one of the family's own parameters, as in y ~ x; sigma ~ x, "
+            f"and {as_text(tokens)} is not the name of one."
+        )
+    if tokens[0].text in earlier:
+        raise FormulaError(f"it has two formulas for {tokens[0]}.")
+    return tokens[0].text
+
+
+def _right_side(tokens: FormulaTokens, left: LeftSide, other_columns: Sequence[str]) -> RightSide:
     algebra = Algebra()
     plain: Summands = []
     offsets: list[Atom] = []
     brackets: list[FormulaTokens] = []
-    for sign, part in _summands(tokens):
-        is_offset = (
-            part[0] == FormulaToken("name", "offset") and len(part) > 1 and _is_bracket(part[1:])
-        )
+    for sign, part in _with_dots_filled(_summands(tokens), other_columns):
+        is_offset = part[0] == FormulaToken("name", "offset") and _is_bracket(part[1:])
         is_varying = _is_bracket(part) and len(split(part[1:-1], "|", "||")) > 1
         if sign == "-" and (is_offset or is_varying):
             raise FormulaError(f"{as_text(part)} can be added, but not taken away.")
@@ -132,13 +155,48 @@ def _parsed(outcome: Response, tokens: FormulaTokens) -> ParsedFormula:
             brackets.append(part[1:-1])
         else:
             plain.append((sign, part))
-    common = _side(plain, algebra)
+    named = [(sign, part) for sign, part in plain if sign != "-" and list(part) == [_INTERCEPT]]
+    side = _side([summand for summand in plain if summand not in named], algebra)
+    if named and side.has_intercept:
+        raise FormulaError("the Intercept is there already. Leave it out, or write 0 + Intercept.")
     if len({offset.key for offset in offsets}) < len(offsets):
         raise FormulaError("it has the same offset twice.")
-    if any(factor.key == outcome.value.key for term in common.terms for factor in term):
-        raise FormulaError(f"{outcome.name} is on both sides of the ~. Keep it on the left.")
+    if any(factor.key == left.value.key for term in side.terms for factor in term):
+        raise FormulaError(f"{left.name} is on both sides of the ~. Keep it on the left.")
+    _require_alone([term for term in side.terms if len(term) > 1], "in an interaction")
+    smooths = tuple(term[0] for term in side.terms if term[0].function == "s")
+    common = TermList(side.has_intercept, tuple(t for t in side.terms if t[0] not in smooths))
     varying = _varying(brackets, algebra)
-    return ParsedFormula(outcome, common, tuple(offsets), varying, frozenset(algebra.nestings))
+    nestings = frozenset(algebra.nestings)
+    return RightSide(common, tuple(offsets), varying, smooths, nestings, bool(named))
+
+
+def _with_dots_filled(summands: Summands, columns: Sequence[str]) -> Summands:
+    names = [FormulaToken("quoted", name) for name in columns]
+    joined = [token for name in names for token in (FormulaToken("sign", "+"), name)][1:]
+    bracketed = [FormulaToken("sign", "("), *joined, FormulaToken("sign", ")")]
+    filled: Summands = []
+    for sign, part in summands:
+        if not names and any(token.is_sign(".") for token in part):
+            raise FormulaError("the . stands for the other columns, and the data have none.")
+        if len(part) == 1 and part[0].is_sign("."):
+            filled += [(sign, [name]) for name in names]
+        else:
+            tokens = [new for old in part for new in (bracketed if old.is_sign(".") else [old])]
+            filled.append((sign, tokens))
+    return filled
+
+
+def _require_alone(terms: Sequence[Term], place: str) -> None:
+    for factor in (factor for term in terms for factor in term):
+        if factor.function == "s":
+            raise FormulaError(
+                f"{factor.name} cannot be {place}. For a curve for each label of g, write "
+                "g + s(x, by=g)."
+            )
+        if factor.function == "mo":
+            advice = "Use the column itself there, for a separate effect of each of its labels."
+            raise not_here(f"{factor.name} {place}", "a monotonic effect that varies", advice)
 
 
 def read_offset(call: Atom) -> Atom:
@@ -149,7 +207,7 @@ def read_offset(call: Atom) -> Atom:
 
 
 def _is_bracket(tokens: FormulaTokens) -> bool:
-    return tokens[0].is_sign("(") and end_of(tokens, 0) == len(tokens)
+    return bool(tokens) and tokens[0].is_sign("(") and end_of(tokens, 0) == len(tokens)
 
 
 def _summands(tokens: FormulaTokens) -> Summands:
@@ -179,51 +237,49 @@ def _side(summands: Summands, algebra: Algebra) -> TermList:
 
 
 def _varying(brackets: Sequence[FormulaTokens], algebra: Algebra) -> dict[str, Varying]:
-    by_grouping: dict[frozenset[str], list[Varying]] = {}
+    by_columns: dict[frozenset[str], Varying] = {}
     for tokens in brackets:
         (_, left), *others = split(tokens, "|", "||")
+        if len(others) == 2 and len(others[0][1]) == 1 and others[0][0] == others[1][0] == "|":
+            advice = f"Leave out |{others[0][1][0]}, and the two are uncorrelated. Or: {PASTE_IT}"
+            purpose = "group effects that are correlated between two formulas"
+            raise not_here(f"({as_text(tokens)})", purpose, advice)
         if len(others) > 1:
             raise FormulaError(f"({as_text(tokens)}) has more than one |.")
         ((bar, right),) = others
         side = _side(_summands(left), algebra)
         if not side.has_intercept and not side.terms:
             raise FormulaError(f"({as_text(tokens)}) has no term to vary.")
+        _require_alone(side.terms, "before a |")
         for term in Algebra().terms(_summands(right)):
             by = tuple(dict.fromkeys(map(_grouping_column, term)))
-            by_grouping.setdefault(frozenset(by), []).append(Varying(by, side, bar == "|"))
-    pooled = [_pooled(alike) for alike in by_grouping.values()]
-    varying = {stan_name(grouping.by): grouping for grouping in pooled}
-    if len(varying) < len(pooled):
+            so_far = by_columns.get(frozenset(by), Varying(by, ()))
+            bracket = Bracket(side, is_correlated=bar == "|")
+            if bracket not in so_far.brackets:
+                by_columns[frozenset(by)] = Varying(so_far.by, (*so_far.brackets, bracket))
+    varying = {stan_name(grouping.by): grouping for grouping in by_columns.values()}
+    if len(varying) < len(by_columns):
         raise FormulaError("two grouping columns would have the same name in Stan. Rename one.")
     return varying
-
-
-def _pooled(brackets: Sequence[Varying]) -> Varying:
-    """Merge the brackets of one grouping. Effects in separate brackets are uncorrelated."""
-    first, *others = brackets
-    if not others:
-        return first
-    if any(b.correlated and b.side.has_intercept + len(b.side.terms) > 1 for b in brackets):
-        raise FormulaError(
-            f"put the terms that vary by {':'.join(first.by)} in one bracket, where they are "
-            "correlated, or each in its own, as in (1 | g) + (0 + x | g), where they are not."
-        )
-    terms = {frozenset(a.key for a in term): term for b in brackets for term in b.side.terms}
-    has_intercept = any(bracket.side.has_intercept for bracket in brackets)
-    side = TermList(has_intercept, tuple(sorted(terms.values(), key=len)))
-    return Varying(first.by, side, False, tuple(brackets))
 
 
 def _grouping_column(part: Atom) -> str:
     """Return the column's name. A grouping is always categorical, so C(g) means g."""
     match part.tree:
-        case ast.Name(name) | ast.Call(ast.Name("C"), [ast.Name(name)], []):
+        case ast.Name(name) | ast.Call(
+            ast.Name("C" | "factor" | "as.factor"), [ast.Name(name)], []
+        ):
             return name.removeprefix(COLUMN_PREFIX)
     raise FormulaError(f"after the |, give a column and not {part.name}. Compute it first.")
 
 
+def stan_word(text: str) -> str:
+    """Return as much of the text as a name in Stan can hold: letters, digits and underscores."""
+    letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "_".join(re.findall(r"[A-Za-z0-9]+", letters))
+
+
 def stan_name(by: Sequence[str]) -> str:
-    """Return a grouping's name in Stan, which keeps only letters, digits and single underscores."""
-    ascii_name = unicodedata.normalize("NFKD", "_".join(by)).encode("ascii", "ignore").decode()
-    name = "_".join(re.findall(r"[A-Za-z0-9]+", ascii_name))
+    """Return a grouping's name in Stan."""
+    name = stan_word("_".join(by))
     return name if name[:1].isalpha() else f"group{name}"

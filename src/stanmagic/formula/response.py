@@ -10,52 +10,37 @@ from itertools import pairwise
 from stanmagic.data.labels import recode
 from stanmagic.data.readings import Columns, Label
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.rowwise import columns_in
 from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.wording import in_expression, shown, shown_all
-from stanmagic.errors import DataError, StanError
+from stanmagic.errors import DataError
 from stanmagic.formula.factors import labels_in_order, numbers_of, refuse_numbers_as_text, values_of
 from stanmagic.formula.families import Family
-from stanmagic.formula.parsing import Response
+from stanmagic.formula.left_side import LeftSide
 
-MOST_CATEGORIES = 50
+MOST_CATEGORIES, MOST_UNORDERED = 50, 20
 
 
-def outcome_variables(
-    outcome: Response, family: Family, table: Table
-) -> tuple[dict[str, Supplied], list[str]]:
-    """Return `y` and any `trials`, with notes for the user."""
-    name = outcome.name
-    if (outcome.trials is not None) != (family.support == "successes"):
-        raise StanError(
-            "The binomial family (--family binomial) goes with an outcome written "
-            "prop(successes, trials). For an outcome of 0s and 1s, use the bernoulli family."
-        )
-    if not columns_in(outcome.value.tree):
-        raise StanError(f"The outcome {name} uses no column. Put backticks around its name.")
-    supplied = values_of(outcome.value, table)
+def read_outcome(left: LeftSide, family: Family, table: Table) -> tuple[Supplied, list[str]]:
+    """Return `y`, with notes for the user."""
+    name = left.name
+    supplied = values_of(left.value, table)
     if family.support == "ordered":
         return _categories(name, supplied)
+    if family.support == "unordered":
+        return _unordered_categories(name, supplied)
     if not supplied.is_numeric:
         refuse_numbers_as_text(supplied)
         raise DataError(_text_outcome(name, supplied, family))
-    y = numbers_of(outcome.value, table)
-    if family.support == "positive":
-        _require_positive(y, name, family.name)
+    y = numbers_of(left.value, table)
+    if family.support in ("positive", "positive or zero"):
+        _require_positive(y, name, family)
     elif family.support == "fraction":
         _require_fractions(y, name)
     elif family.support != "real":
-        _require_counts(y, name, family.name, 1 if family.support == "binary" else math.inf)
-    if outcome.trials is None:
-        return {"y": y}, []
-    trials = numbers_of(outcome.trials, table)
-    _require_counts(trials, outcome.trials.name, family.name, math.inf)
-    if (over := y.data > trials.data).any():
-        raise DataError(
-            f"{name} is more than {outcome.trials.name}{y.where(over)}. The second part of prop is "
-            "the total: prop(successes, successes + failures)."
-        )
-    return {"y": y, "trials": trials}, []
+        require_counts(y, name, family.name, 1 if family.support == "binary" else math.inf)
+    if family.has_hurdle and not y.data.any():
+        raise DataError(f"{name} is 0 in every row, so there is nothing beyond the hurdle to fit.")
+    return y, []
 
 
 def cutpoint_labels(y: Supplied) -> list[Label]:
@@ -79,12 +64,13 @@ def _text_outcome(name: str, supplied: Supplied, family: Family) -> str:
         return f"The outcome {name} holds {shown_all(labels)}, so {choice}"
     return (
         f"The outcome {name} holds text or times, such as {shown(labels[0])}. If it is a "
-        "measurement, convert it to numbers. If it is a rating, use the ordinal family. If it is "
-        f"yes or no, use the bernoulli family and {choice}"
+        "measurement, convert it to numbers. If it is a rating, use the ordinal family, and for "
+        f"categories with no order, the categorical family. If it is yes or no, use the bernoulli "
+        f"family and {choice}"
     )
 
 
-def _require_counts(supplied: Supplied, name: str, family: str, most: float) -> None:
+def require_counts(supplied: Supplied, name: str, family: str, most: float) -> None:
     values = supplied.data
     wrong = (values < 0) | (values != values.round()) | (values > min(most, 2**31 - 1))
     if wrong.any():
@@ -94,20 +80,19 @@ def _require_counts(supplied: Supplied, name: str, family: str, most: float) -> 
         )
 
 
-def _require_positive(supplied: Supplied, name: str, family: str) -> None:
-    wrong = supplied.data <= 0
+def _require_positive(supplied: Supplied, name: str, family: Family) -> None:
+    wrong = supplied.data < 0 if family.has_hurdle else supplied.data <= 0
     if not wrong.any():
         return
     advice = (
-        "If a zero marks a missing value, leave its row out. If the zeros are real, fit them "
-        f"apart: ({_as_operand(name, supplied)} > 0) ~ ... with the bernoulli family, and this "
-        "family to the other rows. For counts, use poisson or negative_binomial."
+        "If a zero marks a missing value, leave its row out. If the zeros are real, use the "
+        "hurdle_lognormal family. For counts, use poisson or negative_binomial."
     )
     if (supplied.data < 0).any():
         advice = "Correct that, or use the gaussian or student_t family."
     raise DataError(
-        f"The {family} family is for numbers above 0, but {name} has "
-        f"{supplied.describe_first(wrong)}. {advice}"
+        f"The {family.name} family is for {'0 and ' if family.has_hurdle else ''}numbers above 0, "
+        f"but {name} has {supplied.describe_first(wrong)}. {advice}"
     )
 
 
@@ -117,7 +102,7 @@ def _require_fractions(supplied: Supplied, name: str) -> None:
     if not wrong.any():
         wrong = (supplied.data == 0) | (supplied.data == 1)
         advice = (
-            "If it is a share of a count, use the binomial family with prop(successes, trials). "
+            "If it is a share of a count, use the binomial family with successes | trials(total). "
             "If 0 and 1 come from rounding, move them inside by half of the rounding step. "
             "Otherwise fit those rows apart, with the bernoulli family."
         )
@@ -128,7 +113,28 @@ def _require_fractions(supplied: Supplied, name: str) -> None:
         )
 
 
-def _categories(name: str, supplied: Supplied) -> tuple[dict[str, Supplied], list[str]]:
+def _unordered_categories(name: str, supplied: Supplied) -> tuple[Supplied, list[str]]:
+    labels = labels_in_order(supplied)
+    if len(labels) < 2:
+        raise DataError(f"{name} is {shown_all(labels)} in every row, so there is nothing to fit.")
+    if len(labels) > MOST_UNORDERED:
+        raise DataError(
+            f"{name} has {len(labels):,} different values, and the categorical family takes at "
+            f"most {MOST_UNORDERED}. Merge some, or use a family for numbers or counts."
+        )
+    note = (
+        f"Each category of {name} has coefficients of its own, for its log odds against "
+        f"{shown(labels[0])}."
+    )
+    return _numbered(supplied, labels), [note]
+
+
+def _numbered(supplied: Supplied, labels: tuple[Label, ...]) -> Supplied:
+    codes, paths = recode(*supplied.distinct, labels) + 1, tuple((label,) for label in labels)
+    return replace(supplied, data=codes, paths=paths, categories=None, ordered=False)
+
+
+def _categories(name: str, supplied: Supplied) -> tuple[Supplied, list[str]]:
     seen = set(supplied.distinct[1])
     if supplied.ordered and supplied.categories:
         labels = supplied.categories
@@ -142,10 +148,7 @@ def _categories(name: str, supplied: Supplied) -> tuple[dict[str, Supplied], lis
             f"{name} has {len(labels):,} categories, and the ordinal family takes at most "
             f"{MOST_CATEGORIES}. Merge some, or use a family for numbers or counts."
         )
-    codes = recode(*supplied.distinct, labels) + 1
-    paths = tuple((label,) for label in labels)
-    y = replace(supplied, data=codes, paths=paths, categories=None, ordered=False)
-    return {"y": y}, _empty_category_notes(name, supplied, labels)
+    return _numbered(supplied, labels), _empty_category_notes(name, supplied, labels)
 
 
 def _require_integers(name: str, supplied: Supplied) -> None:

@@ -1,21 +1,23 @@
 """Default priors, which stay weak whatever the origin, units or correlation of the columns."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from stanmagic.data.formula_record import PriorChoice
 from stanmagic.data.labels import Array
 from stanmagic.data.sources.supplied import Supplied
 from stanmagic.errors import DataError
 from stanmagic.formula.aliasing import Aliased, residual_spreads
-from stanmagic.formula.families import Family
+from stanmagic.formula.families import SIGMA, Family, Parameter
 from stanmagic.formula.links import apply_link, log_odds
-from stanmagic.formula.prior_choices import POSITIVE, PriorChoice
 
 _WIDTH = 2.5
+# What censoring or truncation hides may be far more spread out than what is seen.
+_MOST_HIDDEN_BY_CENSORING, _HIDDEN_BY_TRUNCATION = 10, 3
 
 
 @dataclass(frozen=True)
@@ -26,56 +28,111 @@ class Scales:
     unit: float  # Of the noise and the groups' effects.
     slope_unit: float  # Of the intercept and the coefficients.
     cutpoint_spread: float = 0.0  # How far the cutpoints lie from their centre.
+    noise: float = 1.0  # Of one observation, with no predictors.
+    rows: float = 0.0  # The number of observations, if the outcome is known.
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRows:
+    """The rows that say something about the mean's linear predictor."""
+
+    y: Array
+    trials: Array
+    weights: Array
+    shift: Array  # The offset.
+    matrix: Array
+
+    @classmethod
+    def of(cls, family: Family, columns: Mapping[str, Supplied], category: int) -> "FittedRows":
+        """Return those rows. For a `category`, they are the ones in it or in the first."""
+        y = columns["y"].data
+        trials, weights, shift = (
+            columns[name].data if name in columns else np.full(len(y), usual)
+            for name, usual in [("trials", 1.0), ("weights", 1.0), ("row_offset", 0.0)]
+        )
+        is_used = (weights > 0) & (y > 0 if family.has_hurdle else True)
+        if category:
+            is_used, y = is_used & np.isin(y, [1, category]), 1.0 * (y == category)
+        return cls(*(x[is_used] for x in (y, trials, weights, shift, columns["X"].data)))
 
 
 def measure_scales(
-    family: Family, variables: Mapping[str, Supplied], has_intercept: bool
+    family: Family, columns: Mapping[str, Supplied], has_intercept: bool, category: int = 0
 ) -> Scales:
-    y, matrix = variables["y"].data, variables["X"].data
-    shift = variables["row_offset"].data if "row_offset" in variables else np.zeros(len(y))
+    """Return the scales of the mean's linear predictor, or of one category's."""
+    rows = FittedRows.of(family, columns, category)
+    if not len(rows.y):  # Only if all of a category's rows have a weight of 0.
+        return Scales(0, 1, 1)
     if family.has_cutpoints:
-        return _ordinal_scales(family, variables["y"], shift, matrix)
-    if family.is_continuous:
-        values = apply_link(family.link, y) - shift
-        centre = float(values.mean())
-        unit = spread = float(np.std(values, ddof=1)) if np.ptp(values) > 0 else 1.0
-        if family.link != "identity":  # These scales have no units, so 1 is always plausible.
-            spread = max(1.0, spread)
+        scales = _ordinal_scales(family, rows, len(columns["y"].paths or ()))
+    elif family.is_continuous:
+        scales = _continuous_scales(family, rows, columns)
     else:
-        trials = variables["trials"].data if "trials" in variables else np.ones(len(y))
-        centre, spread = _quick_fit(family.link, y, trials, shift, matrix, has_intercept)
-        unit = 1.0
-    if has_intercept:
-        return Scales(centre, unit, spread)
-    # The coefficients must carry the outcome's level, and the rest whatever they cannot of it.
+        centre, spread = _quick_fit(family.link, rows, has_intercept)
+        scales = Scales(centre, 1.0, spread, noise=_pseudo_noise(family.link, rows))
+    scales = replace(scales, rows=float(rows.weights.sum()))
+    return scales if has_intercept else without_intercept(scales, rows.matrix)
+
+
+def parameter_scales(parameter: Parameter, of_mean: Scales) -> Scales:
+    """Return the scales of the linear predictor for one of the family's own parameters."""
+    centre = math.log(of_mean.unit) if parameter is SIGMA else parameter.typical
+    return Scales(centre, 1, 1, rows=of_mean.rows)
+
+
+def without_intercept(scales: Scales, matrix: Array) -> Scales:
+    """Return wider scales: the coefficients must carry the level, and the rest what they cannot."""
     basis = np.linalg.qr(matrix).Q
     left = math.sqrt(np.mean((1 - basis @ basis.sum(axis=0)) ** 2))
-    return Scales(centre, math.hypot(unit, centre * left), math.hypot(spread, centre))
+    unit = math.hypot(scales.unit, scales.centre * left)
+    return replace(scales, unit=unit, slope_unit=math.hypot(scales.slope_unit, scales.centre))
 
 
-def _ordinal_scales(family: Family, y: Supplied, shift: Array, matrix: Array) -> Scales:
+def _continuous_scales(family: Family, rows: FittedRows, columns: Mapping[str, Supplied]) -> Scales:
+    values = apply_link(family.link, rows.y) - rows.shift
+    centre, count = float(np.average(values, weights=rows.weights)), max(rows.weights.sum(), 2)
+    variance = np.average((values - centre) ** 2, weights=rows.weights) * count / (count - 1)
+    variance = variance if np.ptp(values) > 0 else 0
+    variance += np.median(columns["se"].data) ** 2 if "se" in columns else 0
+    unit = math.sqrt(variance) or 1.0
+    if "cens" in columns:
+        unit /= max(float(np.mean(columns["cens"].data == 0)), 1 / _MOST_HIDDEN_BY_CENSORING)
+    unit *= _HIDDEN_BY_TRUNCATION if {"lb", "ub"} & columns.keys() else 1
+    # A scale under a link has no units, so 1 is always plausible.
+    return Scales(centre, unit, unit if family.link == "identity" else max(1.0, unit), noise=unit)
+
+
+def _pseudo_noise(link: str, rows: FittedRows) -> float:
+    """Return the sd of a normal observation that would tell as much as a row does."""
+    total, trials = rows.weights @ rows.y + 0.5, rows.weights @ rows.trials + 1
+    information = total if link == "log" else total * (1 - total / trials)
+    return math.sqrt(rows.weights.sum() / information)
+
+
+def _ordinal_scales(family: Family, rows: FittedRows, n_categories: int) -> Scales:
     """Return the scales from one split into low and high, as every split has the same slopes."""
-    counts = np.bincount(y.data - 1, minlength=len(y.paths or ())) + 0.5
+    counts = np.bincount(rows.y - 1, rows.weights, minlength=n_categories) + 0.5
     below = np.cumsum(counts)[:-1] / counts.sum()
-    splits = np.unique(y.data)[:-1]
-    is_high = y.data > splits[np.argmin(np.abs(below[splits - 1] - 0.5))]
-    _, spread = _quick_fit(family.link, is_high * 1.0, np.ones(len(shift)), shift, matrix, True)
+    splits = np.unique(rows.y)[:-1] if np.ptp(rows.y) else np.array([1])
+    is_high = rows.y > splits[np.argmin(np.abs(below[splits - 1] - 0.5))]
+    _, spread = _quick_fit(family.link, replace(rows, y=is_high * 1.0), True)
     cutpoints = apply_link(family.link, below)
-    return Scales(float(cutpoints.mean() + shift.mean()), 1.0, spread, float(cutpoints.std()))
+    centre = float(cutpoints.mean() + rows.shift.mean())
+    return Scales(centre, 1.0, spread, float(cutpoints.std()), noise=2)
 
 
-def _quick_fit(
-    link: str, y: Array, trials: Array, shift: Array, matrix: Array, has_intercept: bool
-) -> tuple[float, float]:
+def _quick_fit(link: str, rows: FittedRows, has_intercept: bool) -> tuple[float, float]:
     """Return the linear predictor's mean and spread, for counts or for successes in trials."""
+    y, trials, shift = rows.y * rows.weights, rows.trials * rows.weights, rows.shift
     if link != "log":
         chance = (y.sum() + 0.5) / (trials.sum() + 1)
         centre = float(apply_link(link, chance)) - float(shift.mean())
     else:
+        shift = shift + np.log(rows.weights)
         centre = math.log(max(y.sum(), 1)) - float(np.logaddexp.reduce(shift))
-    if not matrix.shape[1]:
+    if not rows.matrix.shape[1]:
         return centre, 1.0
-    columns = np.c_[np.ones(len(y)), matrix] if has_intercept else matrix
+    columns = np.c_[np.ones(len(y)), rows.matrix] if has_intercept else rows.matrix
     basis = np.linalg.qr(columns).Q * math.sqrt(len(y))
     level = centre * has_intercept
     fitted = partial(_shrunk_fit, link, y, trials, shift + level, basis)
@@ -111,11 +168,6 @@ def _shrunk_fit(
     return np.asarray(basis @ best.x)
 
 
-def family_priors(family: Family, unit: float) -> dict[str, PriorChoice]:
-    """Return the default priors of the family's own parameters."""
-    return {parameter.name: parameter.default(unit) for parameter in family.parameters}
-
-
 def level_prior(scales: Scales) -> PriorChoice:
     """Return the default prior of the intercept, or of each cutpoint."""
     width = _WIDTH * math.hypot(scales.slope_unit, scales.cutpoint_spread)
@@ -123,36 +175,38 @@ def level_prior(scales: Scales) -> PriorChoice:
 
 
 def slope_priors(
-    matrix: Supplied, scales: Scales, has_intercept: bool, chosen: Collection[str]
+    variable: str, matrix: Supplied, scales: Scales, has_intercept: bool, chosen: Collection[str]
 ) -> tuple[dict[str, PriorChoice], list[str]]:
     """Return the default priors, and a note if only the user's priors tell some columns apart."""
-    width = _WIDTH * scales.slope_unit
-    spreads, notes = _spreads("b", matrix, has_intercept, chosen)
-    return {
-        name: PriorChoice("normal", (0, _rounded(width / s))) for name, s in spreads.items()
-    }, notes
+    width, places = _WIDTH * scales.slope_unit, range(len(matrix.stacked))
+    by_result, notes = spreads(variable, matrix, has_intercept, chosen, places)
+    priors = {n: PriorChoice("normal", (0, _rounded(width / s))) for n, s in by_result.items()}
+    return priors, notes
 
 
-def sd_priors(
-    group: str, matrix: Supplied, scales: Scales, chosen: Collection[str]
-) -> tuple[dict[str, PriorChoice], list[str]]:
-    spreads, notes = _spreads(f"sd_{group}", matrix, False, chosen)
-    rates = {name: _rounded(spread / scales.unit) for name, spread in spreads.items()}
-    return {name: PriorChoice("exponential", (rate,)) for name, rate in rates.items()}, notes
+def sd_prior(mean: float) -> PriorChoice:
+    """Return the default prior of an sd that is expected to be about so large."""
+    return PriorChoice("exponential", (_rounded(1 / mean),))
 
 
-def _spreads(
-    variable: str, matrix: Supplied, has_intercept: bool, chosen: Collection[str]
+def spreads(
+    variable: str,
+    matrix: Supplied,
+    has_intercept: bool,
+    chosen: Collection[str],
+    places: Sequence[int],
 ) -> tuple[dict[str, float], list[str]]:
-    def of(places: list[int]) -> dict[str, float]:
-        names = [str(matrix.stacked[at]) for at in places]
-        spreads = residual_spreads(matrix.data[:, places], names, has_intercept)
-        return {f"{variable}[{n}]": float(s) for n, s in zip(names, spreads, strict=True)}
+    """Return, by result, what the other columns at `places` leave of each, and any note."""
+
+    def of(some: Sequence[int]) -> dict[str, float]:
+        names = [str(matrix.stacked[at]) for at in some]
+        left = residual_spreads(matrix.data[:, list(some)], names, has_intercept)
+        return {f"{variable}[{n}]": float(s) for n, s in zip(names, left, strict=True)}
 
     try:
-        return of(list(range(len(matrix.stacked)))), []
+        return of(places), []
     except Aliased as error:
-        rest = [at for at, name in enumerate(matrix.stacked) if f"{variable}[{name}]" not in chosen]
+        rest = [at for at in places if f"{variable}[{matrix.stacked[at]}]" not in chosen]
         return of(rest), [f"{error.cause} Your own priors decide that."]
 
 
@@ -161,25 +215,3 @@ def _rounded(value: float, like: float | None = None) -> float:
     if not 1e-150 < (like or value) < 1e150:
         raise DataError("The data are too large or too small to compute with. Change their units.")
     return round(value, 2 - math.floor(math.log10(like or value))) + 0.0
-
-
-def sampling_basis(
-    centred: Array, priors: list[PriorChoice], unit: float, prior_only: bool
-) -> Array:
-    """Return a matrix T such that, with b = T z, the elements of z are alike and uncorrelated."""
-    widths = np.array([_width(prior) for prior in priors])
-    if prior_only or not priors:
-        return np.diag(widths)
-    information = np.vstack([centred / unit, np.diag(1 / widths)]) / math.sqrt(len(centred))
-    lengths = np.linalg.norm(information, axis=0)
-    if any(prior.distribution in POSITIVE for prior in priors):  # Their bounds need z to be b's.
-        return np.diag(1 / lengths)
-    return np.asarray(np.linalg.inv(np.linalg.qr(information / lengths, "r")) / lengths[:, None])
-
-
-def _width(prior: PriorChoice) -> float:
-    first, last = prior.arguments[0], prior.arguments[-1]
-    if prior.distribution == "lognormal":
-        return math.exp(np.clip(first, -300, 300))
-    positive = {"exponential": 1 / last, "gamma": first / last, "inv_gamma": last / (first or 1)}
-    return positive.get(prior.distribution, last)

@@ -9,11 +9,14 @@ from scipy.interpolate import BSpline, make_interp_spline
 from stanmagic.data.labels import Array
 
 MOST_COLUMNS, HIGHEST_DEGREE = 2000, 20
+USUAL_SMOOTH, LARGEST_SMOOTH = 10, 100  # The k of s().
+_FEWEST_VALUES, _MOST_KNOTS = 4, 300
 
 
 class SplineBasis(NamedTuple):
     spline: BSpline
     tails: Literal["polynomial", "linear", "periodic"]
+    labels: tuple[str, ...] = ()  # Of its columns. With none, they are numbered.
 
 
 def poly(x: Array, degree: int = 1, raw: bool = False) -> SplineBasis:
@@ -25,7 +28,8 @@ def poly(x: Array, degree: int = 1, raw: bool = False) -> SplineBasis:
     at = x.min() + np.ptp(x) * np.sin(np.linspace(0, np.pi / 2, degree + 1)) ** 2
     at[-1] = x.max()
     values = np.asarray(orthogonal_polynomials(at, degree, raw=bool(raw), _state=learnt))
-    return SplineBasis(make_interp_spline(at, values, degree, knots), "polynomial")
+    labels = tuple(f"degree {power}" for power in range(1, degree + 1))
+    return SplineBasis(make_interp_spline(at, values, degree, knots), "polynomial", labels)
 
 
 def bs(
@@ -91,6 +95,54 @@ def cc(
     return SplineBasis(
         _centred(spline, spline(wrapped).mean(axis=0)) if center else spline, "periodic"
     )
+
+
+def smooth(x: Array, k: int | None = None, bs: str = "tp") -> tuple[SplineBasis, SplineBasis]:
+    """Return the straight part and the curved part of a penalised smooth with k basis functions.
+
+    It is a thin-plate regression spline (Wood 2003), or with "cr", a cubic one with k knots. Equal
+    priors on the curved columns penalise the squared second derivative. Over the fitted rows those
+    columns have no mean and no trend, and their squares add up to 1 on average.
+    """
+    if bs not in ("tp", "cr"):
+        raise ValueError('its bs is "tp" or "cr". For a curve that repeats, write cc(x, period)')
+    # Knots that all but coincide would make the spline unstable.
+    distinct = np.unique(np.round((x - x.min()) / (np.ptp(x) or 1), 6))
+    if len(distinct) < _FEWEST_VALUES:
+        raise ValueError(
+            f"a smooth needs at least {_FEWEST_VALUES} different values, and its column has "
+            f"{len(distinct)}. For an effect of each value, write factor() in place of s()"
+        )
+    k = min(USUAL_SMOOTH, len(distinct)) if k is None else k
+    _require_count("k", k, 3, min(LARGEST_SMOOTH, len(distinct)))
+    count = k if bs == "cr" else min(len(distinct), _MOST_KNOTS)
+    knots = np.quantile(distinct, np.linspace(0, 1, count))
+    sites = x.min() + np.ptp(x) * knots
+    values = _thin_plate_values(knots, k)
+    at_rows = make_interp_spline(sites, values, bc_type="natural")(x)
+    line = np.c_[np.ones(len(x)), (x - x.mean()) / x.std()]
+    trend = line.T @ at_rows / len(x)
+    values -= np.c_[np.ones(count), (sites - x.mean()) / x.std()] @ trend
+    _, lengths, directions = np.linalg.svd(at_rows - line @ trend, full_matrices=False)
+    values = values @ directions.T * np.sqrt(len(x)) / np.linalg.norm(lengths)
+    ends = sites[[0, -1]]
+    straight = make_interp_spline(ends, (ends - x.mean())[:, None], 1)
+    return (
+        SplineBasis(straight, "polynomial", ("linear",)),
+        SplineBasis(make_interp_spline(sites, values, bc_type="natural"), "linear"),
+    )
+
+
+def _thin_plate_values(knots: Array, k: int) -> Array:
+    """Return k - 2 curves at the knots, each with the same penalty and none shared between them."""
+    eigenvalues, vectors = np.linalg.eigh(np.abs(knots[:, None] - knots) ** 3)
+    largest = np.argsort(-np.abs(eigenvalues))[:k]
+    eigenvalues, vectors = eigenvalues[largest], vectors[:, largest]
+    # Only these mixtures go on as straight lines beyond the knots.
+    natural = np.linalg.qr(vectors.T @ np.c_[np.ones(len(knots)), knots], "complete").Q[:, 2:]
+    penalties, rotation = np.linalg.eigh(natural.T * eigenvalues @ natural)
+    penalties = penalties.clip(penalties[-1] * 1e-14)
+    return np.asarray(vectors * eigenvalues @ natural @ rotation / np.sqrt(penalties))
 
 
 def _require_count(name: str, value: object, least: int, most: int) -> None:

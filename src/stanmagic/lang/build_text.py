@@ -1,13 +1,15 @@
 """The text that stanc is given, and the way back from it to the user's own."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import TypeVar
 
 from stanmagic.lang.tokens import Token
 from stanmagic.location import Location
 
+T = TypeVar("T")
 CHECK_BASE, CHECK_DIGITS = 2**16, 4  # Of the log density that a check prints.
 
 
@@ -34,15 +36,32 @@ class BuildText:
     number_locations: dict[str, Location] = field(default_factory=dict, compare=False, repr=False)
     rewrite_switch: str = ""  # The name of the RewriteMode, if the model block was rewritten.
     skip_switch: str = ""  # The name of any datum that switches generated quantities off.
+    # The name in `text` of each variable that has another in the program.
+    aliases: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
+
+    def with_aliases(self, aliases: Mapping[str, str]) -> "BuildText":
+        """Return the text with some variables renamed, so that other programs can share it."""
+        lines = (aliases.get(line, line) for line in self.text.splitlines())
+        return replace(self, text="".join(f"{line}\n" for line in lines), aliases=aliases)
+
+    def as_built(self, by_name: Mapping[str, T]) -> dict[str, T]:
+        """Return the values under the names that the build has for them."""
+        return {self.aliases.get(name, name): value for name, value in by_name.items()}
+
+    def as_declared(self, by_name: Mapping[str, T]) -> dict[str, T]:
+        """Return the build's values under the names that the program has for them."""
+        names = {alias: name for name, alias in self.aliases.items()}
+        return {names.get(name, name): value for name, value in by_name.items()}
 
     def locate(self, line: int) -> Location:
         """Return where the user typed what is on `line` (from 1) of `text`."""
         return self.locations[min(max(line, 1), len(self.locations)) - 1]
 
     def restore(self, message: str) -> str:
-        """Return `message` with each hidden name replaced by the number that it stands for."""
-        numbers = {name: repr(value).removesuffix(".0") for name, value in self.hidden_data.items()}
-        return re.sub(r"\w+", lambda word: numbers.get(word[0], word[0]), message)
+        """Return `message` with the program's own numbers and names in place of the build's."""
+        words = {name: repr(value).removesuffix(".0") for name, value in self.hidden_data.items()}
+        words |= {alias: name for name, alias in self.aliases.items()}
+        return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), message)
 
 
 def build_text(tokens: Sequence[Token], hidden_data: dict[str, float] | None = None) -> BuildText:

@@ -185,7 +185,7 @@ def priors(texts: Iterable[str]) -> dict[str, str]:
     """Return what the --prior options say, by term."""
     by_term = {}
     for text in texts:
-        if not (pair := re.fullmatch(r"(.+?)\s*[=~]\s*(\w+\s*\([^()]*\))", text)):
+        if not (pair := re.fullmatch(r"(.+?)\s*[=~]\s*(\w+\s*\([^()]*\)|flat)", text)):
             raise StanError(f"--prior {text} is not of the form --prior x=normal(0, 1).")
         by_term[words.unquoted(pair[1])] = pair[2]
     return by_term

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from stanmagic.errors import StanError
-from stanmagic.formula.families import FAMILIES
 from stanmagic.notebook import arguments, paths, words
 from stanmagic.notebook.models import Models, is_model
 from stanmagic.options import RUN, Kind
@@ -17,6 +16,7 @@ from stanmagic.options import RUN, Kind
 if TYPE_CHECKING:
     from IPython.core.completer import CompletionContext, IPCompleter
 
+    from stanmagic.formula.families import Family
     from stanmagic.model import Model
 
 OPTIONS: dict[str, Mapping[str, Kind]] = {
@@ -179,7 +179,7 @@ class _Line:
         if option in ("omit", "posterior_predictive", "log_likelihood"):
             return self._declared(done, *results)
         if option in ("family", "link") and option in self.options:
-            return dict.fromkeys(FAMILIES if option == "family" else _links(done), "value")
+            return dict.fromkeys(_families() if option == "family" else _links(done), "value")
         return dict.fromkeys(RUN[option].choices if option in RUN else (), "value")
 
     def _model(self, done: list[str]) -> Model | None:
@@ -219,10 +219,17 @@ def _path_being_typed(magic: str, line: str) -> str | None:
     return (match[1] or match[2] or "") if match else None
 
 
+def _families() -> Mapping[str, Family]:
+    from stanmagic.formula.families import FAMILIES  # It imports NumPy, which %load_ext must not.
+
+    return FAMILIES
+
+
 def _links(done: list[str]) -> list[str]:
     """Return the links of the family that the line has named, or else of every family."""
-    named = [FAMILIES.get(name) for name in re.findall(r"--family[ =]+(\w+)", " ".join(done))]
-    return [link for family in [*filter(None, named)] or FAMILIES.values() for link in family.links]
+    families = _families()
+    named = [families.get(name) for name in re.findall(r"--family[ =]+(\w+)", " ".join(done))]
+    return [link for family in [*filter(None, named)] or families.values() for link in family.links]
 
 
 def _last_name(text: str) -> str:

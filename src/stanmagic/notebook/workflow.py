@@ -12,12 +12,12 @@ from stanmagic.command import MagicCall
 from stanmagic.errors import StanError
 from stanmagic.notebook import arguments, display, words
 from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
+from stanmagic.runs import Run
 
 if TYPE_CHECKING:
     from stanmagic.fit import Fit
     from stanmagic.notebook.magics import StanMagics
     from stanmagic.reports.playground import Playground
-    from stanmagic.runs import Run
 
 
 @magic.magics_class
@@ -74,8 +74,10 @@ class WorkflowMagics(magic.Magics):
 
         %stan_glm FORMULA --data DF [--family F] [--link L] [--prior TERM=DISTRIBUTION] [options]
 
-        The families are gaussian, student_t, lognormal, gamma, beta, bernoulli, binomial, ordinal,
-        poisson, negative_binomial, zero_inflated_poisson and zero_inflated_negative_binomial.
+        Formulas are written as in brms. The families are gaussian, student_t, lognormal, gamma,
+        weibull, beta, bernoulli, binomial, beta_binomial, ordinal, categorical, poisson,
+        negative_binomial, zero_inflated_poisson, zero_inflated_negative_binomial, hurdle_poisson,
+        hurdle_negative_binomial and hurdle_lognormal.
 
         Example::
 
@@ -99,6 +101,8 @@ class WorkflowMagics(magic.Magics):
         display.prepare_for_report()
         fit = glm(words.unquoted(formula), command=command, **options)
         self.core.present(fit, f"stan_glm {line}", quiet=bool(options.get("quiet")))
+        if not (isinstance(fit, Run) or options.get("quiet")):
+            fit.model.start_build()  # The report's tabs need it, and the fit may not have.
         return fit
 
     @magic.line_magic

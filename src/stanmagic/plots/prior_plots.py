@@ -64,8 +64,10 @@ def prior_plot(trial: PriorTrial, parameters: Sequence[str]) -> Plot:
 def _with_the_prior(samples: Samples, element: str) -> str:
     """Return the element that has the prior: for a formula's intercept, the centred one."""
     variable, bracket, index = element.partition("[")
-    is_centred = f"{variable}_centred" in samples.variables and samples.flat("b").size > 0
-    return f"{variable}_centred{bracket}{index}" if is_centred else element
+    formula = samples.data.encoder.formula if samples.data else None
+    subject = formula.at_the_means.get(variable, variable) if formula else variable
+    is_same = np.array_equal(samples.flat(subject), samples.flat(variable))  # With no predictors.
+    return element if is_same else f"{subject}{bracket}{index}"
 
 
 def _exact_priors(samples: Samples) -> dict[str, _ExactPrior]:

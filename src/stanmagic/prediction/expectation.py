@@ -251,7 +251,7 @@ def expected(
         likelihood.distribution and "{total}" in likelihood.distribution.traits.mean
         for likelihood in outcome.likelihoods
     )
-    new = encode_new_rows(fit, basis, sources, columns, read_outcomes=is_read)
+    new = encode_new_rows(fit, basis, sources, columns, read_outcomes=is_read, for_means=True)
     replayer = means.replayer_for(basis, new) if sources else basis.replayer
     require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
     values = means.compute(replayer)

@@ -163,20 +163,15 @@ def require_same_for_fitted_rows(fit: FitRecord, extended: Replayer) -> None:
 
 def _without_group_effects(fit: FitRecord, basis: PredictionBasis) -> PredictionBasis:
     """Return the basis with a formula's group effects set to zero."""
-    if fit.data.encoder.formula is None:
+    if (formula := fit.data.encoder.formula) is None:
         raise StanError(
             "varying=False is for formulas, where it is known which parameters are group effects. "
             "For a group that the fit never saw, use new_groups=True."
         )
-    program = fit.model.program
-    sizes = {size for size in fit.data.labels if size.startswith("J_")}
-    effects = {
-        d.name for d in program.declared("parameters") if sizes & {s.value for s in d.type.shape}
-    }
+    effects = {grouping.standardised for grouping in formula.groupings}
     parameters = {
         name: np.zeros_like(draws) if name in effects else draws
         for name, draws in basis.replayer.parameters.items()
     }
-    unused = [name for size in sizes for name in (f"{size[2:]}_id", f"Z_{size[2:]}")]
-    declared = tuple(name for name in unused if name in fit.data.values)
-    return PredictionBasis(basis.data, replace(basis.replayer, parameters=parameters), declared)
+    unused = tuple(n for own in formula.groupings for n in (own.index, own.design) if n)
+    return PredictionBasis(basis.data, replace(basis.replayer, parameters=parameters), unused)

@@ -52,6 +52,7 @@ def encode_new_rows(
     sources: Sequence[object],
     columns: Mapping[str, str | Sequence[str]],
     read_outcomes: bool = True,
+    for_means: bool = False,
 ) -> NewRows:
     """Return the sources' rows, coded as the fitted ones were. With no source, return those."""
     program = fit.model.program
@@ -61,7 +62,19 @@ def encode_new_rows(
     outcomes = {*find_roles(program).observed, *named, *censoring_data(fit.samples.derived.factors)}
     if any(getattr(source, "shape", (1,))[:1] == (0,) for source in sources):
         raise DataError("That dataframe has no rows. Check the filter that made it.")
-    return encode_rows(program, basis.data, sources, columns, outcomes, read_outcomes, basis.unused)
+    formula, optional = fit.data.encoder.formula, dict[str, float]()
+    if formula:
+        optional = dict(formula.only_for_densities + (formula.only_for_noise if for_means else ()))
+    new = encode_rows(
+        program, basis.data, sources, columns, {*outcomes, *optional}, read_outcomes, basis.unused
+    )
+    if not (absent := new.stand_ins & optional.keys()):
+        return new
+    # Without them there is no density, just as without the outcome.
+    values = new.data.values | {n: 0 * new.data.values[n] + optional[n] for n in absent}
+    return NewRows(
+        replace(new.data, values=values), new.stand_ins - absent | {*find_roles(program).observed}
+    )
 
 
 def prepare_run(

@@ -10,9 +10,10 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Prior, factors_of
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
+from stanmagic.data.formula_record import FormulaRecord, PriorChoice
+from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.formula.prior_choices import ARGUMENTS
-from stanmagic.formula.prior_choices import PriorChoice as FormulaPrior
+from stanmagic.formula.prior_choices import ANY_NUMBER, ARGUMENTS, has_valid_numbers
 from stanmagic.lang import Expression, Program
 from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import IntLiteral, literal_value
@@ -41,8 +42,8 @@ class PriorNumber:
 def prior_numbers(fit: FitRecord) -> list[PriorNumber]:
     """Return the numbers in the fit's priors that can change with no new build."""
     program = fit.model.program
-    if fit.data.encoder.formula:
-        return list(_of_formula(fit))
+    if formula := fit.data.encoder.formula:
+        return list(_of_formula(program, formula))
     priors = factors_of(graph_of(program)).priors
     return [
         number for at, prior in enumerate(priors) for number in _in_statement(program, prior, at)
@@ -80,27 +81,20 @@ def _in_statement(program: Program, prior: Prior, statement: int) -> Iterator[Pr
                 )
 
 
-def _of_formula(fit: FitRecord) -> Iterator[PriorNumber]:
+def _of_formula(program: Program, formula: FormulaRecord) -> Iterator[PriorNumber]:
     """Yield the numbers of a formula's priors, whether its program or its data hold them."""
-    program, values = fit.model.program, fit.data.values
     in_program = {prior.name: prior for prior in factors_of(graph_of(program)).priors}
-    for statement, (result, text) in enumerate(fit.priors.items()):
-        variable, is_element, _ = result.partition("[")
-        if not is_element:
-            names = (result, f"{result}_centred", f"L_{result.removeprefix('corr_')}")
-            for prior in [in_program[name] for name in names if name in in_program][:1]:
-                numbers = _in_statement(program, prior, statement)
-                yield from (replace(number, subject=result) for number in numbers)
-            continue
-        row = [name for name in fit.priors if name.startswith(f"{variable}[")].index(result)
-        family = text.partition("(")[0]
-        for at, role in enumerate(ARGUMENTS[family]):
-            table, column = f"{variable}_prior", f"{variable}_prior_{role}"
-            name, index = (table, (row, at)) if table in values else (column, (row,))
-            kind: Kind = "any" if role in ("mean", "location") else "positive"
-            if name in values:
-                value = float(values[name][index])
-                yield PriorNumber(result, family, role, value, kind, statement, entry=(name, index))
+    for statement, own in enumerate(formula.priors):
+        family, roles = own.prior.distribution, ARGUMENTS[own.prior.distribution]
+        nodes: Sequence[Expression | None] = [None] * len(own.entries)
+        if not own.entries and own.subject in in_program:
+            nodes = [n.node for n in _in_statement(program, in_program[own.subject], statement)]
+        entries = own.entries or [None] * len(nodes)
+        for role, value, node, entry in zip(
+            roles, own.prior.arguments, nodes, entries, strict=False
+        ):
+            kind: Kind = "any" if role in ANY_NUMBER else "positive"
+            yield PriorNumber(own.result, family, role, value, kind, statement, node, entry)
 
 
 def with_numbers(
@@ -116,10 +110,15 @@ def with_numbers(
             values[name][index] = value
         elif number.node:
             edits.replace_span(number.node.span, _as_stan(value, number.node, program))
-    model = fit.model
-    if any(number.node for number in changes):
+    model, encoder = fit.model, fit.data.encoder
+    priors = changed_priors(prior_numbers(fit), changes) if encoder.formula else {}
+    if model.regression:  # Written afresh, as a uniform prior's numbers are its bounds too.
+        model = CheckedModel.of_regression(model.regression.with_single_priors(priors))
+    elif any(number.node for number in changes):
         model = edited_model(edits.whole_text(), model.threads, program.first_line, check=False)
-    return model, replace(fit.data, values=values)
+    if encoder.formula:
+        encoder = replace(encoder, formula=encoder.formula.with_priors(priors))
+    return model, replace(fit.data, values=values, encoder=encoder)
 
 
 def _as_stan(value: float, node: Expression, program: Program) -> str:
@@ -131,13 +130,14 @@ def _as_stan(value: float, node: Expression, program: Program) -> str:
     return text if is_alone or value >= 0 else f"({text})"
 
 
-def priors_in_words(
+def changed_priors(
     numbers: Sequence[PriorNumber], changes: Mapping[PriorNumber, float]
-) -> dict[str, str]:
-    """Return each changed prior of a formula, as `priors=` takes it."""
-    words = {}
+) -> dict[str, PriorChoice]:
+    """Return each changed prior of a formula, by result."""
+    priors = {}
     for changed in changes:
         arguments = [changes.get(e, e.value) for e in numbers if e.statement == changed.statement]
-        family = "lkj" if changed.family.startswith("lkj") else changed.family
-        words[changed.subject] = str(FormulaPrior(family, tuple(arguments)))
-    return words
+        priors[changed.subject] = prior = PriorChoice(changed.family, tuple(arguments))
+        if not has_valid_numbers(prior):
+            raise StanError(f"{prior} is no prior for {changed.subject}. Check its numbers' order.")
+    return priors

@@ -12,7 +12,6 @@ import xarray as xr
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
 from stanmagic.derived.derived_cache import DerivedCache
-from stanmagic.derived.replay_runs import PRIOR_SWITCH
 from stanmagic.derived.replicate_choice import replicate_names
 from stanmagic.diagnostics.approximation import K_FAILS, smoothed_weights
 from stanmagic.draws.run_info import Origin
@@ -22,7 +21,6 @@ from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.new_fit import refit_like
 from stanmagic.fitting.prior_sampling import require_proper_prior
-from stanmagic.formula.centring import for_the_prior
 from stanmagic.lang.distributions import distribution
 from stanmagic.priors.prior_numbers import PriorNumber, with_numbers
 from stanmagic.runtime import cancellation, threads
@@ -142,8 +140,10 @@ class PriorTrials:
         )
         count = int(np.clip(_MOST_NUMBERS // max(1, rows), 200, 1000))
         settings = Settings(fit.seed, chains=1, iter_warmup=400, iter_sampling=count)
-        if data.encoder.formula:  # Its own switch needs no other build.
-            data = for_the_prior(replace(data, values=data.values | {PRIOR_SWITCH: 1}))
+        if formula := data.encoder.formula:  # Its own switch needs no other build.
+            formula.require_proper_priors()
+            changed = {name: 0 * data.values[name] + x for name, x in formula.values_for_prior}
+            data = replace(data, values=data.values | changed)
         else:
             require_proper_prior(model.program, ())
         origin = Origin(prior_only=not data.encoder.formula)

@@ -5,7 +5,7 @@ sensitivity with power-scaling".
 """
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,10 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
     density = samples.derived.replayer.log_density()
     if not np.isfinite(density - sum(terms.values())).all():
         raise StanError("The log density is not finite at some draws, so they cannot be weighed.")
-    slots = _terms_to_scale(terms, priors, is_formula=bool(fit.priors))
+    formula = fit.data.encoder.formula
+    # The user knows a formula's Intercept_centred as Intercept.
+    results = {subject: name for name, subject in formula.at_the_means.items()} if formula else {}
+    slots = _terms_to_scale(terms, priors, results)
     # The data reach a level's parameters through that level, so it counts with the likelihood.
     beliefs = [total for slot, total in terms.items() if slot in slots or not slot.is_group_level]
     scaled = sum((terms[slot] for slot in slots), np.zeros(len(density)))
@@ -61,7 +64,7 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
     ]
     variables = list(dict.fromkeys(slot.variable for slot in slots))
     _mark_held_back(table, samples, variables)
-    table.attrs["priors"] = [_users_name(name, bool(fit.priors)) for name in variables]
+    table.attrs["priors"] = [results.get(name, name) for name in variables]
     return table
 
 
@@ -85,13 +88,8 @@ def _mark_held_back(table: pd.DataFrame, samples: Samples, variables: list[str])
             table.loc[element, "diagnosis"] = f"{words} {shift.median:.3g}"
 
 
-def _users_name(variable: str, is_formula: bool) -> str:
-    """Return the name that the user knows: Intercept for a formula's Intercept_centred."""
-    return variable.removesuffix("_centred") if is_formula else variable
-
-
 def _terms_to_scale(
-    terms: Collection[PriorSlot], chosen: Names, is_formula: bool
+    terms: Collection[PriorSlot], chosen: Names, results: Mapping[str, str]
 ) -> list[PriorSlot]:
     """Return the terms to power-scale: those chosen, or else all but the groups' distributions.
 
@@ -99,10 +97,8 @@ def _terms_to_scale(
     """
     if chosen is None:
         return [term for term in terms if not term.is_group_level]
-    names = [
-        _users_name(str(n), is_formula) for n in ([chosen] if isinstance(chosen, str) else chosen)
-    ]
-    variables = {term: _users_name(term.variable, is_formula) for term in terms}
+    names = [results.get(str(n), str(n)) for n in ([chosen] if isinstance(chosen, str) else chosen)]
+    variables = {term: results.get(term.variable, term.variable) for term in terms}
     known = list(dict.fromkeys(variables.values()))
     for name in (candidate for candidate in names if candidate not in known):
         hint = did_you_mean(name, known)

@@ -68,7 +68,8 @@ def notes_html(fit: FitRecord) -> Markup:
 
 
 def _prior_rows(fit: FitRecord) -> list[tuple[str, str]]:
-    names = {"Intercept": "Intercept, at the predictors' means"}
+    centred = fit.data.encoder.formula.at_the_means if fit.data.encoder.formula else {}
+    names = {name: f"{name}, at the predictors' means" for name in centred}
     return [(names.get(name, name), prior) for name, prior in fit.priors.items()]
 
 

@@ -14,8 +14,8 @@ from stanmagic.plots.prior_plots import prior_plot
 from stanmagic.priors.prior_numbers import (
     MOST_NUMBERS,
     PriorNumber,
+    changed_priors,
     prior_numbers,
-    priors_in_words,
     with_numbers,
 )
 from stanmagic.priors.prior_trials import PriorTrial, PriorTrials
@@ -24,7 +24,6 @@ from stanmagic.reports import new_cells
 from stanmagic.reports.report import Tab, View
 from stanmagic.reports.tuning import Frame, Slider, Tuning
 
-_AT_THE_MEANS = ("Intercept", "cutpoints")  # A formula's priors for these hold there.
 _TIMES = 100  # A positive number's slider reaches this factor up and down.
 _SCALES = 4  # A location's slider reaches this many of the prior's scales each way.
 
@@ -65,7 +64,7 @@ class _PriorsTab:
         if not (changes := self._changes(values)):
             raise StanError("Move a slider first. These are the numbers that the fit has.")
         if self._fit.data.encoder.formula:
-            priors = priors_in_words(self._numbers, changes)
+            priors = {name: str(p) for name, p in changed_priors(self._numbers, changes).items()}
             return [new_cells.formula_cell(self._fit, priors, "tuned")]
         return new_cells.cells_for(self._fit, with_numbers(self._fit, changes)[0], {}, "tuned")
 
@@ -107,7 +106,8 @@ class _PriorsTab:
         return f"{words} {self._fit.run.origin.fit_name or 'fit'}.sensitivity() has the figures."
 
     def _slider(self, number: PriorNumber) -> Slider:
-        is_centred = number.subject in _AT_THE_MEANS and self._fit.data.encoder.formula
+        formula = self._fit.data.encoder.formula
+        is_centred = formula and number.subject in formula.at_the_means
         subject = number.subject + (" (at the means)" if is_centred else "")
         prior, value = f"{subject} ~ {number.family}", number.value
         if number.kind == "fraction":

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanmagic.data.encoder import Encoder, FittedColumn, FormulaRecord, Recipe
+from stanmagic.data.encoder import Encoder, FittedColumn, Recipe
 from stanmagic.data.labels import Array, to_label
 from stanmagic.data.readings import Columns, Curves, Factor, Labels, Terms, Unrepeatable
 from stanmagic.data.sources.apply_reading import column_names, factor_values, products, read
@@ -23,14 +23,20 @@ from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.supplied import Supplied
 from stanmagic.formula.design import sum_of
 from stanmagic.formula.factors import as_curves, factor_of, values_of, with_every_label
+from stanmagic.formula.left_side import read_left_side
 from stanmagic.formula.lexer import Atom, tokenise, with_atoms
-from stanmagic.formula.parsing import read_offset, read_outcome, stan_name
+from stanmagic.formula.parsing import read_offset, stan_name
+from stanmagic.lang import Program
+from stanmagic.storage.old_formulas import OldFormula, with_todays_formula
 
 _LOST = Unrepeatable("the release that saved this fit read its formula otherwise, so fit it again")
 
 
 def encoder_of(
-    record: Mapping[str, Any], recipes: Sequence[Recipe], values: Mapping[str, Any]
+    record: Mapping[str, Any],
+    recipes: Sequence[Recipe],
+    values: Mapping[str, Any],
+    program: Program,
 ) -> Encoder:
     columns = tuple(
         FittedColumn(name, tuple(column["codes"]), tuple(column["categories"]))
@@ -40,8 +46,9 @@ def encoder_of(
     )
     rebuilder = _Rebuilder(record["text"], columns, values)
     outcome = record["text"].partition("~")[0].strip()
-    formula = FormulaRecord(record["text"], outcome, tuple(record["priors"].items()))
-    return Encoder(tuple(map(rebuilder.recipe, recipes)), formula, columns)
+    formula = OldFormula(record["text"], outcome, tuple(record["priors"].items()))
+    encoder = Encoder(tuple(map(rebuilder.recipe, recipes)), None, columns)
+    return with_todays_formula(encoder, formula, values, program)
 
 
 class _Rebuilder:
@@ -74,7 +81,7 @@ class _Rebuilder:
     def _recomputed(self, recipe: Recipe, saved: Array) -> Supplied:
         """Return the variable as today's code would compute it from the saved columns."""
         if recipe.name in ("y", "trials"):
-            outcome = read_outcome(tokenise(self._left))
+            outcome = read_left_side(tokenise(self._left))
             atom = outcome.trials if recipe.name == "trials" else outcome.value
             return values_of(atom or outcome.value, self._table)
         if recipe.name == "row_offset":
@@ -135,14 +142,15 @@ class _Rebuilder:
 
     def _factor(self, atom: Atom) -> Factor:
         if atom.function != "tp" or not isinstance(atom.tree, ast.Call):
-            return factor_of(atom, self._table)
+            factor = factor_of(atom, self._table)
+            return replace(factor, column_labels=()) if isinstance(factor, Curves) else factor
         from scipy.interpolate import make_interp_spline
 
         # In one dimension, a thin-plate spline is a natural cubic one with knots among the data.
         supplied = values_of(Atom(atom.name, atom.tree.args[0]), self._table)
         sites = np.unique(supplied.data).astype(float)
         flat = make_interp_spline(sites, np.ones((len(sites), 1)), bc_type="natural")
-        return as_curves(atom.name, supplied, (flat, "linear"))
+        return as_curves(atom.name, supplied, (flat, "linear", ()))
 
     def _mixed(self, curves: Factor, others: list[Array], saved: Array) -> Curves:
         """Return the splines on these knots that give `saved`: (row, other factors..., curve)."""
@@ -166,7 +174,7 @@ class _Rebuilder:
             if rank < count:
                 raise LookupError
             spline = BSpline(curves.knots, mixture, curves.degree)
-        return as_curves(curves.name, supplied, (spline, curves.tails))
+        return as_curves(curves.name, supplied, (spline, curves.tails, ()))
 
 
 class _AsItWasFitted(ast.NodeTransformer):

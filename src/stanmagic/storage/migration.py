@@ -37,7 +37,7 @@ def encoder_from_format_1(
         return Encoder(tuple(recipes))
     from stanmagic.storage.format_1 import encoder_of  # formulaic is slow to import.
 
-    return encoder_of(packed["formula"], recipes, values)
+    return encoder_of(packed["formula"], recipes, values, program)
 
 
 def with_one_step_names(tree: xr.DataTree, program: Program) -> xr.DataTree:

@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from stanmagic.checked_model import CheckedModel
-from stanmagic.data import Binding, BoundData, encoder, readings
+from stanmagic.data import Binding, BoundData, encoder, formula_record, readings
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
 from stanmagic.draws.run_attributes import read_run_info
@@ -25,21 +25,30 @@ from stanmagic.storage.migration import (
     with_one_step_names,
     without_stale_check,
 )
+from stanmagic.storage.old_formulas import OldFormula, with_todays_formula
+from stanmagic.storage.tagged_json import TaggedRecords
 
-_ENCODER_PARTS: dict[str, type] = {
-    "encoder": encoder.Encoder,
-    "recipe": encoder.Recipe,
-    "formula": encoder.FormulaRecord,
-    "fitted column": encoder.FittedColumn,
-    "columns": readings.Columns,
-    "computed": readings.Computed,
-    "input": readings.Input,
-    "unrepeatable": readings.Unrepeatable,
-    "terms": readings.Terms,
-    "numbers": readings.Numbers,
-    "labels": readings.Labels,
-    "curves": readings.Curves,
-}
+_ENCODER = TaggedRecords(
+    {
+        "encoder": encoder.Encoder,
+        "recipe": encoder.Recipe,
+        "formula record": formula_record.FormulaRecord,
+        "result prior": formula_record.ResultPrior,
+        "prior": formula_record.PriorChoice,
+        "group variables": formula_record.GroupVariables,
+        "formula": OldFormula,
+        "fitted column": encoder.FittedColumn,
+        "columns": readings.Columns,
+        "computed": readings.Computed,
+        "input": readings.Input,
+        "unrepeatable": readings.Unrepeatable,
+        "terms": readings.Terms,
+        "numbers": readings.Numbers,
+        "labels": readings.Labels,
+        "curves": readings.Curves,
+        "ranks": readings.Ranks,
+    }
+)
 # The key in the file for each field of Coverage.
 _COVERAGE_KEYS = {field.name: field.name for field in fields(Coverage)} | {"modelled": "seen"}
 
@@ -55,6 +64,7 @@ def pack_record(fit: FitRecord) -> xr.Dataset:
             "included": dict(program.included),
         },
         "threads": fit.model.threads,
+        "regression": _packed_regression(fit.model),
         "data": pack_data(fit.data, arrays),
         "settings": asdict(fit.settings),
         # These two are kept in sample_stats, where any reader of this format allows them.
@@ -65,7 +75,7 @@ def pack_record(fit: FitRecord) -> xr.Dataset:
         "omit": _packed_omit(fit.omit),
         "survey": check and _packed_check(check, arrays),
     }
-    arrays["record"] = np.frombuffer(json.dumps(document, default=_tagged).encode(), dtype=np.uint8)
+    arrays["record"] = np.frombuffer(json.dumps(document).encode(), dtype=np.uint8)
     return xr.Dataset({name: (f"{name}_index", values) for name, values in arrays.items()})
 
 
@@ -82,16 +92,25 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
     program = read_program(saved["source"], first_line=saved["first_line"], included=included)
     check = without_stale_check(_unpacked_check(document.get("survey"), stored), program)
     run = read_run_info(draws)
+    model, tunings = (
+        CheckedModel.unchecked(program, document["threads"]),
+        document.get("tunings", ()),
+    )
+    if document.get("regression"):
+        from stanmagic.storage.regression_json import with_saved_regression
+
+        model = with_saved_regression(model, document["regression"])
+        tunings = tunings if model.regression else ()  # They are those of its faster program.
     return FitRecord(
         tree=with_one_step_names(draws, program),
-        model=CheckedModel.unchecked(program, document["threads"]),
+        model=model,
         data=_unpacked_data(document["data"], stored, program),
         settings=Settings(**document["settings"]),
         log=RunLog(**document["log"] | {"complaints": complaints, "warmup": run.warmup}),
         run=run,
         tunings=tuple(
-            ChainTuning(_unpacked(inverse_metric, stored), step_size)
-            for inverse_metric, step_size in document.get("tunings", ())
+            ChainTuning(_unpacked(inverse_metric, stored), *rest)
+            for inverse_metric, *rest in tunings
         ),
         omit=tuple(
             entry if isinstance(entry, str) else re.compile(*entry) for entry in document["omit"]
@@ -100,11 +119,21 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
     )
 
 
+def _packed_regression(model: CheckedModel) -> Any:
+    if model.regression is None:
+        return None
+    from stanmagic.storage.regression_json import RECORDS  # Formulas are slow to import.
+
+    return RECORDS.pack(model.regression)
+
+
 def _packed_tunings(tunings: Sequence[ChainTuning], arrays: dict[str, Any]) -> list[Any]:
-    """Return each chain's inverse metric and step size. A metric that they share is stored once."""
+    """Return each chain's tuning. A metric that they share is stored once."""
     distinct = {id(tuning.inverse_metric): tuning.inverse_metric for tuning in tunings}
     packed = {key: _packed(inverse_metric, arrays) for key, inverse_metric in distinct.items()}
-    return [[packed[id(tuning.inverse_metric)], tuning.step_size] for tuning in tunings]
+    return [
+        [packed[id(tuning.inverse_metric)], tuning.step_size, tuning.position] for tuning in tunings
+    ]
 
 
 def _packed_check(check: DensityCheck, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -154,14 +183,19 @@ def pack_data(data: BoundData, arrays: dict[str, Any]) -> dict[str, Any]:
         "rows": data.rows,
         "bindings": [asdict(binding) for binding in data.bindings],
         "notes": data.notes,
-        "encoder": data.encoder,
+        "encoder": _ENCODER.pack(data.encoder),
         "indexes": {size: _packed_index(index) for size, index in data.indexes.items()},
     }
 
 
 def _unpacked_data(packed: dict[str, Any], stored: xr.Dataset, program: Program) -> BoundData:
     values = {name: _unpacked(value, stored) for name, value in packed["values"].items()}
-    is_current = "encoder" in packed
+    if "encoder" in packed:
+        saved_encoder = _ENCODER.unpack(packed["encoder"])
+    else:
+        saved_encoder = encoder_from_format_1(packed, values, program)
+    if isinstance(saved_encoder.formula, OldFormula):
+        saved_encoder = with_todays_formula(saved_encoder, saved_encoder.formula, values, program)
     return BoundData(
         values=values,
         labels=packed["labels"],
@@ -170,9 +204,7 @@ def _unpacked_data(packed: dict[str, Any], stored: xr.Dataset, program: Program)
             Binding(**row | {"shape": tuple(row["shape"])}) for row in packed["bindings"]
         ),
         notes=tuple(packed["notes"]),
-        encoder=_untagged(packed["encoder"])
-        if is_current
-        else encoder_from_format_1(packed, values, program),
+        encoder=saved_encoder,
         indexes={
             size: _unpacked_index(entry)
             for size, entry in packed.get("indexes", {}).items()
@@ -205,19 +237,6 @@ def _unpacked_index(packed: list[Any]) -> "pd.Index[Any]":
     text, names, as_text = packed
     levels = pd.read_json(io.StringIO(text), orient="table").astype(as_text)
     return levels.set_index(list(levels)).index.set_names(names)
-
-
-def _tagged(part: Any) -> dict[str, Any]:
-    """Return one part of an encoder as a dict that names its kind."""
-    (tag,) = (tag for tag, kind in _ENCODER_PARTS.items() if type(part) is kind)
-    return {"is": tag, **{field.name: getattr(part, field.name) for field in fields(part)}}
-
-
-def _untagged(value: Any) -> Any:
-    if isinstance(value, dict):
-        parts = {name: _untagged(part) for name, part in value.items() if name != "is"}
-        return _ENCODER_PARTS[value["is"]](**parts)
-    return tuple(map(_untagged, value)) if isinstance(value, list) else value
 
 
 def _packed(value: Any, arrays: dict[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """Stan for one observation of a distribution: its log density, a draw, and its mean."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stanmagic.analysis.densities import DistributionCall, density_function
 from stanmagic.lang import Expression, Statement
@@ -38,6 +38,19 @@ TURNED_ANGLE = (
     "  return angle - turn * floor((angle - start) / turn) + turn * floor(uniform_rng(0, turns));",
     "}",
 )
+# Truncation moves these families' means by the density at each bound y, times this.
+_EDGE_WEIGHTS = {
+    "normal": "square({1})",
+    "student_t": "({0} * square({2}) + square({y} - {1})) / ({0} - 1)",
+}
+# It multiplies these means by the share that it leaves of the density times y, over the share that
+# it leaves of the density. The former is another family, with these arguments, at this value.
+_SIZE_BIASED = {
+    "lognormal": ("lognormal", "{0} + square({1}), {1}", "{y}"),
+    "gamma": ("gamma", "{0} + 1, {1}", "{y}"),
+    "beta": ("beta", "{0} + 1, {1}", "{y}"),
+    "weibull": ("gamma", "1 + inv({0}), 1.0", "pow({y} / {1}, {0})"),
+}
 _NO_LOW, _NO_HIGH = "negative_infinity()", "positive_infinity()"
 
 
@@ -185,9 +198,12 @@ class DistributionCode:
         """Return a draw without any truncation, or "" if there is no way to one."""
         if not self.distribution.is_user_defined:
             return self.filled(self.distribution.traits.draw, outcome)
-        name = f"{self.distribution.family}_rng"
-        counts = [len(function.arguments) for function in self.out.graph.functions(name)]
-        return f"{name}({', '.join(self.arguments)})" if len(self.arguments) in counts else ""
+        return self._users_function("rng")
+
+    def _users_function(self, ending: str) -> str:
+        """Return a call of the function that goes with a user's density, or "" if it has none."""
+        name = self.distribution.users_function(self.out.graph, ending)
+        return name and f"{name}({', '.join(self.arguments)})"
 
     def turned_towards(self, draw: str, lower: str | None, upper: str | None) -> str:
         """Return `draw`, moved by whole turns towards the bounds if it is an angle."""
@@ -208,15 +224,33 @@ class DistributionCode:
         return f"{name}({self.filled(self.distribution.traits.rate)})"
 
     def mean(self, outcome: str = "") -> str:
-        if not self.distribution.is_truncated:
-            return self.filled(self.distribution.traits.mean, outcome)
-        if self.distribution.family != "normal" or self.distribution.is_user_defined:
+        stated = self.distribution
+        if stated.is_user_defined:
+            return "" if stated.is_truncated else self._users_function("expected_value")
+        whole = self.filled(stated.traits.mean, outcome)
+        if not stated.is_truncated:
+            return whole
+        if stated.family in _EDGE_WEIGHTS:
+            return self._mean_by_edges(whole)
+        if stated.family not in _SIZE_BIASED:
             return ""
-        edges = [
-            f"exp({self.function('lpdf', bound)} - {self.log_mass()})" if bound else "0"
-            for bound in (self.lower, self.upper)
-        ]
-        return "{} + square({}) * ({} - {})".format(*self.arguments, *edges)
+        family, arguments, value = _SIZE_BIASED[stated.family]
+        ends = [end and value.format(*self.arguments, y=end) for end in (self.lower, self.upper)]
+        biased = DistributionCode(
+            self.out, replace(stated, family=family), [arguments.format(*self.arguments)], *ends
+        )
+        return f"({whole}) * exp({biased.log_mass()} - {self.log_mass()})"
+
+    def _mean_by_edges(self, untruncated: str) -> str:
+        weight = _EDGE_WEIGHTS[self.distribution.family]
+        low, high = (
+            f"{weight.format(*self.arguments, y=end)} * exp({self.function('lpdf', end)} - "
+            f"{self.log_mass()})"
+            if end
+            else "0"
+            for end in (self.lower, self.upper)
+        )
+        return f"({untruncated}) + {low} - {high}"
 
     def exact_truncated_draw(self) -> str:
         """Return a draw within the truncation, or "" if it has to be found by redrawing."""

@@ -79,11 +79,7 @@ class ObservationWriter:
         draw, mean = code.draw(value), code.mean(value)
         if self._outcome.has_categories:  # Categories have no mean, so give each one's probability.
             mean = f"exp({code.log_density(value)})"
-        if (
-            stated.is_discrete
-            and not self._likelihood.joint_axes
-            and (stated.is_truncated or stated.is_user_defined)
-        ):
+        if stated.needs_adding_up(self._graph) and not self._likelihood.joint_axes:
             self._add_up(
                 counters, lambda k, lp: out.add(f"{lp} += {code.log_density(k)};"), code, draw
             )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from stanmagic.data.readings import (
     Label,
     Labels,
     Numbers,
+    Ranks,
     Terms,
 )
 from stanmagic.data.sources.collection import Sources
@@ -161,10 +162,13 @@ def column_names(block: tuple[Factor, ...]) -> list[str]:
 
 def _names(factor: Factor) -> list[str]:
     match factor:
-        case Numbers():
+        case Numbers() | Ranks(is_by_step=False):
             return [factor.name]
+        case Ranks():
+            return [f"{below}|{above}" for below, above in pairwise(factor.labels)]
         case Curves():
-            return [f"{factor.name}[{at}]" for at in range(len(factor.coefficients[0]))]
+            columns = factor.column_labels or range(len(factor.coefficients[0]))
+            return [f"{factor.name}[{label}]" for label in columns]
         case Labels():
             labels = [label for label in factor.labels if label != factor.omitted]
             labels = ["mean", *labels] if factor.has_mean else labels
@@ -178,6 +182,9 @@ def factor_values(factor: Factor, table: Table) -> Array:
         raise DataError(f"{supplied.origin} holds lists. A formula takes one value in each row.")
     if isinstance(factor, Labels):
         return _indicators(factor, supplied)
+    if isinstance(factor, Ranks):
+        ranks = _places(factor, supplied)
+        return (ranks > np.arange(len(factor.labels) - 1) if factor.is_by_step else ranks) * 1.0
     values = finite_numbers(supplied, factor.name)
     return values[:, None] if isinstance(factor, Numbers) else _curves(factor, values)
 
@@ -198,10 +205,15 @@ def finite_numbers(supplied: Supplied, name: str) -> Array:
     return values
 
 
-def _indicators(factor: Labels, supplied: Supplied) -> Array:
+def _places(factor: Labels | Ranks, supplied: Supplied) -> Array:
+    """Return each row's place among the factor's labels, as one column."""
     if supplied.blank.any():
         raise DataError(f"{supplied.origin} is missing{supplied.where(supplied.blank)}.")
-    places = places_among(supplied, factor.labels)[:, None]
+    return places_among(supplied, factor.labels)[:, None]
+
+
+def _indicators(factor: Labels, supplied: Supplied) -> Array:
+    places = _places(factor, supplied)
     with_column = [at for at, label in enumerate(factor.labels) if label != factor.omitted]
     columns = (places == with_column).astype(float)
     if factor.sums_to_zero:

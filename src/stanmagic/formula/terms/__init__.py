@@ -1,0 +1,1 @@
+"""The kinds of term. Each gives its own Stan, data, default priors and roles."""
