@@ -21,18 +21,16 @@ def main(formula: str, family: str, rows: str, saved: str, seed: str) -> None:
     compiled = nutpie.compile_pymc_model(model.backend.model)
     options = {"chains": 4, "cores": 4, "seed": int(seed), "progress_bar": False}
     nutpie.sample(compiled, tune=5, draws=5, **options)  # Whatever is done only once is not timed.
-    wall, cpu = time.perf_counter(), time.process_time()
+    started = time.perf_counter()
     trace = nutpie.sample(compiled, tune=1000, draws=1000, **options)
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    wall = time.perf_counter() - started
     results = [
         array.values.reshape(4, 1000, -1)
         for name, array in trace.posterior.data_vars.items()
         if not name.endswith(("_offset", "__")) and "__obs__" not in array.dims
     ]
     np.save(saved, np.concatenate(results, axis=2))
-    stats = trace.sample_stats
-    facts = {"steps": float(stats["n_steps"].mean()), "divergences": int(stats["diverging"].sum())}
-    print(json.dumps({"wall": wall, "cpu": cpu, **facts}))
+    print(json.dumps({"wall": wall, "divergences": int(trace.sample_stats["diverging"].sum())}))
 
 
 if __name__ == "__main__":

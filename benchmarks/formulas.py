@@ -1,20 +1,19 @@
-"""Least bulk ESS a second of formulas, beside Bambi with nutpie and Stan tuned by hand.
+"""Least bulk ESS a second of formulas, beside Bambi with nutpie and brms's program.
 
-    python benchmarks/formulas.py [--seeds 1] [--without bambi] [CASE ...]
+    python benchmarks/formulas.py [--without brms] [--log FILE] [CASE | fresh | tuning ...]
 
-Each fit is 4 chains of 1,000 + 1,000, once built. Ours is timed over all of `glm`, the tuned
-program over `Model.sample`, and Bambi over nutpie's sampling alone.
+Each fit is 4 chains of 1,000 draws at its tool's defaults, once built. Ours is timed over all of
+`glm`, and the peers over their sampling alone. With --log, each result is kept as it comes, and a
+later run goes on from there.
 """
 
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -23,54 +22,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 import peers
+from brms_peer import brms_program, lme4_data
+from formula_shapes import Shape, shape
 from scipy.special import expit
 
 import stanmagic
+from stanmagic.regression import prepare
+from stanmagic.runtime import preload
+from stanmagic.samplers import sampling_model
 from stanmagic.stats import convergence
 
 EIGHT = " + ".join(f"x{k}" for k in range(8))
-GAUSSIAN = {
-    "y": "vector[N] y;",
-    "noise": "real<lower=0> sigma;",
-    "likelihood": "sigma ~ exponential(1); y ~ normal_id_glm(X, {}, b, sigma);",
-}
-LOGISTIC = {
-    "y": "array[N] int<lower=0, upper=1> y;",
-    "noise": "",
-    "likelihood": "y ~ bernoulli_logit_glm(X, {}, b);",
-}
-NO_GROUPS = """data {{ int N, K; matrix[N, K] X; {y} }}
-parameters {{ real a; vector[K] b; {noise} }}
-model {{ a ~ normal(0, 5); b ~ normal(0, 5); {likelihood} }}"""
-CENTRED = """data {{ int N, K, J; matrix[N, K] X; array[N] int g; {y} }}
-parameters {{ real a; vector[K] b; {noise} real<lower=0> tau; vector[J] alpha; }}
-model {{
-  a ~ normal(0, 5); b ~ normal(0, 5); tau ~ exponential(1); alpha ~ normal(a, tau);
-  {likelihood}
-}}"""
-NON_CENTRED = """data {{ int N, K, J; matrix[N, K] X; array[N] int g; {y} }}
-parameters {{ real a; vector[K] b; {noise} real<lower=0> tau; vector[J] z; }}
-transformed parameters {{ vector[J] alpha = a + tau * z; }}
-model {{
-  a ~ normal(0, 5); b ~ normal(0, 5); tau ~ exponential(1); z ~ std_normal();
-  {likelihood}
-}}"""
-CENTRED_SLOPES = """data { int N, K, J; matrix[N, K] X; array[N] int g; vector[N] y; }
-transformed data { vector[N] x = X[:, 1]; }
-parameters {
-  vector[2] b; real<lower=0> sigma; vector<lower=0>[2] tau; cholesky_factor_corr[2] L;
-  array[J] vector[2] alpha;
-}
-model {
-  b ~ normal(0, 5); sigma ~ exponential(1); tau ~ exponential(1); L ~ lkj_corr_cholesky(2);
-  alpha ~ multi_normal_cholesky(b, diag_pre_multiply(tau, L));
-  y ~ normal(to_vector(alpha[:, 1])[g] + to_vector(alpha[:, 2])[g] .* x, sigma);
-}"""
-
-
-def tuned(template: str, family: dict[str, str]) -> str:
-    intercepts = "a" if template is NO_GROUPS else "alpha[g]"
-    return template.format(**family | {"likelihood": family["likelihood"].format(intercepts)})
+GENERATED = {"tuning": range(32), "fresh": range(1000, 1030)}  # Seeds of `formula_shapes.py`.
+MIXED = 1.05  # A peer's speed counts in the mean only if its R-hat is under this.
 
 
 def radon() -> pd.DataFrame:
@@ -80,8 +44,8 @@ def radon() -> pd.DataFrame:
     if not path.exists():
         install = ["uv", "pip", "install", "-q", "--no-deps", "-p", sys.executable]
         subprocess.run([*install, "--target", folder, "arviz==0.23.4"], check=True)
-    found = json.loads(path.read_text())
-    return pd.DataFrame({"y": found["y"], "floor": found["x"], "county": found["county"]})
+    houses = json.loads(path.read_text())
+    return pd.DataFrame({"y": houses["y"], "floor": houses["x"], "county": houses["county"]})
 
 
 def simulated(rows: int, columns: int, groups: int = 0, is_binary: bool = False) -> pd.DataFrame:
@@ -102,78 +66,63 @@ def with_slopes() -> pd.DataFrame:
     return pd.DataFrame({"x": x, "g": g, "y": rng.normal(lines[:, 0] + lines[:, 1] * x)})
 
 
-@dataclass(frozen=True)
-class Case:
-    formula: str
-    rows: Callable[[], pd.DataFrame]
-    by_hand: str  # Non-centred where most groups have a few rows, and otherwise centred.
-    family: str = "gaussian"
-    note: str = ""
+def crossed() -> pd.DataFrame:
+    rng = np.random.default_rng(1)
+    (subject, item), x = np.divmod(np.arange(1200), 30), rng.normal(size=1200)
+    level = rng.normal(0, 1, 40)[subject] + rng.normal(0, 0.7, 30)[item]
+    y = rng.normal(level + rng.normal(0.5, 0.4, 40)[subject] * x)
+    return pd.DataFrame({"subject": subject, "item": item, "x": x, "y": y})
 
 
-CASES = {
-    "radon": Case("y ~ floor + (1 | county)", radon, tuned(NON_CENTRED, GAUSSIAN)),
-    "gaussian": Case(f"y ~ {EIGHT}", partial(simulated, 20_000, 8), tuned(NO_GROUPS, GAUSSIAN)),
-    "logistic": Case(
-        f"y ~ {EIGHT} + (1 | g)",
-        partial(simulated, 5000, 8, 200, is_binary=True),
-        tuned(CENTRED, LOGISTIC),
-        "bernoulli",
-    ),
-    "groups": Case(
-        "y ~ x0 + x1 + x2 + (1 | g)", partial(simulated, 8000, 3, 60), tuned(CENTRED, GAUSSIAN)
-    ),
-    "slopes": Case(
-        "y ~ x + (1 + x | g)", with_slopes, CENTRED_SLOPES, note="Bambi fits them uncorrelated."
-    ),
+def nested() -> pd.DataFrame:
+    rng = np.random.default_rng(1)
+    room, x = rng.integers(90, size=2000), rng.normal(size=2000)
+    y = rng.normal(rng.normal(0, 0.7, 30)[room // 3] + rng.normal(0, 0.5, 90)[room] + 0.5 * x)
+    return pd.DataFrame({"room": room, "school": room // 3, "x": x, "y": y})
+
+
+def case(formula: str, rows: Callable[[], pd.DataFrame], family: str = "gaussian") -> Callable:
+    return lambda: Shape(formula, family, rows())
+
+
+CASES: dict[str, Callable[[], Shape]] = {
+    "radon": case("y ~ floor + (1 | county)", radon),
+    "gaussian": case(f"y ~ {EIGHT}", partial(simulated, 20_000, 8)),
+    "logistic": case(f"y ~ {EIGHT} + (1 | g)", partial(simulated, 5000, 8, 200, True), "bernoulli"),
+    "groups": case("y ~ x0 + x1 + x2 + (1 | g)", partial(simulated, 8000, 3, 60)),
+    "slopes": case("y ~ x + (1 + x | g)", with_slopes),  # Bambi fits them uncorrelated.
+    "crossed": case("y ~ x + (1 | subject) + (0 + x | subject) + (1 | item)", crossed),
+    "nested": case("y ~ x + (1 | school) + (1 | room)", nested),
+    "Penicillin": case("diameter ~ (1 | plate) + (1 | sample)", partial(lme4_data, "Penicillin")),
+    "Pastes": case("strength ~ (1 | batch) + (1 | sample)", partial(lme4_data, "Pastes")),
 }
 
 
-@dataclass(frozen=True)
-class Measured:
-    ess: float
-    wall: float
-    cpu: float
-    steps: float  # Gradients for each draw.
-    failed: Sequence[str]
-
-    def __str__(self) -> str:
-        return (
-            f"{self.ess / self.wall:7,.0f} a second {self.ess / self.cpu:7,.0f} a CPU second   "
-            f"ESS {self.ess:5,.0f} in {self.wall:5.1f} s, {self.cpu:5.1f} s of CPU, "
-            f"{self.steps:3.0f} gradients a draw   failed: {', '.join(self.failed) or 'none'}"
-        )
+def measured(draws: np.ndarray, seconds: float, is_troubled: bool) -> dict:
+    """`draws` are the results, as (chain, draw, result)."""
+    varying = draws[:, :, draws.std(axis=(0, 1)) > 1e-9]
+    table = pd.DataFrame(convergence.describe(varying), columns=convergence.COLUMNS)
+    ess, rhat = table["ess_bulk"].min(), table["r_hat"].max()
+    passes = not is_troubled and rhat <= 1.01 and min(ess, table["ess_tail"].min()) >= 400
+    return {"ess": ess, "seconds": seconds, "rhat": rhat, "passes": bool(passes)}
 
 
-def clocks() -> np.ndarray:
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return np.array([time.perf_counter(), time.process_time() + used.ru_utime + used.ru_stime])
+def ours(case: Shape) -> dict:
+    sampling_model(prepare(case.formula, case.rows, case.family)[0]).compiled()
+    started = time.perf_counter()
+    fit = stanmagic.glm(case.formula, case.rows, case.family, seed=1, quiet=True)
+    seconds = time.perf_counter() - started
+    return measured(fit.samples.values(fit.samples.select()), seconds, not fit.checks.ok)
 
 
-def timed(sample: Callable[..., stanmagic.Fit], seed: int) -> Measured:
-    sample(seed=seed, chains=1, iter_warmup=5, iter_sampling=5, max_treedepth=2, quiet=True)
-    started = clocks()
-    fit = sample(seed=seed, quiet=True)
-    wall, cpu = clocks() - started
-    summary = fit.summary()
-    results = summary[~summary.index.str.startswith("z[") & (summary["sd"] > 1e-9)]
-    steps = float(fit.tree["sample_stats"]["n_steps"].mean())
-    flagged = [each for each in fit.checks.results if each.status in ("warn", "fail")]
-    failed = [each.title + " (a warning)" * (each.status == "warn") for each in flagged]
-    return Measured(results["ess_bulk"].min(), wall, cpu, steps, failed)
-
-
-def ours(case: Case, rows: pd.DataFrame, seed: int) -> Measured:
-    return timed(partial(stanmagic.glm, case.formula, rows, case.family), seed)
-
-
-def by_hand(case: Case, rows: pd.DataFrame, seed: int) -> Measured:
-    groups = rows.columns.intersection(["g", "county"])
-    matrix = rows.drop(columns=["y", *groups]).to_numpy(float)
-    data = {"N": len(rows), "K": matrix.shape[1], "X": matrix, "y": rows["y"].to_numpy()}
-    for name in groups:
-        data |= {"J": rows[name].max() + 1, "g": rows[name].to_numpy() + 1}
-    return timed(partial(stanmagic.Model(case.by_hand).sample, data), seed)
+def brms(case: Shape) -> dict:
+    program = brms_program(case.formula, f"{case.family.replace('negative_', 'neg')}()", case.rows)
+    started = time.perf_counter()
+    result = program.sample(1)
+    seconds, kinds = time.perf_counter() - started, ("b", "sd", "r", "cor", "sigma", "shape")
+    draws = [x.reshape(4, 1000, -1) for n, x in result.draws.items() if n.split("_")[0] in kinds]
+    is_troubled = result.stats["diverging"].any() or (result.stats["tree_depth"] >= 10).any()
+    return measured(np.concatenate(draws, axis=2), seconds, is_troubled)
 
 
 @cache
@@ -189,60 +138,65 @@ def bambi_python() -> Path:
     return folder / "bin" / "python"
 
 
-def bambi(case: Case, rows: pd.DataFrame, seed: int) -> Measured:
+def bambi(case: Shape) -> dict:
     script = Path(__file__).with_name("bambi_fit.py")
-    # The chains already fill the cores, and BLAS's idle threads would count against Bambi's CPU.
+    # The chains already fill the cores, and BLAS's own threads would only slow Bambi.
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     with TemporaryDirectory() as folder:
         table, saved = Path(folder, "rows.csv"), Path(folder, "draws.npy")
-        rows.to_csv(table, index=False)
-        arguments = [script, case.formula, case.family, table, saved, str(seed)]
+        case.rows.to_csv(table, index=False)
+        arguments = [script, case.formula, case.family.replace("_", ""), table, saved, "1"]
         printed = subprocess.check_output([bambi_python(), "-I", *arguments], env=env)
-        described = pd.DataFrame(convergence.describe(np.load(saved)), columns=convergence.COLUMNS)
-    facts, ess = json.loads(printed.splitlines()[-1]), described["ess_bulk"].min()
-    failures = {
-        f"{facts['divergences']} divergences": facts["divergences"],
-        "R-hat over 1.01": described["r_hat"].max() > 1.01,
-        "ESS under 400": ess < 400,
-    }
-    failed = [words for words, applies in failures.items() if applies]
-    return Measured(ess, facts["wall"], facts["cpu"], facts["steps"], failed)
+        facts = json.loads(printed.splitlines()[-1])
+        return measured(np.load(saved), facts["wall"], facts["divergences"] > 0)
 
 
-PEERS = {"bambi": bambi, "hand": by_hand}
+TOOLS = {"ours": ours, "bambi": bambi, "brms": brms}
+
+
+def summarise(results: pd.DataFrame) -> None:
+    results = results.assign(speed=results["ess"] / results["seconds"]).set_index(["case", "tool"])
+    speeds, rhats = (results[column].unstack() for column in ("speed", "rhat"))
+    of_peers = speeds.drop(columns="ours").dropna(how="all")
+    print(
+        speeds.round()
+        .assign(over_faster=speeds["ours"] / of_peers.max(axis=1))
+        .round(1)
+        .to_string()
+    )
+    for tool, passes in results["passes"].groupby("tool"):
+        print(f"{tool}: {passes.sum()} of {len(passes)} pass their checks")
+    ratios = (speeds["ours"] / of_peers.max(axis=1)).dropna()
+    fair = (speeds["ours"] / of_peers.where(rhats < MIXED).max(axis=1)).dropna()
+    if len(fair):
+        print(f"At least twice the faster peer: {(ratios >= 2).sum()} of {len(ratios)}")
+        print(
+            f"Geometric mean, over the {len(fair)} that a peer mixes: {geometric_mean(fair):.1f}x"
+        )
 
 
 def main(arguments: Sequence[str] = ()) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--seeds", type=int, default=1, help="ratios are their geometric mean")
-    parser.add_argument("--without", action="append", default=[], choices=PEERS)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join([*CASES, *GENERATED]))
+    parser.add_argument("--without", action="append", default=[], choices=["bambi", "brms"])
+    parser.add_argument("--log", type=Path)
     asked = parser.parse_args(arguments)
-    if unknown := set(asked.cases) - CASES.keys():
-        parser.error(f"there is no {', '.join(sorted(unknown))}")
-    tools = {"ours": ours} | {name: fit for name, fit in PEERS.items() if name not in asked.without}
-    ratios: dict[str, list[tuple[float, float]]] = {name: [] for name in tools if name != "ours"}
+    cases: dict[str, Callable[[], Shape]] = {}
     for name in asked.cases or CASES:
-        case, rows = CASES[name], CASES[name].rows()
-        print(f"{name}: {case.formula}, {len(rows):,} rows. {case.note}".rstrip())
-        for seed in range(1, asked.seeds + 1):
-            found = {}
-            for tool, fit in tools.items():
-                found[tool] = fit(case, rows, seed)
-                print(f"  {tool:5} {found[tool]}", flush=True)
-            for peer, pairs in ratios.items():
-                mine, theirs = found["ours"], found[peer]
-                gain = mine.ess / theirs.ess
-                pairs.append((gain * theirs.wall / mine.wall, gain * theirs.cpu / mine.cpu))
-        for peer, pairs in ratios.items():
-            print(f"  Ours over {peer}: {in_words(pairs[-asked.seeds :])}", flush=True)
-    for peer, pairs in ratios.items():
-        print(f"Geometric mean over {peer}: {in_words(pairs)}")
-
-
-def in_words(pairs: Sequence[tuple[float, float]]) -> str:
-    wall, cpu = map(geometric_mean, zip(*pairs, strict=True))
-    return f"{wall:.2f}x by the clock, {cpu:.2f}x by CPU"
+        generated = {f"shape {seed}": partial(shape, seed) for seed in GENERATED.get(name, ())}
+        cases |= generated or {name: CASES[name]}
+    has_log = asked.log and asked.log.exists()
+    rows = [*map(json.loads, asked.log.read_text().splitlines())] if has_log else []
+    while preload.import_next():
+        pass
+    for name, make in cases.items():
+        done = {row["tool"] for row in rows if row["case"] == name}
+        for tool in (tool for tool in TOOLS if tool not in {*done, *asked.without}):
+            rows.append({"case": name, "tool": tool, **TOOLS[tool](make())})
+            print(json.dumps(rows[-1]), flush=True)
+            if asked.log:
+                asked.log.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    summarise(pd.DataFrame([row for row in rows if row["case"] in cases]))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Peak memory of a formula with 100,000 rows and 10 columns: its fit and report, then LOO (Linux).
+"""Peak memory of a formula with 100,000 rows, 10 columns and two crossed groupings (Linux).
 
     python benchmarks/large_formula.py [ROWS]
 
@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import psutil
 from formulas import simulated
 
@@ -45,8 +46,13 @@ def measured(label: str) -> Iterator[None]:
 
 def main(rows: int = 100_000) -> None:
     frame = simulated(rows, 10)
-    formula = "y ~ " + " + ".join(frame.columns.drop("y"))
-    stanmagic.glm(formula, frame[:100], preset="quick", quiet=True)  # The build is not counted.
+    formula = f"y ~ {' + '.join(frame.columns.drop('y'))} + (1 | student) + (1 | teacher)"
+    rng = np.random.default_rng(2)
+    for name, count in {"student": 1000, "teacher": 100}.items():
+        frame[name] = rng.integers(count, size=rows)
+        frame["y"] += rng.normal(0, 0.5, count)[frame[name]]
+    # The builds are not counted.
+    stanmagic.glm(formula, frame[:500], preset="quick", quiet=True).model.build()
     with measured("The fit"):
         fit = stanmagic.glm(formula, frame, seed=1, quiet=True)
     with measured("Its report"):

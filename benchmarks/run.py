@@ -22,6 +22,7 @@ NAMES = [
     "prior_check",
     "answers",
     "after_fit",
+    "against_brms",
     "families",
     "formulas",
     "large_formula",
