@@ -2,7 +2,7 @@
 
     python benchmarks/against_brms.py [CASE ...]
 
-It gives the largest gap between the two posteriors' means or sds, in Monte Carlo errors.
+It gives the largest gap between the two posteriors' means or variances, in Monte Carlo errors.
 """
 
 import sys
@@ -86,7 +86,7 @@ CASES = {
     "weights and brackets": Case(
         "y | weights(w) ~ x + I(x^2) + factor(o) + (1 | g) + (0 + f | g)",
         "gaussian",
-        [*usual(), SIGMA, SD, own("corr_g", "lkj(2)", "cor")],
+        [FLAT, usual()[1], SIGMA, SD, own("corr_g", "lkj(2)", "cor")],
         LINE | {"sigma": "sigma", "sd_g": "sd_1 sd_2", "corr_g[f[p],f[q]]": "cor_2"},
     ),
     "se": Case(
@@ -170,9 +170,10 @@ def largest_gap(case: Case, rows: pd.DataFrame) -> tuple[float, int]:
         ours = fit[name].values.reshape(4, 1000, -1) / (scale if name == "sds" else 1)
         other = np.concatenate([theirs[n].reshape(4, 1000, -1) for n in their_names.split()], 2)
         for pair in zip(ours.transpose(2, 0, 1), other.transpose(2, 0, 1), strict=True):
-            for statistic, method in [(np.mean, "mean"), (np.std, "sd")]:
-                error = np.hypot(*(array_stats.mcse(x, method=method) for x in pair))
-                gaps.append(abs(statistic(pair[0]) - statistic(pair[1])) / error)
+            # The variance is a mean of squares, which mix more slowly than the draws do.
+            for x, y in (pair, [(own - own.mean()) ** 2 for own in pair]):
+                error = np.hypot(*(array_stats.mcse(own, method="mean") for own in (x, y)))
+                gaps.append(abs(x.mean() - y.mean()) / error)
     return max(gaps), len(gaps) // 2
 
 
@@ -181,7 +182,8 @@ def main(*names: str) -> None:
     for name in names or CASES:
         gap, count = largest_gap(CASES[name], rows)
         print(
-            f"{name}: {gap:.1f} over {count} results{', and DIFFERS' * (gap > DIFFERS)}", flush=True
+            f"{name}: {gap:.1f} over {count} results{', and DIFFERS' if gap > DIFFERS else ''}",
+            flush=True,
         )
         differs |= gap > DIFFERS
     if differs:

@@ -240,6 +240,24 @@ def test_a_groups_own_coefficients_count_the_common_ones_however_they_are_coded(
         fit.coef("h")
 
 
+def test_a_shift_in_a_common_column_leaves_each_groups_own_slope(rng):
+    x, g = rng.normal(5, 1, N), rng.integers(10, size=N)
+    rows = pd.DataFrame({"x": x, "g": g, "y": rng.normal(3 * x)})
+    fit = glm("y ~ center(x) + (0 + x | g)", rows, **SHORT)
+    own = fit["r_g"].mean(("chain", "draw")).values.ravel() + float(fit["b"].mean())
+    assert fit.coef("g")["mean"].values == approx(own)
+
+
+def test_the_counts_of_a_cbind_are_not_predictors(rng):
+    x, n = rng.normal(size=N), rng.integers(5, 20, N)
+    k = rng.binomial(n, special.expit(x))
+    fit = glm("cbind(k, m) ~ x", pd.DataFrame({"x": x, "k": k, "m": n - k}), "binomial", **SHORT)
+    assert "Held fixed: trials at each row's own value." in fit.contrast(x=(0, 1)).notes
+    for name in "km":
+        with pytest.raises(stanmagic.StanError, match=f"{name} is part of the outcome"):
+            fit.contrast({name: (1, 2)})
+
+
 def test_the_prior_alone_needs_no_outcome_if_its_priors_do_not(rng):
     df, priors = pd.DataFrame({"x": rng.normal(size=40)}), {"Intercept": (10, 1), "x": (2, 0.1)}
     with pytest.raises(stanmagic.StanError, match="default priors for sigma are scaled"):

@@ -179,6 +179,11 @@ class Predictors:
     def require_read(self, varied: Collection[str], fixed: Collection[str]) -> None:
         """Raise unless the outcome's distribution reads these columns, and no prior does."""
         changed = [*varied, *fixed]
+        if counts := [name for name in changed if name in self._counts_in_trials]:
+            raise StanError(
+                f"{counts[0]} is part of the outcome, and not a predictor. To change the number of "
+                "trials, fit with a column for it: successes | trials(total)."
+            )
         data, program = self._fit.data, self._fit.model.program
         variables, dependence = self._variables_of(changed), Dependence(self._factors.graph)
         for prior in self._factors.priors:
@@ -206,6 +211,16 @@ class Predictors:
                 outcome.likelihoods[0].statement.location,
                 advice,
             )
+
+    @cached_property
+    def _counts_in_trials(self) -> tuple[str, ...]:
+        """The columns of a formula's cbind(successes, failures), whose sum is the trials."""
+        encoder = self._fit.data.encoder
+        trials, outcome = encoder.recipe("trials"), encoder.recipe(self._outcome.name)
+        if not (encoder.formula and trials and outcome):
+            return ()
+        columns = trials.reading.columns
+        return tuple(columns) if set(columns) & set(outcome.reading.columns) else ()
 
     def _is_nested(self, variables: Collection[str]) -> bool:
         """Return whether one of these variables numbers groups that lie within other groups."""
@@ -237,6 +252,8 @@ class Predictors:
                 columns = self._of_each_rows_group(recipe, changed) | columns
                 continue
             names, values = recipe.reading.columns, np.asarray(self._fit.data.values[recipe.name])
+            if recipe.name == "trials" and self._counts_in_trials:
+                names = ()
             columns |= {
                 name: self._as_labels_if_index(name, self.by_row[name])
                 for name in names

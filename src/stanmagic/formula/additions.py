@@ -28,8 +28,8 @@ def response_of(left: LeftSide, family: Family) -> Response:
         has_se=bool(left.se),
         has_sigma_beside_se=left.has_sigma_beside_se,
         is_censored=bool(left.censoring),
-        has_lower=bool(left.lower),
-        has_upper=bool(left.upper),
+        has_lower="lb" in _bounds(left, family),
+        has_upper="ub" in _bounds(left, family),
     )
     if bool(left.trials) != (family.support == "successes"):
         raise StanError(
@@ -68,11 +68,21 @@ def read_additions(
         _refuse(wrong, se, f"A standard error is above 0, but {left.se.name}")
     if left.censoring:
         columns["cens"] = _censoring(left.censoring, table)
-    bounds = {name: end for name, end in [("lb", left.lower), ("ub", left.upper)] if end}
+    bounds = _bounds(left, family)
     columns |= {name: _bound(name, end, family, table, y) for name, end in bounds.items()}
     if len(bounds) == 2 and (wrong := columns["lb"].data >= columns["ub"].data).any():
         raise DataError(f"In trunc(), lb is not under ub{columns['lb'].where(wrong)}.")
     return columns
+
+
+def _bounds(left: LeftSide, family: Family) -> dict[str, Atom]:
+    """Return the bounds of trunc(), without one that the family has anyway."""
+    natural = {"positive": {"lb": 0}, "fraction": {"lb": 0, "ub": 1}}.get(family.support, {})
+    return {
+        name: end
+        for name, end in [("lb", left.lower), ("ub", left.upper)]
+        if end and not (isinstance(end.tree, ast.Constant) and end.tree.value == natural.get(name))
+    }
 
 
 def _refuse(wrong: np.ndarray, supplied: Supplied, start: str, advice: str = "") -> None:

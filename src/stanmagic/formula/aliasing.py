@@ -18,23 +18,29 @@ class Aliased(DataError):
 
     def __init__(self, cause: str, advice: str = "") -> None:
         super().__init__(f"{cause} {advice}".rstrip())
-        self.cause = cause
+        self.cause, self.advice = cause, advice
 
 
-def residual_spreads(matrix: Array, names: Sequence[str], has_intercept: bool) -> Array:
+def residual_spreads(
+    matrix: Array, names: Sequence[str], has_intercept: bool, weights: Array
+) -> Array:
     """Return each column's root mean square residual, after regression on all the others.
 
     Raise Aliased if nothing is left of a column, since its effect could then be anything.
     """
-    rows = len(matrix)
     if has_intercept:
-        matrix, names = np.c_[np.ones(rows), matrix], ["the intercept", *names]
+        matrix, names = np.c_[np.ones(len(matrix)), matrix], ["the intercept", *names]
+    matrix = (matrix * np.sqrt(weights)[:, None])[weights > 0]
+    rows = len(matrix)
     lengths = np.linalg.norm(matrix, axis=0)
     triangle = np.asarray(np.linalg.qr(matrix / np.where(lengths > 0, lengths, 1), mode="r"))
     left = np.pad(np.abs(np.diagonal(triangle)), (0, max(0, len(names) - rows)))
     if (left < _NOTHING_LEFT).any():
-        raise _explained(triangle, names, int(np.argmax(left < _NOTHING_LEFT)), rows)
-    spreads = lengths / np.linalg.norm(np.linalg.inv(triangle), axis=1) / np.sqrt(rows)
+        error = _explained(triangle, names, int(np.argmax(left < _NOTHING_LEFT)), rows)
+        if weights.all():
+            raise error
+        raise Aliased(f"Rows of weight 0 do not count. {error.cause}", error.advice)
+    spreads = lengths / np.linalg.norm(np.linalg.inv(triangle), axis=1) / np.sqrt(weights.sum())
     return np.asarray(spreads[int(has_intercept) :])
 
 
@@ -57,7 +63,7 @@ def _explained(triangle: Array, names: Sequence[str], at: int, rows: int) -> Ali
         )
     advice = "Leave one of them out, or give it a prior of your own."
     if ":" in name and "[" in name:
-        advice = f"Some combination of labels has too few rows, or none. {cells}"
+        advice = f"A term may be there twice, or a combination of labels has too few rows. {cells}"
     return Aliased(
         f"{name} is aliased: it follows exactly from {listing(others)}, so the data cannot tell "
         "their effects apart.",

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, permutations
 from typing import Any, Literal
 
 from stanmagic.data.formula_record import PriorChoice
@@ -53,7 +53,7 @@ def assemble(
     response = response_of(parsed.left, family)
     for parameter in (name for name in parsed.rights if name != MEAN):
         _require_parameter(parameter, family, response.has_se and not response.has_sigma_beside_se)
-    owners = [Owner(category=word) for word in _category_words(categories)] or [Owner()]
+    owners = [Owner(category=word) for word in category_words(categories)] or [Owner()]
     owners += [Owner(parameter) for parameter in parsed.rights if parameter != MEAN]
     has_one_sigma = SIGMA in family.parameters and not (response.has_se or "sigma" in parsed.rights)
     predictors = []
@@ -91,10 +91,15 @@ def _require_parameter(name: str, family: Family, lacks_sigma: bool) -> None:
     )
 
 
-def _category_words(categories: Sequence[Label]) -> list[str]:
-    """Return a word for Stan for each category but the first, which the rest are set against."""
-    words = [stan_word(str(label)) for label in categories[1:]]
-    if all(words) and len(set(words)) == len(words):
+def category_words(categories: Sequence[Label]) -> list[str]:
+    """Return a word for Stan for each category but the first, which the rest are set against.
+
+    Labels serve only if Stan can spell them all, since A- as `A` would read as another category.
+    """
+    words = [str(label).replace(" ", "_") for label in categories[1:]]
+    # Helpers end in such words as _raw, so that `fish` and `fish raw` would share a variable.
+    may_collide = any(b.startswith(f"{a}_") or a == b for a, b in permutations(words, 2))
+    if not may_collide and all(word and word == stan_word(word) for word in words):
         return words
     return [f"category{number}" for number in range(2, len(categories) + 1)]
 

@@ -11,7 +11,7 @@ from stanmagic.data.labels import Path, nest, recode
 from stanmagic.data.readings import Columns, Curves, Factor, Labels, Numbers, Terms
 from stanmagic.data.sources.apply_reading import column_names, finite_numbers, read
 from stanmagic.data.sources.frames import Table
-from stanmagic.data.sources.rowwise import COLUMN_PREFIX
+from stanmagic.data.sources.rowwise import columns_in
 from stanmagic.data.sources.supplied import Supplied, from_column
 from stanmagic.data.wording import listing, shown
 from stanmagic.errors import DataError
@@ -58,8 +58,14 @@ class DesignReader:
         """Return X: the common terms, and the straight part of each smooth."""
         side, has_ones = right.common, right.has_intercept_as_slope
         blocks = self._blocks(replace(side, has_intercept=True) if has_ones else side, has_ones)
-        for call in right.smooths:
-            blocks += [block for block in self.smooth(call).straight if block not in blocks]
+        straight = [block for call in right.smooths for block in self.smooth(call).straight]
+        shared = [own[0].source for own in blocks + straight if len(own) == 1 and _is_line(*own)]
+        for block in straight:
+            match block:
+                case (Labels() as by, line) if line.source in shared:
+                    # With a slope for all rows, each label's is a difference from the first's.
+                    block = (replace(by, omitted=by.labels[0], has_mean=False), line)
+            blocks += [] if block in blocks else [block]
         return self._matrix(blocks)
 
     def varying_matrix(self, varying: Varying) -> tuple[Supplied, list[range]]:
@@ -110,13 +116,17 @@ class DesignReader:
         if len(call.args) > 1:
             advice = "For one smooth of each, write s(x) + s(z). Name any option, as in s(x, k=5)."
             raise not_here(atom.name, "a smooth of several columns", advice)
+        if any(k.arg == "bs" and getattr(k.value, "value", "") == "re" for k in call.keywords):
+            raise not_here(atom.name, "a smooth of groups", "Write (1 | group).")
         options = ast.Call(call.func, call.args, [k for k in call.keywords if k.arg != "by"])
         bases = call_with(smooth, options, atom.name, finite_numbers(supplied, atom.name))
         straight, curved = (as_curves(atom.name, supplied, basis) for basis in bases)
         by = [keyword.value for keyword in call.keywords if keyword.arg == "by"]
         if not by:
             return SmoothBlocks(((straight,),), (curved,))
-        name = getattr(by[0], "id", "by").removeprefix(COLUMN_PREFIX)
+        if not (columns := sorted(columns_in(by[0]))):
+            raise DataError(f"In {atom.name}, by takes a column, without quotes: s(x, by=f).")
+        name = ":".join(columns)
         factor = self.factor(Atom(name, by[0]))
         if not isinstance(whole := self._with_level(factor), Labels):
             # As in mgcv, a smooth times a number includes that number's own slope.
@@ -181,6 +191,10 @@ def sum_of(offsets: Sequence[Atom]) -> Atom:
     for offset in offsets[1:]:
         tree = ast.BinOp(tree, ast.Add(), offset.tree)
     return Atom(" + ".join(offset.name for offset in offsets), tree)
+
+
+def _is_line(factor: Factor) -> bool:
+    return isinstance(factor, Numbers | Curves) and _width(factor) == 1
 
 
 def _names(blocks: Sequence[Block]) -> list[str]:

@@ -287,7 +287,10 @@ def _coded(atom: Atom, table: Table) -> Labels:
     def factor(x: Supplied, levels: Any = None) -> Labels:
         return C(x, None, levels)
 
-    call, supplied = first_argument(atom.tree, atom.name, table)
+    match tree := deepcopy(atom.tree):
+        case ast.Call(_, [ast.Call(ast.Name("factor" | "as.factor"), [column], []), *rest]):
+            tree.args = [column, *rest]  # R needs relevel(factor(f), ref="q").
+    call, supplied = first_argument(tree, atom.name, table)
     functions: dict[str, Callable[..., Labels]] = {"C": C, "S": S, "T": T, "relevel": T}
     function = functions.get(atom.function or "", factor)
     coded: Labels = call_with(function, call, atom.name, supplied)

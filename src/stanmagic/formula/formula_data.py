@@ -14,10 +14,10 @@ from stanmagic.data.sources.frames import Table
 from stanmagic.data.sources.rowwise import columns_in
 from stanmagic.data.sources.supplied import Supplied, any_in_row, from_column
 from stanmagic.data.validation.suspect_rows import suspect_rows
-from stanmagic.data.wording import counted, shown_all
+from stanmagic.data.wording import counted, shown, shown_all
 from stanmagic.errors import DataError, StanError
 from stanmagic.formula.additions import read_additions, response_of
-from stanmagic.formula.assembly import assemble, family_for
+from stanmagic.formula.assembly import assemble, category_words, family_for
 from stanmagic.formula.design import DesignReader
 from stanmagic.formula.factors import columns_of, labels_in_order
 from stanmagic.formula.families import Family
@@ -79,6 +79,8 @@ def read_formula_data(
         by_row |= term.read(reader)
         labels |= term.labels(by_row)
     _require_effects_apart_from_noise(regression, by_row)
+    if not is_prior_only:
+        _require_some_noise(regression, by_row)
     chosen = choose_priors(regression, choices, by_row, labels, is_prior_only)
     others = {"N": len(table), PRIOR_SWITCH: int(is_prior_only), **chosen.data}
     others |= {size: len(own) for size, own in labels.items()}
@@ -93,7 +95,8 @@ def read_formula_data(
     )
     supplied = [from_column(table, name) for name in names]
     columns = tuple(map(_fitted_column, supplied))
-    notes += [*about_outcome, *_notes_on_terms(parsed, family, reader), *suspect_rows(supplied)]
+    notes += [*about_outcome, *_notes_on_categories(categories)]
+    notes += [*_notes_on_terms(parsed, family, reader), *suspect_rows(supplied)]
     notes += [*_notes_on_labels(columns), *chosen.notes]
     if is_prior_only:
         record.require_proper_priors()
@@ -156,6 +159,16 @@ def _require_effects_apart_from_noise(
                 )
 
 
+def _require_some_noise(regression: Regression, by_row: Mapping[str, Supplied]) -> None:
+    """Refuse a constant outcome, if its spread is to be estimated: that has no posterior."""
+    y = by_row["y"].data
+    has_other_spread = by_row.keys() & {"se", "cens", "row_offset"}
+    if regression.family.is_continuous and not has_other_spread and len(y) > 1 and not np.ptp(y):
+        raise DataError(
+            f"{regression.response.name} is {y[0]:g} in every row, so there is nothing to fit."
+        )
+
+
 def _notes_on_terms(parsed: ParsedFormula, family: Family, reader: DesignReader) -> list[str]:
     notes = []
     if family.has_cutpoints and not parsed.rights[MEAN].common.has_intercept:
@@ -168,6 +181,12 @@ def _notes_on_terms(parsed: ParsedFormula, family: Family, reader: DesignReader)
                 f"divide, write I({factor.name} / ...)."
             )
     return notes
+
+
+def _notes_on_categories(categories: Sequence[Label]) -> list[str]:
+    pairs = zip(category_words(categories), categories[1:], strict=True)
+    renamed = [f"{word} is {shown(label)}" for word, label in pairs if word != str(label)]
+    return [f"In the results' names, {', '.join(renamed)}."] if renamed else []
 
 
 def _notes_on_labels(columns: Sequence[FittedColumn]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stanmagic.data.formula_record import PriorChoice, ResultPrior
+from stanmagic.data.formula_record import FLAT, PriorChoice, ResultPrior
 from stanmagic.data.readings import Label
 from stanmagic.errors import StanError
 from stanmagic.formula import scaling
@@ -42,10 +42,11 @@ def choose_priors(
     variables = regression.prior_variables()
     results = {v: [*map(str, labels[v.size])] if v.size else [] for v in variables}
     chosen = by_result(choices, results)
+    proper = {result for result, prior in chosen.items() if prior.distribution != FLAT}
 
     def inputs_for(of_mean: Scales | None) -> list[PriorInputs]:
         scales = _scales(regression, columns, of_mean)
-        return [PriorInputs(columns, own, chosen.keys(), is_prior_only) for own in scales]
+        return [PriorInputs(columns, own, proper, is_prior_only) for own in scales]
 
     inputs = inputs_for(None if "y" in columns else Scales(0, 1, 1))
     defaults, notes = _defaults(regression, inputs)

@@ -174,14 +174,9 @@ def level_prior(scales: Scales) -> PriorChoice:
     return PriorChoice("normal", (_rounded(scales.centre, width), _rounded(width)))
 
 
-def slope_priors(
-    variable: str, matrix: Supplied, scales: Scales, has_intercept: bool, chosen: Collection[str]
-) -> tuple[dict[str, PriorChoice], list[str]]:
-    """Return the default priors, and a note if only the user's priors tell some columns apart."""
-    width, places = _WIDTH * scales.slope_unit, range(len(matrix.stacked))
-    by_result, notes = spreads(variable, matrix, has_intercept, chosen, places)
-    priors = {n: PriorChoice("normal", (0, _rounded(width / s))) for n, s in by_result.items()}
-    return priors, notes
+def slope_prior(scales: Scales, spread: float) -> PriorChoice:
+    """Return the default prior of a coefficient whose column has that residual spread."""
+    return PriorChoice("normal", (0, _rounded(_WIDTH * scales.slope_unit / spread)))
 
 
 def sd_prior(mean: float) -> PriorChoice:
@@ -195,12 +190,13 @@ def spreads(
     has_intercept: bool,
     chosen: Collection[str],
     places: Sequence[int],
+    weights: Array,
 ) -> tuple[dict[str, float], list[str]]:
     """Return, by result, what the other columns at `places` leave of each, and any note."""
 
     def of(some: Sequence[int]) -> dict[str, float]:
         names = [str(matrix.stacked[at]) for at in some]
-        left = residual_spreads(matrix.data[:, list(some)], names, has_intercept)
+        left = residual_spreads(matrix.data[:, list(some)], names, has_intercept, weights)
         return {f"{variable}[{n}]": float(s) for n, s in zip(names, left, strict=True)}
 
     try:

@@ -108,6 +108,11 @@ def smooth(x: Array, k: int | None = None, bs: str = "tp") -> tuple[SplineBasis,
         raise ValueError('its bs is "tp" or "cr". For a curve that repeats, write cc(x, period)')
     # Knots that all but coincide would make the spline unstable.
     distinct = np.unique(np.round((x - x.min()) / (np.ptp(x) or 1), 6))
+    if len(distinct) < _FEWEST_VALUES <= len(np.unique(x)):
+        raise ValueError(
+            f"its column runs from {x.min():g} to {x.max():g}, and nearly all its values are at "
+            "one place in that range. Leave out any that is a mistake, or take a logarithm"
+        )
     if len(distinct) < _FEWEST_VALUES:
         raise ValueError(
             f"a smooth needs at least {_FEWEST_VALUES} different values, and its column has "

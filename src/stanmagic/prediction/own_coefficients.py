@@ -59,11 +59,17 @@ def _common_part(fit: FitRecord, own: GroupVariables, terms: list[str]) -> Float
     if own.intercept:
         common, names = np.c_[ones, common], ["Intercept", *names]
         draws = np.concatenate([fit.samples.variable(own.intercept).values[..., None], draws], -1)
+    if not _combinations(varying, ones, np.zeros((len(terms), 1))).any():
+        # No term takes up a shift, as of center(x) from x. The slope is the same without it.
+        varying, common = varying - varying.mean(axis=0), common - common.mean(axis=0)
     # Where the varying columns repeat one another, a common one goes to its namesake.
-    weights = np.array([[name == term for name in names] for term in terms], float)
-    lengths = np.linalg.norm(varying, axis=0).clip(1e-300)
-    rest = common - varying @ weights
-    weights += np.linalg.lstsq(varying / lengths, rest)[0] / lengths[:, None]
-    left = np.linalg.norm(common - varying @ weights, axis=0)
-    is_made = left <= 1e-9 * np.linalg.norm(common, axis=0)
-    return np.asarray(draws @ (weights * is_made).T)
+    namesakes = np.array([[name == term for name in names] for term in terms], float)
+    return np.asarray(draws @ _combinations(varying, common, namesakes).T)
+
+
+def _combinations(parts: Floats, wholes: Floats, start: Floats) -> Floats:
+    """Return how much of each column of `parts` makes each of `wholes`, or 0s if none does."""
+    lengths = np.linalg.norm(parts, axis=0).clip(1e-300)
+    amounts = start + np.linalg.lstsq(parts / lengths, wholes - parts @ start)[0] / lengths[:, None]
+    left = np.linalg.norm(wholes - parts @ amounts, axis=0)
+    return np.asarray(amounts * (left <= 1e-9 * np.linalg.norm(wholes, axis=0)))

@@ -21,6 +21,7 @@ def find(evidence: Evidence) -> Finding | None:
         for name, x in evidence.draws.items()
         if not ((declared := evidence.declaration(name)) and declared.type.multiplier)
     }
+    widths = {name: width for name, width in widths.items() if width > 0}
     if not evidence.fails("treedepth") or len(widths) < 2:
         return None
     narrow, wide = min(widths, key=widths.__getitem__), max(widths, key=widths.__getitem__)

@@ -189,13 +189,15 @@ class CommonEffects(ModelTerm):
 
     def default_priors(self, inputs: PriorInputs) -> tuple[dict[str, PriorChoice], list[str]]:
         matrix, variable = inputs.columns[self.design], self.level_variable
-        priors, notes = scaling.slope_priors(
-            self.slopes.name, matrix, inputs.scales, bool(self.level), inputs.chosen
+        places = range(len(matrix.stacked))
+        spreads, notes = scaling.spreads(
+            self.slopes.name, matrix, bool(self.level), inputs.chosen, places, inputs.weights
         )
+        priors = {name: scaling.slope_prior(inputs.scales, s) for name, s in spreads.items()}
         if not self.level:
             return priors, notes
-        means, spreads = matrix.data.mean(axis=0), matrix.data.std(axis=0)
-        if variable.name in inputs.chosen and (np.abs(means) > 1e-8 * spreads).any():
+        means = inputs.weights @ matrix.data / inputs.weights.sum()
+        if variable.name in inputs.chosen and (abs(means) > 1e-8 * matrix.data.std(axis=0)).any():
             notes.append(
                 f"Your prior for {variable.name} applies at the predictors' means, which is "
                 f"{variable.subject} in the fit. The summary's {variable.name} is at predictors of "
@@ -209,8 +211,9 @@ class CommonEffects(ModelTerm):
         b, matrix, scales = self.slopes.name, inputs.columns[self.design].data, inputs.scales
         values: dict[str, Any] = {}
         if self.level:
-            values[f"{self.design}_mean"] = means = matrix.mean(axis=0)
+            values[f"{self.design}_mean"] = means = inputs.weights @ matrix / inputs.weights.sum()
             matrix = matrix - means
+        matrix = matrix * np.sqrt(inputs.weights / inputs.weights.mean())[:, None]
         if self.intercept:
             values[self.owner.result("mu_centre")] = scales.centre
             values[self.owner.result("mu_unit")] = scales.unit

@@ -98,7 +98,8 @@ class SmoothEffects(NormalEffects):
         priors = {}
         for number, name in enumerate(self.labels(inputs.columns)[self.sd.size], 1):
             squares = np.sum(matrix[:, numbers == number] ** 2, axis=1)
-            size = np.sqrt(squares[squares > 0].mean()) if squares.any() else 1
+            weights = inputs.weights * (squares > 0)
+            size = np.sqrt(np.average(squares, weights=weights)) if weights.any() else 1
             width = _ROOM_TO_BEND * inputs.scales.slope_unit / size
             priors[f"{self.sd.name}[{name}]"] = scaling.sd_prior(width)
         return priors, []

@@ -4,6 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
+from stanmagic.arrays import Floats
 from stanmagic.data.formula_record import PriorChoice
 from stanmagic.data.readings import Label
 from stanmagic.data.sources.supplied import Supplied
@@ -43,8 +46,15 @@ class PriorInputs:
 
     columns: Columns
     scales: Scales
-    chosen: Collection[str]  # The results whose priors the user gave.
+    chosen: Collection[str]  # The results that the user gave a prior other than a flat one.
     is_prior_only: bool
+
+    @property
+    def weights(self) -> Floats:
+        """How much each row counts."""
+        if "weights" in self.columns:
+            return np.asarray(self.columns["weights"].data, float)
+        return np.ones(len(self.columns["X"].data))
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,9 @@ class VaryingEffects(NormalEffects):
         # Each bracket is judged alone, as one may hold the intercept and another every label.
         matrix, priors, notes = inputs.columns[self.design], dict[str, PriorChoice](), list[str]()
         for places in self.brackets:
-            spreads, more = scaling.spreads(name, matrix, False, inputs.chosen, range(*places))
+            spreads, more = scaling.spreads(
+                name, matrix, False, inputs.chosen, range(*places), inputs.weights
+            )
             priors |= {result: scaling.sd_prior(unit / s) for result, s in spreads.items()}
             notes += more
         return priors, notes
