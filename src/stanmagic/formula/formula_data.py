@@ -23,7 +23,7 @@ from stanmagic.formula.factors import columns_of, labels_in_order
 from stanmagic.formula.families import Family
 from stanmagic.formula.parsing import MEAN, ParsedFormula, parse
 from stanmagic.formula.regression_model import PRIOR_SWITCH, Regression
-from stanmagic.formula.response import read_outcome
+from stanmagic.formula.response import constant_outcome_error, read_outcome
 from stanmagic.formula.result_priors import choose_priors
 from stanmagic.formula.terms.varying_effects import VaryingEffects
 
@@ -164,9 +164,7 @@ def _require_some_noise(regression: Regression, by_row: Mapping[str, Supplied]) 
     y = by_row["y"].data
     has_other_spread = by_row.keys() & {"se", "cens", "row_offset"}
     if regression.family.is_continuous and not has_other_spread and len(y) > 1 and not np.ptp(y):
-        raise DataError(
-            f"{regression.response.name} is {y[0]:g} in every row, so there is nothing to fit."
-        )
+        raise constant_outcome_error(regression.response.name, f"{y[0]:g}")
 
 
 def _notes_on_terms(parsed: ParsedFormula, family: Family, reader: DesignReader) -> list[str]:

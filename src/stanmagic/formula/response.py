@@ -43,6 +43,10 @@ def read_outcome(left: LeftSide, family: Family, table: Table) -> tuple[Supplied
     return y, []
 
 
+def constant_outcome_error(name: str, value: str) -> DataError:
+    return DataError(f"{name} is {value} in every row, so there is nothing to fit.")
+
+
 def cutpoint_labels(y: Supplied) -> list[Label]:
     """Return each cutpoint's label, which names the two categories that it separates."""
     return [f"{below}|{above}" for (below,), (above,) in pairwise(y.paths or ())]
@@ -116,7 +120,7 @@ def _require_fractions(supplied: Supplied, name: str) -> None:
 def _unordered_categories(name: str, supplied: Supplied) -> tuple[Supplied, list[str]]:
     labels = labels_in_order(supplied)
     if len(labels) < 2:
-        raise DataError(f"{name} is {shown_all(labels)} in every row, so there is nothing to fit.")
+        raise constant_outcome_error(name, shown_all(labels))
     if len(labels) > MOST_UNORDERED:
         raise DataError(
             f"{name} has {len(labels):,} different values, and the categorical family takes at "
@@ -142,7 +146,7 @@ def _categories(name: str, supplied: Supplied) -> tuple[Supplied, list[str]]:
         _require_integers(name, supplied)
         labels = tuple(sorted(seen))
     if len(seen) < 2:
-        raise DataError(f"{name} is {shown_all([*seen])} in every row, so there is nothing to fit.")
+        raise constant_outcome_error(name, shown_all([*seen]))
     if len(labels) > MOST_CATEGORIES:
         raise DataError(
             f"{name} has {len(labels):,} categories, and the ordinal family takes at most "
