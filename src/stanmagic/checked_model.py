@@ -23,6 +23,7 @@ from stanmagic.toolchain import build, discovery, stanc
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilerRefused
 from stanmagic.transforms.faster.rewriting import with_cheaper_gradient
+from stanmagic.transforms.normalising.normal_form import normal_form
 from stanmagic.transforms.replay import Replay, hidden_replay
 from stanmagic.transforms.rewrites import implied_bounds
 from stanmagic.transforms.skipping import skip_switch, with_skip_switch
@@ -95,7 +96,7 @@ class CheckedModel:
             *stanc.check(program, self._pedantic),
             *implied_bounds.notes(graph_of(program)),
         )
-        self.program = program
+        self.program = normal_form(program)
         self._forget_build()
 
     def _forget_build(self) -> None:
@@ -146,7 +147,8 @@ class CheckedModel:
         Unless it `derives`, it is built with no replay.
         """
         model = cls.__new__(cls)
-        model.program, model.threads, model.warnings = program, threads, ()
+        model.program = normal_form(program) if derives else program
+        model.threads, model.warnings = threads, ()
         model._derives = derives
         return model
 
@@ -245,14 +247,15 @@ class CheckedModel:
             for text in texts(replay.program, {replay.switch: 0, replay.block: 1, replay.first: 0}):
                 if accepted := self._rewritten(text) or (stanc.accepts(text.text) and text):
                     return accepted, replay
-        lifted, *plain = texts(self.program, {})
+        lifted, *plain = texts(self.program.as_sampled or self.program, {})
         if rewritten := self._rewritten(lifted):
             return rewritten, None
         return lifted if not plain or stanc.accepts(lifted.text) else plain[0], None
 
     def _rewritten(self, text: BuildText) -> BuildText | None:
         """Return the text with a cheaper gradient, if there is one and stanc accepts it."""
-        rewritten = with_cheaper_gradient(self.program, text) if self._rewrites else None
+        sampled = self.program.as_sampled or self.program
+        rewritten = with_cheaper_gradient(sampled, text) if self._rewrites else None
         return rewritten if rewritten and stanc.accepts(rewritten.text) else None
 
     def as_written(self) -> Self:

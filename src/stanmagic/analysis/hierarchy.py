@@ -18,8 +18,8 @@ def is_group_level(factors: Factors, prior: Prior) -> bool:
     Its mean or spread has to be estimated, and the noise in `b ~ normal(0, sigma)` does not count.
     """
     stated, dependence = prior.distribution, Dependence(factors.graph)
-    if not stated or not prior.subject:
-        return False
+    if prior.missing_from or not stated or not prior.subject:
+        return bool(prior.missing_from)
     names = flow.containers(prior.subject)
     estimated = dependence.parameters_in(stated.arguments[stated.traits.scale or 0 :])
     estimated -= noise_parameters(factors)

@@ -18,7 +18,7 @@ from stanmagic.lang.expressions import (
     binary,
     call,
 )
-from stanmagic.lang.printing import to_operand, to_stan
+from stanmagic.lang.printing import subscript, to_operand, to_stan
 from stanmagic.lang.scopes import as_typed
 from stanmagic.lang.type_inference import INT, INTEGERS, Type
 
@@ -43,7 +43,7 @@ class Place:
 
     def element(self, *counters: str) -> str:
         indexes = self.at(*counters)
-        return f"{self.variable}[{', '.join(indexes)}]" if indexes else self.variable
+        return as_typed(self.variable) + subscript(indexes)
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -52,18 +52,18 @@ class Place:
         return self.element(*counters), *map(to_stan, self.sizes)
 
 
-def place_of(graph: Graph, node: Expression) -> Place | None:
-    """Return the selection that an expression makes from a top-level variable.
+def place_of(graph: Graph, node: Expression, with_locals: bool = False) -> Place | None:
+    """Return the selection that an expression makes from a top-level variable, or from a local.
 
     It is None if the expression does anything but pick and rearrange values.
     """
     if isinstance(node, Name):
-        return _variable(graph, node.value)
+        return _variable(graph, node.value, with_locals)
     if not isinstance(node, Index | Transpose | Call) or not node.parts:
         return None
     if isinstance(node, Call) and graph.functions(node.value):
         return None
-    inner = place_of(graph, node.parts[0])
+    inner = place_of(graph, node.parts[0], with_locals)
     if inner is None or not inner.sizes:
         return None
     if isinstance(node, Index):
@@ -81,11 +81,11 @@ def loop_counter(graph: Graph, variable: str) -> str:
     return graph.unused_name(f"{as_typed(variable)}_index")
 
 
-def _variable(graph: Graph, name: str) -> Place | None:
+def _variable(graph: Graph, name: str, with_locals: bool) -> Place | None:
     symbol = graph.symbols.get(name)
     if symbol is None:
         return None
-    if symbol.type and not symbol.is_local:
+    if symbol.type and (with_locals or not symbol.is_local):
         is_plain = symbol.type.scalar in ("int", "real")
         return Place(name, symbol.type.shape, list) if is_plain else None
     if (container := symbol.container) is not None:

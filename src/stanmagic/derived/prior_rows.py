@@ -48,7 +48,7 @@ def require_priors_ignore_rows(replayer: Replayer) -> None:
 
 def _priors_by_size(factors: Factors, dependence: Dependence) -> dict[str, list[Prior]]:
     """Return the priors that are computed from rows of each size. No other can change with them."""
-    inputs = {prior: dependence.inputs(_names_read(prior)) for prior in factors.priors}
+    inputs = {prior: dependence.inputs(_names_read(prior)) for prior in factors.stated_priors}
     by_size = {
         size: [prior for prior, read in inputs.items() if size in read]
         for size in _row_sizes(dependence)

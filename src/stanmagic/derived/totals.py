@@ -8,6 +8,7 @@ import numpy as np
 from stanmagic.analysis import Graph
 from stanmagic.analysis.factors import (
     EnumeratedLikelihood,
+    HurdleLikelihood,
     Likelihood,
     MixtureLikelihood,
     PlainLikelihood,
@@ -36,7 +37,7 @@ def is_added_up(graph: Graph, likelihood: Likelihood) -> bool:
     """Return whether its draws and mean come from adding up probabilities or mixture weights."""
     if isinstance(likelihood, PlainLikelihood):
         return likelihood.distribution.needs_adding_up(graph)
-    return isinstance(likelihood, EnumeratedLikelihood | MixtureLikelihood)
+    return isinstance(likelihood, EnumeratedLikelihood | HurdleLikelihood | MixtureLikelihood)
 
 
 def check_total_mass(replayer: Replayer, layers: Arrays, is_prior: bool) -> tuple[int, str]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from stanmagic.lang.spans import Span
+from stanmagic.lang.statements import Block, EmptyStatement, Statement
 from stanmagic.lang.tokens import Token, tokens_at
 
 
@@ -135,3 +136,15 @@ def with_variables_renamed(tokens: Sequence[Token], names: Mapping[str, str]) ->
         token._replace(text=names[token.text]) if token.text in names and not called else token
         for token, called in zip(tokens, is_called, strict=False)
     ]
+
+
+def extent(tokens: Sequence[Token], statement: Statement) -> Span:
+    """Return where a statement lies among the tokens, with its body or its semicolon."""
+    if isinstance(statement, Block):
+        return Span(statement.span.start, statement.span.stop)
+    if statement.body:
+        return Span(statement.span.start, extent(tokens, statement.body[-1]).stop)
+    stop = statement.span.stop
+    while tokens[stop].text != ";" and not isinstance(statement, EmptyStatement):
+        stop += 1
+    return Span(statement.span.start, stop + 1)

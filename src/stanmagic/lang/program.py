@@ -35,6 +35,9 @@ class Program:
     uses_threads: bool = field(compare=False, repr=False)
     plain: BuildText = field(compare=False, repr=False)
     lifted: BuildText = field(compare=False, repr=False)  # With its numbers as hidden data.
+    # For a program that was rewritten to be read: its own text, and the form that Stan samples.
+    rewritten_text: str = field(default="", repr=False)
+    as_sampled: "Program | None" = field(default=None, compare=False, repr=False)
 
     def declared(self, block: BlockName) -> tuple[Declaration, ...]:
         return tuple(variable for variable in self.declarations if variable.block == block)
@@ -68,7 +71,15 @@ class Program:
             tokens=tree.tokens,
             plain=plain,
             lifted=lifted,
+            rewritten_text="",
+            as_sampled=None,
         )
+
+    def read_as(self, tokens: Sequence[Token]) -> "Program":
+        """Return this program, to be analysed as `tokens`. Stan still samples it as it is."""
+        other = self.with_tokens(tokens)
+        sampled = self.as_sampled or self
+        return replace(other, code=self.code, rewritten_text=other.code, as_sampled=sampled)
 
 
 def read_program(

@@ -9,7 +9,6 @@ from stanmagic.analysis.factors import Factors, Prior
 from stanmagic.analysis.factors.kinds import NotUnderstood
 from stanmagic.lang import Program, Statement
 from stanmagic.lang.printing import to_stan
-from stanmagic.lang.statements import AddToTarget, Tilde
 from stanmagic.transforms.forward import ForwardWriter
 from stanmagic.transforms.stan_writer import StanWriter, assembled, write_statements
 
@@ -32,7 +31,7 @@ def without_likelihood(factors: Factors) -> Program:
                 out.add(f"{to_stan(prior.subject)} ~ {stated.family}({arguments}) T[{bounds}];")
             else:
                 out.add(f"target += {to_stan(prior.value)};")
-        return bool(factors.of(statement)) or isinstance(statement, Tilde | AddToTarget)
+        return factors.only_adds(statement)
 
     write_statements(out, graph.statements("model"), write_own)
     return assembled(graph.program, {"model": out.tokens(), "generated quantities": []})

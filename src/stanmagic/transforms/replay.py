@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from stanmagic.analysis.factors import Constant, Factors, Likelihood, Prior
+from stanmagic.analysis.factors import Constant, Factors, Likelihood, Prior, RowLikelihood
 from stanmagic.analysis.places import Place, place_of
 from stanmagic.lang import BlockName, Program, Statement
 from stanmagic.lang.expressions import call
@@ -85,6 +85,9 @@ class _ReplayWriter:
             "generated quantities": out,
         }
         contents = {block: lines.before_users(block) for block, lines in added.items()}
+        # The density stays as it was written, so that the check covers any normal form too.
+        if outputs.is_hidden and (sampled := graph.program.as_sampled):
+            contents["model"] = sampled.block_tokens("model")
         return Replay(
             program=assembled(graph.program, contents),
             text="\n".join(lines.as_block(name) for name, lines in added.items() if lines),
@@ -139,13 +142,18 @@ class _ReplayWriter:
         self._observations.mixtures.write_companions(statement)
         factors = self._factors.of(statement)
         for factor in factors:
-            if isinstance(factor, Likelihood):
+            if isinstance(factor, RowLikelihood):
+                self._observations.write_pass(factor, self._write_prior)
+            elif isinstance(factor, Likelihood):
                 self._observations.write(factor)
             elif isinstance(factor, Prior) and self._outputs.is_hidden:
                 self._add(prior_slot(self._factors, factor), factor)
             elif isinstance(factor, Constant) and factor.outcome and self._outputs.is_hidden:
                 self._add(JacobianSlot(factor.outcome), factor)
         return bool(factors) or isinstance(statement, Tilde | AddToTarget)
+
+    def _write_prior(self, statement: Statement) -> bool:
+        return bool(self._factors.of(statement)) and self._write_own(statement)
 
     def _add(self, slot: Slot, factor: Prior | Constant) -> None:
         out, total = self._out, self._total(slot)

@@ -6,25 +6,42 @@ from contextlib import AbstractContextManager, contextmanager
 from stanmagic.analysis.factors import (
     EnumeratedLikelihood,
     Factors,
+    HurdleLikelihood,
     Likelihood,
+    MarkovLikelihood,
     MixtureLikelihood,
     Outcome,
     PlainLikelihood,
+    RowLikelihood,
     SlicedLikelihood,
     outcome_transforms,
 )
 from stanmagic.analysis.places import place_of
 from stanmagic.lang import Expression, Statement
-from stanmagic.lang.expressions import Verbatim
+from stanmagic.lang.expressions import Call, Verbatim
 from stanmagic.lang.printing import to_operand, to_stan
+from stanmagic.lang.scopes import as_typed
 from stanmagic.lang.statements import AddToTarget, Tilde
 from stanmagic.transforms import distribution_code
 from stanmagic.transforms.distribution_code import DistributionCode, hold, term_text
-from stanmagic.transforms.replay_mixtures import MixtureWriter
+from stanmagic.transforms.replay_mixtures import COMBINED, MixtureWriter
 from stanmagic.transforms.replay_outputs import Layer, Outputs, Quantity, reject_total_mass
 from stanmagic.transforms.stan_writer import StanWriter, with_constants, write_statements
 
 MOST_VALUES = 10_000  # Tried for one observation, where probabilities are added up.
+# The log density of each value of a hidden Markov model, given the values before it.
+HMM_STEPS = (
+    "vector {name}(matrix log_omega, matrix Gamma, vector rho) {",
+    "  vector[cols(log_omega)] steps;",
+    "  vector[rows(rho)] state = rho;",
+    "  for (t in 1:cols(log_omega)) {",
+    "    vector[rows(rho)] joint = log(state) + log_omega[:, t];",
+    "    steps[t] = log_sum_exp(joint);",
+    "    state = Gamma' * exp(joint - steps[t]);",
+    "  }",
+    "  return steps;",
+    "}",
+)
 _DENSITIES = (Quantity.LOG_LIK, Quantity.CHECK)
 
 
@@ -51,6 +68,30 @@ class ObservationWriter:
                     self._enumerated(likelihood)
                 case SlicedLikelihood():
                     self._sliced(likelihood)
+                case HurdleLikelihood():
+                    self._hurdle(likelihood)
+                case MarkovLikelihood():
+                    self._markov(likelihood)
+
+    def write_pass(
+        self, likelihood: RowLikelihood, write_prior: Callable[[Statement], bool]
+    ) -> None:
+        """Write a loop that adds up each row's terms. `write_prior` takes the priors in it."""
+        out, loop, total = self._out, likelihood.statement, self._out.name("row_lp")
+
+        def write_own(statement: Statement) -> bool:
+            is_term = isinstance(statement, Tilde | AddToTarget)
+            if is_term and not write_prior(statement):
+                out.add(f"{total} += {term_text(out, statement, lambda _: None)};")
+            return is_term
+
+        with out.block(f"for ({as_typed(loop.value)} in 1:{to_operand(loop.expressions[1])})"):
+            out.declare(f"real {total} = 0;")
+            write_statements(out, loop.body, write_own)
+            out.location = loop.location
+            self._likelihood, self._outcome = likelihood, self._outcomes[likelihood.place.variable]
+            self._density([], total, self._value([]))
+        self._lack_draw_and_mean()
 
     # The forms
 
@@ -100,7 +141,6 @@ class ObservationWriter:
                 self._store(Quantity.MEAN, counters, plus_shift + mean)
 
     def _mixture(self, likelihood: MixtureLikelihood) -> None:
-        out = self._out
         with self._if_due([]):
             for quantity in (Quantity.REPLICATE, Quantity.MEAN):
                 text = "" if likelihood.joint_axes else self.mixtures.reduced(likelihood, quantity)
@@ -108,11 +148,55 @@ class ObservationWriter:
                     if is_written:
                         self._store(quantity, [], text)
             self._density([], to_stan(with_constants(likelihood.value)), self._value([]))
+        self._require_total_of_one(f"exp({self.mixtures.log_weight(likelihood)})")
+
+    def _require_total_of_one(self, total: str) -> None:
+        out = self._out
         if self._outputs.is_hidden:
             with out.block(self._outputs.when(Quantity.LAST_VALUE)):
                 mass = out.name("mass")
-                out.declare(f"real {mass} = exp({self.mixtures.log_weight(likelihood)});")
+                out.declare(f"real {mass} = {total};")
                 out.add(f"if (!(abs({mass} - 1) < 1e-6)) {reject_total_mass(mass)}")
+
+    def _hurdle(self, likelihood: HurdleLikelihood) -> None:
+        out, points, value = self._out, likelihood.points, self._value([])
+        code = distribution_code.hold_distribution(out, likelihood.otherwise, is_for_one=True)([])
+        logs = [*(point.log_chance for point in points), likelihood.log_chance]
+        name, values = out.name("log_chances"), [to_operand(point.value) for point in points]
+        listed = ", ".join(to_stan(with_constants(node)) for node in logs)
+        out.declare(f"vector[{len(logs)}] {name} = [{listed}]';")
+        draw = code.exact_truncated_draw() if code.distribution.is_truncated else code.draw()
+        with self._if_due([]):
+            for quantity, other in ((Quantity.REPLICATE, draw), (Quantity.MEAN, code.mean())):
+                parts, chances = f"[{', '.join([*values, other])}]", f"softmax({name})"
+                with self._writing(quantity, bool(other)) as is_written:
+                    if is_written:
+                        text = COMBINED[quantity].format(values=parts, chances=chances)
+                        self._store(quantity, [], text)
+            exact = [f"{value} == {point} ? {name}[{at}] : " for at, point in enumerate(values, 1)]
+            density = (
+                f"{to_operand(likelihood.is_past_hurdle)} ? {name}[{len(logs)}] + "
+                f"{code.log_density(value)} : {''.join(exact[:-1])}{name}[{len(points)}]"
+            )
+            self._density([], density, value)
+        self._require_total_of_one(f"sum(exp({name}))")
+
+    def _markov(self, likelihood: MarkovLikelihood) -> None:
+        out, forward, size = self._out, likelihood.forward, likelihood.place.sizes[0]
+        if isinstance(forward, Call):
+            function, steps = out.function("hmm_steps", HMM_STEPS), out.name("steps")
+            arguments = ", ".join(map(to_stan, forward.parts))
+            out.declare(f"vector[{to_stan(size)}] {steps} = {function}({arguments});")
+        with out.each([size]) as (n,):
+            so_far = f"log_sum_exp({to_stan(forward)}"
+            density = f"{so_far}[{n}]) - ({n} > 1 ? {so_far}[{n} - 1]) : 0)"
+            density = f"{steps}[{n}]" if isinstance(forward, Call) else density
+            self._density([n], density, self._value([n]))
+        self._lack_draw_and_mean()
+
+    def _lack_draw_and_mean(self) -> None:
+        for quantity in (Quantity.REPLICATE, Quantity.MEAN):
+            self.lacking.setdefault((self._outcome.name, quantity), self._likelihood)
 
     def _enumerated(self, likelihood: EnumeratedLikelihood) -> None:
         out = self._out

@@ -17,7 +17,7 @@ from stanmagic.transforms.distribution_code import DistributionCode, inline_argu
 from stanmagic.transforms.replay_outputs import Outputs, Quantity
 from stanmagic.transforms.stan_writer import StanWriter
 
-_COMBINED = {
+COMBINED = {
     Quantity.REPLICATE: "{values}[categorical_rng({chances})]",
     Quantity.MEAN: "dot_product({values}, {chances})",
 }
@@ -39,7 +39,7 @@ class MixtureWriter:
                 if isinstance(likelihood, MixtureLikelihood)
             ):
                 wanted = {
-                    q for q in _COMBINED if outputs.wants(outcome, q) and self._can(mixture, q)
+                    q for q in COMBINED if outputs.wants(outcome, q) and self._can(mixture, q)
                 }
                 for name in self._parts(mixture)[1]:
                     self._needed.setdefault(name, set()).update(wanted)
@@ -94,7 +94,7 @@ class MixtureWriter:
         how = Reduction(
             lambda node: self._of_density(node, quantity) or _NONE,
             lambda name: self._values(name, quantity),
-            _COMBINED[quantity],
+            COMBINED[quantity],
         )
         return self._mixtures.reduced(root, how, self._weights)
 

@@ -27,7 +27,7 @@ from stanmagic.lang.built_ins import built_in
 from stanmagic.lang.edits import with_variables_renamed
 from stanmagic.lang.expressions import Name
 from stanmagic.lang.printing import array_of, local_type, to_operand, to_stan
-from stanmagic.lang.statements import AddToTarget, Assign, Declare, Tilde
+from stanmagic.lang.statements import Assign, Declare
 from stanmagic.lang.tokens import Token
 from stanmagic.transforms.distribution_code import hold
 from stanmagic.transforms.elements import for_one_element
@@ -257,7 +257,7 @@ class _SimulationWriter:
             return statement.value in self._drawn
         if isinstance(statement, Assign):
             return bool(flow.containers(statement.expressions[0]) & {"jacobian", *self._drawn})
-        return bool(factors) or isinstance(statement, Tilde | AddToTarget)
+        return self._factors.only_adds(statement)
 
     def _write_likelihood(self, likelihood: Likelihood) -> None:
         out, counter = self._out, self._out.name("n")

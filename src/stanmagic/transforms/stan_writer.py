@@ -118,6 +118,14 @@ class StanWriter:
     def tokens(self) -> list[Token]:
         return [token for line in self._lines for token in tokens_at(line.text, line.location)]
 
+    def laid_out(self, indent: str) -> list[Token]:
+        """Return the tokens with a line for each statement, to stand in a program that is shown."""
+        tokens: list[Token] = []
+        for line in self._lines:
+            first, *rest = tokens_at(line.text, line.location)
+            tokens += [first._replace(gap=f"\n{indent}{'  ' * line.depth}"), *rest]
+        return tokens
+
     def before_users(self, block: BlockName) -> list[Token]:
         """Return the tokens of these lines, followed by those of the user's own block."""
         return self.tokens() + self.graph.program.block_tokens(block)

@@ -66,7 +66,7 @@ class PriorDoubts:
         return (
             self._about_own_density(stated)
             or self._about_repeats(term, stated)
-            or self._about_censoring(subject, stated)
+            or (None if term.lower or term.upper else self._about_censoring(subject, stated))
         )
 
     def about_handwritten(self, term: Term) -> Doubt | None:

@@ -8,10 +8,11 @@ from stanmagic.analysis.densities import DistributionCall
 from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import Place
 from stanmagic.lang import Expression, Location, Statement
+from stanmagic.lang.statements import AddToTarget, Tilde
 
 
 class NotUnderstood(Exception):
-    """A form that we cannot read or write. Any argument says why, as a clause."""
+    """A form that we cannot read or write. Any arguments are why, as a clause, and advice."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Prior(Factor):
     value: Expression  # What it adds to the log density, apart from any truncation.
     subject: Expression | None = None  # With `distribution`, if it is just a distribution.
     distribution: DistributionCall | None = None
+    missing_from: str = ""  # The outcome, if this is its own distribution at a missing value.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,6 +120,43 @@ class EnumeratedLikelihood(Likelihood):
     """Any statements about one integer, as in a hurdle model. Its values are tried in turn."""
 
 
+class PointMass(NamedTuple):
+    """A value that a continuous outcome takes exactly, such as the 0 of a hurdle model."""
+
+    value: Expression
+    log_chance: Expression
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HurdleLikelihood(Likelihood):
+    """An `if` that gives some exact values a chance, and all other values a density."""
+
+    points: tuple[PointMass, ...]
+    log_chance: Expression  # Of any other value.
+    otherwise: DistributionCall  # The distribution of those.
+    is_past_hurdle: Expression  # Whether the observation is one of those.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnnamedLikelihood(Likelihood):
+    """A log density for each observation, with no distribution that could be drawn from."""
+
+    is_by_hand: bool  # Then it may leave out constants that Stan's own densities have.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowLikelihood(UnnamedLikelihood):
+    """All that one pass of the loop `statement` adds, apart from the priors in it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MarkovLikelihood(UnnamedLikelihood):
+    """A hidden Markov model of one sequence. Each value has its density given the earlier ones."""
+
+    # A call of hmm_marginal, or the array of a forward pass that is written by hand.
+    forward: Expression
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """A variable of observations, with the terms that give it a distribution."""
@@ -152,6 +191,10 @@ class Outcome:
         return bool(censoring and censoring.count)
 
     @property
+    def is_by_hand(self) -> bool:
+        return any(isinstance(f, UnnamedLikelihood) and f.is_by_hand for f in self.likelihoods)
+
+    @property
     def is_weighted(self) -> bool:
         return any(likelihood.weight for likelihood in self.likelihoods)
 
@@ -167,6 +210,11 @@ class Factors:
     @cached_property
     def priors(self) -> list[Prior]:
         return [factor for factor in self.every if isinstance(factor, Prior)]
+
+    @cached_property
+    def stated_priors(self) -> list[Prior]:
+        """The priors, less the distributions of missing values, which are the likelihood's own."""
+        return [prior for prior in self.priors if not prior.missing_from]
 
     @cached_property
     def opaque(self) -> list[Opaque]:
@@ -202,6 +250,11 @@ class Factors:
     def of(self, statement: Statement) -> list[Factor]:
         """Return the terms that one statement adds."""
         return self._by_statement.get(id(statement), [])
+
+    def only_adds(self, statement: Statement) -> bool:
+        """Return whether a statement can be left out by a program that needs no density."""
+        has_terms = any(not isinstance(factor, RowLikelihood) for factor in self.of(statement))
+        return has_terms or isinstance(statement, Tilde | AddToTarget)
 
     @cached_property
     def _by_statement(self) -> dict[int, list[Factor]]:

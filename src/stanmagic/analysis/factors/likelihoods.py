@@ -66,9 +66,22 @@ class LikelihoodReader:
             return peeled
         text = node.text or to_stan(node)
         if self._dependence.is_unknown(node):
-            raise NotUnderstood(f"{text} is made of both data and parameters")
+            raise NotUnderstood(
+                f"{text} is computed from both data and parameters",
+                "Put the data alone on the left, as in y ~ normal(mu, sigma).",
+            )
+        if not node.names():
+            raise NotUnderstood(
+                f"it gives a chance to the fixed value {text}, and nothing shows which observation "
+                "that belongs to",
+                "Put it in the loop over the rows, beside the statements about that row's data.",
+            )
         if not any(map(self._dependence.sources, node.names() & self._dependence.fixed)):
-            raise NotUnderstood(f"{text} is not a parameter, and cannot be traced to the data")
+            raise NotUnderstood(
+                f"{text} is given a distribution, though it is neither a parameter nor a column "
+                "of observations",
+                "If it is an observation, declare it in the data block.",
+            )
         raise NotUnderstood(f"{text} cannot be undone. Compute it in transformed data")
 
     def _of_density(self, term: Term) -> Likelihood:

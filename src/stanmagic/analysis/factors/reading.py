@@ -8,7 +8,8 @@ from stanmagic.analysis import flow
 from stanmagic.analysis.densities import distribution_call, is_density
 from stanmagic.analysis.factors import outcome_transforms
 from stanmagic.analysis.factors.dependence import Dependence
-from stanmagic.analysis.factors.doubts import PriorDoubts
+from stanmagic.analysis.factors.doubts import Doubt, PriorDoubts
+from stanmagic.analysis.factors.hidden_markov import markov_likelihood
 from stanmagic.analysis.factors.kinds import (
     Constant,
     Factor,
@@ -20,6 +21,9 @@ from stanmagic.analysis.factors.kinds import (
     Prior,
 )
 from stanmagic.analysis.factors.likelihoods import LikelihoodReader
+from stanmagic.analysis.factors.missing_values import missing_value_prior
+from stanmagic.analysis.factors.point_masses import hurdle_around
+from stanmagic.analysis.factors.row_passes import with_row_passes
 from stanmagic.analysis.factors.terms import Term, terms_of, with_truncation
 from stanmagic.analysis.graph import Graph
 from stanmagic.lang import Expression, walk
@@ -39,17 +43,26 @@ def factors_of(graph: Graph) -> Factors:
     if len(terms) > MOST_TERMS:
         reason = f"the model block has more than the limit of {MOST_TERMS} terms"
         return Factors(graph, (Opaque(statement=terms[MOST_TERMS].statement, reason=reason),), ())
-    likelihoods, others = _likelihoods(dependence, terms)
+    missing = {t: prior for t in terms if (prior := missing_value_prior(dependence, terms, t))}
+    likelihoods, others = _likelihoods(dependence, [term for term in terms if term not in missing])
     outcomes = tuple(_outcomes(dependence, likelihoods))
-    beyond = {id(factor.statement): factor for factor in _beyond_replay(graph)}
     doubts = PriorDoubts(dependence, outcomes, terms)
-    read = [
+    read: list[Factor] = [
         *likelihoods,
-        *(_other(dependence, term, reason, outcomes, doubts) for term, reason in others),
-        *_on_two_scales(outcomes),
+        *missing.values(),
+        *(_other(dependence, term, doubt, outcomes, doubts) for term, doubt in others),
     ]
+    beyond = {id(factor.statement): factor for factor in _beyond_replay(graph)}
+    if not beyond and any(isinstance(factor, Opaque) for factor in read):
+        read = sorted(with_row_passes(dependence, terms, read), key=_position)
+        outcomes = tuple(_outcomes(dependence, [f for f in read if isinstance(f, Likelihood)]))
+    read += _on_two_scales(outcomes)
     factors = [*beyond.values(), *(factor for factor in read if id(factor.statement) not in beyond)]
-    return Factors(graph, tuple(sorted(factors, key=lambda f: f.statement.span.start)), outcomes)
+    return Factors(graph, tuple(sorted(factors, key=_position)), outcomes)
+
+
+def _position(factor: Factor) -> int:
+    return factor.statement.span.start
 
 
 def _beyond_replay(graph: Graph) -> Iterator[Opaque]:
@@ -60,28 +73,37 @@ def _beyond_replay(graph: Graph) -> Iterator[Opaque]:
                 statement=statement, reason="it is written in a way that is not known here"
             )
         elif hidden := next((name for name in called if name.endswith("_lp")), None):
-            yield Opaque(statement=statement, reason=f"{hidden} adds to the density out of sight")
+            yield Opaque(
+                statement=statement,
+                reason=f"what {hidden} adds to the density cannot be followed here",
+                advice=f"Call {hidden} in the model block, as a statement of its own, and let it "
+                "return only at its end.",
+            )
         elif "target" in called and not statement.text.startswith("print"):
             yield Opaque(statement=statement, reason="it reads the density with target()")
 
 
 def _likelihoods(
     dependence: Dependence, terms: Sequence[Term]
-) -> tuple[list[Likelihood], list[tuple[Term, str]]]:
+) -> tuple[list[Likelihood], list[tuple[Term, Doubt | None]]]:
     """Return the likelihoods, and the other terms with any reason why they are not."""
     reader = LikelihoodReader(dependence, terms)
     likelihoods: list[Likelihood] = []
-    others = []
+    others: list[tuple[Term, Doubt | None]] = []
     for term in terms:
         try:
-            if likelihood := reader.read(term):
+            if likelihood := markov_likelihood(dependence, term) or reader.read(term):
                 likelihoods.append(likelihood)
             else:
-                others.append((term, ""))
-        except NotUnderstood as reason:
-            others.append((term, str(reason)))
-    unsure = [term for term, reason in others if reason or not is_density(term.expression)]
-    units = {id(unit.statement): unit for term in unsure if (unit := reader.enumerated(term))}
+                others.append((term, None))
+        except NotUnderstood as error:
+            others.append((term, Doubt(*error.args)))
+    unsure = [term for term, doubt in others if doubt or not is_density(term.expression)]
+    units = {
+        id(unit.statement): unit
+        for term in unsure
+        if (unit := hurdle_around(dependence, terms, term) or reader.enumerated(term))
+    }
 
     def is_outside(part: Term | Likelihood) -> bool:
         return not any(id(outer) in units for outer in (part.statement, *part.around))
@@ -91,9 +113,7 @@ def _likelihoods(
         for likelihood in units.values()
         if not any(id(s) in units for s in likelihood.around)
     ]
-    likelihoods = sorted(
-        [*filter(is_outside, likelihoods), *outermost], key=lambda f: f.statement.span.start
-    )
+    likelihoods = sorted([*filter(is_outside, likelihoods), *outermost], key=_position)
     return likelihoods, [pair for pair in others if is_outside(pair[0])]
 
 
@@ -130,7 +150,7 @@ def _on_two_scales(outcomes: Sequence[Outcome]) -> Iterator[Opaque]:
 def _other(
     dependence: Dependence,
     term: Term,
-    reason: str,
+    doubt: Doubt | None,
     outcomes: Sequence[Outcome],
     doubts: PriorDoubts,
 ) -> Factor:
@@ -146,16 +166,15 @@ def _other(
         return Constant(
             statement=term.statement, around=term.around, value=term.value, outcome=outcome
         )
-    if reason:
-        return Opaque(statement=term.statement, around=term.around, reason=reason)
-    if is_density(term.expression) and not term.is_negative:
-        prior, doubt = _distribution(dependence, term), doubts.about_distribution(term)
-    else:
-        name = _name(dependence, term.expression)
-        prior = Prior(statement=term.statement, around=term.around, name=name, value=term.value)
-        doubt = doubts.about_handwritten(term)
     if doubt is None:
-        return prior
+        if is_density(term.expression) and not term.is_negative:
+            prior, doubt = _distribution(dependence, term), doubts.about_distribution(term)
+        else:
+            name = _name(dependence, term.expression)
+            prior = Prior(statement=term.statement, around=term.around, name=name, value=term.value)
+            doubt = doubts.about_handwritten(term)
+        if doubt is None:
+            return prior
     return Opaque(
         statement=term.statement, around=term.around, reason=doubt.reason, advice=doubt.advice
     )

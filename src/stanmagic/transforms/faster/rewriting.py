@@ -10,7 +10,7 @@ from stanmagic.lang import BuildText, Program, Statement
 from stanmagic.lang import statements as st
 from stanmagic.lang.build_text import RewriteMode, build_text
 from stanmagic.lang.built_ins import built_in
-from stanmagic.lang.edits import Edits
+from stanmagic.lang.edits import Edits, extent
 from stanmagic.lang.expressions import names_in
 from stanmagic.lang.scopes import as_typed
 from stanmagic.lang.spans import Span
@@ -79,7 +79,7 @@ class _ModelRewrite:
         self._remove(edits, blocks["model"].body, self._unneeded())
         by_place: dict[Span, list[Token]] = {}
         for table in self.tables:
-            place = self._extent(table.density.loop or table.density.statement)
+            place = extent(program.tokens, table.density.loop or table.density.statement)
             by_place.setdefault(place, []).extend(table.model.tokens())
         for place, code in by_place.items():
             edits.extend(place.stop - 1, code)
@@ -123,20 +123,9 @@ class _ModelRewrite:
     def _remove(self, edits: Edits, statements: Sequence[Statement], unneeded: set[int]) -> None:
         for statement in statements:
             if self._is_gone(statement, unneeded):
-                edits.replace_span(self._extent(statement), "{}")
+                edits.replace_span(extent(edits.tokens, statement), "{}")
             else:
                 self._remove(edits, statement.body, unneeded)
-
-    def _extent(self, statement: Statement) -> Span:
-        """Return a statement's tokens, with its body or its semicolon."""
-        if isinstance(statement, st.Block):
-            return Span(statement.span.start, statement.span.stop)
-        if statement.body:
-            return Span(statement.span.start, self._extent(statement.body[-1]).stop)
-        tokens, stop = self._graph.program.tokens, statement.span.stop
-        while tokens[stop].text != ";" and not isinstance(statement, st.EmptyStatement):
-            stop += 1
-        return Span(statement.span.start, stop + 1)
 
     def _is_gone(self, statement: Statement, unneeded: set[int]) -> bool:
         """Return whether a statement is not needed, or holds only such and none of the new code."""

@@ -1,0 +1,1 @@
+"""Rewrites a model block, with the same density, into forms whose terms can be read."""
