@@ -13,18 +13,20 @@ from stanmagic import lang, plots
 from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.calibration_plots import CalibrationPlots
 from stanmagic.prediction.expectation import Expectation
+from stanmagic.prediction.forecast_result import Forecast
 from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.report import Report
 
 METHODS = {
     stanmagic.Model: "from_file bind sample build",
     stanmagic.Fit: "summary to_dataframe to_arviz report loo derive predict expected effect "
-    "contrast coef kfold r2 mend sensitivity save extend",
+    "forecast contrast coef kfold r2 mend sensitivity save extend",
     stanmagic.Run: "wait cancel so_far",
     Prediction: "summary to_frame",
     Expectation: "to_frame",
     Effect: "to_frame plot save",
     Contrast: "to_frame",
+    Forecast: "to_frame plot",
     stanmagic.Calibration: "summary report load",
     CalibrationPlots: " ".join(name for name in dir(CalibrationPlots) if name[0] != "_"),
     plots.Plot: "save",
@@ -62,6 +64,7 @@ def names(model):
     binary_fit = model("logistic").sample(rows, **quick)
     calibration = stanmagic.sbc(model("group_means"), data=df, n_sims=4, workers=1, **quick)
     fits = {"fit": fit, "other_fit": fit, "binary_fit": binary_fit, "count_fit": binary_fit}
+    fits["series"] = model("autoregression").sample(df, **quick)
     others = {"df": df, "model": model("group_means"), "calibration": calibration}
     return {"stanmagic": stanmagic, "pd": pd, "Path": Path, **fits, **others}
 

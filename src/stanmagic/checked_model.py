@@ -23,6 +23,7 @@ from stanmagic.toolchain import build, discovery, stanc
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilerRefused
 from stanmagic.transforms.faster.rewriting import with_cheaper_gradient
+from stanmagic.transforms.imputing.imputed_program import imputed_program
 from stanmagic.transforms.normalising.normal_form import normal_form
 from stanmagic.transforms.replay import Replay, hidden_replay
 from stanmagic.transforms.rewrites import implied_bounds
@@ -102,6 +103,7 @@ class CheckedModel:
     def _forget_build(self) -> None:
         vars(self).pop("_text_and_replay", None)
         vars(self).pop("build_text", None)
+        vars(self).pop("_program_as_built", None)
 
     @classmethod
     @options.takes(options.MODEL, path="The file, in UTF-8. `#include` also looks in its folder.")
@@ -171,6 +173,18 @@ class CheckedModel:
         model = self.as_written() if regression.has_faster_form else copy.copy(self)
         model.regression = regression
         model.aliases = aliases(regression.code, regression.anonymous.code)
+        return model
+
+    def for_data(self, data: BoundData) -> Self:
+        """Return the model that samples these data: itself, or one that imputes their gaps."""
+        program, gaps = self.program.before_imputing or self.program, data.encoder.gaps
+        if {own.slots for own in gaps} - graph_of(program).declared("data"):
+            program = imputed_program(program, gaps)
+        if program == self.program:
+            return self
+        model = copy.copy(self)
+        model.program = program
+        model._forget_build()
         return model
 
     def current(self) -> Self:
@@ -325,7 +339,9 @@ class CheckedModel:
     def _compiled_with(self, threads: bool) -> Compiled:
         return self.compiled(self.start_build(threads))
 
-    @with_parameters({name: option.help for name, option in options.BINDING.items()})
+    @with_parameters(
+        {name: option.help for name, option in (options.BINDING | options.IMPUTE).items()}
+    )
     def bind(
         self,
         *sources: object,
@@ -334,6 +350,7 @@ class CheckedModel:
         levels: Names = None,
         groups: Names = None,
         drop_missing: bool = False,
+        impute: bool | Names = False,
         allow_nonfinite: Names = (),
         expressions: Mapping[str, str] | None = None,
         namespace: Mapping[str, object] | None = None,
@@ -353,22 +370,25 @@ class CheckedModel:
         """
         from stanmagic.data import bind
 
+        program = self.program.before_imputing or self.program
         return bind(
-            self.program.declared("data"),
+            program.declared("data"),
             *(sources if data is None else (*sources, data)),
             columns=columns,
             levels=levels,
             groups=groups,
             drop_missing=drop_missing,
+            impute=impute,
             allow_nonfinite=allow_nonfinite,
             expressions=expressions,
             namespace=namespace,
-            program=self.program,
+            program=program,
         )
 
     def __repr__(self) -> str:
         def names(block: BlockName) -> str:
-            return ", ".join(declared.name for declared in self.program.declared(block)) or "none"
+            program = self.program.before_imputing or self.program
+            return ", ".join(declared.name for declared in program.declared(block)) or "none"
 
         return f"Stan model. Data: {names('data')}. Parameters: {names('parameters')}."
 

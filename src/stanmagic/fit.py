@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from stanmagic.effects.effect_results import Contrast, Effect
     from stanmagic.plots.accessor import FitPlots
     from stanmagic.prediction.expectation import Expectation
+    from stanmagic.prediction.forecast_result import Forecast
     from stanmagic.prediction.prediction_result import Prediction
     from stanmagic.reports.report import Report
 
@@ -42,7 +43,8 @@ _NEW_ROWS = {
     "rows": "The same, by keyword.",
     "columns": "The column for a Stan variable, where the new rows name it differently: "
     '{"x": "dose"}.',
-    "new_groups": "Draw effects for labels that the fit never saw.",
+    "new_groups": "Draw effects for labels that the fit never saw, and any parameter that each "
+    "row has to itself.",
     "varying": "With False, a formula's group effects are set to zero.",
     "seed": "With none, each call has noise of its own, which a seeded fit repeats when "
     "it is run again.",
@@ -259,6 +261,30 @@ class Fit(FitRecord, Displayed):
             varying,
             seed,
         )
+
+    @stoppable()
+    @with_parameters(
+        _NEW_ROWS,
+        ahead="The number of steps. If the model has predictors, a dataframe with their values at "
+        "each step.",
+    )
+    def forecast(
+        self, ahead: object, *, var_name: str | None = None, seed: int | None = None
+    ) -> Forecast:
+        """Carry a series forward, each step on the steps that were drawn before it.
+
+        Returns
+        -------
+        Forecast
+            A notebook shows its fan chart, and `.to_frame()` gives the numbers.
+
+        Examples
+        --------
+        >>> series.forecast(5)
+        """
+        from stanmagic.prediction.forecasting import forecast
+
+        return forecast(self, ahead, var_name, seed)
 
     @stoppable()
     @with_parameters(

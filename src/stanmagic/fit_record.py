@@ -23,7 +23,7 @@ from stanmagic.diagnostics.results import select_results
 from stanmagic.diagnostics.verdicts import Checks
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.intervals import summarise
-from stanmagic.draws.labelling import COMPLEX_DIM, stored_name
+from stanmagic.draws.labelling import COMPLEX_DIM, in_users_order, stored_name
 from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Names, Patterns, Samples
 from stanmagic.engine import ChainTuning, RunLog, Settings
@@ -119,7 +119,7 @@ class FitRecord:
         """
         if "[" in name:
             return _detached(self.samples.element(name))
-        array = self.samples.variable(stored_name(name))
+        array = in_users_order(self.samples.variable(stored_name(name)), self.data)
         if COMPLEX_DIM in array.dims:
             real, imaginary = (array.isel({COMPLEX_DIM: part}, drop=True) for part in (0, 1))
             return real + 1j * imaginary

@@ -38,6 +38,7 @@ class Model(CheckedModel):
         levels: Names = None,
         groups: Names = None,
         drop_missing: bool = False,
+        impute: bool | Names = False,
         allow_nonfinite: Names = (),
         expressions: Mapping[str, str] | None = None,
         namespace: Mapping[str, object] | None = None,
@@ -99,7 +100,7 @@ def sample_model(
         omit = chosen.get("omit") or ()
         # The build starts first, so that it runs while NumPy, pandas and xarray are imported.
         threaded = current.program.uses_threads and chosen.get("threads_per_chain", 1) != 1
-        may_not_be_needed = chosen.get("cache") or current.regression
+        may_not_be_needed = chosen.get("cache") or chosen.get("impute") or current.regression
         building = None if may_not_be_needed else current.start_build(threaded)
         from stanmagic.fit import Fit
         from stanmagic.fitting.sampling import plan_fit
@@ -107,10 +108,10 @@ def sample_model(
         def start_build(sampled: CheckedModel) -> Build:
             if is_background:
                 return sampled.start_build(threaded).outlasting_stop()
-            return building or sampled.start_build(threaded)
+            return building if building and sampled is current else sampled.start_build(threaded)
 
         def as_fit(record: FitRecord) -> Fit:
-            return Fit.of(replace(record, omit=omit), current)
+            return Fit.of(replace(record, omit=omit), current.for_data(record.data))
 
         command = chosen.get("command") or call_site.python_call()
         run = Run(plan_fit(current, sources, {**chosen, "command": command}, start_build), as_fit)

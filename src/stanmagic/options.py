@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 # How a magic reads what follows a flag. "value" is Python: a number, or one of the notebook's
 # variables. A "path" may be a variable too.
-Kind = Literal["flag", "value", "text", "list", "path", "paths"]
+Kind = Literal["flag", "value", "text", "list", "flag or list", "path", "paths"]
 
 
 @dataclass(frozen=True)
@@ -151,6 +151,11 @@ BINDING = {
         None, "Variables for expressions to read, and the data when there is no source."
     ),
 }
+IMPUTE = {
+    "impute": Option(
+        "flag or list", "Let the model estimate missing values, of all variables or of those named."
+    )
+}
 ROLES = {
     "posterior_predictive": Option("list", "The variables that are replicates (found by name)."),
     "log_likelihood": Option("list", "The pointwise log-likelihood (found by name)."),
@@ -179,7 +184,7 @@ MODEL = {
     "first_line": Option(None, "The number that messages give to the program's first line (1)."),
 }
 PRIOR_ONLY = {"prior_only": Option("flag", "Draw from the prior alone.", _BOOLEAN)}
-SAMPLE = BINDING | RUN | PRIOR_ONLY | ROLES | ONE_FIT | REPORTING
+SAMPLE = BINDING | IMPUTE | RUN | PRIOR_ONLY | ROLES | ONE_FIT | REPORTING
 GLM = {
     "data": Option("value", "The dataframe."),
     "family": Option("text", "The outcome's distribution (gaussian)."),

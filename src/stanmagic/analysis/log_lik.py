@@ -1,5 +1,6 @@
 """What a program's log_lik is the density of. LOO means nothing unless that is the data."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
@@ -18,6 +19,7 @@ from stanmagic.lang.printing import to_stan
 from stanmagic.lang.scopes import as_typed
 from stanmagic.lang.statements import FunctionDefinition, Return
 
+LOG_LIK_NAME = re.compile(r"log_?lik")  # How the name of a program's own one starts.
 _SCALING = ("*=", "/=", ".*=", "./=")
 _BLOCKS: Final = ("transformed data", "transformed parameters", "generated quantities")
 

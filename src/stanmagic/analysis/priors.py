@@ -45,7 +45,11 @@ def without_prior(graph: Graph) -> list[str]:
 @lru_cache(maxsize=32)
 def with_sums_unfolded(graph: Graph) -> list[Prior]:
     """Return the priors, with brms's `target += lprior` as the distributions added to lprior."""
-    return [part for prior in factors_of(graph).priors for part in _summed(graph, prior) or [prior]]
+    return [
+        part
+        for prior in factors_of(graph).stated_priors
+        for part in _summed(graph, prior) or [prior]
+    ]
 
 
 def _summed(graph: Graph, prior: Prior) -> list[Prior]:

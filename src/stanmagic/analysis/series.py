@@ -5,15 +5,17 @@ from functools import lru_cache
 
 from stanmagic.analysis import flow
 from stanmagic.analysis.densities import model_densities
-from stanmagic.analysis.factors import Factors, Outcome
+from stanmagic.analysis.factors import Factors, MarkovLikelihood, Outcome
 from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.analysis.factors.outcome_transforms import origin
 from stanmagic.analysis.graph import Graph
 from stanmagic.analysis.places import place_of
-from stanmagic.analysis.rows import counts_on_order
-from stanmagic.lang import Expression
-from stanmagic.lang.built_ins import built_in
+from stanmagic.analysis.rows import RowAnalysis, counts_on_order
+from stanmagic.lang import BlockName, Expression, walk
+from stanmagic.lang.built_ins import PICKING, built_in
 from stanmagic.lang.expressions import Call, Index, Name, names_in
+from stanmagic.lang.statements import Declare, For, nodes_in
+from stanmagic.lang.type_inference import INT
 
 
 @lru_cache(maxsize=32)
@@ -30,6 +32,42 @@ def series_of(factors: Factors) -> tuple[Outcome, ...]:
         if outcome in reached and any(counts_on_order(factors.graph, size) for size in sizes):
             series.append(outcome)
     return tuple(outcome for outcome in series if not _picks_its_own_rows(factors.graph, outcome))
+
+
+def is_in_time_order(factors: Factors, outcome: Outcome) -> bool:
+    """Return whether it is a series: it depends on its own past, or on states that do on theirs."""
+    if outcome in series_of(factors) or isinstance(outcome.likelihoods[0], MarkovLikelihood):
+        return True
+    dependence = Dependence(factors.graph)
+    states = set().union(*map(dependence.size_names, outcome.parameters))
+    sizes = states & {size.value for size in outcome.shape if isinstance(size, Name)}
+    causes = filter(None, (counts_on_order(factors.graph, size) for size in sizes))
+    # An order that other data give, as a map's neighbours do, is not one in time.
+    return any(not any(map(dependence.is_array, c.names() & dependence.fixed)) for c in causes)
+
+
+def summaries_in_series(graph: Graph, size: str) -> RowAnalysis:
+    """Return a row analysis whose summaries are just those that a longer series must not change.
+
+    Where its length is a size, an index or the end of a loop, that grows with the series.
+    """
+    blocks: tuple[BlockName, ...] = ("transformed data", "transformed parameters", "model")
+    rows, statements = RowAnalysis(graph, size).follow(*blocks), graph.statements(*blocks)
+    placing: list[Expression] = [node for node in nodes_in(statements) if isinstance(node, Index)]
+    placing += [
+        part
+        for node in nodes_in(statements)
+        if isinstance(node, Call) and (node.value.startswith(PICKING) or built_in(node.value).fills)
+        for part in node.parts[1:]
+    ]
+    placing += [e for s in walk(statements) if isinstance(s, For) for e in s.expressions]
+    placing += [e for s in walk(statements) if isinstance(s, Declare) for e in s.type.shape]
+    integers = {name for name in graph.symbols if graph.type_of(Name(name)) == INT}
+    placing += [step.value for step in graph.steps(*blocks) if step.target in integers]
+    rows.training_tokens -= {node.span.head for root in placing for node in root.walk()}
+    kept = {at: names - integers for at, names in rows.summaries_after.items()}
+    rows.summaries_after = {at: names for at, names in kept.items() if names}
+    return rows
 
 
 def reads_itself(factors: Factors, outcome: Outcome) -> bool:

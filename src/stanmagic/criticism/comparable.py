@@ -10,7 +10,11 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.log_lik import observed_by
 from stanmagic.criticism.loo import Loo
-from stanmagic.criticism.pointwise import chosen_log_liks, outcomes_covered
+from stanmagic.criticism.pointwise import (
+    chosen_log_liks,
+    observations_in_users_order,
+    outcomes_covered,
+)
 from stanmagic.criticism.row_weights import weights_of
 from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.quantities import Derived
@@ -41,10 +45,20 @@ def require_same_observations(results: Mapping[str, Loo]) -> None:
                 "leave out the same things. Use kfold with the same by= for both."
             )
     for name, result in results.items():
+        if result.var_name is None and _is_by_hand(result):
+            raise StanError(
+                f"The density of {name} is written by hand, so its elpd may lack constants that "
+                f'the others have. If it has them all, pass var_name="{result.name}".'
+            )
         if result.disagreement and result.var_name is None:
             raise StanError(
                 f'{name}: {result.disagreement} If it is meant, pass var_name="{result.name}".'
             )
+
+
+def _is_by_hand(result: Loo) -> bool:
+    variables = chosen_log_liks(result.samples, None) if result.samples else []
+    return any(variable.outcome.is_by_hand for variable in variables)
 
 
 def _difference(pair: Sequence[Loo]) -> str | None:
@@ -135,9 +149,10 @@ def _of_outcomes(
         if scale and (coverage.jacobian is not None if is_of_source is None else is_of_source):
             exact = np.reshape(derived.data.values[outcome.source], seen.shape)
             seen = np.where(coverage.censoring == 0, exact, scale.back(seen))
-        values.append([seen[coverage.is_used]])
-        censoring.append(coverage.censoring[coverage.has_density])
-        weights.append(weights_of(coverage)[coverage.has_density])
+        order, used = observations_in_users_order(derived, outcome), seen[coverage.is_used]
+        values.append([used[order] if len(used) == len(order) else used])
+        censoring.append(coverage.censoring[coverage.has_density][order])
+        weights.append(weights_of(coverage)[coverage.has_density][order])
     kinds = tuple(outcome.is_discrete for outcome in outcomes)
     is_discrete = kinds if len(set(kinds)) > 1 else kinds[0]
     return Observations(values, is_discrete, frozenset(), np.hstack(censoring), np.hstack(weights))

@@ -16,8 +16,9 @@ from stanmagic.criticism.loo import (
     REPEAT_THE_ROWS,
     Loo,
     fitted_density,
+    in_order,
     kfold_call,
-    loo,
+    psis_loo,
     standard_error,
 )
 from stanmagic.criticism.pointwise import pointwise_densities
@@ -25,7 +26,6 @@ from stanmagic.criticism.refit_layout import Places, RefitLayout, layout_of
 from stanmagic.criticism.refitting import RefitJob, RefitScores, held_out_replayer
 from stanmagic.data import variations
 from stanmagic.data.fitted_columns import columns_of
-from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.derived.replicates import Replicates
 from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.roles import find_roles
@@ -60,7 +60,7 @@ def kfold(
     explanation = far_worse_rows(pd.Series(fitted, rows), errors > LARGEST_REFIT_ERROR)
     if counts is not None:
         pointwise, fitted = pointwise * counts, fitted * counts
-    return Loo(
+    result = Loo(
         elpd=float(pointwise.sum()),
         se=standard_error(pointwise, left_out, counts),
         counts=counts,
@@ -81,19 +81,21 @@ def kfold(
         refit_error=pd.Series(errors, rows, name="refit_error"),
         explanation=explanation,
     )
+    return in_order(result, densities.order)
 
 
 def loo_with_refits(
     fit: FitRecord, var_name: str | None, seed: int | None, placement: Placement, quiet: bool
 ) -> Loo:
     """Return LOO, with each row that has a high Pareto k scored by a refit without it."""
-    rough = loo(fit.samples, var_name, fit.checks)
+    densities = pointwise_densities(fit.samples, var_name)
+    rough = psis_loo(fit.samples, densities, var_name, fit.checks)
     doubtful = np.flatnonzero(rough.pareto_k.to_numpy() > rough.good_k)
     if not len(doubtful):
-        return rough
+        return in_order(rough, densities.order)
     if rough.counts is not None:
         raise StanError(REPEAT_THE_ROWS)
-    layout = layout_of(fit.samples, pointwise_densities(fit.samples, var_name), var_name)
+    layout = layout_of(fit.samples, densities, var_name)
     if layout.has_shared_rows:
         raise StanError(
             "A row holds several observations, so one cannot be left out by itself. Use "
@@ -114,7 +116,7 @@ def loo_with_refits(
     is_imprecise = errors > LARGEST_REFIT_ERROR
     pareto_k = rough.pareto_k.mask(is_refitted & ~is_imprecise, 0)
     names = [str(row) for row in pointwise.index[doubtful]]
-    return replace(
+    result = replace(
         rough,
         elpd=float(pointwise.sum()),
         se=standard_error(pointwise),
@@ -129,6 +131,7 @@ def loo_with_refits(
             *rough.notes,
         ),
     )
+    return in_order(result, densities.order)
 
 
 def _folds(
@@ -183,7 +186,7 @@ def _refit(
     """Return each left-out observation's elpd and Monte Carlo error, and any failed checks."""
     program, basis = fit.model.program, basis_of(fit.samples.derived)
     tried = variations.subset(program, basis.data, layout.size, folds[0])
-    if layout.size not in fixed_sizes(program, fit.data):
+    if variations.has_free_rows(program, fit.data, layout.size):
         held_out_replayer(basis, tried, layout.targets).model.build()
     if placement == Placement() and fit.log.seconds * len(folds) < _WORTH_WORKERS:
         placement = Placement(workers=1)

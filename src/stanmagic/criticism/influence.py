@@ -1,5 +1,6 @@
 """Says what can be seen about the rows for which LOO's estimate is not reliable."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ _FAR_BELOW = 5  # In log density. For a normal, that is a value over 3.3 sds fro
 
 
 def explanation(
-    derived: Derived | None, pointwise: "pd.Series[float]", is_flagged: NDArray[np.bool_]
+    derived: Derived | None,
+    pointwise: "pd.Series[float]",
+    is_flagged: NDArray[np.bool_],
+    integrated: Collection[str],
 ) -> str:
     """Return sentences about the flagged rows, each of which has been checked, or ""."""
-    names, is_alone = _own_parameters(derived, len(pointwise))
+    names, is_alone = _own_parameters(derived, len(pointwise), integrated)
     sentences = []
     if (is_flagged & is_alone).any():
         rows = (
@@ -51,7 +55,9 @@ def _listed(pointwise: "pd.Series[float]", chosen: NDArray[np.bool_]) -> str:
     return f"{'rows' if len(labels) > 1 else 'row'} {brief_list(labels)}"
 
 
-def _own_parameters(derived: Derived | None, count: int) -> tuple[list[str], NDArray[np.bool_]]:
+def _own_parameters(
+    derived: Derived | None, count: int, integrated: Collection[str]
+) -> tuple[list[str], NDArray[np.bool_]]:
     """Return the parameters with an element for one observation alone, and those observations."""
     names, is_alone = [], np.zeros(count, bool)
     outcomes = derived.factors.outcomes if derived else ()
@@ -65,7 +71,7 @@ def _own_parameters(derived: Derived | None, count: int) -> tuple[list[str], NDA
     if is_moved or has_density.sum() != count:
         return [], is_alone
     for parameter in derived.model.program.declared("parameters"):
-        if parameter.name in outcomes[0].parameters:
+        if parameter.name in outcomes[0].parameters.difference(integrated):
             for size in parameter.type.shape:
                 has_own_element = _rows_alone(derived, outcomes[0], plain_name(size), has_density)
                 names += [parameter.name] if has_own_element.any() else []

@@ -5,7 +5,7 @@ cross-validation and WAIC".
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 
 from stanmagic.arrays import Floats
 from stanmagic.criticism.influence import explanation
+from stanmagic.criticism.integrated_densities import integrated_densities
 from stanmagic.criticism.pointwise import Densities, pointwise_densities
 from stanmagic.criticism.refit_layout import RefitLayout, layout_of
 from stanmagic.derived.fit_samples import FitSamples, derived_of
@@ -177,10 +178,31 @@ class Loo(HasHtml):
 def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = None) -> Loo:
     """Estimate each row's leave-one-out density from the fit's own draws, with no refit."""
     densities = pointwise_densities(samples, var_name)
-    name, rows = densities.name, densities.rows
+    return in_order(psis_loo(samples, densities, var_name, checks), densities.order)
+
+
+def in_order(result: Loo, order: NDArray[np.intp] | None) -> Loo:
+    """Return the result with its rows in this order. None leaves them as they are."""
+    if order is None:
+        return result
+    return replace(
+        result,
+        pareto_k=result.pareto_k.iloc[order],
+        pointwise=result.pointwise.iloc[order],
+        refit_error=None if result.refit_error is None else result.refit_error.iloc[order],
+        counts=None if result.counts is None else result.counts[order],
+        left_out=tuple(np.take(result.left_out, order).tolist()) if result.left_out else (),
+    )
+
+
+def psis_loo(
+    samples: Samples, densities: Densities, var_name: str | None, checks: Checks | None
+) -> Loo:
+    """Return what `loo` does, with the rows in the order in which Stan has them."""
+    name, rows, integrated = densities.name, densities.rows, integrated_densities(samples, var_name)
     if name not in (estimates := _estimates.setdefault(samples, {})):
-        parts = [_psis_estimates(piece, samples.shape[0]) for piece in densities.pieces()]
-        estimates[name] = np.hstack(parts)
+        pieces = [RowDraws.of(integrated.values)] if integrated else densities.pieces()
+        estimates[name] = np.hstack([_psis_estimates(piece, samples.shape[0]) for piece in pieces])
     pointwise, k, penalty = estimates[name].copy()
     if (bad := np.isnan(pointwise)).any():
         raise StanError(
@@ -190,7 +212,8 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
     single, counts = pd.Series(pointwise, rows), densities.counts
     if counts is not None:
         pointwise, penalty = pointwise * counts, penalty * counts
-    p, good_k = float(penalty.sum()), min(psis.GOOD_K, 1 - 1 / np.log10(np.prod(samples.shape)))
+    n_draws = len(integrated.values) if integrated else np.prod(samples.shape)
+    p, good_k = float(penalty.sum()), min(psis.GOOD_K, 1 - 1 / np.log10(n_draws))
     checks = check(samples) if checks is None else checks
     derived, is_flagged = derived_of(samples), k > good_k
     return Loo(
@@ -203,11 +226,19 @@ def loo(samples: Samples, var_name: str | None = None, checks: Checks | None = N
         good_k=float(good_k),
         name=name,
         disagreement=densities.disagreement,
-        notes=(*densities.left_out_notes, *densities.notes),
+        notes=(
+            *densities.left_out_notes,
+            *(integrated.notes if integrated else ()),
+            *densities.notes,
+        ),
         samples=samples,
         var_name=var_name,
         failed_checks=tuple(result.title for result in checks.results if result.status == "fail"),
-        explanation=explanation(derived, single, is_flagged) if is_flagged.any() else "",
+        explanation=explanation(
+            derived, single, is_flagged, integrated.parameters if integrated else ()
+        )
+        if is_flagged.any()
+        else "",
         way_to_refit=_way_to_refit(samples, densities, var_name, int(is_flagged.sum())),
         is_in_row_order=densities.is_in_row_order,
     )

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from stanmagic.analysis import graph_of
-from stanmagic.analysis.factors import Outcome
+from stanmagic.analysis.factors import MarkovLikelihood, Outcome
 from stanmagic.analysis.log_lik import keeps_row_order, observed_by
-from stanmagic.analysis.series import reads_itself
+from stanmagic.analysis.series import is_in_time_order, reads_itself
 from stanmagic.arrays import Floats
 from stanmagic.criticism.row_weights import frequency_weights
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows
-from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.data.variations import has_free_rows
 from stanmagic.derived import shaping
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
@@ -30,7 +31,7 @@ from stanmagic.derived.verification import Agreement
 from stanmagic.draws.samples import MARKOV_METHODS, Samples, axis_labels
 from stanmagic.engine import METHODS
 from stanmagic.errors import StanError
-from stanmagic.prediction.new_rows import basis_of, replayer_for
+from stanmagic.prediction.new_rows import basis_of, run_for
 from stanmagic.runtime import progress
 from stanmagic.stats.row_draws import RowDraws, Rows
 from stanmagic.transforms.replay_outputs import Quantity
@@ -56,6 +57,8 @@ class Densities:
     # How many observations each row stands for. The pieces then hold the density of a single one.
     counts: Floats | None = None
     left_out_notes: tuple[str, ...] = ()  # What LOO leaves out at a time, if not a whole row.
+    # Puts the observations in the order of the user's rows, if Stan has them in another.
+    order: NDArray[np.intp] | None = None
 
 
 def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
@@ -76,6 +79,10 @@ def pointwise_densities(samples: Samples, var_name: str | None) -> Densities:
     moved = _moved_rows(derived, name, table.n_rows) if derived else None
     rows = _rows(array, samples.data) if moved is None else moved
     whole = Densities(name, lambda: [table], rows, disagreement, notes, moved is None)
+    table_rows = samples.data and samples.data.rows_of([*map(str, array.dims[2:])])
+    if table_rows and moved is None and table_rows.places.size == table.n_rows:
+        rows = table_rows.index[table_rows.rows_by_place()]
+        whole = replace(whole, rows=rows, order=table_rows.places)
     agreement = derived.agreement(name) if derived else None
     if derived is None or agreement is None:
         is_checked = derived is None or derived.factors.is_understood
@@ -168,8 +175,24 @@ def _derived_densities(derived: Derived, variables: list[DerivedVariable]) -> De
         notes=notes,
         left_out_notes=(f"Each value of {names} is left out by itself.",) if variables[1:] else (),
         is_in_row_order=not any(derived.moved_rows(variable.outcome) for variable in variables),
+        order=_users_order(derived, outcomes),
     )
     return _by_observation(whole, derived, outcomes)
+
+
+def _users_order(derived: Derived, outcomes: list[Outcome]) -> NDArray[np.intp] | None:
+    orders, done = [], 0
+    for outcome in outcomes if derived.data.user_rows else ():
+        orders.append(done + observations_in_users_order(derived, outcome))
+        done += len(orders[-1])
+    return np.concatenate(orders) if orders else None
+
+
+def observations_in_users_order(derived: Derived, outcome: Outcome) -> NDArray[np.intp]:
+    """Return what puts an outcome's observations in the order of the user's rows."""
+    has_density = derived.coverage(outcome).has_density
+    rows = shaping.users_rows(has_density, *label_source(derived, outcome, derived.data))
+    return np.arange(has_density.sum()) if rows is None else np.argsort(rows[1])
 
 
 def _pooled(values: Floats) -> Floats:
@@ -206,7 +229,9 @@ def _can_take_rows(derived: Derived, variable: DerivedVariable) -> bool:
     """Return whether Stan can compute this log-likelihood for some of the rows alone."""
     outcome, coverage = variable.outcome, derived.coverage(variable.outcome)
     size = plain_name(outcome.shape[0]) if outcome.shape else None
-    if size not in derived.data.values or size in fixed_sizes(derived.model.program, derived.data):
+    if size not in derived.data.values or not has_free_rows(
+        derived.model.program, derived.data, size
+    ):
         return False
     if (
         derived.factors.outcomes[1:]
@@ -229,7 +254,7 @@ def _replayer_and_data(
     data = variations.subset(
         derived.model.program, basis.data, variable.outcome.shape[0].value, rows
     )
-    return replayer_for(basis, NewRows(data, frozenset()), key), data
+    return run_for(basis, NewRows(data, frozenset()), key).replayer, data
 
 
 def _of_rows(derived: Derived, variable: DerivedVariable, rows: Any) -> Floats:
@@ -269,7 +294,26 @@ def _notes_on(derived: Derived, outcomes: list[Outcome]) -> tuple[str, ...]:
             notes.append(
                 f"Each {outcome.name} is predicted from the observed values that it depends on."
             )
-    return tuple(notes)
+        notes += _notes_on_forms(derived, outcome)
+    return tuple(dict.fromkeys(notes))
+
+
+def _notes_on_forms(derived: Derived, outcome: Outcome) -> Iterator[str]:
+    """Yield notes on an outcome that has gaps, a density of its own, or an order in time."""
+    factors, name = derived.factors, outcome.source or outcome.name
+    has_gaps = any(prior.missing_from == outcome.name for prior in factors.priors)
+    if has_gaps or any(gaps.name == name for gaps in derived.data.encoder.gaps):
+        is_joint = outcome.likelihoods[0].joint_axes
+        yield f"Only the {'complete rows' if is_joint else 'observed values'} of {name} are scored."
+    if outcome.is_by_hand:
+        yield "The density is written by hand, so the elpd lacks any constant that it leaves out."
+    if any(isinstance(term, MarkovLikelihood) for term in outcome.likelihoods):
+        yield "Each step of the sequence is predicted from the steps before it."
+    if is_in_time_order(factors, outcome):
+        yield (
+            "This is not a test of forecasts, as the fit also saw the later values. For that, fit "
+            "the start of the series, and compare its fit.forecast() with the rest."
+        )
 
 
 def _disagreement_and_notes(derived: Derived | None, name: str) -> tuple[str, tuple[str, ...]]:
@@ -287,7 +331,9 @@ def _disagreement_and_notes(derived: Derived | None, name: str) -> tuple[str, tu
             "derived."
         ), ()
     is_partial = len(outcomes) < len(derived.factors.outcomes)
-    return "", (f"{name} covers {outcomes[0].name} alone.",) if is_partial else ()
+    notes = [f"{name} covers {outcomes[0].name} alone."] if is_partial else []
+    notes += [note for outcome in outcomes for note in _notes_on_forms(derived, outcome)]
+    return "", tuple(dict.fromkeys(notes))
 
 
 def _moved_rows(derived: Derived, name: str, count: int) -> "pd.Index[Any] | None":

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.rows import counts_on_order
+from stanmagic.analysis.term_rows import are_rows_apart
 from stanmagic.arrays import Floats
 from stanmagic.criticism.pointwise import Densities, chosen_log_liks, outcomes_covered
 from stanmagic.data import variations
@@ -88,7 +89,9 @@ def layout_of(samples: FitSamples, densities: Densities, var_name: str | None) -
             f"Refitting leaves out rows, and {densities.name} does not go by the rows of one "
             "dataframe." + (" Choose one outcome with var_name=." if len(outcomes) > 1 else "")
         )
-    if cause := counts_on_order(derived.factors.graph, size):
+    graph, ragged = derived.factors.graph, data.encoder.ragged
+    is_apart = ragged and ragged.size == size and are_rows_apart(graph, size, ragged.counts)
+    if not is_apart and (cause := counts_on_order(graph, size)):
         raise StanError(
             f"The model counts on the order of its rows, through {cause.text} ({cause.location}), "
             "so closing up the gaps would fit another model."

@@ -10,7 +10,9 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.criticism.refit_layout import Places, RefitTarget
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows
+from stanmagic.data.gaps import renumbered, with_new_gaps
 from stanmagic.data.rebinding import fixed_sizes
+from stanmagic.data.reshaping.reshaped_rows import some_ragged_rows
 from stanmagic.derived.replay_runs import Replayer, ReplayOutput, not_derived_error
 from stanmagic.draws.roles import Roles
 from stanmagic.draws.run_info import Origin
@@ -19,7 +21,11 @@ from stanmagic.engine import Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.new_fit import make_record
-from stanmagic.prediction.group_effects import require_same_for_fitted_rows, with_new_members
+from stanmagic.prediction.group_effects import (
+    require_same_for_fitted_rows,
+    with_members_drawn,
+    with_new_members,
+)
 from stanmagic.prediction.new_rows import PredictionBasis, basis_of, prepare_run
 from stanmagic.runtime import progress
 from stanmagic.runtime.cancellation import Cancelled
@@ -72,28 +78,38 @@ class RefitJob:
 
     def _fit(self, training: Places, seed: int) -> FitRecord:
         program, settings = self.model.program, replace(self.settings, seed=seed)
-        data = variations.subset(program, self.data, self.size, training)
-        if self.size in fixed_sizes(program, self.data):
+        data = self._rows(training)
+        if self.size in fixed_sizes(program, self.data) or data.encoder.gaps:
             settings = replace(settings, inits=None)  # They would be of the wrong size.
         result = self._sampler.start(data.values, settings, one_of_many=not self.has_cores).wait()
         fit = make_record(self.model, data, self.roles, Origin(), result, settings)
         return replace(fit, omit=self.omit)
 
+    def _rows(self, places: Places) -> BoundData:
+        program, ragged = self.model.program, self.data.encoder.ragged
+        if ragged and ragged.size == self.size:
+            return renumbered(some_ragged_rows(program, self.data, ragged, places))
+        return renumbered(variations.subset(program, self.data, self.size, places))
+
     def _scores(
         self, fit: FitRecord, training: Places, left_out: Places, seed: int
     ) -> dict[str, tuple[Floats, Floats]]:
         """Return each target's elpd and Monte Carlo error for the rows that were left out."""
-        program, rows = self.model.program, slice(None)
+        program, basis = self.model.program, basis_of(fit.samples.derived)
+        rows: slice | Places = slice(None)
         if self.size in fixed_sizes(program, self.data):
             # Each row has parameters of its own, so those left out are drawn as new groups are.
-            data = variations.subset(
-                program, self.data, self.size, np.concatenate([training, left_out])
-            )
+            data = self._rows(np.concatenate([training, left_out]))
             replayer, rows = with_new_members(fit, data, seed), slice(len(training), None)
             require_same_for_fitted_rows(fit, replayer)
         else:
-            data = variations.subset(program, self.data, self.size, left_out)
-            replayer = held_out_replayer(basis_of(fit.samples.derived), data, self.targets)
+            if self.data.encoder.ragged:  # A group cannot be empty, so all the rows are scored.
+                data, rows = self.data, left_out
+            else:
+                data = variations.subset(program, self.data, self.size, left_out)
+            data = with_new_gaps(data, fit.data)
+            replayer = held_out_replayer(basis, data, self.targets)
+            replayer = with_members_drawn(replayer, fit.data.values, seed)
         scores = {}
         for target in self.targets:
             if target.seen is None:
@@ -114,7 +130,7 @@ class RefitJob:
         data: BoundData,
         target: RefitTarget,
         left_out: Places,
-        rows: slice,
+        rows: slice | Places,
     ) -> Floats:
         """Return the left-out rows' derived log densities, on the scale of the whole fit's."""
         derived = fit.samples.derived

@@ -20,7 +20,7 @@ from stanmagic.derived.quantities import Derived
 from stanmagic.derived.replicates import Replicates, replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
-from stanmagic.prediction.new_rows import basis_of, replayer_for
+from stanmagic.prediction.new_rows import basis_of, run_for
 from stanmagic.transforms.replay_outputs import Quantity
 
 _DRAWS = 200
@@ -88,7 +88,7 @@ def _draws_for(
     key = outcome.name, Quantity.REPLICATE
     derived.require(outcome, Quantity.REPLICATE)
     rows = NewRows(variations.subset(program, basis.data, size, places), absent)
-    replayer = replayer_for(basis, rows, key)
+    replayer = run_for(basis, rows, key).replayer
     some = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS).astype(int))
     replayed = replayer.at(some).run(Quantity.REPLICATE, derived.settings.seed // 2 + 1)
     return derived.to_variable_scale(replayed, variable, rows.data.values)

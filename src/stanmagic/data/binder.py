@@ -12,6 +12,7 @@ from stanmagic.data.bound import Binding, BoundData
 from stanmagic.data.draft import BindingDraft
 from stanmagic.data.encoder import Encoder, Recipe
 from stanmagic.data.fitted_columns import save_expression_inputs
+from stanmagic.data.gaps import choose_imputed, with_gaps_back, with_gaps_numbered
 from stanmagic.data.grouping.axes import (
     match_later_axes,
     order_series_by_columns,
@@ -22,11 +23,15 @@ from stanmagic.data.grouping.indexes import find_indexes
 from stanmagic.data.grouping.levels import add_levels, code_levels, index_names
 from stanmagic.data.grouping.row_alignment import align_rows, record_rows
 from stanmagic.data.readings import Columns, Reading, Unrepeatable
+from stanmagic.data.reshaping.long_tables import fill_grids, start_grids
+from stanmagic.data.reshaping.ragged_groups import refuse_unsorted_rows, sort_rows, start_ragged
+from stanmagic.data.reshaping.requests import read_reshaping
 from stanmagic.data.sources.apply_reading import is_repeatable
 from stanmagic.data.sources.collection import Sources, read_sources
 from stanmagic.data.sources.matching import match_names
 from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.stan_arithmetic import plain_name
+from stanmagic.data.user_rows import UserRows
 from stanmagic.data.validation.constraints import check_constraints
 from stanmagic.data.validation.convert import convert
 from stanmagic.data.validation.missing import handle_missing, is_exempt, report_missing
@@ -47,6 +52,7 @@ def bind(
     levels: Names = None,
     groups: Names = None,
     drop_missing: bool = False,
+    impute: bool | Names = False,
     allow_nonfinite: Names = (),
     expressions: Mapping[str, str] | None = None,
     namespace: Mapping[str, object] | None = None,
@@ -62,21 +68,34 @@ def bind(
         raise DataError('columns= maps variables to columns: {"y": "log_radon", "X": ["a", "b"]}.')
     columns, expressions = columns or {}, expressions or {}
     levels, allowed = name_list(levels), name_list(allow_nonfinite)
+    imputed = [] if isinstance(impute, bool) else name_list(impute)
+    sources, imputed_before = _as_first_given(sources, declarations)
     collected = read_sources(sources, namespace)
     draft = replace(_new_draft(declarations, program), is_for_new_rows=is_for_new_rows)
-    _check_names(draft, declarations, [*expressions, *columns, *allowed])
+    _check_names(draft, declarations, [*expressions, *columns, *allowed, *imputed])
     overridden = {*expressions, *columns}.union(*(entries.values for entries in collected.entries))
     allowed += [
-        n for earlier in collected.earlier for n in earlier.nonfinite if n not in overridden
+        name
+        for earlier in collected.earlier
+        for name in earlier.nonfinite
+        if name not in {*overridden, *imputed_before}
     ]
 
     from_levels = index_names(levels)
     _refuse_supplied_indexes(draft, from_levels, [expressions, columns], collected)
-    to_match = [declaration for declaration in declarations if declaration.name not in from_levels]
-    match_names(draft, to_match, collected, columns, expressions)
+    reshaping = read_reshaping(draft, expressions, collected.column_names)
+    made = {*from_levels, *reshaping.counted, *(draft.failed & expressions.keys())}
+    to_match = [declaration for declaration in declarations if declaration.name not in made]
+    match_names(draft, to_match, collected, columns, reshaping.expressions)
     for name, supplied in draft.supplied.items():
         if supplied.expression and name in expressions and not is_repeatable(supplied):
             draft.supplied[name] = replace(supplied, reading=None)
+    grids = start_grids(draft, reshaping.keys)
+    ragged_key = start_ragged(draft, reshaping.counted, collected)
+    asked = {*imputed, *imputed_before}.difference(allowed)
+    choose_imputed(draft, asked, impute is True, drop_missing)
+    for name in draft.gaps.keys() & allowed:
+        del draft.gaps[name]
     if levels:
         add_levels(draft, levels, collected)
     find_indexes(draft, [name for name in name_list(groups) if name not in levels], collected)
@@ -91,13 +110,32 @@ def bind(
     record_rows(draft)
     note_suspect_rows(draft)
     code_groups(draft, code_levels(draft))
+    refuse_unsorted_rows(draft)
+    sort_rows(draft, ragged_key)
     save_expression_inputs(draft, tables)
     match_later_axes(draft)
+    fill_grids(draft, grids, allowed)
     for name in [name for name in draft.supplied if name not in by_row]:
         report_missing(draft, name, allowed)
     _convert_and_check(draft, collected, allowed)
     draft.raise_problems()
-    return _to_bound_data(draft, declarations, collected, overridden)
+    bound = _to_bound_data(draft, declarations, collected, overridden)
+    return with_gaps_numbered(program, bound, draft.gaps.values()) if program else bound
+
+
+def _as_first_given(
+    sources: Sequence[object], declarations: Sequence[Declaration]
+) -> tuple[tuple[object, ...], list[str]]:
+    """Return the sources with their imputed values missing again, and those variables' names.
+
+    A program that was rewritten to impute them takes an earlier binding as it is.
+    """
+    declared, plain, names = {d.name for d in declarations}, list(sources), []
+    for at, source in enumerate(sources):
+        if isinstance(source, BoundData) and {g.slots for g in source.encoder.gaps} - declared:
+            plain[at] = with_gaps_back(source)
+            names += [gaps.name for gaps in source.encoder.gaps]
+    return tuple(plain), names
 
 
 def _new_draft(declarations: Sequence[Declaration], program: Program | None) -> BindingDraft:
@@ -178,10 +216,12 @@ def _to_bound_data(
         Encoder(
             tuple(_recipe(draft, name) for name in values if name in draft.supplied),
             columns=tuple(draft.inputs.values()),
+            ragged=draft.ragged,
         ),
         draft.indexes,
         draft.is_row_kept,
         draft.spot_checks,
+        tuple(draft.user_rows),
     )
     for earlier in sources.earlier:
         bound = _with_earlier_record(earlier.bound, bound, draft, overridden)
@@ -213,6 +253,7 @@ def _recipe(draft: BindingDraft, name: str) -> Recipe:
         None if paths is None else tuple(paths),
         draft.per_group.get(name),
         supplied.stacked,
+        draft.keys.get(name, ()),
     )
 
 
@@ -248,8 +289,19 @@ def _with_earlier_record(
     def for_same_rows(by_size: Mapping[str, Any]) -> dict[str, Any]:
         return {s: value for s, value in by_size.items() if bound.rows.get(s) == earlier.rows[s]}
 
+    def holds(rows: UserRows) -> bool:
+        users = [v.name for size in rows.sizes for v in draft.shaped_by(size)]
+        return bool(reused.intersection(users)) and not bound.rows_of(rows.sizes)
+
+    def as_before(recipe: Recipe) -> Recipe:
+        before = earlier.encoder.recipe(recipe.name) if recipe.name in reused else None
+        return before if before and before.keys else recipe
+
+    ragged = earlier.encoder.ragged
+    is_still_ragged = ragged and ragged.counts in reused and has_same_rows
     return replace(
         bound,
+        user_rows=(*bound.user_rows, *filter(holds, earlier.user_rows)),
         labels=labels | bound.labels,
         rows={s: rows for s, rows in bound.rows.items() if s in earlier.rows or s not in labels},
         bindings=tuple(
@@ -263,5 +315,8 @@ def _with_earlier_record(
         encoder=replace(
             bound.encoder,
             columns=(*(earlier.encoder.columns if has_same_rows else ()), *bound.encoder.columns),
+            recipes=tuple(map(as_before, bound.encoder.recipes)),
+            ragged=bound.encoder.ragged or (ragged if is_still_ragged else None),
+            gaps=earlier.encoder.gaps,
         ),
     )

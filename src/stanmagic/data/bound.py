@@ -1,5 +1,6 @@
 """The result of binding: what Stan gets, and the record of how it was made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from stanmagic.data.encoder import Encoder
 from stanmagic.data.readings import Label
 from stanmagic.data.spot_check import SpotCheck
+from stanmagic.data.user_rows import UserRows
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,19 @@ class BoundData:
     )
     # Some rows of each size's dataframe, with the columns that the model does not use. Not saved.
     spot_checks: dict[str, SpotCheck] = field(default_factory=dict, repr=False, compare=False)
+    user_rows: tuple[UserRows, ...] = field(default=(), repr=False, compare=False)
+    # Sizes that new rows may change, though a parameter has them, as it is drawn anew. Not saved.
+    free_sizes: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+
+    def rows_of(self, sizes: Sequence[str]) -> UserRows | None:
+        """Return where the user's rows lie in an array of these sizes, unless they are in order."""
+        return next((r for r in self.user_rows if r.sizes == tuple(sizes[: len(r.sizes)])), None)
+
+    def as_given(self, name: str) -> Any:
+        """Return a variable's values with NaN for each missing one, where Stan gets a stand-in."""
+        gaps = next((gaps for gaps in self.encoder.gaps if gaps.name == name), None)
+        values = self.values[name]
+        return np.where(self.values[gaps.is_missing], np.nan, values) if gaps else values
 
     def index(self, size: str) -> "pd.Index[Any] | None":
         """Return the index of the dataframe whose rows this size counts, or else its labels."""

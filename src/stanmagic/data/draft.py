@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stanmagic.analysis import Graph
-from stanmagic.data.encoder import FittedColumn
+from stanmagic.data.encoder import FittedColumn, Ragged
 from stanmagic.data.labels import Path
 from stanmagic.data.readings import Label
 from stanmagic.data.sources.supplied import Supplied
 from stanmagic.data.stan_arithmetic import names_in, plain_name
+from stanmagic.data.user_rows import UserRows
 from stanmagic.data.variables import Variable
 from stanmagic.errors import DataError
 from stanmagic.lang.distributions import Support
+from stanmagic.transforms.imputing.imputable import Gaps
 
 MOST_PROBLEMS = 30
 
@@ -49,6 +51,13 @@ class BindingDraft:
     inputs: dict[tuple[str, str], FittedColumn] = field(default_factory=dict)  # By size and name.
     origins: dict[str, str] = field(default_factory=dict)  # For values that were inferred.
     codings: dict[str, list[str]] = field(default_factory=dict)
+
+    # Set by the steps that deal with long tables, ragged groups and missing values.
+    keys: dict[str, tuple[str, ...]] = field(default_factory=dict)  # See Recipe.
+    user_rows: list[UserRows] = field(default_factory=list)
+    ragged: Ragged | None = None
+    gaps: dict[str, Gaps] = field(default_factory=dict)
+    impute_advice: dict[str, str] = field(default_factory=dict)  # For a variable's missing values.
 
     def supplied_variables(self) -> list[tuple[Variable, Supplied]]:
         """Return each variable that has supplied values, with them, in the order declared."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from stanmagic.data.formula_record import FormulaRecord
 from stanmagic.data.readings import Label, Reading
+from stanmagic.transforms.imputing.imputable import Gaps
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,19 @@ class Recipe:
     groups: tuple[tuple[Label, ...], ...] | None = None  # Code j stands for groups[j - 1].
     per: str | None = None  # For a group-level variable, the size that counts its groups.
     stacked: tuple[Label, ...] = ()  # The names along the second axis.
+    keys: tuple[
+        str, ...
+    ] = ()  # For a grid from a long table, the column that goes along each axis.
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows that were sorted by a column, and the variable that counts each group's."""
+
+    counts: str
+    column: str
+    size: str  # The one that counts the rows.
+    groups: str  # The one that counts the groups.
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,8 @@ class Encoder:
     recipes: tuple[Recipe, ...] = ()
     formula: FormulaRecord | None = None
     columns: tuple[FittedColumn, ...] = ()
+    ragged: Ragged | None = None
+    gaps: tuple[Gaps, ...] = ()  # The variables whose missing values are imputed.
 
     def recipe(self, name: str) -> Recipe | None:
         return next((recipe for recipe in self.recipes if recipe.name == name), None)

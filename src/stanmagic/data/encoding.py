@@ -9,13 +9,15 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.outcomes import indexed_sizes
 from stanmagic.data.bound import BoundData
 from stanmagic.data.encoder import Recipe
+from stanmagic.data.gaps import with_new_gaps
 from stanmagic.data.labels import Array
 from stanmagic.data.readings import Columns, Terms, Unrepeatable
 from stanmagic.data.rebinding import FittedCoding, bind_again, fixed_sizes
+from stanmagic.data.reshaping.reshaped_rows import grid_for_rows, key_columns, sorted_into_groups
 from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.collection import read_sources
 from stanmagic.data.sources.earlier import EarlierBinding
-from stanmagic.data.sources.frames import Table, is_column, table_of
+from stanmagic.data.sources.frames import Table, is_column, is_frame, table_of
 from stanmagic.data.sources.matching import is_same, named_columns
 from stanmagic.data.sources.supplied import Supplied, from_column, from_value
 from stanmagic.data.stan_arithmetic import plain_name
@@ -46,6 +48,15 @@ def encode_rows(
     A dict or `columns` gives variables outright, and the rest are read from a dataframe. `outcomes`
     may be absent. `unused` are variables that will have no effect, and so are not read.
     """
+    if (table := long_table_in(fitted, sources)) is not None:
+        if columns:
+            raise DataError(
+                "After a fit to a long table, rename the columns in the dataframe itself."
+            )
+        data, absent = grid_for_rows(program, fitted, table, outcomes, read_outcomes)
+        return NewRows(data, frozenset(absent))
+    gaps = fitted.encoder.gaps
+    unused = {*unused, *(name for own in gaps for name in (own.slots, own.is_missing))}
     rows = NewRowReader(program, fitted, {*outcomes, *unused})
     collected = read_sources([rows.as_source(source) for source in sources], None)
     entries = {name: value for source in collected.entries for name, value in source.values.items()}
@@ -69,7 +80,22 @@ def encode_rows(
     for name in [name for name in rows.by_group if name not in rows.new]:
         rows.read(name, [table for table in tables if table not in of_rows])
     new = rows.to_new_rows(tables)
-    return replace(new, stand_ins=new.stand_ins.difference(unused))
+    data, ragged = new.data, fitted.encoder.ragged
+    if ragged and ragged.counts not in rows.new:
+        if not tables:
+            raise DataError(
+                f'New rows for this fit are a dataframe with the column "{ragged.column}".'
+            )
+        data = sorted_into_groups(program, data, ragged, tables[0])
+    return NewRows(with_new_gaps(data, fitted), new.stand_ins.difference(unused))
+
+
+def long_table_in(fitted: BoundData, sources: Sequence[object]) -> Table | None:
+    """Return the new rows as a table, if the fit's grids came from a long one and these are too."""
+    keys, source = key_columns(fitted).values(), next(iter(sources), None)
+    is_columns = isinstance(source, Mapping) and source.keys() >= set(keys)
+    is_long = keys and len(sources) == 1 and (is_columns or is_frame(source))
+    return table_of(source) if is_long else None
 
 
 class NewRowReader:
@@ -174,7 +200,8 @@ class NewRowReader:
             if not gaps:
                 raise
             supplied = gaps[0]
-        if is_optional and supplied.blank.any():
+        is_imputed = any(g.name == name and not g.is_predicted for g in self._fitted.encoder.gaps)
+        if is_optional and (supplied.blank.all() if is_imputed else supplied.blank.any()):
             return
         if gaps and supplied.blank.any():
             self._coding.require_finite(name, gaps[0])
@@ -238,8 +265,8 @@ class NewRowReader:
         reason = f"{size} is tied to {self._fixed[size]}, and the fit has no draws for new ones."
         if any(self._size(name) == size for name in self._outcomes if name in self.declared):
             return (
-                f"{reason} To predict a new row, draw its parameter and then its outcome in "
-                "generated quantities."
+                f"{reason} To draw them for new rows, pass new_groups=True. To carry a series "
+                "forward, use fit.forecast."
             )
         indexed = indexed_sizes(graph_of(self._program))
         if not any(
@@ -277,6 +304,8 @@ class NewRowReader:
         """
         fitted, declared = self._fitted.values[name], self.declared[name].type
         row = fitted[:1]
+        if np.isnan(row).any() and not np.isnan(fitted).all():
+            row = np.where(np.isnan(row), np.nanmin(fitted), row)
         if declared.scalar == "int" and fitted.size:
             is_count = self._coding.recipe(name).groups is None and (
                 declared.lower is None or declared.lower.value == "0"

@@ -55,7 +55,9 @@ def columns_of(data: BoundData, size: str) -> NamedColumns:
 
     A column that is read as labels is categorical.
     """
-    recipes = [recipe for recipe in data.encoder.recipes if recipe.sizes[:1] == (size,)]
+    recipes = [
+        recipe for recipe in data.encoder.recipes if recipe.sizes[:1] == (size,) and not recipe.keys
+    ]
     columns = {name: column for recipe in recipes for name, column in _read_back(data, recipe)}
     columns |= {
         column.name: column.series() for column in data.encoder.columns if column.size == size

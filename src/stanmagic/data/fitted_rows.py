@@ -6,6 +6,7 @@ import pandas as pd
 
 from stanmagic.data.bound import BoundData
 from stanmagic.data.labels import row_names
+from stanmagic.data.user_rows import UserRows
 from stanmagic.errors import StanError
 
 _ADVICE = (
@@ -21,7 +22,31 @@ def for_fitted_rows(
 
     With no index it goes by position, and the caller checks its length.
     """
-    rows, is_kept = pd.Index(data.rows[size]), data.is_row_kept.get(size)
+    if (table := data.rows_of([size])) is None:
+        return _matched(column, has_index, pd.Index(data.rows[size]), data, size)
+    return for_places_of(table, column, has_index, data)
+
+
+def for_places_of(
+    table: UserRows, column: "pd.Series[Any]", has_index: bool, data: BoundData
+) -> "pd.Series[Any]":
+    """Return a column of a reshaped table in the order of a flat copy of Stan's array.
+
+    A place that no row fills gets the last row's value.
+    """
+    matched = _matched(column, has_index, pd.Index(row_names(table.index)), data, table.sizes[0])
+    if len(matched) != len(table.index):
+        raise StanError(
+            f"That column has {len(matched):,} values, and the fit has {len(table.index):,} rows. "
+            "Give one for each."
+        )
+    return matched.iloc[table.rows_by_place()]
+
+
+def _matched(
+    column: "pd.Series[Any]", has_index: bool, rows: "pd.Index[Any]", data: BoundData, size: str
+) -> "pd.Series[Any]":
+    is_kept = data.is_row_kept.get(size)
     in_place = column[is_kept] if is_kept is not None and len(column) == len(is_kept) else column
     if not has_index or pd.Index(row_names(in_place.index)).equals(rows):
         if size in data.spot_checks and data.spot_checks[size].finds_moved(column):

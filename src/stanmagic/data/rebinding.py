@@ -23,7 +23,15 @@ from stanmagic.lang import Program
 
 def fixed_sizes(program: Program, fitted: BoundData) -> dict[str, str]:
     """Return each size that new data cannot change, with the groups or parameter that fix it."""
-    return dict.fromkeys(fitted.labels, "its groups") | {
+    tied = {
+        s: name for s, name in sizes_of_parameters(program).items() if s not in fitted.free_sizes
+    }
+    return dict.fromkeys(fitted.labels, "its groups") | tied
+
+
+def sizes_of_parameters(program: Program) -> dict[str, str]:
+    """Return each name in the parameters' sizes, with a parameter that has it."""
+    return {
         name: parameter.name
         for parameter in program.declared("parameters")
         for size in parameter.type.shape
@@ -45,7 +53,8 @@ def bind_again(
         program=program,
         is_for_new_rows=True,
     )
-    return replace(bound, labels=fitted.labels, encoder=replace(fitted.encoder, columns=()))
+    encoder = replace(fitted.encoder, columns=())
+    return replace(bound, labels=fitted.labels, encoder=encoder, free_sizes=fitted.free_sizes)
 
 
 class FittedCoding:

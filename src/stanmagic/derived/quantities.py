@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.series import reads_itself, series_of
 from stanmagic.arrays import Floats
+from stanmagic.data.gaps import as_if_observed
 from stanmagic.derived import requirements, shaping, stand_ins
 from stanmagic.derived.angles import in_range_of_data, is_angle
 from stanmagic.derived.checked_replay import CheckedReplay
@@ -21,7 +22,7 @@ from stanmagic.derived.derivable import GROUPS, ONE_STEP, DerivedVariable, deriv
 from stanmagic.derived.in_numpy import against_stan
 from stanmagic.derived.replay_runs import NotDerived, Replayer, ReplayOutput, not_derived_error
 from stanmagic.derived.row_order import label_source
-from stanmagic.derived.simulating import Simulator, simulator_for
+from stanmagic.derived.simulating import NO_PAST, Past, Simulator, simulator_for
 from stanmagic.draws.labelling import stored_name
 from stanmagic.draws.variable_role import VariableRole, role_of, with_role
 from stanmagic.engine import require_memory
@@ -124,7 +125,9 @@ class Derived(CheckedReplay):
         is_series = reads_itself(self.factors, outcome) or outcome in series_of(self.factors)
         if is_replicate and is_series and variable.imitates in self.data.values:
             # The values that a series starts from have no distribution, and stay as observed.
-            values = np.where(needed, values, self.data.values[variable.imitates])
+            values = np.where(
+                needed | ~np.isnan(values), values, self.data.values[variable.imitates]
+            )
         return values
 
     def in_blocks(self, variable: DerivedVariable) -> RowDraws | None:
@@ -176,13 +179,22 @@ class Derived(CheckedReplay):
 
     def replay(self, variable: DerivedVariable, replayer: Replayer, seed: int) -> ReplayOutput:
         """Run the replay, or for a whole series its simulator, and return its output."""
+        if variable.quantity is Quantity.REPLICATE:
+            replayer = self.with_gaps_observed(replayer)
         if not self.is_from_own_past(variable):
             return against_stan.replay(replayer, [variable.outcome], variable.quantity, seed)
         simulator = self.simulator(replayer, series_of(self.factors), _one_step_advice(variable))
         simulator.require_quick_enough(variable)
         return simulator.run(seed)
 
-    def simulator(self, replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
+    def with_gaps_observed(self, replayer: Replayer) -> Replayer:
+        """Return a replayer that gives a mean and a replicate to each missing value too."""
+        gaps = self.data.encoder.gaps
+        return replace(replayer, values=as_if_observed(replayer.values, gaps)) if gaps else replayer
+
+    def simulator(
+        self, replayer: Replayer, outcomes: Sequence[Outcome], advice: str, past: Past = NO_PAST
+    ) -> Simulator:
         """Return what draws these outcomes in turn. Raise with `advice` if that cannot be done."""
         drawn = variables_to_draw(self.factors.graph, outcomes)
         for outcome in outcomes:
@@ -195,7 +207,7 @@ class Derived(CheckedReplay):
             if is_transformed_back:
                 requirements.require_inverse(self, outcome, advice)
             self.require(outcome, Quantity.REPLICATE, is_transformed_back)
-        return simulator_for(replayer, outcomes, advice)
+        return simulator_for(self.with_gaps_observed(replayer), outcomes, advice, past)
 
     def to_variable_scale(
         self, replayed: ReplayOutput, variable: DerivedVariable, data: Mapping[str, Any]

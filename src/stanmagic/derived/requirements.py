@@ -1,6 +1,12 @@
 """Refuses, with the reason and advice, a quantity that cannot be derived for an outcome."""
 
-from stanmagic.analysis.factors import Likelihood, Outcome, PlainLikelihood, SlicedLikelihood
+from stanmagic.analysis.factors import (
+    Likelihood,
+    Outcome,
+    PlainLikelihood,
+    SlicedLikelihood,
+    UnnamedLikelihood,
+)
 from stanmagic.derived import stand_ins
 from stanmagic.derived.checked_replay import CheckedReplay
 from stanmagic.derived.replay_runs import NotDerived, not_derived_error
@@ -15,6 +21,11 @@ def require_known_method(replay: CheckedReplay, outcome: Outcome, quantity: Quan
     check, program, code = replay.density_check(), replay.model.program, replay.model.replay
     if code and (lacking := code.lacking.get((outcome.name, quantity))):
         reason = f"No {_QUANTITY_WORDS[quantity]} of {outcome.name} is known for this distribution"
+        if isinstance(lacking, UnnamedLikelihood):
+            reason = (
+                f"This gives each row a density, which is enough for LOO. It names no distribution "
+                f"that a {_QUANTITY_WORDS[quantity]} could come from"
+            )
         advice = _how_to_draw(replay, outcome, lacking) if quantity is Quantity.REPLICATE else ""
         raise not_derived_error(program, reason, lacking.statement.location, advice)
     if check.sum_failure and quantity is not Quantity.LOG_LIK:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from stanmagic.analysis.factors import Outcome
 from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
+from stanmagic.data.user_rows import UserRows
 from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.draws import labelling
 from stanmagic.draws.variable_role import VariableRole, with_role
@@ -74,6 +75,8 @@ def observation_index(
     """Return the user's index for each observation, in the order of its log-likelihood."""
     if not has_density.ndim:
         return pd.Index([1] * int(has_density))
+    if rows := users_rows(has_density, outcome, data):
+        return rows[0].index[rows[1]]
     array, axes = labelled(has_density, outcome, data), []
     for dim, at in list(zip(array.dims, has_density.nonzero(), strict=True))[
         : leading_axes(outcome) or 1
@@ -85,3 +88,19 @@ def observation_index(
         if len(axes) == 1
         else pd.MultiIndex.from_arrays([axis.to_flat_index() for axis in axes])
     )
+
+
+def users_rows(
+    has_density: NDArray[np.bool_], outcome: Outcome, data: BoundData
+) -> tuple[UserRows, NDArray[np.intp]] | None:
+    """Return a reshaped table and each observation's row in it, if they all have one."""
+    sizes = [size.text for size in outcome.shape[: leading_axes(outcome)]]
+    rows = data.rows_of(sizes)
+    if (
+        rows is None
+        or len(rows.sizes) < len(sizes)
+        or rows.shape != has_density.shape[: len(sizes)]
+    ):
+        return None
+    at = rows.rows_by_place().reshape(rows.shape)[has_density.nonzero()[: len(sizes)]]
+    return (rows, at) if (at >= 0).all() else None

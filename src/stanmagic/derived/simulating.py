@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,16 @@ _IN_ONE_LOOP = (
 )
 
 
+class Past(NamedTuple):
+    """The start of a series, which a forecast keeps as it was observed."""
+
+    length: int = 0
+    axis: int = 0  # Along which time runs.
+
+
+NO_PAST = Past()
+
+
 @dataclass(frozen=True, eq=False)
 class Simulator:
     """The runner of a program that draws outcomes in turn, for each of a replayer's draws."""
@@ -33,6 +44,7 @@ class Simulator:
     outcomes: tuple[Outcome, ...]
     order: Order
     advice: str  # What to tell the user if the outcomes cannot be drawn.
+    past: Past = NO_PAST
 
     @property
     def cost(self) -> int:
@@ -41,7 +53,9 @@ class Simulator:
             [evaluate(size, self.replayer.values) or 1 for size in outcome.shape]
             for outcome in self.outcomes
         ]
-        passes = max(map(sum, shapes)) if self.order is Order.ONE_TIME_POINT else 1
+        passes = (
+            max(map(sum, shapes)) - self.past.length if self.order is Order.ONE_TIME_POINT else 1
+        )
         return int(self.replayer.n_draws * passes * len(shapes) * sum(map(math.prod, shapes)))
 
     @property
@@ -81,6 +95,7 @@ class Simulator:
         plan, model = simulation
         values = {plan.observed_as.get(name, name): value for name, value in source.values.items()}
         values |= {plan.order: self.order.value, plan.lowest: source.lowest_integer}
+        values |= {plan.past: self.past.length, plan.time_axis: self.past.axis + 1}
         replayed = source.run_side_program(model, values, source.parameters, seed)
         drawn = {
             name: replayed.generated[variable][:, None]
@@ -94,7 +109,9 @@ class Simulator:
         return ReplayOutput(drawn, {}, {}, replayed.log), not (mismatches > 0).any()
 
 
-def simulator_for(replayer: Replayer, outcomes: Sequence[Outcome], advice: str) -> Simulator:
+def simulator_for(
+    replayer: Replayer, outcomes: Sequence[Outcome], advice: str, past: Past
+) -> Simulator:
     """Return the quickest way to draw these outcomes in turn. Raise with `advice` if none works."""
     if stale := left_as_observed(replayer.factors.graph, outcomes):
         reason = f"The model reads {min(stale)}, which cannot be worked out from the values drawn"
@@ -103,7 +120,7 @@ def simulator_for(replayer: Replayer, outcomes: Sequence[Outcome], advice: str) 
     draws = np.unique(np.linspace(0, replayer.n_draws - 1, _DRAWS_TRIED).astype(int))
     orders = [order for order in Order if order is not Order.ONE_OUTCOME or len(outcomes) > 1]
     for order in orders:
-        trial = Simulator(replayer.at(draws), tuple(outcomes), order, advice)
+        trial = Simulator(replayer.at(draws), tuple(outcomes), order, advice, past)
         if trial.attempt(0)[1]:
             return replace(trial, replayer=replayer)
     raise _no_order_error(replayer.model.program, outcomes, advice)

@@ -80,10 +80,13 @@ def to_tree(
     groups["sample_stats"] = {
         name: xr.DataArray(values, counters) for name, values in result.stats.items()
     }
+    numbering = {name for gaps in data.encoder.gaps for name in (gaps.slots, gaps.is_missing)}
     for leaf in leaves(program, "data"):
-        if leaf.name in data.values and (leaf.sizes or leaf.name in roles.observed):
+        if leaf.name in data.values.keys() - numbering and (
+            leaf.sizes or leaf.name in roles.observed
+        ):
             group = "observed_data" if leaf.name in roles.observed else "constant_data"
-            values = np.asarray(data.values[leaf.name])
+            values = np.asarray(data.as_given(leaf.name))
             if leaf.type.scalar == "complex":
                 values = np.stack([values.real, values.imag], axis=-1)
             groups.setdefault(group, {})[stored_name(leaf.name)] = _labelled(values, leaf, data)
@@ -146,6 +149,17 @@ def with_labels(
             dim += "'"
         labels = data.labels.get(name or "", range(1, count + 1))
         coords[dim] = _coordinates(labels)
+        if (rows := data.rows_of([name or ""])) and rows.shape == (count,):
+            coords[dim] = rows.rows_by_place() + 1  # So that y_rep[3] is of the user's third row.
     if values.ndim > len(leading) + len(sizes):
         coords[COMPLEX_DIM] = ["real", "imag"]
     return xr.DataArray(values, coords, (*leading, *coords))
+
+
+def in_users_order(array: xr.DataArray, data: BoundData) -> xr.DataArray:
+    """Return the array with any rows that were sorted into groups back in the user's order."""
+    for rows in data.user_rows:
+        dim = stored_name(rows.sizes[0])
+        if rows.shape == (array.sizes.get(dim),):
+            array = array.isel({dim: rows.places})
+    return array

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from stanmagic.analysis import flow, graph_of, outcomes
+from stanmagic.analysis.log_lik import LOG_LIK_NAME
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.lang import Program
 
 _REPLICATE = re.compile(r"(.+?)(_rep|_ppc|_pred|_hat|rep)")
 _SURELY_REPLICATE = re.compile(r".+_(rep|ppc)|yrep")
-_LOG_LIKELIHOOD = re.compile(r"log_?lik")
 
 Pairs = str | Iterable[str] | Mapping[str, str] | None
 
@@ -32,7 +32,7 @@ class Roles:
 
 def group_by_name(name: str) -> str:
     """Guess a variable's ArviZ group from its name, for draws that come without their program."""
-    if _LOG_LIKELIHOOD.match(name):
+    if LOG_LIK_NAME.match(name):
         return "log_likelihood"
     return "posterior_predictive" if _SURELY_REPLICATE.fullmatch(name) else "posterior"
 
@@ -56,7 +56,7 @@ def find_roles(
             _checked_names(posterior_predictive.values(), data, "posterior_predictive")
             replicates |= posterior_predictive
     if log_likelihood is None:
-        likelihoods = [name for name in derived if _LOG_LIKELIHOOD.match(name)]
+        likelihoods = [name for name in derived if LOG_LIK_NAME.match(name)]
     else:
         likelihoods = _checked_names(log_likelihood, derived, "log_likelihood")
     observed = {*replicates.values(), *outcomes.observed(graph_of(program))}

@@ -135,7 +135,7 @@ def priors_to_check(samples: Samples) -> list[StatedPrior]:
     noise = {name for name in drawn if not dependence.is_array(name)}
     scaled = [
         prior
-        for prior in factors.priors
+        for prior in factors.stated_priors
         if prior.distribution and prior.subject and (at := prior.distribution.traits.scale)
         if (read := dependence.parameters_in(prior.distribution.arguments[at:])) and read <= noise
         if not dependence.parameters_in(prior.distribution.arguments[:at])

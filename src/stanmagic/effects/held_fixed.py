@@ -27,11 +27,13 @@ class HeldFixed:
         self, predictors: Predictors, varied: Sequence[str], fixed: Mapping[str, Sequence[Any]]
     ) -> None:
         self._predictors, self._varied, self._fixed = predictors, varied, fixed
-        self._weights = predictors.weights[predictors.rows]
-        self._columns = {
-            name: column.iloc[predictors.rows]
-            for name, column in predictors.columns_read([*varied, *fixed]).items()
-        }
+        columns = predictors.columns_read([*varied, *fixed])
+        is_complete = np.ones(len(predictors.weights), bool)  # Imputed values are not in the data.
+        for column in columns.values():
+            is_complete &= column.notna().to_numpy()
+        self._rows = predictors.rows[is_complete[predictors.rows]]
+        self._weights = predictors.weights[self._rows]
+        self._columns = {name: column.iloc[self._rows] for name, column in columns.items()}
         self._held = {n: c for n, c in self._columns.items() if n not in varied}
 
     def require_independent(self) -> None:
@@ -172,7 +174,7 @@ class HeldFixed:
         if not others:
             return
         matrix = np.column_stack([(v - v.mean()) / v.std() for _, v in others])
-        members = [np.isin(self._predictors.rows[rows], subset) for subset in subsets]
+        members = [np.isin(self._rows[rows], subset) for subset in subsets]
         far, closest = [], dict[str, None]()
         for values, settings in cases:
             x = values[rows]

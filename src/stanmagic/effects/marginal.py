@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -11,6 +12,7 @@ import xarray as xr
 
 from stanmagic.arrays import Floats
 from stanmagic.data.grouping.known import UnseenNesting
+from stanmagic.data.wording import listing
 from stanmagic.effects import curve_points
 from stanmagic.effects.averaging import MOST_ERROR, Averager
 from stanmagic.effects.curve_points import CurvePoints
@@ -151,6 +153,7 @@ class _EffectSetup:
         seed: int | None,
     ) -> None:
         """Check the arguments. One draw in `step` is used."""
+        means = replace(means, integrated=predictors.acts_through([*varied, *fixed]))
         self._means, self._predictors, self._fixed, self._step = means, predictors, fixed, step
         settings = [dict(zip(fixed, values, strict=True)) for values in product(*fixed.values())]
         if n_values * len(settings) > MOST_COMBINATIONS:
@@ -202,6 +205,10 @@ class _EffectSetup:
         how = f"Averaged over the {len(rows):,} fitted rows"
         if (self._predictors.weights[rows] != 1).any():
             how += ", counting their weights"
+        if parameter := self._means.integrated:
+            given = [name for name in parameter.elements if name != self._means.outcome.name]
+            how += f", and over the distribution of each row's {parameter.name}"
+            how += f" given its {listing(given)}, which measures that with error" if given else ""
         if not self.averager.is_exact:
             how += f", through a sample whose measured error is under {MOST_ERROR:g} sd"
         cautions = self._held.cautions({**values, **self._fixed}, list(self._subsets.values()))
@@ -237,6 +244,8 @@ def _with_axis(array: xr.DataArray, column: str, values: Sequence[Any]) -> xr.Da
 def _subgroups(column: "pd.Series[Any]", predictors: Predictors) -> "pd.Series[Any]":
     """Return each row's group: its label, or for many numbers, its third of the rows."""
     used = column.iloc[predictors.rows]
+    if used.isna().any():
+        raise StanError(f"{column.name} has missing values, so by= cannot group the rows by it.")
     if used.nunique() <= MOST_SUBGROUPS:
         return column
     if column.dtype.kind not in "iuf":
@@ -268,4 +277,4 @@ def _data_points(
     points["weight"] = predictors.weights
     for name, rows in row_columns.groups_of(groups).items() if groups is not None else ():
         points.loc[rows.tolist(), "group"] = name
-    return points[coverage.is_used]
+    return points[coverage.is_used & points["value"].notna()]

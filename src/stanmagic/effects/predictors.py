@@ -25,9 +25,12 @@ from stanmagic.data.variations import recipes_reading
 from stanmagic.data.wording import listing, shown_all
 from stanmagic.derived.replay_runs import not_derived_error
 from stanmagic.derived.replicates import Replicates
+from stanmagic.derived.row_parameters.finding import row_parameters
+from stanmagic.derived.row_parameters.row_parameter import RowParameter, prior_as_outcome
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction import row_columns
+from stanmagic.prediction.own_values import keeps_to_its_rows
 
 AS_THEY_ARE = (
     "To compare the groups as they are, use fit.expected(), or give that column as by= for the "
@@ -41,12 +44,14 @@ class Predictors:
 
     def __init__(self, fit: FitRecord, outcome: Outcome) -> None:
         self._fit, self._outcome, self._factors = fit, outcome, fit.samples.derived.factors
+        self._integrated = ""
         self.size = (plain_name(outcome.shape[0]) if len(outcome.shape) == 1 else None) or ""
         if self.size not in fit.data.values:
             raise StanError(
                 f"Effects need an outcome with one value in each row, unlike {outcome.name}."
             )
         read = read_by_model(self._factors.graph) - {outcome.name, outcome.source}
+        read -= {name for gaps in fit.data.encoder.gaps for name in (gaps.slots, gaps.is_missing)}
         if formula := fit.data.encoder.formula:
             read -= dict(formula.only_for_densities + formula.only_for_noise).keys()
         self._recipes = [
@@ -174,7 +179,28 @@ class Predictors:
         """Return the values that a column of numbers has in the rows that were fitted."""
         column = self.column(name)
         used = column.iloc[self.rows] if self.sizes[name] == self.size else column
-        return np.unique(used.to_numpy(float))
+        return np.unique(used.dropna().to_numpy(float))
+
+    def acts_through(self, changed: Collection[str]) -> RowParameter | None:
+        """Return a parameter by row whose distribution or measurement reads these columns.
+
+        From then on, the data that it depends on count as read by the outcome.
+        """
+        factors, variables = self._factors, self._variables_of(changed)
+        dependence = Dependence(factors.graph)
+        for name in sorted(self._outcome.parameters):
+            prior = prior_as_outcome(factors, name)
+            others = [
+                o for o in factors.outcomes if name in o.parameters and o is not self._outcome
+            ]
+            read = data_read_by(factors, prior).union(*(dependence.sources(o.name) for o in others))
+            if prior.shape == self._outcome.shape and read & variables:
+                found = [p for p in row_parameters(self._fit.samples.derived) if p.name == name]
+                if found and keeps_to_its_rows(found[0]) and not self._outcome.has_categories:
+                    self.data_read.update(read)
+                    self._integrated = name
+                    return found[0]
+        return None
 
     def require_read(self, varied: Collection[str], fixed: Collection[str]) -> None:
         """Raise unless the outcome's distribution reads these columns, and no prior does."""
@@ -186,9 +212,11 @@ class Predictors:
             )
         data, program = self._fit.data, self._fit.model.program
         variables, dependence = self._variables_of(changed), Dependence(self._factors.graph)
-        for prior in self._factors.priors:
-            if data.encoder.formula is None and dependence.reads_values_of(
-                priors.read_by(prior), variables
+        for prior in self._factors.stated_priors:
+            if (
+                data.encoder.formula is None
+                and prior.name != self._integrated
+                and dependence.reads_values_of(priors.read_by(prior), variables)
             ):
                 reason = (
                     f"{shown_all(changed)} acts through a prior, so its effect is already "

@@ -12,7 +12,6 @@ from stanmagic.analysis.outcomes import read_by_model
 from stanmagic.arrays import Floats
 from stanmagic.data import BoundData, variations
 from stanmagic.data.encoding import NewRows
-from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.derived import stand_ins
 from stanmagic.effects.predictors import Predictors
 from stanmagic.effects.weighted_rows import Places, WeightedRows
@@ -51,7 +50,7 @@ class ScenarioRunner:
 
     def _has_free_rows(self) -> bool:
         """Return whether the program can be given any choice of its rows."""
-        if self._size in fixed_sizes(self._program, self._basis.data):
+        if not variations.has_free_rows(self._program, self._basis.data, self._size):
             return False
         try:
             variations.subset(self._program, self._basis.data, self._size, np.arange(1))
@@ -162,7 +161,7 @@ class ScenarioRunner:
         block: int,
     ) -> Floats:
         changed = variations.with_values(self._program, data, self._new_values(places, scenarios))
-        replayer = self._means.replayer_for(self._basis, NewRows(changed, self._absent))
+        replayer = self._means.run_for(self._basis, NewRows(changed, self._absent)).replayer
         return self._means.compute(replayer.at(draws), block=block)
 
     def _new_values(self, places: Places, scenarios: Sequence[Scenario]) -> dict[str, Any]:

@@ -29,6 +29,7 @@ from stanmagic.engine import (
 from stanmagic.errors import SamplingError
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.experiments import with_experiments
+from stanmagic.fitting.gap_check import require_distributions_for_gaps
 from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.prior_sampling import run_prior
 from stanmagic.samplers import StartBuild, sampler_for
@@ -44,7 +45,10 @@ def draw_fit(
     in_progress: FitInProgress | None = None,
 ) -> FitRecord:
     """Run the model, or its prior alone, and return the fit with any experiments' results."""
+    model = model.for_data(data)
     require_room_for(model, data, settings)
+    if data.encoder.gaps:
+        require_distributions_for_gaps(model, data, settings)
     assemble = partial(make_record, model, data, roles, origin, settings=settings)
     if origin.prior_only and not has_own_switch(model, data):
         # Generated quantities are drawn only once every chain of the prior has finished.
@@ -138,7 +142,8 @@ def make_record(
     if only_drawn:
         saved = labelling.leaves(program, *labelling.SAVED_BLOCKS)
         left_out = {leaf.name.partition(".")[0] for leaf in saved if leaf.name not in result.draws}
-    tree = labelling.to_tree(result, program, data, roles, left_out={*meaningless, *left_out})
+    left_out = {*meaningless, *left_out, *(n for g in data.encoder.gaps for _, n in g.filled)}
+    tree = labelling.to_tree(result, program, data, roles, left_out=left_out)
     if model.regression:
         tree["posterior"] = _with_roles(tree["posterior"].to_dataset(), model.regression.roles())
     return FitRecord(tree, model, data, settings, result.log, run_info, result.tunings)

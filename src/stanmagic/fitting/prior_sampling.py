@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from stanmagic.analysis import graph_of, priors
-from stanmagic.analysis.factors import factors_of
+from stanmagic.analysis.factors import Factors, factors_of
+from stanmagic.analysis.factors.dependence import Dependence
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData, bind
 from stanmagic.data.binder import name_list
@@ -31,7 +32,7 @@ def bind_without_outcomes(
     model: CheckedModel, sources: Sequence[object], binding: Mapping[str, Any]
 ) -> BoundData:
     """Bind the data as `model.bind` does, but leave out an outcome that no source has."""
-    options, program = dict(binding), model.program
+    options, program = dict(binding), model.program.before_imputing or model.program
     sources = (*sources, options.pop("data")) if "data" in options else tuple(sources)
     try:
         return model.bind(*sources, **options)
@@ -101,6 +102,7 @@ def prior_draws(
 ) -> tuple[PriorSampler, RunResult]:
     """Return the sampler and its draws. NUTS is used if drawing forward is impossible or fails."""
     factors = factors_of(graph_of(model.program))
+    _require_gaps_apart(factors)
     forward = programs.forward(factors) if settings.method == "nuts" else None
     if forward and (forward_model := side_model_if_valid(forward)):
         sampler = PriorSampler(forward_model, is_forward=True)
@@ -114,6 +116,17 @@ def prior_draws(
     by_nuts = side_model(programs.without_likelihood(factors))
     sampler = PriorSampler(by_nuts, is_forward=False)
     return sampler, by_nuts.compiled().start(values, sampler.settings(settings)).wait()
+
+
+def _require_gaps_apart(factors: Factors) -> None:
+    """Raise if a missing value's distribution reads the observed values of the same variable."""
+    for prior in (prior for prior in factors.priors if prior.missing_from):
+        is_joint = prior.distribution and prior.distribution.traits.rank
+        arguments = prior.distribution.arguments if prior.distribution else ()
+        if is_joint or Dependence(factors.graph).reads_values_of(arguments, [prior.missing_from]):
+            reason = f"The missing values of {prior.missing_from} depend on its observed ones"
+            advice = "To draw from the prior alone, leave that variable out of the data."
+            raise not_derived_error(factors.graph.program, reason, prior.statement.location, advice)
 
 
 def run_prior(

@@ -28,7 +28,7 @@ from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.new_fit import draw_fit, has_own_switch
 from stanmagic.fitting.prior_sampling import bind_without_outcomes, require_proper_prior
 from stanmagic.fitting.starts import holds_draws, starts_by_label, starts_from_fit
-from stanmagic.options import BINDING, given_options
+from stanmagic.options import BINDING, IMPUTE, given_options
 from stanmagic.runtime import progress
 from stanmagic.samplers import StartBuild
 
@@ -46,17 +46,18 @@ def plan_fit(
     chosen = given_settings(options)
     inits_fit = chosen.pop("inits") if holds_draws(chosen.get("inits")) else None
     settings = settings_for(model, chosen)
-    roles = find_roles(
-        model.program, options.get("posterior_predictive"), options.get("log_likelihood")
-    )
+    named_roles = options.get("posterior_predictive"), options.get("log_likelihood")
+    find_roles(model.program, *named_roles)  # A misspelt name is reported before the data are.
     prior_only = bool(options.get("prior_only")) and settings.method != SIMULATE
-    binding = given_options(BINDING, options)
+    binding = given_options(BINDING | IMPUTE, options)
     if isinstance(sources, BoundData):
         data = sources
     elif prior_only:
         data = _bind_for_prior(model, sources, binding)
     else:
         data = model.bind(*sources, **binding)
+    model = model.for_data(data)
+    roles = find_roles(model.program, *named_roles)
     if inits_fit is not None and settings.method != SIMULATE:
         starts, data = starts_from_fit(model.program, data, inits_fit, settings.n_runs)
         settings = replace(settings, inits=starts)
@@ -99,6 +100,7 @@ def _bind_for_prior(
     if any(variable.name == PRIOR_SWITCH for variable in program.declared("data")):
         binding["expressions"] = {**binding.get("expressions", {}), PRIOR_SWITCH: "1"}
     data = bind_without_outcomes(model, sources, binding)
+    program = model.for_data(data).program
     absent = stand_ins.absent_data(program, data.values)
     if not has_own_switch(model, data):
         require_proper_prior(program, absent)

@@ -38,6 +38,7 @@ class Program:
     # For a program that was rewritten to be read: its own text, and the form that Stan samples.
     rewritten_text: str = field(default="", repr=False)
     as_sampled: "Program | None" = field(default=None, compare=False, repr=False)
+    before_imputing: "Program | None" = field(default=None, compare=False, repr=False)
 
     def declared(self, block: BlockName) -> tuple[Declaration, ...]:
         return tuple(variable for variable in self.declarations if variable.block == block)
@@ -73,13 +74,20 @@ class Program:
             lifted=lifted,
             rewritten_text="",
             as_sampled=None,
+            before_imputing=None,
         )
 
     def read_as(self, tokens: Sequence[Token]) -> "Program":
         """Return this program, to be analysed as `tokens`. Stan still samples it as it is."""
         other = self.with_tokens(tokens)
         sampled = self.as_sampled or self
-        return replace(other, code=self.code, rewritten_text=other.code, as_sampled=sampled)
+        return replace(
+            other,
+            code=self.code,
+            rewritten_text=other.code,
+            as_sampled=sampled,
+            before_imputing=self.before_imputing,
+        )
 
 
 def read_program(

@@ -107,12 +107,23 @@ def _take_option(
         raise _unknown_option(typed, known)
     if known[name] == "flag" and text:
         raise StanError(f"{typed} takes no value. Write it alone, or {flag('no_' + name)}.")
+    if known[name] == "flag or list" and not text:
+        # A name may follow, where it cannot be the model or a source.
+        is_named = rest and re.fullmatch(r"\w+(, ?\w+)*", rest[0]) and len(parsed.words) > 1
+        if not is_named or _is_source(namespace.get(rest[0])):
+            parsed.options[name] = True
+            parsed.kept_for_rerun.append(typed)
+            return
     if known[name] != "flag" and not text:
         if not rest or words.is_option(rest[0]):
             raise StanError(f"{typed} needs a value after it.")
         text = rest.pop(0)
-    if known[name] == "list":
-        parsed.options[name] = [*parsed.options.get(name, []), *words.listed(text)]
+    if known[name] in ("list", "flag or list"):
+        earlier = parsed.options.get(name)
+        parsed.options[name] = [
+            *(earlier if isinstance(earlier, list) else []),
+            *words.listed(text),
+        ]
     elif known[name] == "paths":
         folders = [path(folder, namespace, typed) for folder in words.at_commas(text)]
         parsed.options[name] = [*parsed.options.get(name, []), *folders]
@@ -128,6 +139,10 @@ def _take_option(
         parsed.options[name] = words.unquoted(text) or True
     if name not in (*options.RUN, "background") or name == "inits":
         parsed.kept_for_rerun.append(f"{typed} {text}".strip())
+
+
+def _is_source(value: object) -> bool:
+    return isinstance(value, Mapping) or hasattr(value, "columns") or hasattr(value, "bindings")
 
 
 def _unknown_option(typed: str, known: Mapping[str, Kind]) -> StanError:

@@ -140,7 +140,7 @@ class _Line:
 
     def _wants_value(self, word: str) -> bool:
         is_bare_option = words.is_option(word) and "=" not in word
-        return is_bare_option and self.options.get(_option_name(word), "flag") != "flag"
+        return is_bare_option and "flag" not in self.options.get(_option_name(word), "flag")
 
     def _plain(self, done: list[str]) -> list[str]:
         """Return the words that name a model or a source."""

@@ -137,13 +137,14 @@ def show_result(result: Any) -> None:
     from stanmagic.effects.effect_results import Effect
     from stanmagic.fit import Fit
     from stanmagic.plots.plot import Plot
+    from stanmagic.prediction.forecast_result import Forecast
     from stanmagic.reports.report import Report
 
     if isinstance(result, Fit):
         show_fit(result)
     elif isinstance(result, Plot):
         show_plot(result)
-    elif isinstance(result, Effect):
+    elif isinstance(result, Effect | Forecast):
         show_plot(result.plot())
     elif isinstance(result, Report):
         show_report(result)

@@ -78,7 +78,9 @@ def _exact_priors(samples: Samples) -> dict[str, _ExactPrior]:
     stated, exact, twice = stated_priors(samples), dict[str, _ExactPrior](), set()
     parameters = graph.declared("parameters")
     known = {(prior.location, prior.variable) for prior in stated if prior.variable in parameters}
-    others = [e for e in factors_of(graph).priors if (e.statement.location, e.name) not in known]
+    others = [
+        e for e in factors_of(graph).stated_priors if (e.statement.location, e.name) not in known
+    ]
     unshaped = parameters - shaped_by(graph, others) - tied_by_bounds(graph)
     for prior in stated:
         # An order, or a transform with no Jacobian, makes it other than what is written.

@@ -22,12 +22,21 @@ from stanmagic.derived.in_numpy import against_stan
 from stanmagic.derived.outcome_scale import Scale
 from stanmagic.derived.replay_runs import Replayer, not_derived_error
 from stanmagic.derived.row_order import label_source, require_rows_in_place
+from stanmagic.derived.row_parameters.integrating import integrated_means
+from stanmagic.derived.row_parameters.row_parameter import RowParameter
 from stanmagic.docstrings import with_parameters
+from stanmagic.draws.labelling import in_users_order
 from stanmagic.engine import require_memory
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.group_effects import basis_for
-from stanmagic.prediction.new_rows import PredictionBasis, encode_new_rows, replayer_for
+from stanmagic.prediction.new_rows import (
+    PredictionBasis,
+    PreparedRun,
+    encode_new_rows,
+    run_for,
+)
+from stanmagic.prediction.own_values import with_own_values
 from stanmagic.prediction.tables import frame_by_row
 from stanmagic.presentation import HasHtml
 from stanmagic.stats.row_draws import RowDraws, Rows
@@ -80,6 +89,7 @@ class OutcomeMeans:
     fit: FitRecord
     outcome: Outcome
     scale: Scale | None  # Takes a mean back to the scale of the data, if that is linear.
+    integrated: RowParameter | None = None  # One that each row's mean is averaged over.
 
     @property
     def title(self) -> str:
@@ -97,12 +107,12 @@ class OutcomeMeans:
             notes.append("This is the mean with no censoring.")
         return notes
 
-    def replayer_for(self, basis: PredictionBasis, new: NewRows) -> Replayer:
-        """Return a replayer for new rows, or raise unless each row's mean depends on it alone."""
+    def run_for(self, basis: PredictionBasis, new: NewRows) -> PreparedRun:
+        """Return a run for new rows, or raise unless each row's mean depends on it alone."""
         require_rows_in_place(self.fit.samples.derived, self.outcome)
         # Each category is tried in the outcome's place, so like a replicate, it needs no outcome.
         quantity = Quantity.REPLICATE if self.outcome.has_categories else Quantity.MEAN
-        return replayer_for(basis, new, (self.outcome.name, quantity))
+        return run_for(basis, new, (self.outcome.name, quantity))
 
     def compute(self, replayer: Replayer, block: int = 1) -> Floats:
         """Return the means as (draw, ...), and then any categories.
@@ -153,6 +163,8 @@ class OutcomeMeans:
         return path_labels(recipe.groups) if recipe and recipe.groups else []
 
     def _run(self, replayer: Replayer, block: int) -> Floats:
+        if self.integrated:
+            return integrated_means(self.integrated, replayer, self.outcome.name)
         if block > 1:  # Stan is quick when it has few numbers to write.
             replayed = replayer.run(Quantity.MEAN, block=block)
         else:
@@ -242,6 +254,7 @@ def expected(
     """Do the work of `Fit.expected`."""
     means = means_of(fit, var_name)
     basis, outcome = basis_for(fit, sources, columns, new_groups, varying, seed), means.outcome
+    basis = with_own_values(fit, basis, bool(sources) and new_groups, seed, outcome.name)
     # A lagged or chained outcome is read like any other predictor.
     is_read = (
         reads_itself(fit.samples.derived.factors, outcome)
@@ -252,7 +265,8 @@ def expected(
         for likelihood in outcome.likelihoods
     )
     new = encode_new_rows(fit, basis, sources, columns, read_outcomes=is_read, for_means=True)
-    replayer = means.replayer_for(basis, new) if sources else basis.replayer
+    run = means.run_for(basis, new) if sources else None
+    replayer = fit.samples.derived.with_gaps_observed(run.replayer if run else basis.replayer)
     require_memory(replayer.n_draws * np.size(new.data.values.get(outcome.source, 1)), "That")
     values = means.compute(replayer)
     values = values.reshape(*fit.samples.shape, *values.shape[1:])
@@ -266,7 +280,8 @@ def expected(
         )
     else:
         draws = shaping.labelled(values, labelled, data)
-    notes = [*means.notes, *basis.notes]
-    if np.isnan(values).any():
+    notes = [*means.notes, *basis.notes, *(run.notes if run else ())]
+    draws = in_users_order(draws, data)
+    if draws.isnull().any():
         notes.append("It is NaN for rows that the model block gives no distribution.")
     return Expectation(draws.rename(means.title), data, "\n".join(notes))

@@ -12,15 +12,16 @@ from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.outcomes import indexed_sizes, observed
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
-from stanmagic.data.rebinding import fixed_sizes
+from stanmagic.data.added_groups import with_new_groups
+from stanmagic.data.encoding import long_table_in
+from stanmagic.data.rebinding import fixed_sizes, sizes_of_parameters
+from stanmagic.data.reshaping.reshaped_rows import with_new_labels
 from stanmagic.data.stan_arithmetic import evaluate, plain_name
-from stanmagic.data.variations import with_new_groups
 from stanmagic.derived.replay_runs import Replayer, not_derived_error, parameter_draws
 from stanmagic.diagnostics.verdicts import brief_list
-from stanmagic.draws.labelling import stored_name
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.lang import Program
+from stanmagic.lang import Declaration, Location, Program
 from stanmagic.prediction.new_rows import PredictionBasis, basis_of, seed_for
 from stanmagic.side_programs import side_model
 from stanmagic.transforms.new_groups import NewGroups, new_groups
@@ -30,6 +31,10 @@ _DRAWS_TRIED = 4
 _DRAW_IT_YOURSELF = (
     "To predict for one, draw its effect and then a y_new in generated quantities, fit again, and "
     'read fit["y_new"].'
+)
+_FORECAST_IT_YOURSELF = (
+    "Write each state as level[t] ~ normal(level[t - 1], tau), or with another distribution, or "
+    "draw the forecast in generated quantities."
 )
 _CENTRE_OUTSIDE = (
     "Centre a predictor in the dataframe and not in the program, and leave the effects uncentred."
@@ -54,7 +59,11 @@ def basis_for(
     basis = replace(basis, data=_with_numbered_groups(fit.model.program, basis.data))
     if not has_new_groups:
         return basis
-    data, old = with_new_groups(fit.model.program, basis.data, sources, columns), basis.data
+    program, old = fit.model.program, basis.data
+    if (table := long_table_in(old, sources)) is not None:
+        data = with_new_labels(program, old, table, sizes_of_parameters(program))
+    else:
+        data = with_new_groups(program, old, sources, columns)
     added = {
         s: [*map(str, labels[len(old.labels[s]) :])]
         for s, labels in data.labels.items()
@@ -94,58 +103,73 @@ def with_new_members(fit: FitRecord, data: BoundData, seed: int) -> Replayer:
 
     The new elements of each parameter are drawn from its fitted distribution of groups.
     """
-    derived, program = fit.samples.derived, fit.model.program
-    derived.density_check()
-    fitted, declared = derived.replayer, program.declared("parameters")
-    read = {
-        name for parameter in declared for size in parameter.type.shape for name in size.names()
-    }
+    fit.samples.derived.density_check()
+    fitted = fit.samples.derived.replayer
+    return with_members_drawn(replace(fitted, values=data.values), fitted.values, seed)
+
+
+def with_members_drawn(
+    replayer: Replayer, before: Mapping[str, Any], seed: int, are_states: bool = False
+) -> Replayer:
+    """Return the replayer with a draw for each element that is new since the data `before`.
+
+    With `are_states`, they follow the fitted ones in time.
+    """
+    program, values = replayer.model.program, replayer.values
+    declared = program.declared("parameters")
     sizes = tuple(
-        sorted(s for s in read & data.values.keys() if data.values[s] != fitted.values[s])
+        sorted(s for s in sizes_of_parameters(program).keys() & before if values[s] != before[s])
     )
     if not sizes:
-        return replace(fitted, values=data.values)
-    plan, model = _drawing_program(program, sizes)
-    arrays = {d.name: fit.samples.variable(stored_name(d.name)).values for d in declared}
-    padded = {
-        plan.given_as.get(d.name, d.name): _padded(arrays[d.name], d.type.shape, data.values)
-        for d in declared
-    }
-    values = data.values | {name: fitted.values[size] for size, name in plan.counts.items()}
-    replayed = fitted.run_side_program(model, values, parameter_draws(plan.program, padded), seed)
+        return replayer
+    plan, model = _drawing_program(program, sizes, are_states)
+    arrays = {d.name: _padded(replayer, d) for d in declared}
+    padded = {plan.given_as.get(name, name): array for name, array in arrays.items()}
+    counts = {name: before[size] for size, name in plan.counts.items()}
+    replayed = replayer.run_side_program(
+        model, {**values, **counts}, parameter_draws(plan.program, padded), seed
+    )
     if complaint := replayed.complaint:
-        raise not_derived_error(
-            program,
-            f"A new group could not be drawn. Stan said: {complaint.reason}",
-            complaint.location,
-        )
+        what = "The next state" if are_states else "A new group"
+        reason = f"{what} could not be drawn. Stan said: {complaint.reason}"
+        raise not_derived_error(program, reason, complaint.location)
     arrays |= {
         name: replayed.generated[name][None] for name in plan.given_as if name in replayed.generated
     }
-    return replace(
-        fitted, values=data.values, parameters=parameter_draws(program, arrays, data.values)
-    )
+    return replace(replayer, parameters=parameter_draws(program, arrays, values))
 
 
 @lru_cache(maxsize=8)
-def _drawing_program(program: Program, sizes: tuple[str, ...]) -> tuple[NewGroups, CheckedModel]:
+def _drawing_program(
+    program: Program, sizes: tuple[str, ...], are_states: bool
+) -> tuple[NewGroups, CheckedModel]:
     """Return the program that draws new groups for these sizes, and its model."""
-    plan = new_groups(factors_of(graph_of(program)), sizes, _DRAW_IT_YOURSELF)
+    advice = _FORECAST_IT_YOURSELF if are_states else _DRAW_IT_YOURSELF
+    plan = new_groups(factors_of(graph_of(program)), sizes, advice, are_states)
     return plan, side_model(plan.program)
 
 
-def _padded(draws: Any, shape: Sequence[Any], values: Mapping[str, Any]) -> Any:
-    """Return a parameter's draws with zeros for the elements that its sizes have gained."""
-    counts = [evaluate(size, values) if plain_name(size) else None for size in shape]
-    more = [
-        (0, (count or length) - length)
-        for count, length in zip(counts, draws.shape[2:], strict=True)
-    ]
-    return np.pad(draws, [(0, 0), (0, 0), *more])
+def _padded(replayer: Replayer, parameter: Declaration) -> Any:
+    """Return a parameter as (1, draw, ...), with zeros for the elements that it has gained."""
+    shape = parameter.type.shape
+    draws = replayer.parameters.get(parameter.name, np.empty((replayer.n_draws, *[0] * len(shape))))
+    counts = [evaluate(size, replayer.values) for size in shape]
+    more = [(0, (n or length) - length) for n, length in zip(counts, draws.shape[1:], strict=True)]
+    return np.pad(draws, [(0, 0), *more])[None]
 
 
 def require_same_for_fitted_rows(fit: FitRecord, extended: Replayer) -> None:
     """Raise if adding groups changes the fitted rows' densities, as it does in `z - mean(z)`."""
+    if place := where_fitted_rows_change(fit, extended):
+        reason = (
+            "Adding a group changes the fitted ones, as it does where the program centres the "
+            "groups' effects or predictors. So a new one cannot be drawn for this likelihood"
+        )
+        raise not_derived_error(fit.model.program, reason, place, _CENTRE_OUTSIDE)
+
+
+def where_fitted_rows_change(fit: FitRecord, extended: Replayer) -> Location | None:
+    """Return the line of a likelihood whose fitted rows get other densities in longer data."""
     fitted = fit.samples.derived.replayer
     some = np.unique(np.linspace(0, fitted.n_draws - 1, _DRAWS_TRIED).astype(int))
     before, after = (replayer.at(some).run(Quantity.LOG_LIK) for replayer in (fitted, extended))
@@ -153,12 +177,8 @@ def require_same_for_fitted_rows(fit: FitRecord, extended: Replayer) -> None:
         old = before.outcomes[outcome.name]
         new = after.outcomes[outcome.name][tuple(map(slice, old.shape))]
         if not np.allclose(old, new, rtol=1e-7, atol=1e-7, equal_nan=True):
-            reason = (
-                "Adding a group changes the fitted ones, as it does where the program centres the "
-                "groups' effects or predictors. So a new one cannot be drawn for this likelihood"
-            )
-            place = outcome.likelihoods[0].statement.location
-            raise not_derived_error(fit.model.program, reason, place, _CENTRE_OUTSIDE)
+            return outcome.likelihoods[0].statement.location
+    return None
 
 
 def _without_group_effects(fit: FitRecord, basis: PredictionBasis) -> PredictionBasis:

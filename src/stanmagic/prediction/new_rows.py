@@ -1,7 +1,7 @@
 """Sets up Stan to compute quantities for other rows than those that were fitted."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +28,8 @@ class PredictionBasis:
     replayer: Replayer
     unused: tuple[str, ...] = ()  # Variables that have no effect on these draws.
     notes: tuple[str, ...] = ()
+    # Draws the parameters that belong to the new rows themselves, and says so.
+    complete: Callable[[Replayer, NewRows], tuple[Replayer, list[str]]] = lambda old, _: (old, [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,7 @@ class PreparedRun:
     replayer: Replayer
     data: BoundData
     plan: PredictionPlan
+    notes: Sequence[str]
 
 
 def basis_of(derived: Derived) -> PredictionBasis:
@@ -86,15 +89,16 @@ def prepare_run(
     if plan.training:
         model = edited_model(plan.training.code, model.threads)
         values = values | {plan.training.prefix + name: value for name, value in old.values.items()}
-    return PreparedRun(replace(basis.replayer, model=model, values=values), new.data, plan)
+    replayer, notes = basis.complete(replace(basis.replayer, model=model, values=values), new)
+    return PreparedRun(replayer, new.data, plan, notes)
 
 
-def replayer_for(basis: PredictionBasis, new: NewRows, key: Key) -> Replayer:
-    """Return a replayer for one derived quantity of new rows, or raise why there is none."""
+def run_for(basis: PredictionBasis, new: NewRows, key: Key) -> PreparedRun:
+    """Return a run for one derived quantity of new rows, or raise why there is none."""
     run = prepare_run(basis, new, [key])
     if key in run.plan.why_not:
         raise run.plan.why_not[key]
-    return run.replayer
+    return run
 
 
 def seed_for(fit: FitRecord, purpose: str, data: BoundData, seed: int | None) -> int:

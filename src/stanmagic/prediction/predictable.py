@@ -14,6 +14,7 @@ from stanmagic.analysis.outcomes import read_by_model
 from stanmagic.analysis.row_dependence import RowDependence, RowKind
 from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.analysis.series import series_of
+from stanmagic.analysis.term_rows import are_rows_apart
 from stanmagic.data import BoundData
 from stanmagic.data.rebinding import fixed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
@@ -35,9 +36,8 @@ _FOR_OTHER_ROWS = (
     "predict, such as N_new and x_new, that only generated quantities read."
 )
 _FOR_A_SERIES = (
-    "To predict one step ahead, fit with the earlier value as a column of its own, such as "
-    'df["y_before"] = df["y"].shift(). To forecast further, draw each step from the one before it '
-    "in generated quantities."
+    "To carry the series forward, use fit.forecast(10). To predict one step ahead of other values, "
+    'fit with the earlier value as a column of its own, such as df["y_before"] = df["y"].shift().'
 )
 Key = tuple[str, Quantity]  # An outcome, and what is derived for it.
 
@@ -66,7 +66,18 @@ def plan_prediction(
     """
     graph, variables = _with_derived(program, derived)
     changed, fixed = _changed_arrays(graph, old, new), fixed_sizes(program, old)
-    follow = partial(_row_analyses, changed=changed, fixed=fixed)
+    ragged, one_by_one = old.encoder.ragged, dict(changed)
+    if (
+        ragged
+        and ragged.size in changed
+        and are_rows_apart(graph_of(program), ragged.size, ragged.counts)
+    ):
+        # That is known of the model block alone, and not of the program's generated quantities.
+        with_own = False
+        del one_by_one[ragged.size]
+        if one_by_one.get(ragged.groups) == {ragged.counts}:
+            del one_by_one[ragged.groups]
+    follow = partial(_row_analyses, changed=one_by_one, fixed=fixed)
     followed = follow(graph)
     has_summaries = any(rows.training_tokens or rows.summaries_after for rows in followed)
     rewritten = cache(lambda: with_training_summaries(program, follow))

@@ -38,6 +38,7 @@ from stanmagic.prediction.new_rows import (
     prepare_run,
     seed_for,
 )
+from stanmagic.prediction.own_values import with_own_values
 from stanmagic.prediction.prediction_result import Prediction, replicate_labels
 from stanmagic.transforms.replay_outputs import Quantity
 
@@ -60,6 +61,7 @@ def predict(
     if not fit.model.program.declared("parameters"):
         raise StanError("Prediction needs parameters. To simulate other rows, sample with them.")
     basis = basis_for(fit, sources, columns, new_groups, varying, seed)
+    basis = with_own_values(fit, basis, bool(sources) and new_groups, seed)
     encode = partial(encode_new_rows, fit, basis, sources, columns)
     try:
         return _generate(fit, basis, encode(), seed)
@@ -92,7 +94,8 @@ def _generate(fit: FitRecord, basis: PredictionBasis, new: NewRows, seed: int | 
         if (variable.outcome.name, variable.quantity) in plan.derived
         or (mediation and mediation.includes(variable))
     ]
-    own_outputs, drawn = plan.own, _random_quantities(fit.model.program)
+    added = {n for g in fit.data.encoder.gaps for n in (g.imputed, *dict(g.filled).values())}
+    own_outputs, drawn = plan.own - added, _random_quantities(fit.model.program)
     has_replicate = any(variable.quantity is Quantity.REPLICATE for variable in variables)
     if not has_replicate and not (own_outputs & drawn if refusals else own_outputs):
         raise next(iter([*refusals, *plan.why_not.values()]), StanError(_NOTHING))
@@ -121,8 +124,12 @@ def _generate(fit: FitRecord, basis: PredictionBasis, new: NewRows, seed: int | 
     replicates = (*firsts.values(), *own_replicates)
     titles = {name: _title(fit, name, arrays[name]) for name in replicates}
     notes += _about_replicates(fit, titles, variables)
-    messages = "\n".join([*cautions(fit), log.printed, *complaints, *basis.notes, *notes])
-    tree = xr.DataTree.from_dict({"predictions": arrays})
+    messages = "\n".join(
+        [*cautions(fit), log.printed, *complaints, *basis.notes, *run.notes, *notes]
+    )
+    tree = xr.DataTree.from_dict(
+        {"predictions": arrays.map(labelling.in_users_order, True, [data])}
+    )
     lines = "\n".join(filter(None, messages.splitlines()))
     return Prediction(tree, data, lines, replicates, next(iter(titles.values()), ""))
 
@@ -242,8 +249,11 @@ def _run_stan(
     outcomes: dict[Quantity, dict[Outcome, None]] = {}
     for variable in (variable for variable in variables if variable.name not in simulated):
         outcomes.setdefault(variable.quantity, {})[variable.outcome] = None
+    replayers = {Quantity.REPLICATE: derived.with_gaps_observed(run.replayer)}
     runs: dict[Quantity | None, ReplayOutput] = {
-        quantity: against_stan.replay(run.replayer, [*wanted], quantity, seed)
+        quantity: against_stan.replay(
+            replayers.get(quantity, run.replayer), [*wanted], quantity, seed
+        )
         for quantity, wanted in outcomes.items()
     }
     if copied or (own_outputs and not any(result.generated for result in runs.values())):

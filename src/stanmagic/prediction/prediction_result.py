@@ -101,7 +101,8 @@ class Prediction(HasHtml):
         if len(self.replicates) != 1:
             return False
         draws = self[self.replicates[0]]
-        return draws.ndim == 3 and not any(
+        rows = self.data.rows_of([*map(str, draws.dims[2:])])
+        return draws.ndim == 2 + (len(rows.sizes) if rows else 1) and not any(
             isinstance(e, str) for e in replicate_labels(draws, self.data)
         )
 

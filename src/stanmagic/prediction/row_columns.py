@@ -11,9 +11,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from stanmagic.arrays import Floats
-from stanmagic.data.fitted_rows import for_fitted_rows
+from stanmagic.data import BoundData
+from stanmagic.data.fitted_columns import columns_of
+from stanmagic.data.fitted_rows import for_fitted_rows, for_places_of
 from stanmagic.data.labels import natural_key, path_labels, to_label
 from stanmagic.data.readings import Columns
+from stanmagic.data.user_rows import UserRows
 from stanmagic.derived.replicates import Replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.draws.variable_role import role_of
@@ -74,9 +77,13 @@ def covariate(samples: Samples, replicates: Replicates, choice: Any) -> "pd.Seri
     """
     if replicates.row_order_error:
         raise replicates.row_order_error
-    if (outcome := wide_outcome(samples, replicates)) is not None and _goes_by_row(
-        choice, replicates
-    ):
+    outcome = wide_outcome(samples, replicates)
+    sizes = [replicates.size] if outcome is None else [str(dim).rstrip("'") for dim in outcome.dims]
+    tables = samples.data.user_rows if samples.data else ()
+    table = next((t for t in tables if t.sizes[1:] and list(t.sizes[: len(sizes)]) == sizes), None)
+    if samples.data and table and (cells := _by_cell(samples.data, table, choice)) is not None:
+        return replicates.kept_of(cells if outcome is not None else _by_first_axis(cells, table))
+    if outcome is not None and _goes_by_row(choice, replicates):
         rows = replace(
             replicates, size=str(outcome.dims[0]), draws=np.empty((0, len(outcome))), is_kept=None
         )
@@ -108,6 +115,38 @@ def covariate(samples: Samples, replicates: Replicates, choice: Any) -> "pd.Seri
             f'That column is blank in {blanks:,} of the fitted rows. Fill them: .fillna("unknown").'
         )
     return _for_each_observation(column, replicates)
+
+
+def _by_cell(data: BoundData, table: UserRows, choice: Any) -> "pd.Series[Any] | None":
+    """Return a long table's column with a value for each cell, or None for any other choice."""
+    if isinstance(choice, str):
+        for axis, size in enumerate(table.sizes):
+            if (column := columns_of(data, size).get(choice)) is not None:
+                return column.take(np.indices(table.shape)[axis].ravel())
+        grids = (r for r in data.encoder.recipes if r.keys and r.sizes == table.sizes)
+        names = [r.name for r in grids if choice == r.name or r.reading == Columns((choice,))]
+        return pd.Series(np.ravel(data.values[names[0]]), name=choice) if names else None
+    is_series = isinstance(choice, pd.Series)
+    if np.ndim(choice) != 1 or len(choice) == table.shape[0] != len(table.index):
+        return None
+    column = (
+        choice if is_series else pd.Series(np.asarray(choice), name=getattr(choice, "name", None))
+    )
+    if blanks := column.isna().sum():
+        raise StanError(f'That column is blank in {blanks:,} rows. Fill them: .fillna("unknown").')
+    return for_places_of(table, column, is_series, data)
+
+
+def _by_first_axis(cells: "pd.Series[Any]", table: UserRows) -> "pd.Series[Any]":
+    """Return the one value that a column has in each row of the grid."""
+    has_row = table.rows_by_place() >= 0
+    by_row = cells[has_row].groupby(np.indices(table.shape)[0].ravel()[has_row], observed=True)
+    if (by_row.nunique() > 1).any():
+        raise StanError(
+            f"A refit leaves out whole rows of the grid, along {table.sizes[0]}, and "
+            f"{cells.name or 'that column'} varies within them."
+        )
+    return by_row.first()
 
 
 def wide_outcome(samples: Samples, replicates: Replicates) -> xr.DataArray | None:

@@ -35,16 +35,21 @@ def frame_by_row(draws: xr.DataArray, data: BoundData, prob: float | None) -> pd
     columns = mean_sd_and_interval(draws, prob)
     if draws.ndim == 2:
         return pd.DataFrame(columns, index=[draws.name])
-    index = data.index(str(draws.dims[2]))
-    if index is None or len(index) != draws.shape[2]:
+    rows = data.rows_of([str(dim).rstrip("'") for dim in draws.dims[2:]])
+    n_axes = len(rows.sizes) if rows else 1
+    if rows and n_axes > 1:
+        inner_shape = draws.shape[2 + n_axes :]
+        columns = {n: v.reshape(-1, *inner_shape)[rows.places] for n, v in columns.items()}
+    index = rows.index if rows else data.index(str(draws.dims[2]))
+    if index is None or len(index) != len(columns["mean"]):
         is_counted = np.array_equal(draws[draws.dims[2]], np.arange(1, draws.shape[2] + 1))
         index = (
             pd.RangeIndex(draws.shape[2]) if is_counted else pd.Index(draws[draws.dims[2]].values)
         )
-    if draws.ndim == 3:
+    if draws.ndim == 2 + n_axes:
         return pd.DataFrame(columns, index=index)
     inner = pd.MultiIndex.from_product(
-        [list(columns), *(draws[dim].values.tolist() for dim in draws.dims[3:])]
+        [list(columns), *(draws[dim].values.tolist() for dim in draws.dims[2 + n_axes :])]
     )
     return pd.DataFrame(
         np.hstack([values.reshape(len(index), -1) for values in columns.values()]), index, inner

@@ -14,9 +14,10 @@ from stanmagic.data.formula_record import FormulaRecord, PriorChoice
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.formula.prior_choices import ANY_NUMBER, ARGUMENTS, has_valid_numbers
-from stanmagic.lang import Expression, Program
+from stanmagic.lang import Expression, Program, read_program
 from stanmagic.lang.edits import Edits
 from stanmagic.lang.expressions import IntLiteral, literal_value
+from stanmagic.lang.statements import nodes_in
 from stanmagic.side_programs import edited_model
 
 Kind = Literal["any", "positive", "fraction"]
@@ -44,7 +45,7 @@ def prior_numbers(fit: FitRecord) -> list[PriorNumber]:
     program = fit.model.program
     if formula := fit.data.encoder.formula:
         return list(_of_formula(program, formula))
-    priors = factors_of(graph_of(program)).priors
+    priors = factors_of(graph_of(program)).stated_priors
     return [
         number for at, prior in enumerate(priors) for number in _in_statement(program, prior, at)
     ]
@@ -102,6 +103,12 @@ def with_numbers(
 ) -> tuple[CheckedModel, BoundData]:
     """Return the fit's model and data with these numbers changed."""
     program, values = fit.model.program, dict(fit.data.values)
+    if program.as_sampled:  # The numbers were read from a form of ours, at the user's own places.
+        program = read_program(
+            program.source, first_line=program.first_line, included=program.included
+        )
+    numbers = (node for node in nodes_in(program.blocks) if literal_value(node) is not None)
+    nodes = {(node.location, node): node for node in numbers}
     edits = Edits(program.tokens)
     for number, value in changes.items():
         if number.entry:
@@ -109,7 +116,10 @@ def with_numbers(
             values[name] = np.array(values[name], float)
             values[name][index] = value
         elif number.node:
-            edits.replace_span(number.node.span, _as_stan(value, number.node, program))
+            node = nodes.get((number.node.location, number.node))
+            if node is None:
+                raise StanError(f"The {number.role} for {number.subject} has to be edited by hand.")
+            edits.replace_span(node.span, _as_stan(value, node, program))
     model, encoder = fit.model, fit.data.encoder
     priors = changed_priors(prior_numbers(fit), changes) if encoder.formula else {}
     if model.regression:  # Written afresh, as a uniform prior's numbers are its bounds too.
@@ -118,7 +128,7 @@ def with_numbers(
         model = edited_model(edits.whole_text(), model.threads, program.first_line, check=False)
     if encoder.formula:
         encoder = replace(encoder, formula=encoder.formula.with_priors(priors))
-    return model, replace(fit.data, values=values, encoder=encoder)
+    return model.for_data(fit.data), replace(fit.data, values=values, encoder=encoder)
 
 
 def _as_stan(value: float, node: Expression, program: Program) -> str:

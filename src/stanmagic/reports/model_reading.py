@@ -2,8 +2,9 @@
 
 from markupsafe import Markup
 
-from stanmagic.analysis.factors import Constant, Factor, Likelihood, Opaque, Prior
+from stanmagic.analysis.factors import Constant, Factor, Likelihood, Opaque, Prior, RowLikelihood
 from stanmagic.derived.quantities import Derived
+from stanmagic.lang.edits import Edits
 from stanmagic.reports import markup
 from stanmagic.transforms.replay import readable_replay
 
@@ -30,6 +31,14 @@ def reading_html(derived: Derived) -> Markup:
         heading("What each statement is"),
         markup.table(["Line", "Statement", "Read as"], rows, 3),
     ]
+    program = derived.model.program
+    if program.before_imputing and program.as_sampled:
+        parts = [
+            heading("Rewritten to impute"),
+            markup.quiet("Your program has not changed. This is what Stan sampled."),
+            markup.code(Edits(program.as_sampled.tokens).whole_text().strip()),
+            *parts,
+        ]
     if wanted := {
         (variable.outcome.name, variable.quantity) for variable in derived.variables.values()
     }:
@@ -45,6 +54,10 @@ def reading_html(derived: Derived) -> Markup:
 
 def _meaning(factor: Factor) -> Markup:
     match factor:
+        case Prior() if factor.missing_from:
+            return Markup("distribution of the missing values of {}").format(factor.missing_from)
+        case RowLikelihood():
+            return Markup("<b>likelihood</b>: each pass of the loop adds that of one row")
         case Prior():
             return Markup("prior on {}").format(factor.name)
         case Likelihood():

@@ -22,8 +22,12 @@ def cells_for(
     command = _command(fit, {key: value for key, value in options.items() if key != "inits"})
     is_new_model = model.program.code != fit.model.program.code
     name = _fit_name(command)
+    # A cure for a program that imputes is written in our rewrite of it.
+    is_ours = fit.data.encoder.formula or (
+        fit.data.encoder.gaps and not model.program.before_imputing
+    )
     # Starting values are draws of the fit, and too many to write out.
-    if "inits" in options or (is_new_model and fit.data.encoder.formula and name):
+    if "inits" in options or (is_new_model and is_ours and name):
         if not name:
             raise StanError(_UNNAMED)
         return [_fitting_cell(PythonCall.from_source(f"{name}.mend()", name), suffix)]

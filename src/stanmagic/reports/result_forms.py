@@ -7,8 +7,10 @@ from stanmagic.criticism.loo import Loo
 from stanmagic.diagnostics.verdicts import Checks
 from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.effect_plots import effect_plot
+from stanmagic.plots.fan_chart import fan_chart
 from stanmagic.plots.plot import Plot
 from stanmagic.prediction.expectation import Expectation
+from stanmagic.prediction.forecast_result import Forecast
 from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.checklist import checklist_html
 from stanmagic.reports.pictures import plot_report, save_plot
@@ -39,6 +41,8 @@ def html_of(result: object) -> str:
 
 
 def plot_for(result: object, prob: float | None) -> Plot:
+    if isinstance(result, Forecast):
+        return fan_chart(result, prob)
     if not isinstance(result, Effect):
         raise TypeError(f"A {type(result).__name__} has no plot.")
     return effect_plot(result, prob)

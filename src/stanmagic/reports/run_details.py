@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from stanmagic.data.gaps import with_gaps_back
 from stanmagic.data.wording import counted
 from stanmagic.draws.samples import Samples
 from stanmagic.fit_record import FitRecord
@@ -59,7 +60,8 @@ def data_html(fit: FitRecord | None, samples: Samples) -> Markup:
         return _values_html(observed) if observed else _none("These draws came without data.")
     if not fit.data.bindings:
         return _none("This program takes no data.")
-    parts = [_heading("Where it came from"), bindings_html(fit.data), _values_html(fit.data.values)]
+    values = with_gaps_back(fit.data).values
+    parts = [_heading("Where it came from"), bindings_html(fit.data), _values_html(values)]
     for size, labels in fit.data.labels.items():
         coded = [f"{at} = {label}" for at, label in enumerate(labels[:_LABELS_SHOWN], 1)]
         rest = " … fit.data.labels has the rest." if len(labels) > _LABELS_SHOWN else ""

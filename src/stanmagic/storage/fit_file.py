@@ -17,7 +17,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.runtime import progress
 from stanmagic.storage.record_json import pack_record, unpack_record
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MOST_DERIVED_BYTES = 500_000_000
 _VERSION_ATTRIBUTE = "stanmagic_format"
 _HDF5_START = b"\x89HDF\r\n\x1a\n"

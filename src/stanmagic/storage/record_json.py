@@ -14,6 +14,8 @@ import xarray as xr
 
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import Binding, BoundData, encoder, formula_record, readings
+from stanmagic.data.labels import row_names
+from stanmagic.data.user_rows import UserRows
 from stanmagic.derived.derived_cache import DerivedCache
 from stanmagic.derived.verification import Agreement, Coverage, DensityCheck
 from stanmagic.draws.run_attributes import read_run_info
@@ -27,11 +29,14 @@ from stanmagic.storage.migration import (
 )
 from stanmagic.storage.old_formulas import OldFormula, with_todays_formula
 from stanmagic.storage.tagged_json import TaggedRecords
+from stanmagic.transforms.imputing.imputable import Gaps
 
 _ENCODER = TaggedRecords(
     {
         "encoder": encoder.Encoder,
         "recipe": encoder.Recipe,
+        "ragged": encoder.Ragged,
+        "gaps": Gaps,
         "formula record": formula_record.FormulaRecord,
         "result prior": formula_record.ResultPrior,
         "prior": formula_record.PriorChoice,
@@ -90,12 +95,10 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
     # With included=None, or with include_paths, an #include would be read from this disk.
     included = dict(saved["included"] or {})
     program = read_program(saved["source"], first_line=saved["first_line"], included=included)
-    check = without_stale_check(_unpacked_check(document.get("survey"), stored), program)
-    run = read_run_info(draws)
-    model, tunings = (
-        CheckedModel.unchecked(program, document["threads"]),
-        document.get("tunings", ()),
-    )
+    run, tunings = read_run_info(draws), document.get("tunings", ())
+    data = _unpacked_data(document["data"], stored, program)
+    model = CheckedModel.unchecked(program, document["threads"]).for_data(data)
+    check = without_stale_check(_unpacked_check(document.get("survey"), stored), model.program)
     if document.get("regression"):
         from stanmagic.storage.regression_json import with_saved_regression
 
@@ -104,7 +107,7 @@ def unpack_record(stored: xr.Dataset, draws: xr.DataTree) -> FitRecord:
     return FitRecord(
         tree=with_one_step_names(draws, program),
         model=model,
-        data=_unpacked_data(document["data"], stored, program),
+        data=data,
         settings=Settings(**document["settings"]),
         log=RunLog(**document["log"] | {"complaints": complaints, "warmup": run.warmup}),
         run=run,
@@ -185,6 +188,7 @@ def pack_data(data: BoundData, arrays: dict[str, Any]) -> dict[str, Any]:
         "notes": data.notes,
         "encoder": _ENCODER.pack(data.encoder),
         "indexes": {size: _packed_index(index) for size, index in data.indexes.items()},
+        "user_rows": [_packed_rows(rows, arrays) for rows in data.user_rows],
     }
 
 
@@ -210,7 +214,26 @@ def _unpacked_data(packed: dict[str, Any], stored: xr.Dataset, program: Program)
             for size, entry in packed.get("indexes", {}).items()
             if entry
         },
+        user_rows=tuple(_unpacked_rows(rows, stored) for rows in packed.get("user_rows", ())),
     )
+
+
+def _packed_rows(rows: UserRows, arrays: dict[str, Any]) -> dict[str, Any]:
+    is_plain = rows.index.inferred_type in ("integer", "string")
+    index = None if is_plain else _packed_index(rows.index)
+    return {
+        "sizes": rows.sizes,
+        "shape": rows.shape,
+        "places": _packed(rows.places, arrays),
+        "index": index,
+        "names": None if index else row_names(rows.index),
+    }
+
+
+def _unpacked_rows(packed: dict[str, Any], stored: xr.Dataset) -> UserRows:
+    index = _unpacked_index(packed["index"]) if packed["index"] else pd.Index(packed["names"])
+    places = _unpacked(packed["places"], stored)
+    return UserRows(tuple(packed["sizes"]), tuple(packed["shape"]), index, places)
 
 
 def _packed_index(index: "pd.Index[Any]") -> list[Any] | None:

@@ -14,6 +14,7 @@ from stanmagic.lang.distributions import DISTRIBUTIONS
 from stanmagic.lang.expressions import number
 from stanmagic.lang.printing import local_type, subscript, to_operand, to_stan
 from stanmagic.lang.statements import Assign, CallStatement, Declare, Jump
+from stanmagic.lang.type_inference import AXES
 from stanmagic.transforms import distribution_code
 from stanmagic.transforms.stan_writer import StanWriter, write_statements
 
@@ -30,6 +31,9 @@ class ForwardWriter:
 
     Where it cannot go on it raises NotUnderstood, with `out.location` at the cause.
     """
+
+    # The header of a loop that repeats a parameter's priors, for one that depends on its own past.
+    repeat: str | None = None
 
     def __init__(
         self, out: StanWriter, factors: Factors, only: Collection[str] | None = None
@@ -135,7 +139,8 @@ class ForwardWriter:
             return bool(drawn) or not is_needed(statement)
 
         with out.block():
-            write_statements(out, self._statements, write_own)
+            with out.block(self.repeat):
+                write_statements(out, self._statements, write_own)
             out.location = declared.location
             self._write_checks(declared, whole)
 
@@ -160,7 +165,8 @@ class ForwardWriter:
         if not is_suited or None in types or (stated.is_user_defined and place.sizes):
             raise NotUnderstood
         count = len(place.sizes) - rank
-        if count and any(declared.name in node.names() for node in stated.expressions):
+        reads_itself = any(declared.name in node.names() for node in stated.expressions)
+        if count and reads_itself and not self.repeat:
             raise NotUnderstood
         if not count and not is_for_one(self._graph, stated):
             raise NotUnderstood
@@ -168,6 +174,7 @@ class ForwardWriter:
         with (
             out.each(place.sizes[:count]) as counters,
             out.block(self._if_due(place.element(*counters, *["1"] * rank))),
+            out.block(_if_known(code_at(counters)) if count and reads_itself else None),
         ):
             code = code_at(counters)
             draw = code.draw(to_operand(subject) + "".join(f"[{counter}]" for counter in counters))
@@ -259,3 +266,11 @@ class ForwardWriter:
             else:
                 is_unsorted = f"squared_distance({vector}, sort_asc({vector})) > 0"
                 out.add(f"if ({is_unsorted}) {out.name('is_inside')} = 0;")
+
+
+def _if_known(code: distribution_code.DistributionCode) -> str:
+    """Return the header of an `if` that waits until all that the arguments read has been drawn."""
+    kinds = [parameter.kind for parameter in code.distribution.traits.parameters]
+    pairs = zip(code.arguments, kinds, strict=True)
+    total = " + ".join(f"sum({text})" if kind in AXES else text for text, kind in pairs)
+    return f"if (!is_nan({total}))"

@@ -11,9 +11,9 @@ from stanmagic.analysis.factors.kinds import NotUnderstood
 from stanmagic.analysis.places import Place
 from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.errors import StanError
-from stanmagic.lang import BlockName, Declaration, Location, Program
+from stanmagic.lang import BlockName, Declaration, Expression, Location, Program
 from stanmagic.lang.expressions import Index, Name
-from stanmagic.lang.printing import local_type
+from stanmagic.lang.printing import local_type, to_stan
 from stanmagic.lang.tokens import Token
 from stanmagic.transforms.forward import ForwardWriter
 from stanmagic.transforms.stan_writer import StanWriter, assembled
@@ -30,24 +30,32 @@ class NewGroups:
     counts: Mapping[str, str]  # By size: the data that say how many of its groups were fitted.
 
 
-def new_groups(factors: Factors, sizes: Collection[str], advice: str = "") -> NewGroups:
-    """Return the program. Raise with `advice` if it is not known how a group is drawn."""
+def new_groups(
+    factors: Factors, sizes: Collection[str], advice: str = "", are_states: bool = False
+) -> NewGroups:
+    """Return the program. Raise with `advice` if it is not known how a group is drawn.
+
+    With `are_states`, the new elements follow the fitted ones in time, and may depend on them.
+    """
+    what, members = ("the next state", "states") if are_states else ("a new group", "groups")
     graph, out = factors.graph, StanWriter(factors.graph)
     declared = graph.program.declared("parameters")
     grouped = [d for d in declared if any(size.names() & set(sizes) for size in d.type.shape)]
     given_as = {variable.name: out.name(f"fitted_{variable.name}") for variable in grouped}
     counts = {size: out.name(f"fitted_{size}") for size in sizes}
-    for size in sizes:
+    for size in () if are_states else sizes:
         if place := _counts_on_order(factors, size):
-            raise _unknown(graph.program, f"The groups of {size} are in an order", place, advice)
+            raise _unknown(
+                graph.program, what, f"The groups of {size} are in an order", place, advice
+            )
     if flat := [variable for variable in grouped if variable.name in priors.without_prior(graph)]:
         reason = f"{flat[0].name} has no prior"
-        raise _unknown(graph.program, reason, flat[0].location, "Give it one, and fit again.")
+        raise _unknown(graph.program, what, reason, flat[0].location, "Give it one, and fit again.")
     try:
-        tokens = _Extension(out, factors, given_as, counts).lines().tokens()
+        tokens = _Extension(out, factors, given_as, counts, are_states).lines().tokens()
     except (NotUnderstood, CycleError):
-        reason = "The groups are not each given a distribution of their own here"
-        raise _unknown(graph.program, reason, out.location, advice) from None
+        reason = f"The {members} are not each given a distribution of their own here"
+        raise _unknown(graph.program, what, reason, out.location, advice) from None
     data, parameters = StanWriter(graph), StanWriter(graph)
     data.declare(*(f"int {name};" for name in counts.values()))
     parameters.declare(*(f"{local_type(d.type)} {given_as.get(d.name, d.name)};" for d in declared))
@@ -62,9 +70,9 @@ def new_groups(factors: Factors, sizes: Collection[str], advice: str = "") -> Ne
     return NewGroups(assembled(graph.program, contents), given_as, counts)
 
 
-def _unknown(program: Program, reason: str, place: Location, advice: str) -> StanError:
+def _unknown(program: Program, what: str, reason: str, place: Location, advice: str) -> StanError:
     return StanError(
-        f"{reason}, so it is not known how a new group is drawn ({place}):\n"
+        f"{reason}, so it is not known how {what} is drawn ({place}):\n"
         f"{program.excerpt(place)}\n{advice}".rstrip()
     )
 
@@ -94,22 +102,31 @@ class _Extension(ForwardWriter):
         factors: Factors,
         given_as: Mapping[str, str],
         counts: Mapping[str, str],
+        are_states: bool,
     ) -> None:
         super().__init__(out, factors, given_as)
         self._given_as, self._counts = given_as, counts
+        if are_states:
+            steps = " + ".join(f"{size} - {count}" for size, count in counts.items())
+            self.repeat = f"for ({out.name('step')} in 1:({steps}))"
 
     def _require_extendable(self, declared: Declaration) -> None:
         shape, outer = declared.type.shape, len(declared.type.array_sizes)
         axes = [at for at, size in enumerate(shape) if size.names() & self._counts.keys()]
         is_free = declared.type.base in _FREE or axes[-1] < outer
-        if not is_free or any(not isinstance(shape[at], Name) for at in axes):
+        if not is_free or any(not (self.repeat or isinstance(shape[at], Name)) for at in axes):
             raise NotUnderstood
 
     def _start(self, declared: Declaration, counters: Sequence[str]) -> str:
         self._require_extendable(declared)
         pairs = zip(counters, declared.type.shape, strict=True)
+        fitted_sizes: dict[Expression, Expression] = {
+            Name(size): Name(count) for size, count in self._counts.items()
+        }
         is_old = [
-            f"{n} <= {self._counts[size.value]}" for n, size in pairs if size.value in self._counts
+            f"{n} <= {to_stan(size.substitute(fitted_sizes.get))}"
+            for n, size in pairs
+            if size.names() & self._counts.keys()
         ]
         fitted = f"{self._given_as[declared.name]}[{', '.join(counters)}]"
         return f"{' && '.join(is_old)} ? {fitted} : not_a_number()"
@@ -130,10 +147,7 @@ class _Extension(ForwardWriter):
             other is not prior and other_place.key == place.key and not other.around
             for other, other_place in self._priors[declared.name]
         )
-        if (
-            is_joint
-            or is_repeated
-            or any(declared.name in e.names() for e in prior.distribution.expressions)
-        ):
+        reads_itself = any(declared.name in e.names() for e in prior.distribution.expressions)
+        if is_joint or is_repeated or (reads_itself and not self.repeat):
             raise NotUnderstood
         super()._write_draw(declared, prior, place)

@@ -60,6 +60,14 @@ def readable_replay(factors: Factors, wanted: Wanted) -> Replay:
     return _ReplayWriter(out, factors, ReadableOutputs(out, factors, wanted)).replay()
 
 
+def write_replay(out: StanWriter, factors: Factors, outputs: Outputs) -> None:
+    """Write the model block again, with just the results that `outputs` wants and declares."""
+    with out.block():
+        write_statements(
+            out, factors.graph.statements("model"), _ReplayWriter(out, factors, outputs).write_own
+        )
+
+
 class _ReplayWriter:
     def __init__(self, out: StanWriter, factors: Factors, outputs: Outputs) -> None:
         self._out, self._factors, self._outputs = out, factors, outputs
@@ -74,7 +82,7 @@ class _ReplayWriter:
                 self._start_totals()
                 self._start_means()
                 self._copy_by_row()
-            write_statements(out, graph.statements("model"), self._write_own)
+            write_statements(out, graph.statements("model"), self.write_own)
         data = StanWriter(graph)
         if outputs.is_hidden:
             data.declare(f"int {outputs.switch}, {outputs.block}, {outputs.first};")
@@ -138,7 +146,7 @@ class _ReplayWriter:
                     element = Place(variable.name, variable.type.shape, list).element(*counters)
                     out.add(f"{done} += 1;", f"{out.name(TOTALS)}[{done}] = {element};")
 
-    def _write_own(self, statement: Statement) -> bool:
+    def write_own(self, statement: Statement) -> bool:
         self._observations.mixtures.write_companions(statement)
         factors = self._factors.of(statement)
         for factor in factors:
@@ -153,7 +161,7 @@ class _ReplayWriter:
         return bool(factors) or isinstance(statement, Tilde | AddToTarget)
 
     def _write_prior(self, statement: Statement) -> bool:
-        return bool(self._factors.of(statement)) and self._write_own(statement)
+        return bool(self._factors.of(statement)) and self.write_own(statement)
 
     def _add(self, slot: Slot, factor: Prior | Constant) -> None:
         out, total = self._out, self._total(slot)

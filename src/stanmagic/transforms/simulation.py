@@ -53,6 +53,8 @@ class Simulation:
     replicates: Mapping[str, str]  # By outcome: the variable that holds its draws.
     order: str  # The data variable that holds the Order.
     lowest: str  # The one that holds the lowest value of an integer with no bound.
+    past: str  # The one that says how many time points are kept as they were observed.
+    time_axis: str  # The one that says along which axis, from 1.
     mismatches: str  # The quantity that counts the values that failed the check.
 
 
@@ -109,6 +111,7 @@ class _SimulationOutputs(ReadableOutputs):
         super().__init__(out, factors, {(o.name, q) for o in outcomes for q in quantities})
         self._outcomes, self.drawn = list(outcomes), variables_to_draw(factors.graph, outcomes)
         self.order, self.turn, self.is_checking = map(out.name, ("order", "turn", "is_checking"))
+        self.past, self.time_axis = map(out.name, ("n_past", "time_axis"))
 
     @property
     def lowest(self) -> str:
@@ -130,7 +133,11 @@ class _SimulationOutputs(ReadableOutputs):
             f"({self.order} == {Order.ONE_TIME_POINT.value} ? {time} : 0) * {len(self._outcomes)}"
             f" + ({self.order} == {Order.EVERYTHING.value} ? 0 : {rank})"
         )
-        return f"if ({self.is_checking} || {self.turn} == {due})"
+        places = ", ".join(indexes) or "1"
+        along = (
+            f"{{{places}}}[min({self.time_axis}, {len(indexes)})]" if indexes[1:] else f"({places})"
+        )
+        return f"if ({along} > {self.past} && ({self.is_checking} || {self.turn} == {due}))"
 
     def slot(
         self, outcome: Outcome, quantity: Quantity, indexes: Sequence[str], layer: int = 0
@@ -179,7 +186,7 @@ class _SimulationWriter:
         mismatches = out.name("mismatches")
         self._write_quantities(observed_as, mismatches)
         data, parameters = StanWriter(graph), StanWriter(graph)
-        data.declare(f"int {outputs.order}, {outputs.lowest};")
+        data.declare(f"int {outputs.order}, {outputs.lowest}, {outputs.past}, {outputs.time_axis};")
         parameters.declare(
             *(f"{local_type(d.type)} {d.name};" for d in graph.program.declared("parameters"))
         )
@@ -204,6 +211,8 @@ class _SimulationWriter:
             replicates={o.name: outputs.variable(o, Quantity.REPLICATE) for o in self._outcomes},
             order=outputs.order,
             lowest=outputs.lowest,
+            past=outputs.past,
+            time_axis=outputs.time_axis,
             mismatches=mismatches,
         )
 
@@ -221,7 +230,8 @@ class _SimulationWriter:
             out.declare(
                 f"int {turns} = {{1, {count}, ({longest} + 1) * {count}}}[{outputs.order} + 1];"
             )
-            with out.block(f"for ({outputs.turn} in 0:{turns})"):
+            first = f"{{0, 0, {outputs.past} * {count}}}[{outputs.order} + 1]"
+            with out.block(f"for ({outputs.turn} in {first}:{turns})"):
                 out.declare(f"int {outputs.is_checking} = {outputs.turn} == {turns};")
                 statements = [*self._repeated, *graph.statements("transformed parameters", "model")]
                 write_statements(out, statements, self._write_own)

@@ -45,17 +45,21 @@ def factors_of(graph: Graph) -> Factors:
         return Factors(graph, (Opaque(statement=terms[MOST_TERMS].statement, reason=reason),), ())
     missing = {t: prior for t in terms if (prior := missing_value_prior(dependence, terms, t))}
     likelihoods, others = _likelihoods(dependence, [term for term in terms if term not in missing])
-    outcomes = tuple(_outcomes(dependence, likelihoods))
-    doubts = PriorDoubts(dependence, outcomes, terms)
-    read: list[Factor] = [
-        *likelihoods,
-        *missing.values(),
-        *(_other(dependence, term, doubt, outcomes, doubts) for term, doubt in others),
-    ]
+
+    def read_with(likelihoods: Sequence[Likelihood]) -> tuple[list[Factor], tuple[Outcome, ...]]:
+        outcomes = tuple(_outcomes(dependence, sorted(likelihoods, key=_position)))
+        doubts = PriorDoubts(dependence, outcomes, terms)
+        rest = [_other(dependence, term, doubt, outcomes, doubts) for term, doubt in others]
+        return [*likelihoods, *missing.values(), *rest], outcomes
+
+    read, outcomes = read_with(likelihoods)
     beyond = {id(factor.statement): factor for factor in _beyond_replay(graph)}
     if not beyond and any(isinstance(factor, Opaque) for factor in read):
-        read = sorted(with_row_passes(dependence, terms, read), key=_position)
-        outcomes = tuple(_outcomes(dependence, [f for f in read if isinstance(f, Likelihood)]))
+        # With more outcomes known, a term that passed for a prior may now be in doubt.
+        read = with_row_passes(dependence, terms, read)
+        left = {id(factor.statement) for factor in read}
+        others = [pair for pair in others if id(pair[0].statement) in left]
+        read, outcomes = read_with([factor for factor in read if isinstance(factor, Likelihood)])
     read += _on_two_scales(outcomes)
     factors = [*beyond.values(), *(factor for factor in read if id(factor.statement) not in beyond)]
     return Factors(graph, tuple(sorted(factors, key=_position)), outcomes)

@@ -91,7 +91,7 @@ def _code_size(
         _check_all_labels(draft, indexes)
         labels = ordered_labels(draft, list(indexes.values()))
         paths = [(label,) for label in labels]
-        coded = {name: _as_codes(supplied, labels) for name, supplied in indexes.items()}
+        coded = {name: _as_codes(draft, name, s, labels) for name, s in indexes.items()}
     labels = path_labels(paths)
     for name, supplied in coded.items():
         draft.failed.discard(name)
@@ -164,12 +164,11 @@ def _is_subsequence(part: Sequence[Label], whole: Sequence[Label]) -> bool:
     return [label for label in whole if label in members] == list(part)
 
 
-def _as_codes(supplied: Supplied, labels: list[Label]) -> Supplied:
-    if supplied.blank.any():
+def _as_codes(draft: BindingDraft, name: str, supplied: Supplied, labels: list[Label]) -> Supplied:
+    if supplied.blank.any() and name not in draft.gaps:
         raise DataError(f"{supplied.origin} is missing{supplied.where(supplied.blank)}.")
-    return replace(
-        supplied, data=np.asarray(recode(*supplied.distinct, labels) + 1), categories=None
-    )
+    codes = np.asarray(recode(*supplied.distinct, labels) + 1)
+    return replace(supplied, data=codes, categories=None).blanked(supplied.blank)
 
 
 def _store_codes(
@@ -204,5 +203,5 @@ def _code_alone(draft: BindingDraft, name: str, supplied: Supplied) -> None:
             f"{shown_all(labels)}. Correct the labels, or list all {upper} in a pd.Categorical."
         )
     paths = list(supplied.paths or [(label,) for label in labels])
-    coded = supplied if supplied.paths else _as_codes(supplied, labels)
+    coded = supplied if supplied.paths else _as_codes(draft, name, supplied, labels)
     _store_codes(draft, name, coded, paths, path_labels(paths))

@@ -51,7 +51,10 @@ def match_names(
                 chosen = _choose(draft, variable, candidates, offered)
                 offered[name] = [chosen]
                 chosen = _with_reading(name, _with_frame_named(chosen, sources), sources)
-                draft.supplied[name] = with_declared_rank(variable, chosen)
+                may_be_long = variable.rank > 1 and chosen.data.ndim == 1 and chosen.table
+                draft.supplied[name] = (
+                    chosen if may_be_long else with_declared_rank(variable, chosen)
+                )
     _forget_shared_names(draft, sources)
     _note_unused_entries(draft, sources)
 

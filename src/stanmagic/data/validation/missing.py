@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stanmagic.analysis.rows import counts_on_order
+from stanmagic.analysis.term_rows import are_rows_apart
 from stanmagic.data.draft import BindingDraft
 from stanmagic.data.grouping.row_alignment import row_size
 from stanmagic.data.labels import Array, natural_key
@@ -66,6 +67,8 @@ def _why_rows_must_stay(draft: BindingDraft, size: str, names: list[str]) -> str
     """Return the end of a message if the program counts on the order of the rows, or ""."""
     if draft.graph is None or not any(draft.supplied[name].blank.any() for name in names):
         return ""
+    if draft.ragged and are_rows_apart(draft.graph, size, draft.ragged.counts):
+        return ""
     if (node := counts_on_order(draft.graph, size)) is None:
         return ""
     return (
@@ -79,6 +82,7 @@ def _drop_rows(draft: BindingDraft, size: str, names: list[str], allowed: Collec
         name: any_in_row(draft.supplied[name].blank)
         for name in names
         if not is_exempt(draft.variables[name], allowed) and draft.supplied[name].blank.any()
+        if name not in draft.gaps
     }
     if not blanks:
         return
@@ -145,12 +149,13 @@ def report_missing(
         return
     keep = f"If the program expects such values, add {option('allow_nonfinite', name)}."
     keep = "" if variable.type.scalar == "int" else f" {keep}"
-    if supplied.blank.any():
+    if supplied.blank.any() and (name not in draft.gaps or supplied.blank.all()):
+        imputing = "" if name in draft.gaps else draft.impute_advice.get(name, "")
         what = "missing or not a number (NaN)" if supplied.expression else "missing"
         draft.report(
             name,
             f"{supplied.origin} is {what}{supplied.where(supplied.blank)}. "
-            f"Fill in the values{dropping}.{keep}",
+            f"Fill in the values{dropping}.{keep}{imputing}",
         )
         if _names_groups(draft, name) or variable.leading in draft.group_keys:
             draft.discard(name)

@@ -81,6 +81,21 @@ def in_blocks(
     return replace(elements, read=read)
 
 
+def unverified(
+    replayer: Replayer, outcome: Outcome, quantity: Quantity, seed: int = 0
+) -> Floats | None:
+    """Return the quantity as (draw, element), or None if NumPy cannot compute it.
+
+    It is for a caller that makes its own comparison with Stan, and its values need not be finite.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            array = lazy_quantity(replayer, outcome, quantity)
+        return _elements(array, replayer.n_draws, [seed]).to_array()
+    except _NOT_KNOWN:
+        return None
+
+
 def _verify(
     replayer: Replayer, outcomes: Sequence[Outcome], quantity: Quantity, seed: int
 ) -> list[_Verified]:

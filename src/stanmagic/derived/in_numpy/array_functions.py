@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from stanmagic.analysis.factors.kinds import NotUnderstood
 from stanmagic.arrays import Floats
 from stanmagic.derived.in_numpy.lazy_arrays import (
     Lazy,
@@ -156,6 +157,12 @@ def _log_softmax(vector: Lazy) -> Lazy:
     return elementwise(np.subtract, vector, reduced(log_sum_exp, vector))
 
 
+def _is_nan(value: Lazy) -> Lazy:
+    if value.n_draws > 1:  # Only in data does NaN mean a missing value, and not an unknown one.
+        raise NotUnderstood
+    return elementwise(np.isnan, value)
+
+
 FUNCTIONS: dict[str, Callable[..., Lazy]] = {
     **{name: partial(elementwise, function) for name, function in ELEMENTWISE.items()},
     **dict.fromkeys(("to_vector", "to_row_vector", "to_array_1d"), _of_rank(1)),
@@ -172,6 +179,7 @@ FUNCTIONS: dict[str, Callable[..., Lazy]] = {
     "rows": lambda x: constant(x.shape[0]),
     "cols": lambda x: constant(x.shape[-1]),
     "num_elements": lambda x: constant(math.prod(x.shape)),
+    "is_nan": _is_nan,
     "pi": lambda: constant(math.pi),
     "sum": _reduction(partial(np.sum, axis=0)),
     "mean": _reduction(partial(np.mean, axis=0)),

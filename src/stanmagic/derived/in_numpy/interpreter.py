@@ -120,11 +120,12 @@ class Interpreter:
         """Give a variable, or some of its elements, a value wherever the open conditions hold."""
         name = ex.indexed_variable(left)
         old, loops = self.variables[name], dict([*self.loops.items()][self._depths[name] :])
-        if self._guards:
-            new = lazy.select(reduce(FUNCTIONS["&&"], self._guards), new, self.value(left))
+        guard = reduce(FUNCTIONS["&&"], self._guards) if self._guards else None
+        if guard is not None:
+            new = lazy.select(guard, new, self.value(left))
         if loops or not isinstance(left, ex.Name):
             self.variables[name] = lazy.positions(old.shape)
-            new = lazy.assigned(old, self.value(left), new, loops)
+            new = lazy.assigned(old, self.value(left), new, loops, guard)
         self.variables[name] = new
 
     @contextmanager

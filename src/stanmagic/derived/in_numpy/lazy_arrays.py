@@ -177,21 +177,28 @@ def positions(shape: Sequence[int]) -> Lazy:
     return constant(np.arange(math.prod(shape)).reshape(shape))
 
 
-def assigned(old: Lazy, targets: Lazy, new: Lazy, loops: Mapping[str, range]) -> Lazy:
+def assigned(
+    old: Lazy, targets: Lazy, new: Lazy, loops: Mapping[str, range], guard: Lazy | None
+) -> Lazy:
     """Return `old`, with `new` put at the `positions` in `targets` in every round of the loops.
 
-    Raise if an element is written twice.
+    Rounds in which the data make `guard` false are skipped. Raise if an element is written twice.
     """
     sizes, size = (*map(len, loops.values()), *targets.shape), math.prod(old.shape)
-    if math.prod(sizes) > size or targets.n_draws > 1 or new.shape != targets.shape:
+    guard = guard if guard is not None and guard.n_draws == 1 else None
+    most = size if guard is None else max(size, _MOST_WORK_AHEAD)
+    if math.prod(sizes) > most or targets.n_draws > 1 or new.shape != targets.shape:
         raise NotUnderstood
     grid = np.indices(sizes).reshape(len(sizes), math.prod(sizes))
     rounds = {name: grid[at] + float(loops[name].start) for at, name in enumerate(loops)}
     inner, n_writes = grid[len(loops) :], grid.shape[1]
     flat = np.broadcast_to(targets.read(rounds, list(inner))[..., 0], n_writes)
     writer = np.full(size, -1)
-    writer[flat.astype(np.intp)] = np.arange(n_writes)
-    if np.count_nonzero(writer >= 0) < n_writes:
+    due = np.arange(n_writes)
+    if guard is not None and guard.counters <= rounds.keys():
+        due = np.flatnonzero(np.broadcast_to(guard.read(rounds, ())[..., 0], n_writes))
+    writer[flat[due].astype(np.intp)] = due
+    if np.count_nonzero(writer >= 0) < len(due):
         raise NotUnderstood
 
     def read(counters: Counters, at: Indexes) -> Floats:
@@ -204,4 +211,4 @@ def assigned(old: Lazy, targets: Lazy, new: Lazy, loops: Mapping[str, range]) ->
             return values
         return np.where(is_written[..., None], values, old.read(counters, at))
 
-    return _combined(old.shape, read, [new] if n_writes == size else [new, old], loops)
+    return _combined(old.shape, read, [new] if len(due) == size else [new, old], loops)

@@ -64,7 +64,7 @@ def _candidates(
         if variable.name in samples.variables and samples.flat(variable.name).shape[2] == 1
     }
     means = [n for n in scalars if (t := plain_parameter(graph, n)) and not (t.shape or t.lower)]
-    for prior in factors_of(graph).priors:
+    for prior in factors_of(graph).stated_priors:
         name = min(flow.containers(prior.subject or prior.value), default="")
         declared = plain_parameter(graph, name)
         if declared is None or not declared.shape or name not in samples.variables:

@@ -1,8 +1,8 @@
 """Turns `err = y - mu; err ~ normal(0, s)` into a distribution of y, as in a moving average."""
 
-from itertools import pairwise
 from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 from stanmagic.analysis import flow
@@ -47,13 +47,14 @@ def put_data_on_the_left(factors: Factors, edits: StatementEdits) -> None:
         steps = graph.assignments_to(name) if name in dependence.unknown else []
         residuals = [residual for step in steps if (residual := _residual(dependence, step))]
         own = [density for density in densities if indexed_variable(density.subject) == name]
-        # The others may set a start, as `err[1] = 0` does, which then has no distribution.
-        is_whole = any(isinstance(density.subject, Name) for density in own)
-        if not residuals or (len(residuals) < len(steps) and is_whole):
+        if not residuals:
             continue
         if graph.symbols[name].block != "model":
             return copy_into_model(edits, name)
-        if pairs := _density_of_each(dependence, residuals, own):
+        are_all = len(residuals) == len(steps)
+        # The others may set a start, as `err[1] = 0` does, which then has no distribution.
+        is_whole = any(isinstance(density.subject, Name) for density in own)
+        if pairs := _density_of_each(dependence, residuals, own, are_all):
             for residual, density in pairs:
                 out, subject = edits.writer(density.statement), _shifted(residual)
                 out.add(_with_subject(density, subject))
@@ -61,7 +62,7 @@ def put_data_on_the_left(factors: Factors, edits: StatementEdits) -> None:
             for density in own:
                 edits.put(density.statement, edits.writer(density.statement))
             return None
-        if _through_centres(edits, name, residuals, own):
+        if (are_all or not is_whole) and _through_centres(edits, name, residuals, own):
             return None
 
 
@@ -89,7 +90,10 @@ def _residual(dependence: Dependence, step: flow.Assignment) -> _Residual | None
 
 
 def _density_of_each(
-    dependence: Dependence, residuals: Sequence[_Residual], own: Sequence[WrittenDensity]
+    dependence: Dependence,
+    residuals: Sequence[_Residual],
+    own: Sequence[WrittenDensity],
+    are_all: bool,
 ) -> list[tuple[_Residual, WrittenDensity]]:
     """Pair each residual with its density, if that can be moved to just before it is computed.
 
@@ -115,7 +119,7 @@ def _density_of_each(
         for node in arguments
     )
     are_elements = all(split_indexes(residual.left)[1] for residual in residuals)
-    is_whole = len(own) == 1 and isinstance(own[0].subject, Name) and is_after_all
+    is_whole = are_all and len(own) == 1 and isinstance(own[0].subject, Name) and is_after_all
     return [(r, own[0]) for r in residuals] if is_whole and are_shared and are_elements else []
 
 

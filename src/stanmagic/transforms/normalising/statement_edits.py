@@ -105,9 +105,9 @@ class StatementEdits(Edits):
             self.extend(inside.start - 1 if at_start else inside.stop - 1, tokens)
         elif tokens:
             earlier = [blocks[n] for n in BLOCK_NAMES[: BLOCK_NAMES.index(name)] if n in blocks]
-            at = earlier[-1].span.stop - 1
-            opening, closing = self.new_tokens(f"\n{name} {{", at), self.new_tokens("\n}", at)
-            self.extend(at, [*opening, *tokens, *closing])
+            at = earlier[-1].span.stop - 1 if earlier else 0
+            block = [*self.new_tokens(f"\n{name} {{", at), *tokens, *self.new_tokens("\n}", at)]
+            (self.extend if earlier else self.prepend)(at, block)
 
     def rename(self, statements: Sequence[Statement], names: Mapping[str, str]) -> None:
         """Give variables other names, wherever these statements use them."""

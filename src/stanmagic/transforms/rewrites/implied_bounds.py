@@ -106,7 +106,7 @@ def _is_tighter(bound: Bound, other: Expression | None) -> bool:
 
 
 def _of_subjects(graph: Graph) -> Iterator[Bound]:
-    for prior in factors_of(graph).priors:
+    for prior in factors_of(graph).stated_priors:
         stated = prior.distribution
         if not stated or not prior.subject or stated.is_user_defined:
             continue

@@ -1,0 +1,1 @@
+"""Fills variables from tables of another shape: long tables, and ragged groups."""

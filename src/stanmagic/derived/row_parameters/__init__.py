@@ -1,0 +1,1 @@
+"""Parameters with an element for each row: finding them, integrating them out and drawing them."""
