@@ -14,7 +14,7 @@ import peers
 
 from stanmagic.checked_model import CheckedModel
 from stanmagic.engine import Compiled, RunResult, Settings
-from stanmagic.lang import read_program
+from stanmagic.lang import Program, read_program
 from stanmagic.toolchain import download
 
 
@@ -48,12 +48,16 @@ def brms_program(
     formula: str, family: str, rows: pd.DataFrame, priors: str = "NULL"
 ) -> BrmsProgram:
     """`formula` is as ours are written. `family` and `priors` are R code."""
+    program, data = brms_code(f"bf({formula.replace(';', ',')})", family, rows, priors)
+    return BrmsProgram(CheckedModel.unchecked(program, derives=False).as_written().compiled(), data)
+
+
+def brms_code(model: str, family: str, rows: pd.DataFrame, priors: str) -> tuple[Program, dict]:
+    """Return what brms writes for a model. All but the rows are R code."""
     with TemporaryDirectory() as folder:
         rows.to_csv(table := Path(folder, "rows.csv"), index=False)
-        script, model = Path(__file__).with_name("brms_program.R"), formula.replace(";", ",")
-        subprocess.run(
-            [rscript(), script, f"bf({model})", family, priors, table, folder], check=True
-        )
+        script = Path(__file__).with_name("brms_program.R")
+        subprocess.run([rscript(), script, model, family, priors, table, folder], check=True)
         program = read_program(Path(folder, "program.stan").read_text())
         written = json.loads(Path(folder, "data.json").read_text())
     data = {
@@ -63,4 +67,4 @@ def brms_program(
         for variable in program.declared("data")
         for entry in [written[variable.name]]
     }
-    return BrmsProgram(CheckedModel.unchecked(program, derives=False).as_written().compiled(), data)
+    return program, data

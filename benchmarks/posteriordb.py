@@ -84,12 +84,15 @@ def verdict(root: Path, path: Path) -> tuple[str, str]:
     except stanmagic.StanError as error:
         return "not sampled", str(error)
     try:
-        fit.plot.ppc()
-        if not replicates_match_density(fit):
-            return "WRONG", "Its replicates do not suit its density."
         result = fit.loo()
     except stanmagic.StanError as error:
         return "refused", str(error)
+    try:
+        fit.plot.ppc()
+    except stanmagic.StanError as error:
+        return "LOO alone", str(error)
+    if not replicates_match_density(fit):
+        return "WRONG", "Its replicates do not suit its density."
     return "derived", result.disagreement
 
 

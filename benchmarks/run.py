@@ -6,6 +6,7 @@ from importlib import import_module
 
 NAMES = [
     "binding",
+    "long_tables",
     "building",
     "edit_loop",
     "building_ahead",
@@ -22,7 +23,9 @@ NAMES = [
     "prior_check",
     "answers",
     "after_fit",
+    "gaps",
     "against_brms",
+    "brms_programs",
     "families",
     "formulas",
     "large_formula",

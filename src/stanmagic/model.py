@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -91,9 +91,15 @@ class Model(CheckedModel):
 
 
 def sample_model(
-    model: Model, sources: Sequence[object] | BoundData, chosen: Mapping[str, Any]
+    model: Model,
+    sources: Sequence[object] | BoundData,
+    chosen: Mapping[str, Any],
+    finish: Callable[[FitRecord], FitRecord] = lambda record: record,
 ) -> Fit | Run:
-    """Do the work of `Model.sample`, with sources to bind or with data that are bound already."""
+    """Do the work of `Model.sample`, with sources to bind or with data that are bound already.
+
+    `finish` is applied to the fit of a run that went to its end.
+    """
     options.require_valid(options.ONE_FIT, options.given_options(options.ONE_FIT, chosen))
     with stoppable():
         current, is_background = model.current(), bool(chosen.get("background"))
@@ -111,6 +117,7 @@ def sample_model(
             return building if building and sampled is current else sampled.start_build(threaded)
 
         def as_fit(record: FitRecord) -> Fit:
+            record = record if record.run.planned else finish(record)
             return Fit.of(replace(record, omit=omit), current.for_data(record.data))
 
         command = chosen.get("command") or call_site.python_call()

@@ -192,6 +192,7 @@ GLM = {
     "priors": Option("value", 'Priors in place of the defaults, by term: {"x": "normal(0, 1)"}.'),
     **PRIOR_ONLY,
     "drop_missing": BINDING["drop_missing"],
+    "impute": Option("flag", "Predict the outcome in the rows that lack it."),
     **RUN,
     **ONE_FIT,
     **REPORTING,

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from stanmagic import options
 from stanmagic.command import Command
 from stanmagic.data import Binding, BoundData, bind
 from stanmagic.data.sources.frames import table_of
+from stanmagic.data.wording import counted
 from stanmagic.draws.samples import Patterns
 from stanmagic.errors import StanError
 from stanmagic.fit import Fit
@@ -18,6 +20,7 @@ from stanmagic.formula.regression_model import PRIOR_SWITCH, Regression
 from stanmagic.formula.terms.common_effects import CommonEffects
 from stanmagic.formula.terms.effect_set import NormalEffects
 from stanmagic.model import Model, sample_model
+from stanmagic.prediction.missing_outcomes import IMPUTED, with_missing_outcomes
 from stanmagic.runs import Run
 
 # With so many effects, a draw takes 15 steps under Stan's usual adapt_delta. Shorter steps then
@@ -40,6 +43,7 @@ def glm(
     prior_only: bool = False,
     drop_missing: bool = False,
     *,
+    impute: bool = False,
     link: str | None = None,
     chains: int | None = None,
     iter_warmup: int | None = None,
@@ -81,13 +85,26 @@ def glm(
     >>> stanmagic.glm("y ~ x + (1 | g)", df, priors={"x": "normal(0, 1)"}, seed=1)
     """
     chosen = options.given_options(_FOR_SAMPLE, locals())
-    model, bound = prepare(formula, data, family, priors, prior_only, drop_missing, link)
+    read = read_formula_data(
+        formula, table_of(data), family, link, priors, prior_only, drop_missing, bool(impute)
+    )
+    model, bound = _bound(read)
     assert model.regression
     if model.regression.has_normal_effects and chosen.get("method") == "optimize":
         raise StanError(_NO_POINT)
     if chosen.get("method", "nuts") == "nuts":
         chosen = _suitable_settings(model.regression, bound) | chosen
-    return sample_model(model, bound, chosen)
+    if read.to_predict is None:
+        return sample_model(model, bound, chosen)
+    if chosen.get("method") == "optimize":
+        raise StanError("An optimised fit has one draw, which imputes nothing. Leave out --impute.")
+    note = (
+        f"{read.record.outcome} is missing in {counted(len(read.to_predict), 'row')}, which the "
+        f"fit predicts as {IMPUTED}. That assumes that the reason for a gap does not depend on the "
+        "value that is missing."
+    )
+    bound = replace(bound, notes=(*bound.notes, note))
+    return sample_model(model, bound, chosen, partial(with_missing_outcomes, read.to_predict))
 
 
 def _suitable_settings(regression: Regression, bound: BoundData) -> dict[str, Any]:
@@ -115,6 +132,10 @@ def prepare(
     read = read_formula_data(
         formula, table_of(data), family, link, priors, prior_only, drop_missing
     )
+    return _bound(read)
+
+
+def _bound(read: FormulaData) -> tuple[Model, BoundData]:
     model = Model.of_regression(read.regression)
     declared = [d for d in model.program.declared("data") if d.name != "y" or "y" in read.by_row]
     bound = bind(declared, {**read.by_row, **read.others}, program=model.program)

@@ -167,3 +167,13 @@ def test_what_would_not_be_exact_is_refused_with_its_line(kind, before, statemen
         model.bind(df)
     assert "--impute" not in str(error.value)
     assert model.bind(df, impute=True, drop_missing=True).values["N"] == 2
+
+
+@once
+def test_a_formula_predicts_its_missing_outcomes_and_refuses_a_predictor(df):
+    with pytest.raises(DataError, match="only its outcome can be imputed"):
+        stanmagic.glm("y ~ x", df, impute=True)
+    fit = stanmagic.glm("y ~ x", df, impute=True, drop_missing=True, seed=1).extend(500)
+    centre = fit["Intercept"] + fit["b[x]"] * df["x"][510]
+    noise = (fit["y_imputed[510]"] - centre) / fit["sigma"]
+    assert [noise.size, noise.mean(), noise.std()] == approx([6000, 0, 1], abs=0.05)

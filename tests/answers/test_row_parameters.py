@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import stanmagic
 from stanmagic import StanError
+from stanmagic.criticism.loo_pit import loo_pit
 
 pytestmark = pytest.mark.once
 # Measurement error, a meta-regression, and a gamma-Poisson, all of which have closed forms.
@@ -80,3 +81,11 @@ def test_an_effect_goes_through_it(fit):
     weakened = fit.contrast(measured=(0, 1), var_name="y")
     assert weakened.draws.values.reshape(-1, 1) == approx(0.8 * draws(fit, "b"), abs=1e-4)
     assert any("given its measured" in note for note in weakened.notes)
+
+
+def test_loo_pit_draws_it_afresh(fit, df):
+    centres = draws(fit, "slope") * df["dose"].values
+    weights = 1 / stats.norm.pdf(df["estimate"], centres, 1.04**0.5)
+    below = stats.norm.cdf(df["estimate"], centres, 1.04**0.5)
+    right = np.average(below, 0, weights)
+    assert loo_pit(fit.samples, "estimate")[0] == approx(right, abs=0.04)

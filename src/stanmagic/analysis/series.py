@@ -13,7 +13,7 @@ from stanmagic.analysis.places import place_of
 from stanmagic.analysis.rows import RowAnalysis, counts_on_order
 from stanmagic.lang import BlockName, Expression, walk
 from stanmagic.lang.built_ins import PICKING, built_in
-from stanmagic.lang.expressions import Call, Index, Name, names_in
+from stanmagic.lang.expressions import Binary, Call, Index, Name, names_in
 from stanmagic.lang.statements import Declare, For, nodes_in
 from stanmagic.lang.type_inference import INT
 
@@ -41,9 +41,16 @@ def is_in_time_order(factors: Factors, outcome: Outcome) -> bool:
     dependence = Dependence(factors.graph)
     states = set().union(*map(dependence.size_names, outcome.parameters))
     sizes = states & {size.value for size in outcome.shape if isinstance(size, Name)}
-    causes = filter(None, (counts_on_order(factors.graph, size) for size in sizes))
+    causes = filter(None, (what_goes_in_order(factors.graph, size) for size in sizes))
     # An order that other data give, as a map's neighbours do, is not one in time.
     return any(not any(map(dependence.is_array, c.names() & dependence.fixed)) for c in causes)
+
+
+def what_goes_in_order(graph: Graph, size: str) -> Expression | None:
+    """Return what `counts_on_order` does, or a parameter's size such as `N - 1`, for steps."""
+    shapes = (axis for d in graph.program.declared("parameters") for axis in d.type.shape)
+    steps = (a for a in shapes if isinstance(a, Binary) and a.value in "+-" and size in a.names())
+    return counts_on_order(graph, size) or next(steps, None)
 
 
 def summaries_in_series(graph: Graph, size: str) -> RowAnalysis:

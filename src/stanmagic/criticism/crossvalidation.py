@@ -26,6 +26,7 @@ from stanmagic.criticism.refit_layout import Places, RefitLayout, layout_of
 from stanmagic.criticism.refitting import RefitJob, RefitScores, held_out_replayer
 from stanmagic.data import variations
 from stanmagic.data.fitted_columns import columns_of
+from stanmagic.data.reshaping.reshaped_rows import key_columns
 from stanmagic.derived.replicates import Replicates
 from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.roles import find_roles
@@ -52,6 +53,8 @@ def kfold(
     densities = pointwise_densities(fit.samples, var_name)
     layout = layout_of(fit.samples, densities, var_name)
     counts = densities.counts
+    if by is None and layout.has_shared_rows:  # A row of a grid is all of one key's observations.
+        by = key_columns(fit.data).get(layout.size)
     if counts is not None and by is None:
         raise StanError(REPEAT_THE_ROWS)
     folds, left_out = _folds(fit, layout, k, by, seed)

@@ -1,6 +1,5 @@
 """Says what can be seen about the rows for which LOO's estimate is not reliable."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.outcomes import indexed_sizes
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived.quantities import Derived
+from stanmagic.derived.row_parameters.row_parameter import RowParameter
 from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.errors import StanError
 
@@ -21,7 +21,7 @@ def explanation(
     derived: Derived | None,
     pointwise: "pd.Series[float]",
     is_flagged: NDArray[np.bool_],
-    integrated: Collection[str],
+    integrated: RowParameter | None,
 ) -> str:
     """Return sentences about the flagged rows, each of which has been checked, or ""."""
     names, is_alone = _own_parameters(derived, len(pointwise), integrated)
@@ -56,7 +56,7 @@ def _listed(pointwise: "pd.Series[float]", chosen: NDArray[np.bool_]) -> str:
 
 
 def _own_parameters(
-    derived: Derived | None, count: int, integrated: Collection[str]
+    derived: Derived | None, count: int, integrated: RowParameter | None
 ) -> tuple[list[str], NDArray[np.bool_]]:
     """Return the parameters with an element for one observation alone, and those observations."""
     names, is_alone = [], np.zeros(count, bool)
@@ -71,7 +71,7 @@ def _own_parameters(
     if is_moved or has_density.sum() != count:
         return [], is_alone
     for parameter in derived.model.program.declared("parameters"):
-        if parameter.name in outcomes[0].parameters.difference(integrated):
+        if parameter.name in outcomes[0].parameters - {integrated.name if integrated else ""}:
             for size in parameter.type.shape:
                 has_own_element = _rows_alone(derived, outcomes[0], plain_name(size), has_density)
                 names += [parameter.name] if has_own_element.any() else []

@@ -9,14 +9,20 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stanmagic.arrays import Floats
 from stanmagic.criticism.pointwise import chosen_log_liks
 from stanmagic.data.wording import counted, listing
+from stanmagic.derived.derivable import DerivedVariable
 from stanmagic.derived.fit_samples import derived_of
+from stanmagic.derived.in_numpy import against_stan
+from stanmagic.derived.quantities import Derived
 from stanmagic.derived.row_parameters.finding import row_parameters
-from stanmagic.derived.row_parameters.integrating import integrated_log_lik
+from stanmagic.derived.row_parameters.integrating import drawn_afresh, integrated_log_lik
+from stanmagic.derived.row_parameters.row_parameter import RowParameter
 from stanmagic.draws.samples import Samples
+from stanmagic.transforms.replay_outputs import Quantity
 
 # An integral takes about 50 densities. Past so many of them, some draws are skipped.
 _MOST_INTEGRALS, _FEWEST_DRAWS = 500_000, 1000
@@ -27,7 +33,8 @@ class IntegratedDensities:
     """The log densities as (draw, observation), and what was integrated out of them."""
 
     values: Floats
-    parameters: tuple[str, ...]  # Those that are out of every row that has them.
+    draws: NDArray[np.intp]  # Which of the fit's.
+    parameter: RowParameter | None  # If there is just one, and it is out of every row that has it.
     notes: tuple[str, ...]
 
 
@@ -58,5 +65,21 @@ def integrated_densities(samples: Samples, var_name: str | None) -> IntegratedDe
         if len(own) > 1:
             notes.append("Where a row has several, only the first is.")
         is_complete = not n_unsettled and len(own) == 1
-        computed[var_name] = IntegratedDensities(values, own if is_complete else (), tuple(notes))
+        computed[var_name] = IntegratedDensities(
+            values, draws, parameters[0] if is_complete else None, tuple(notes)
+        )
     return computed[var_name]
+
+
+def replicates_to_match(
+    derived: Derived, variable: DerivedVariable, integrated: IntegratedDensities, seed: int
+) -> Floats | None:
+    """Return replicates as (draw, observation), for which each row's parameter is drawn afresh."""
+    parameter, outcome = integrated.parameter, variable.outcome
+    if parameter is None or derived.replayer.parameters[parameter.name].ndim > 2:
+        return None
+    given = parameter.elements.keys() - {outcome.name}
+    replayer = drawn_afresh(parameter, derived.replayer.at(integrated.draws), given, seed)
+    replayed = against_stan.replay(replayer, [outcome], Quantity.REPLICATE, seed + 1)
+    values = derived.to_variable_scale(replayed, variable, derived.stan_data)
+    return np.asarray(values[:, derived.coverage(outcome).is_used])

@@ -235,7 +235,7 @@ def psis_loo(
         var_name=var_name,
         failed_checks=tuple(result.title for result in checks.results if result.status == "fail"),
         explanation=explanation(
-            derived, single, is_flagged, integrated.parameters if integrated else ()
+            derived, single, is_flagged, integrated.parameter if integrated else None
         )
         if is_flagged.any()
         else "",

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 
 from stanmagic.arrays import Floats
+from stanmagic.criticism.integrated_densities import integrated_densities, replicates_to_match
 from stanmagic.criticism.pointwise import chosen_log_liks, pointwise_densities
 from stanmagic.derived.fit_samples import derived_of
+from stanmagic.derived.replicate_choice import derivable_replicates
 from stanmagic.derived.replicates import NO_WEIGHTS, one_step_replicates
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
@@ -56,7 +58,13 @@ def loo_pit(
     if densities.counts is not None and densities.counts.sum() > _MOST_OBSERVATIONS:
         raise StanError(f"The weights add up to over {_MOST_OBSERVATIONS:,}, the limit of LOO-PIT.")
     parts, done = list[Floats](), 0
-    for piece in densities.pieces():
+    pieces, variable = densities.pieces(), derivable_replicates(samples).get(replicated.name)
+    integrated = integrated_densities(samples, var_name)
+    if derived and variable and integrated:
+        afresh = replicates_to_match(derived, variable, integrated, seed)
+        if afresh is not None:
+            pieces, drawn = [RowDraws.of(integrated.values)], RowDraws.of(afresh)
+    for piece in pieces:
         parts += piece.map(partial(_chances, drawn, replicated.observed, done), "LOO-PIT")
         done += piece.n_rows
     counts = 1 if densities.counts is None else densities.counts.astype(int)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic.analysis.log_lik import LOG_LIK_NAME
 from stanmagic.data.bound import BoundData
 from stanmagic.data.draft import BindingDraft
 from stanmagic.data.labels import Array, path_labels
@@ -60,6 +61,10 @@ def with_gaps_numbered(program: Program, bound: BoundData, wanted: Collection[Ga
             f"{gaps.imputed}. They are {what}, assuming that the reason for a gap does not depend "
             "on the value that is missing."
         )
+        if own := [old for old, _ in gaps.filled if LOG_LIK_NAME.match(old)]:
+            note += (
+                f" The program's {own[0]} is left out, and one of the observed values is derived."
+            )
         typed = {gaps.name: values.astype(int) if declared.scalar == "int" else values}
         bound = replace(
             bound,

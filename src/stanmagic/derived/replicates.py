@@ -277,7 +277,11 @@ def _notes(derived: Derived, variable: DerivedVariable, outcomes: list[Outcome])
         notes.append(
             f"The distribution of {name} reads {name} itself, for which the data are used."
         )
-    if left_out:
+    if any(gaps.name == variable.outcome.source for gaps in derived.data.encoder.gaps):
+        notes.append(
+            f"Left out, as missing or with no distribution: {left_out:,} values of {name}."
+        )
+    elif left_out:
         notes.append(f"Left out, with no distribution: {left_out:,} of the values of {name}.")
     if coverage.weights is not None:
         notes.append(NO_WEIGHTS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stanmagic.data.encoder import FittedColumn
 from stanmagic.data.formula_record import FormulaRecord
@@ -27,6 +28,11 @@ from stanmagic.formula.response import constant_outcome_error, read_outcome
 from stanmagic.formula.result_priors import choose_priors
 from stanmagic.formula.terms.varying_effects import VaryingEffects
 
+_ONLY_OUTCOMES = (
+    " A formula gives its predictors no distribution, so only its outcome can be imputed. For a "
+    "predictor, write the model in Stan, with a line such as x ~ normal(mu_x, sd_x)."
+)
+
 
 @dataclass(frozen=True)
 class FormulaData:
@@ -39,6 +45,7 @@ class FormulaData:
     labels: Mapping[str, list[Label]]
     columns: tuple[FittedColumn, ...]
     notes: tuple[str, ...]
+    to_predict: pd.DataFrame | None = None  # The rows that lack only the outcome, for --impute.
 
 
 def read_formula_data(
@@ -49,6 +56,7 @@ def read_formula_data(
     priors: Mapping[str, Any] | None = None,
     is_prior_only: bool = False,
     drop_missing: bool = False,
+    imputes: bool = False,
 ) -> FormulaData:
     """Return all that Stan needs. For the prior alone, the table may lack the outcome."""
     parsed = parse(formula, table.names)
@@ -65,7 +73,9 @@ def read_formula_data(
     atoms = [left.value] if has_outcome else []
     atoms += [*left.additions(), *(a for right in parsed.rights.values() for a in right.atoms())]
     names = list(dict.fromkeys(name for atom in atoms for name in columns_of(atom, table)))
-    table, notes = _complete_rows(table, names, drop_missing)
+    outcome_names = columns_of(left.value, table) if has_outcome else []
+    table, to_predict = _without_outcome(table, names, outcome_names) if imputes else (table, None)
+    table, notes = _complete_rows(table, names, outcome_names, drop_missing, imputes)
     y, about_outcome = _outcome(parsed, family, family_name, table) if has_outcome else (None, [])
     by_row = ({"y": y} if y else {}) | read_additions(left, family, table, y)
 
@@ -103,7 +113,9 @@ def read_formula_data(
         role = "only set its scale" if has_outcome else "is not in the data, and not needed"
         notes.append(f"These are draws from the prior alone. The outcome {role}.")
     regression = replace(regression, forms=chosen.forms)
-    return FormulaData(regression, record, by_row, others, labels, columns, tuple(notes))
+    return FormulaData(
+        regression, record, by_row, others, labels, columns, tuple(notes), to_predict
+    )
 
 
 def _outcome(
@@ -120,14 +132,37 @@ def _outcome(
         ) from None
 
 
-def _complete_rows(table: Table, names: list[str], drop_missing: bool) -> tuple[Table, list[str]]:
+def _without_outcome(
+    table: Table, names: Sequence[str], outcome: Sequence[str]
+) -> tuple[Table, pd.DataFrame | None]:
+    """Set aside the rows that lack only their outcome. Return the others, and then those."""
+    others = [name for name in names if name not in outcome]
+
+    def is_blank(columns: Sequence[str]) -> Any:
+        blanks = (any_in_row(from_column(table, name).blank) for name in columns)
+        return np.logical_or.reduce([np.zeros(len(table), bool), *blanks])
+
+    is_aside = is_blank(outcome) & ~is_blank(others)
+    if not is_aside.any():
+        return table, None
+    aside = table.take(np.flatnonzero(is_aside))
+    rows = pd.DataFrame({name: aside.column(name) for name in others}, aside.index)
+    return table.take(np.flatnonzero(~is_aside)), rows
+
+
+def _complete_rows(
+    table: Table, names: list[str], outcome: Sequence[str], drop_missing: bool, imputes: bool
+) -> tuple[Table, list[str]]:
     """Return the table without its incomplete rows, if asked, and a note on those."""
     columns = [from_column(table, name) for name in names]
     gaps = [f"{g.origin} is missing{g.where(g.blank)}" for g in columns if g.blank.any()]
     if gaps and not drop_missing:
+        imputing = _ONLY_OUTCOMES if imputes else ""
+        if all(column.column in outcome for column in columns if column.blank.any()):
+            imputing = " To predict them from the fit, add --impute (in Python, impute=True)."
         raise DataError(
             f"{'; '.join(gaps)}. Fill them in, or leave those rows out: --drop-missing (in Python, "
-            "drop_missing=True)."
+            f"drop_missing=True).{imputing}"
         )
     blank = np.logical_or.reduce(
         [np.zeros(len(table), bool), *(any_in_row(g.blank) for g in columns)]

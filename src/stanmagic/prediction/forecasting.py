@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanmagic.analysis.factors import Outcome
-from stanmagic.analysis.rows import counts_on_order
-from stanmagic.analysis.series import outcomes_read_by, summaries_in_series
+from stanmagic.analysis.series import outcomes_read_by, summaries_in_series, what_goes_in_order
 from stanmagic.data import BoundData
 from stanmagic.data.labels import row_names
 from stanmagic.data.readings import Unrepeatable
@@ -82,10 +81,10 @@ def _time_axis(fit: FitRecord, outcome: Outcome) -> tuple[str, int]:
         raise StanError(f"Ragged groups cannot be carried forward. {_BY_HAND}")
     sizes = [(plain_name(size) or "", axis) for axis, size in enumerate(outcome.shape)]
     graph, sizes = derived.factors.graph, [pair for pair in sizes if pair[0] in fit.data.values]
-    ordered = [pair for pair in sizes if counts_on_order(graph, pair[0])]
+    ordered = [pair for pair in sizes if what_goes_in_order(graph, pair[0])]
     if not ordered:
         raise StanError(
-            f"The model does not treat {as_the_user_wrote_it(fit, outcome.name)} as a series: no "
+            f"The model does not treat {as_the_user_wrote_it(fit, outcome.source or outcome.name)} as a series: no "
             "value depends on the ones before it. For later dates or times, give them as rows to "
             "fit.predict."
         )
@@ -215,7 +214,8 @@ def _continued(index: "pd.Index[Any]", steps: int) -> "pd.Index[Any]":
     """Return the next labels of an evenly spaced index, or else the steps counted from 1."""
     if isinstance(index, pd.PeriodIndex) and index.is_monotonic_increasing:
         return pd.period_range(index[-1] + 1, periods=steps, name=index.name)
-    if isinstance(index, pd.DatetimeIndex) and len(index) > 2 and (gap := pd.infer_freq(index)):
+    is_dated = isinstance(index, pd.DatetimeIndex) and index.is_monotonic_increasing
+    if is_dated and (gap := pd.DatetimeIndex(index.tolist(), freq="infer").freq):
         return pd.date_range(index[-1], periods=steps + 1, freq=gap, name=index.name)[1:]
     if index.dtype.kind in "iuf" and len(index) > 1:
         gaps = np.diff(index.to_numpy())

@@ -54,7 +54,10 @@ def _covariates(samples: Samples, replicates: Replicates) -> Iterator[tuple[str,
             if recipe and recipe.groups:
                 groups = [str(label) for label in path_labels(recipe.groups)]
                 column = pd.Series(
-                    pd.Categorical.from_codes(array.values - 1, pd.Index(groups)), name=name
+                    pd.Categorical.from_codes(
+                        array.fillna(0).values.astype(int) - 1, pd.Index(groups)
+                    ),
+                    name=name,
                 )
             title = name.removesuffix("_id")
             if recipe and isinstance(recipe.reading, Columns) and recipe.reading.columns:

@@ -51,6 +51,9 @@ def keep_column(
     draft: BindingDraft, name: str, size: str, codes: Array, labels: list[Label]
 ) -> None:
     """Keep a key among the fit's columns, so that `by=` finds it by name."""
-    draft.inputs.setdefault(
-        (size, name), FittedColumn(name, tuple(codes.tolist()), (*labels,), size)
-    )
+    column = FittedColumn(name, tuple(codes.tolist()), (*labels,), size)
+    for variable, supplied in draft.supplied_along(size):
+        is_number = supplied.is_numeric and variable.name not in draft.paths
+        if supplied.column == name and variable.rank == 1 and is_number:
+            column = FittedColumn(name, tuple((supplied.data * 1).tolist()), None, size)
+    draft.inputs.setdefault((size, name), column)

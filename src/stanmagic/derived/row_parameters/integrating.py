@@ -99,7 +99,9 @@ def drawn_afresh(
     """Return the replayer with a new element for each row, given these outcomes of the row."""
     declared = replayer.factors.graph.symbols[parameter.name].type
     assert declared
-    count = int(evaluate(declared.shape[0], replayer.values) or 0)
+    count = (
+        evaluate(declared.shape[0], replayer.values) or replayer.parameters[parameter.name].shape[1]
+    )
 
     def with_values(values: Floats) -> Replayer:
         parameters = {**replayer.parameters, parameter.name: values}
@@ -109,7 +111,9 @@ def drawn_afresh(
     drawn = with_values(parameter.of_prior(unset, Quantity.REPLICATE, seed))
     if not given:
         return drawn
-    by_row = replace(parameter, elements=dict.fromkeys(given, np.arange(count)))
+    by_row = parameter
+    if replayer.parameters[parameter.name].shape[1] != count:
+        by_row = replace(parameter, elements=dict.fromkeys(given, np.arange(count)))
     rng, chosen = np.random.default_rng(seed), []
     for part in by_row.in_parts(drawn):
         result = _settled(by_row, part, given)
