@@ -71,7 +71,7 @@ def integrated_beside_refits(name: str, count: int = 24) -> float:
     loo, exact = fit.loo(), fit.kfold(count, seed=1, quiet=True)
     gap = float(abs(loo.pointwise - exact.pointwise).max())
     print(
-        f"{name}: elpd {loo.elpd:.2f}, and {exact.elpd:.2f} from {count} refits. The largest gap in "
+        f"{name}: elpd {loo.elpd:.2f}, and {exact.elpd:.2f} from {count} refits. The widest gap in "
         f"a row is {gap:.2f}, and the largest Pareto k is {loo.pareto_k.max():.2f}"
     )
     start = time.perf_counter()

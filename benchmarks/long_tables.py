@@ -1,4 +1,4 @@
-"""A million rows from long to wide, beside pandas' `pivot`. Each figure is the best of three runs."""
+"""A million rows from long to wide, beside pandas' `pivot`, as the best of three runs each."""
 
 from functools import partial
 

@@ -46,7 +46,7 @@ def test_a_signature_and_its_help_show_the_table(function, table):
 
 
 def test_binding_options_are_those_of_bind():
-    assert keywords(Model.bind) == set(options.BINDING)
+    assert keywords(Model.bind) == set(options.BINDING | options.IMPUTE)
 
 
 @pytest.mark.parametrize(("magic", "flags", "function", "own"), MAGICS)

@@ -46,7 +46,7 @@ FAULTS = [
     ({" T[1, ];": "; target += -N * log1m_exp(-rate);"}, r"give the bounds instead.*T\[1, \]"),
     (CENSORED, r"delete later.*target \+= exponential_lccdf\(limit"),
     ({"root ~": "cbrt(v) ~"}, "cannot be undone. Compute it in transformed data"),
-    ({"less[n] ~": "c[n] - 1 ~"}, "a count. Compute that in transformed data"),
+    ({"for (n in 1:N) less[n] ~": "c[1] - 1 ~"}, "a count. Compute that in transformed data"),
     ({"logged[1] ~": "twice[1] ~", "logged[2:] ~": "log(twice[2:]) ~"}, "Do that once"),
 ]
 
@@ -136,8 +136,8 @@ def test_the_mended_program_has_the_right_prior(data, short, draws):
 
 
 # What only the built model shows. With no trouble, each statement is as its refusal advises.
-SWITCHED = """functions { real wide_lpdf(real v, real m) { return normal_lpdf(v | m, 2); }
-  real whole_lpdf(vector v, real m) { return normal_lpdf(v | m, 3); }
+SWITCHED = """functions { real wide_lpdf(real v, real m) { return -square(v - m) / 8; }
+  real whole_lpdf(vector v, real m) { return -dot_self(v - m) / 18; }
   real listed_lpmf(int k, real p) { return log([p, 1 - p][k + 2]); } %s }
 data { int N, J, trouble; vector[N] y, w, one, all, v, far; array[N] int<lower=1, upper=J> g;
   array[N] int%s sign, again; real centre, error; }

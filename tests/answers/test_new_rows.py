@@ -112,7 +112,7 @@ def test_new_rows_of_a_censored_model_need_no_event_column(people):
     assert set(predicted) == {"t_rep", "floored_rep"} and "no censoring" in predicted.messages
 
 
-def test_the_advice_for_a_new_study_of_a_meta_analysis_works():
+def test_a_new_study_of_a_meta_analysis_has_an_effect_of_its_own():
     fit = stanmagic.Model("""data { int J; vector[J] y, se; real se_new; }
     parameters { real mu; vector[J] theta; }
     model { mu ~ normal(0, 5); theta ~ normal(mu, 1); y ~ normal(theta, se); }
@@ -120,7 +120,9 @@ def test_the_advice_for_a_new_study_of_a_meta_analysis_works():
         pd.DataFrame({"y": [1.0, 2, 0, 3], "se": 0.5}), {"se_new": 1}, **SHORT
     )
     for rows in (pd.DataFrame({"se": [3.0]}), {"se": [3.0]}):
-        with pytest.raises(StanError, match=r"tied to theta.*in generated quantities"):
-            fit.predict(rows, new_groups=True)
+        with pytest.raises(StanError, match=r"tied to theta.*pass new_groups=True"):
+            fit.predict(rows)
+        noise = draws(fit.predict(rows, new_groups=True), "y_rep") - draws(fit, "mu")
+        assert noise.std() == approx(np.hypot(1, 3), rel=0.05)
     noise = draws(fit.predict({"se_new": 3}), "y_new") - draws(fit, "mu")
     assert noise.std() == approx(np.hypot(1, 3), rel=0.05)

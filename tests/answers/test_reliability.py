@@ -54,15 +54,14 @@ def test_a_refit_that_is_called_reliable_is_right_to_within_its_error():
     assert result.pointwise[7] == approx(exact_elpd(df, 7), abs=3 * result.refit_error[7])
 
 
-def test_a_parameter_for_each_row_is_named_and_the_advice_gives_the_right_elpd():
+def test_a_parameter_for_each_row_gets_the_right_elpd_from_loo_and_from_folds():
     rng = np.random.default_rng(0)
     df = pd.DataFrame({"y": rng.normal(0, 1, 40), "se": rng.uniform(0.4, 0.6, 40)})
     fit = stanmagic.Model("""data { int J; vector[J] y, se; } parameters { vector[J] theta; }
     model { theta ~ normal(0, 1); y ~ normal(theta, se); }""").sample(df, seed=1, quiet=True)
-    verdict = fit.loo().verdict
-    assert "Each row has an element of theta to itself" in verdict
-    assert "Check the data" not in verdict and "fit.kfold(10)" in verdict
+    assert "A row's own theta is integrated out" in fit.loo().verdict
     exact = stats.norm(0, np.hypot(1, df.se)).logpdf(df.y)
+    assert fit.loo().pointwise.values == approx(exact, abs=1e-4)
     assert fit.kfold(10, quiet=True).pointwise.values == approx(exact, abs=0.2)
 
 

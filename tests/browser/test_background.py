@@ -16,7 +16,9 @@ def test_progress_becomes_the_report_while_other_cells_run(lab, model, program, 
     lab.open(name).run_all()
     expect(lab.cell(4).locator(".jp-OutputArea")).to_have_text("42")
     progress = lab.cell(2).locator(".stanmagic-progress")
-    expect(progress.get_by_role("img", name="Trace of sigma")).to_be_visible(timeout=120_000)
+    traces = progress.get_by_role("img", name="Trace of ")
+    expect(traces).to_have_count(4, timeout=120_000)  # The log density, and the three worst.
+    expect(traces.first).to_be_visible()
     expect(progress).to_contain_text("R-hat so far")
 
     report = lab.cell(3).locator(".stanmagic-widget")

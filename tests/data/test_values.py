@@ -200,7 +200,9 @@ def test_the_result_is_its_own_and_can_be_saved(bind):
     assert pickle.loads(pickle.dumps(bound)).bindings == bound.bindings
     assert pickle.loads(pickle.dumps(bound)).spot_checks["N"].rows is None
     record = json.loads(
-        json.dumps(asdict(bound) | dict.fromkeys(["values", "indexes", "spot_checks"]))
+        json.dumps(
+            asdict(bound) | dict.fromkeys(["values", "indexes", "spot_checks", "free_sizes"])
+        )
     )
     assert record["rows"] == {"N": ["2020-01-01", "2020-01-02"]}
     assert record["encoder"]["recipes"][0]["groups"] == [["a"], ["b"]]

@@ -61,19 +61,28 @@ def test_a_prior(statement):
         "beyond ~ normal(a, s);",
         "pull_lp(a);",
         "for (e in 1:E) target += log_inv_logit(u[i[e]] - u[j[e]]);",
-        "for (e in 1:E) log(i[e]) - a * log(j[e]) + 1 ~ normal(0, 1);",
         "target += E * log(s);",
         "a ~ mine(z);",
         "below ~ normal(a, s);",
         "target += -target();",
-        "for (n in 1:N) target += log_mix(0.5, normal_lpdf(z[n] | a, s), normal_lpdf(x[n] "
-        "| a, s));",
         "target += -normal_lpdf(z | a, s);",
         "target += s * normal_lpdf(z | a, 1);",
     ],
 )
 def test_what_may_be_a_likelihood_is_never_taken_for_a_prior(statement):
     assert read(statement) == {"Opaque"}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "for (e in 1:E) log(i[e]) - a * log(j[e]) + 1 ~ normal(0, 1);",
+        "for (n in 1:N) target += log_mix(0.5, normal_lpdf(z[n] | a, s), normal_lpdf(x[n] "
+        "| a, s));",
+    ],
+)
+def test_what_one_pass_adds_is_that_rows_likelihood(statement):
+    assert read(statement) == {"RowLikelihood"}
 
 
 def test_a_paired_difference_is_a_likelihood():

@@ -197,7 +197,7 @@ def test_one_step_replicates_that_were_saved_as_y_rep_get_their_own_name():
 
 def test_the_advice_for_new_rows_of_a_series_works(fit, data):
     for rows in (data.head(3), data.head(3).drop(columns="y")):
-        with pytest.raises(StanError, match=r"(?s)\.shift\(\).*generated quantities"):
+        with pytest.raises(StanError, match=r"(?s)fit\.forecast\(10\).*\.shift\(\)"):
             fit.expected(rows, var_name="y")
     lagged = data.assign(y_before=data["y"].shift())
     by_column = stanmagic.glm("y ~ y_before", lagged, drop_missing=True, **SHORT)

@@ -4,7 +4,7 @@ functions {
   real laplace_lpdf(real y, real mu, real s) { return -abs(y - mu) / s - log(2 * s); }
   real laplace_rng(real mu, real s) { return mu + s * (exponential_rng(1) - exponential_rng(1)); }
   real failures_lpmf(int y, real p) { return y * log1m(p) + log(p); }
-  real whole_lpdf(vector y, vector mu, real s) { return normal_lpdf(y | mu, s); }
+  real whole_lpdf(vector y, vector mu, real s) { return -0.5 * dot_self((y - mu) / s) - size(y) * log(s * sqrt(2 * pi())); }
 }
 data {
   int N, n_censored;

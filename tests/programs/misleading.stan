@@ -1,6 +1,6 @@
 // A line. `trouble` adds something that no reading of the text could rule out.
 functions {
-  real walk_lpdf(vector z, real s) { return normal_lpdf(tail(z, size(z) - 1) | head(z, size(z) - 1), s); }
+  real walk_lpdf(vector z, real s) { return -0.5 * dot_self(tail(z, size(z) - 1) - head(z, size(z) - 1)) / s ^ 2 - (size(z) - 1) * log(s); }
 }
 data {
   int N, trouble;

@@ -83,10 +83,10 @@ def _time_axis(fit: FitRecord, outcome: Outcome) -> tuple[str, int]:
     graph, sizes = derived.factors.graph, [pair for pair in sizes if pair[0] in fit.data.values]
     ordered = [pair for pair in sizes if what_goes_in_order(graph, pair[0])]
     if not ordered:
+        name = as_the_user_wrote_it(fit, outcome.source or outcome.name)
         raise StanError(
-            f"The model does not treat {as_the_user_wrote_it(fit, outcome.source or outcome.name)} as a series: no "
-            "value depends on the ones before it. For later dates or times, give them as rows to "
-            "fit.predict."
+            f"The model does not treat {name} as a series: no value depends on the ones before "
+            "it. For later dates or times, give them as rows to fit.predict."
         )
     if len(ordered) > 1:
         names = " and ".join(size for size, _ in ordered)

@@ -21,7 +21,7 @@ from stanmagic.formula.terms.term import Values
 _WORTH_MERGING = 0.6  # The share of the rows that is left. A merged row costs more than another.
 
 
-def fast_likelihood(regression: Regression) -> "RowLikelihood":
+def fast_likelihood(regression: Regression) -> "RowByRowLikelihood":
     """Return the cheapest form that the model can have."""
     mean, *others = regression.predictors
     family, response = regression.family, regression.response
@@ -29,13 +29,13 @@ def fast_likelihood(regression: Regression) -> "RowLikelihood":
         return CategoryLikelihood(regression)
     is_linear = not any(isinstance(term, MonotonicEffect) for term in mean.others)
     if others or response.is_cut or response.has_sigma_beside_se or not is_linear:
-        return RowLikelihood(regression)
+        return RowByRowLikelihood(regression)
     if family.name in ("gaussian", "lognormal"):
         return SquaresLikelihood(regression)
     is_count = family.name in ("bernoulli", "binomial", "poisson", "negative_binomial")
     if is_count and family.link in ("logit", "log"):
         return CountLikelihood(regression)
-    return RowLikelihood(regression)
+    return RowByRowLikelihood(regression)
 
 
 def _write_sparse(parts: StanParts, name: str, rows: str, columns: str, vector: str) -> str:
@@ -72,7 +72,7 @@ def _columns_of(sets: Sequence[PlacedSet]) -> list[np.ndarray]:
 
 
 @dataclass(frozen=True)
-class RowLikelihood:
+class RowByRowLikelihood:
     """The family's own statements, with the intercept and all the effects as one sparse product.
 
     That is worked out once for each cell of rows that share it.
@@ -119,7 +119,7 @@ class RowLikelihood:
         return data
 
 
-class CategoryLikelihood(RowLikelihood):
+class CategoryLikelihood(RowByRowLikelihood):
     """A categorical outcome's density, a category at a time in place of a row at a time."""
 
     def write(self, parts: StanParts) -> None:
@@ -141,7 +141,7 @@ class CategoryLikelihood(RowLikelihood):
         return super().data(values, layout, pilots) | {"counted": weights, "seen": seen}
 
 
-class CountLikelihood(RowLikelihood):
+class CountLikelihood(RowByRowLikelihood):
     """A logistic, Poisson or negative binomial regression, with equal rows merged."""
 
     def outcome_declarations(self) -> list[str]:
@@ -212,7 +212,7 @@ class CountLikelihood(RowLikelihood):
         }
 
 
-class SquaresLikelihood(RowLikelihood):
+class SquaresLikelihood(RowByRowLikelihood):
     """A normal likelihood from sums of squares and products, whose cost is not the rows'.
 
     They are taken about the pilot fit, so that no digits are lost.
