@@ -34,7 +34,7 @@ def verdict(model: str, family: str, rows) -> str:
 
 def main(*names: str) -> None:
     rows = simulated()
-    rows["gappy"] = rows["z"].mask(np.arange(len(rows)) % 10 == 0)
+    rows["gappy"] = rows["v0"].mask(np.arange(len(rows)) % 10 == 0)
     models = {n: (f"bf({c.formula.replace(';', ',')})", f"{c.family}()") for n, c in CASES.items()}
     models |= {name: (model, "gaussian()") for name, model in WITH_GAPS.items()}
     for name in names or models:

@@ -19,6 +19,7 @@ EXPECTED = {
     "07": ["Do not trust", "changes tau most"],
     "08": ["Miscalibrated. The posterior is too low for rate", "No sign of miscalibration"],
     "09": [HEALTHY, "female to male", "Males were on average 0.67 kg heavier"],
+    "10": [HEALTHY, "sun_imputed[1973-05-05]", "Forecast of log_ozone", "over 100 ppb"],
 }
 FIRST, *LATER = sorted(COURSE.glob("*.ipynb"))
 NOTEBOOKS = [FIRST, *(pytest.param(path, marks=pytest.mark.once) for path in LATER)]

@@ -57,13 +57,16 @@ def natural_key(label: Label) -> tuple[object, ...]:
         return (0, label, "")
     if NUMBER.fullmatch(label):
         return (0, Decimal(label), label)
-    pieces = DIGITS.split(label.casefold())
-    return (1, [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], label)
+    pieces: list[Any] = DIGITS.split(label.casefold())
+    pieces[1::2] = map(int, pieces[1::2])
+    return (1, tuple(pieces), label)
 
 
 def distinct(data: Array) -> tuple[Array, list[Label]]:
     """Return each element's place among the distinct labels (-1 if blank), and those labels."""
     codes, values = pd.factorize(data.ravel())
+    if data.dtype.kind in "iu":  # Each is a label as it is.
+        return codes.reshape(data.shape), values.tolist()
     places: dict[Label, int] = {}
     labels = map(to_label, values)
     merged = [-1 if label == "" else places.setdefault(label, len(places)) for label in labels]
@@ -142,11 +145,13 @@ def _quoted(path: Path) -> Label:
     return "/".join(json.dumps(part, ensure_ascii=False) for part in path)
 
 
-def look_alikes(labels: Iterable[Label]) -> list[list[Label]]:
+def look_alikes(labels: Sequence[Label]) -> list[list[Label]]:
     """Return sets of labels that differ only by case, spaces, accents or dots, or as 1 and "1"."""
-    alike = defaultdict(list)
-    for label in labels:
-        alike[_SLIGHT_MARKS.sub("", unicodedata.normalize("NFKD", str(label)).casefold())].append(
-            label
-        )
-    return [group for group in alike.values() if len(group) > 1]
+    if all(isinstance(label, int) for label in labels):
+        return []
+    keys = [_SLIGHT_MARKS.sub("", unicodedata.normalize("NFKD", str(x)).casefold()) for x in labels]
+    counts, alike = Counter(keys), defaultdict(list)
+    for key, label in zip(keys, labels, strict=True):
+        if counts[key] > 1:
+            alike[key].append(label)
+    return list(alike.values())

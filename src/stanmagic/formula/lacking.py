@@ -35,8 +35,9 @@ _OF_BRMS = {
     ),
     "mi": (
         "missing values",
-        f"To leave those rows out, use --drop-missing. To impute them: {PASTE_IT} Then declare "
-        "the missing values as parameters, and give the whole column a distribution.",
+        f"To leave those rows out, use --drop-missing. To impute the outcome, use --impute. To "
+        f"impute a predictor: {PASTE_IT} Then declare that column as a vector of its own, give it "
+        "a distribution, and fit with --impute.",
     ),
     "me": (
         "a predictor that is measured with error",
