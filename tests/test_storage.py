@@ -155,6 +155,24 @@ def test_a_kept_format_4_file_has_the_model_of_its_formula(tmp_path):
         assert (values["curves"] ** 2).sum() == approx(1.27683313)
 
 
+def test_a_kept_format_5_file_has_its_long_table_and_its_imputed_values():
+    fit = stanmagic.load(SAVED / "long-table-5.nc")
+    assert fit["dose_imputed[b]"].mean().item() == approx(1.916018, abs=1e-6)
+    assert fit["y_imputed[a/4]"].mean().item() == approx(3.292751, abs=1e-6)
+    expected = fit.expected(var_name="y").to_frame()["mean"]
+    assert list(expected.index) == [108, 103, 101, 107, 100, 105, 104, 106]
+    assert expected[108] == approx((3 * fit["a"] + 4 * fit["b"]).mean().item())
+    assert expected[103] == approx((fit["dose_imputed[b]"] * fit["a"] + fit["b"]).mean().item())
+
+
+def test_a_kept_format_5_file_has_its_ragged_rows_in_the_users_order():
+    fit = stanmagic.load(SAVED / "ragged-5.nc")
+    assert fit.data.values["n"].tolist() == [2, 3, 3]
+    elpd = fit.loo().pointwise
+    assert list(elpd.index) == [108, 103, 101, 107, 100, 105, 104, 106]
+    assert elpd[105] == approx(-4.160968, abs=1e-5)
+
+
 @pytest.mark.parametrize("file", ["formula-1.nc", "formula-2.nc"])
 def test_an_older_formula_gets_its_groups_and_the_places_of_its_priors(file):
     fit = stanmagic.load(SAVED / file)
