@@ -12,7 +12,7 @@ import stanmagic
 from stanmagic import lang, plots
 from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.calibration_plots import CalibrationPlots
-from stanmagic.prediction.expectation import Expectation
+from stanmagic.prediction.expectation_result import Expectation
 from stanmagic.prediction.forecast_result import Forecast
 from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.report import Report
@@ -20,10 +20,10 @@ from stanmagic.reports.report import Report
 METHODS = {
     stanmagic.Model: "from_file bind sample build",
     stanmagic.Fit: "summary to_dataframe to_arviz report loo derive predict expected effect "
-    "forecast contrast coef kfold r2 mend sensitivity save extend",
+    "forecast contrast hypothesis coef kfold r2 mend sensitivity save extend",
     stanmagic.Run: "wait cancel so_far",
     Prediction: "summary to_frame",
-    Expectation: "to_frame",
+    Expectation: "to_frame average",
     Effect: "to_frame plot save",
     Contrast: "to_frame",
     Forecast: "to_frame plot",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from stanmagic.criticism.loo import Loo, loo
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.for_arviz import to_arviz
 from stanmagic.draws.samples import Names, Patterns
+from stanmagic.fit_answers import AnswerMethods
 from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.user_quantities import with_quantities
 from stanmagic.model import Model
@@ -27,38 +28,16 @@ from stanmagic.runtime.stopping import stoppable
 from stanmagic.storage import fit_file
 
 if TYPE_CHECKING:
-    from stanmagic.effects.effect_results import Contrast, Effect
     from stanmagic.plots.accessor import FitPlots
-    from stanmagic.prediction.expectation import Expectation
-    from stanmagic.prediction.forecast_result import Forecast
-    from stanmagic.prediction.prediction_result import Prediction
     from stanmagic.reports.report import Report
 
 _CROSS_VALIDATION = {
     "var_name": "The log-likelihood to use, if there are several.",
 }
-_NEW_ROWS = {
-    "sources": "The new rows: a dataframe with the columns that the fit used. With none, the "
-    "fitted rows.",
-    "rows": "The same, by keyword.",
-    "columns": "The column for a Stan variable, where the new rows name it differently: "
-    '{"x": "dose"}.',
-    "new_groups": "Draw effects for labels that the fit never saw, and any parameter that each "
-    "row has to itself.",
-    "varying": "With False, a formula's group effects are set to zero.",
-    "seed": "With none, each call has noise of its own, which a seeded fit repeats when "
-    "it is run again.",
-    "var_name": "The outcome, if there are several.",
-}
-_EFFECTS = {
-    "by": "A column, or its name. The rows of each of its groups get a result of their own.",
-    "var_name": "The outcome, if there are several.",
-    "seed": "With many rows, this chooses the sample of them that speeds up the average.",
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitRecord, Displayed):
+class Fit(AnswerMethods, Displayed):
     """The draws from a model, with their checks, plots, predictions and criticism."""
 
     model: Model
@@ -197,204 +176,6 @@ class Fit(FitRecord, Displayed):
         return with_quantities(self, functions)
 
     @stoppable()
-    @with_parameters(_NEW_ROWS)
-    def predict(
-        self,
-        *sources: object,
-        rows: object = None,
-        columns: Mapping[str, str | Sequence[str]] | None = None,
-        new_groups: bool = False,
-        varying: bool = True,
-        seed: int | None = None,
-    ) -> Prediction:
-        """Draw new observations, for new rows or for the fitted ones.
-
-        Returns
-        -------
-        Prediction
-            Draws from the posterior predictive distribution. `.to_frame()` gives a mean and an
-            interval for each row.
-
-        Examples
-        --------
-        >>> fit.predict(df.head())
-        """
-        from stanmagic.prediction.predicting import predict
-
-        return predict(
-            self, _without_none([*sources, rows]), columns or {}, new_groups, varying, seed
-        )
-
-    @stoppable()
-    @with_parameters(_NEW_ROWS)
-    def expected(
-        self,
-        *sources: object,
-        rows: object = None,
-        columns: Mapping[str, str | Sequence[str]] | None = None,
-        new_groups: bool = False,
-        varying: bool = True,
-        var_name: str | None = None,
-        seed: int | None = None,
-    ) -> Expectation:
-        """Compute the outcome's mean, or each category's probability, for each row and draw.
-
-        Unlike `predict`, it leaves out the noise of a single observation.
-
-        Returns
-        -------
-        Expectation
-            `.draws` has the values, and `.to_frame()` gives a mean and an interval for each row.
-
-        Examples
-        --------
-        >>> fit.expected(df.head())
-        """
-        from stanmagic.prediction.expectation import expected
-
-        return expected(
-            self,
-            _without_none([*sources, rows]),
-            columns or {},
-            var_name,
-            new_groups,
-            varying,
-            seed,
-        )
-
-    @stoppable()
-    @with_parameters(
-        _NEW_ROWS,
-        ahead="The number of steps. If the model has predictors, a dataframe with their values at "
-        "each step.",
-    )
-    def forecast(
-        self, ahead: object, *, var_name: str | None = None, seed: int | None = None
-    ) -> Forecast:
-        """Carry a series forward, each step on the steps that were drawn before it.
-
-        Returns
-        -------
-        Forecast
-            A notebook shows its fan chart, and `.to_frame()` gives the numbers.
-
-        Examples
-        --------
-        >>> series.forecast(5)
-        """
-        from stanmagic.prediction.forecasting import forecast
-
-        return forecast(self, ahead, var_name, seed)
-
-    @stoppable()
-    @with_parameters(
-        _EFFECTS,
-        column="The name of the column that is varied.",
-        at='Values at which other columns are fixed, such as {"age": 40}, or the values '
-        "to give this column.",
-    )
-    def effect(
-        self,
-        column: str,
-        by: Any = None,
-        at: Mapping[str, Any] | None = None,
-        *,
-        var_name: str | None = None,
-        seed: int | None = None,
-        prob: float | None = None,
-    ) -> Effect:
-        """Compute the expected outcome along a column, averaged over the fitted rows.
-
-        This is the marginal effect of that column.
-
-        Returns
-        -------
-        Effect
-            A notebook shows its plot, and `.to_frame()` gives the numbers.
-
-        Examples
-        --------
-        >>> fit.effect("x", by="g")
-        """
-        from stanmagic.effects.marginal import effect
-
-        return effect(self, column, by, at, var_name, seed, prob)
-
-    @stoppable()
-    @with_parameters(
-        _EFFECTS,
-        changes='A dict, for a column whose name cannot be a keyword: {"body mass": (3, 4)}.',
-        at='Values at which other columns are fixed, such as {"age": 40}.',
-        columns="A column, with the value that it changes from and the one that it changes to.",
-    )
-    def contrast(
-        self,
-        changes: Mapping[str, Any] | None = None,
-        /,
-        *,
-        by: Any = None,
-        at: Mapping[str, Any] | None = None,
-        var_name: str | None = None,
-        seed: int | None = None,
-        prob: float | None = None,
-        **columns: Any,
-    ) -> Contrast:
-        """Compute the average change in the expected outcome between two values of a column.
-
-        Returns
-        -------
-        Contrast
-            `.draws` has the change in each draw, and `.to_frame()` gives its mean and interval.
-
-        Examples
-        --------
-        >>> fit.contrast(x=(0, 2))
-        """
-        from stanmagic.effects.marginal import contrast
-
-        pairs = columns if changes is None else {}
-        if isinstance(changes, Mapping):
-            pairs = {**changes, **columns}
-        return contrast(self, pairs, by, at, var_name, seed, prob)
-
-    @with_parameters(grouping='What stands after a | in the formula, such as "county" or "a:b".')
-    def coef(self, grouping: str, prob: float | None = None) -> pd.DataFrame:
-        """Give each group's own coefficients: its effects plus the common ones.
-
-        As in brms, the effects of any grouping that it is nested in are not added.
-
-        Returns
-        -------
-        DataFrame
-            `mean`, `sd`, `lower` and `upper`, for each label and each term that varies.
-
-        Examples
-        --------
-        >>> stanmagic.glm("y ~ x + (1 | g)", df, seed=1).coef("g")
-        """
-        from stanmagic.prediction.own_coefficients import own_coefficients
-
-        return own_coefficients(self, grouping, prob)
-
-    @stoppable()
-    @with_parameters(var_name="The outcome, if there are several.")
-    def r2(self, var_name: str | None = None) -> xr.DataArray:
-        """Compute Bayesian R²: the share of the outcome's variance that its mean accounts for.
-
-        Returns
-        -------
-        DataArray
-            A value for each chain and draw.
-
-        Examples
-        --------
-        >>> fit.r2().mean()
-        """
-        from stanmagic.criticism.r_squared import r_squared
-
-        return r_squared(self, var_name)
-
-    @stoppable()
     @with_parameters(
         priors="The variables whose priors are scaled. With none, all but the group effects."
     )
@@ -502,10 +283,6 @@ class Fit(FitRecord, Displayed):
         from stanmagic.reports.fit_overview import fit_html
 
         return fit_html(self)
-
-
-def _without_none(rows: Sequence[object]) -> list[object]:
-    return [source for source in rows if source is not None]
 
 
 @with_parameters(path="The file.")

@@ -42,16 +42,22 @@ class Averager:
         """Return the averages as (draw, scenario, setting, subset), and then any categories."""
         return self._by_subset(scenarios, partial(self._precise, is_curve=is_curve))
 
-    def change(self, before: Scenario, after: Scenario) -> Floats:
-        """Return the difference between two scenarios' averages, as one scenario of `at`."""
+    def changes(
+        self,
+        scenarios: Sequence[Scenario],
+        pairs: Sequence[tuple[int, int]],
+        compare: Callable[[Floats, Floats], Floats],
+    ) -> Floats:
+        """Compare the averages of each pair of scenarios. A pair is as one scenario of `at`."""
+        befores, afters = np.transpose(pairs)
 
-        def difference(values: Floats) -> Floats:
-            first, second = np.split(values, 2, axis=1)
-            return np.asarray(second - first)
+        def compared(values: Floats) -> Floats:
+            return compare(values[:, befores], values[:, afters])
 
-        return difference(
-            self._by_subset([before, after], partial(self._precise, answer=difference))
-        )
+        def answer(values: Floats) -> Floats:
+            return compared(values.reshape(len(values), len(scenarios), -1))
+
+        return compared(self._by_subset(scenarios, partial(self._precise, answer=answer)))
 
     def roughly(self, scenarios: Sequence[Scenario], some_draws: Places, n_rows: int) -> Floats:
         """Return what `at` does, from a sample of the rows and with no measure of its error."""
@@ -90,8 +96,8 @@ class Averager:
                     errors = measured.along_a_curve(sample, values[few], allowed)
                 else:
                     errors = measured.everywhere(values[few])
-                values = values - errors.mean(axis=0)
-                if (answer(errors).std(axis=0, ddof=1) <= allowed).all():
+                exact, values = values[few] - errors, values - errors.mean(axis=0)
+                if ((answer(values[few]) - answer(exact)).std(axis=0, ddof=1) <= allowed).all():
                     self.is_exact = False
                     return np.asarray(values)
                 if rows.influence is None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -20,39 +20,50 @@ from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.effects.held_fixed import HeldFixed
 from stanmagic.effects.predictors import AS_THEY_ARE, Predictors
 from stanmagic.effects.scenarios import ScenarioRunner
+from stanmagic.effects.ways_to_compare import way_to_compare
 from stanmagic.effects.weighted_rows import Places
 from stanmagic.engine import make_settings
 from stanmagic.errors import DataError, StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction import row_columns
 from stanmagic.prediction.expectation import OutcomeMeans, means_of
+from stanmagic.prediction.features import counts_successes
+from stanmagic.prediction.group_effects import basis_for
+from stanmagic.prediction.new_rows import PredictionBasis, basis_of
 from stanmagic.stats import weighted
 from stanmagic.stats.width import resolve_prob
 
 NOT_CAUSAL = "This describes the model. It is not a claim about cause and effect."
 CURVE_DRAWS = 1000
-MOST_SUBGROUPS, MOST_LABELS, MOST_COMBINATIONS = 12, 200, 1000
+MOST_SUBGROUPS, MOST_LABELS, MOST_PAIRED, MOST_COMBINATIONS = 12, 200, 40, 1000
 
 
-def effect(
-    fit: FitRecord,
-    column: str,
-    by: Any = None,
-    at: Mapping[str, Any] | None = None,
-    var_name: str | None = None,
-    seed: int | None = None,
-    prob: float | None = None,
-) -> Effect:
+@dataclass(frozen=True)
+class EffectOptions:
+    """The options of `Fit.effect` and `Fit.contrast`, as the user gave them."""
+
+    by: Any = None
+    at: Mapping[str, Any] | None = None
+    var_name: str | None = None
+    seed: int | None = None
+    prob: float | None = None
+    of: str = "mean"
+    above: Any = None
+    varying: bool = True
+
+
+def effect(fit: FitRecord, column: str, options: EffectOptions) -> Effect:
     """Do the work of `Fit.effect`."""
-    prob = prob if prob is None else resolve_prob(prob)
-    means = means_of(fit, var_name)
-    predictors = Predictors(fit, means.outcome)
-    fixed, values = _fixed(predictors, at), predictors.column(column)
+    prob = options.prob if options.prob is None else resolve_prob(options.prob)
+    means, basis, predictors = _prepared(fit, options)
+    fixed, values = _fixed(predictors, options.at), predictors.column(column)
     chosen, is_labelled = fixed.pop(column, None), values.dtype == "category"
     if is_labelled and chosen is None:
         chosen = _labels(values)
     step = -(-fit.samples.shape[0] * fit.samples.shape[1] // CURVE_DRAWS)
-    setup = _EffectSetup(means, predictors, [column], len(chosen or [0]), by, fixed, step, seed)
+    setup = _EffectSetup(
+        means, basis, predictors, [column], len(chosen or [0]), fixed, step, options
+    )
     averager = setup.averager
     with _explaining_nested_groups([column, *fixed]):
         if is_labelled and chosen:
@@ -63,7 +74,7 @@ def effect(
             curve = curve_points.over_range(averager, column, predictors.distinct(column))
     draws = _with_axis(setup.labelled(curve.averages), column, curve.values)
     return Effect(
-        draws.rename(f"Expected {means.title}"),
+        draws.rename(means.heading),
         setup.notes({column: curve.values}),
         prob,
         is_labelled,
@@ -73,41 +84,73 @@ def effect(
 
 
 def contrast(
-    fit: FitRecord,
-    pairs: Mapping[str, Any],
-    by: Any = None,
-    at: Mapping[str, Any] | None = None,
-    var_name: str | None = None,
-    seed: int | None = None,
-    prob: float | None = None,
+    fit: FitRecord, changes: Mapping[str, Any] | str, options: EffectOptions, compare: object
 ) -> Contrast:
-    """Do the work of `Fit.contrast`."""
-    means = means_of(fit, var_name)
-    predictors = Predictors(fit, means.outcome)
-    if "prob" in predictors.sizes and isinstance(prob, tuple | list):  # A column of that name.
-        pairs, prob = {**pairs, "prob": prob}, None
-    prob = prob if prob is None else resolve_prob(prob)
-    fixed = _fixed(predictors, at)
-    if not pairs:
+    """Do the work of `Fit.contrast`. `changes` may be the name of a column of labels."""
+    prob = options.prob if options.prob is None else resolve_prob(options.prob)
+    means, basis, predictors = _prepared(fit, options)
+    way = way_to_compare(compare, means.is_chance)
+    fixed = _fixed(predictors, options.at)
+    if isinstance(changes, str):
+        ends = {changes: _labels_to_pair(predictors, changes, fixed.pop(changes, None))}
+    else:
+        ends = _ends(predictors, changes, fixed)
+    scenarios = [
+        dict(zip(ends, values, strict=True)) for values in zip(*ends.values(), strict=True)
+    ]
+    pairs = list(combinations(range(len(scenarios)), 2))
+    setup = _EffectSetup(means, basis, predictors, list(ends), len(pairs) + 1, fixed, 1, options)
+    with _explaining_nested_groups([*ends, *fixed]):
+        change = setup.labelled(setup.averager.changes(scenarios, pairs, way.of))
+    words = [
+        ", ".join(f"{v[first]} to {v[second]}" for v in ends.values()) for first, second in pairs
+    ]
+    title = f"{way.title} {means.heading[0].lower()}{means.heading[1:]}"
+    draws = _with_axis(change, ", ".join(ends), words).rename(title)
+    return Contrast(draws, setup.notes(ends, way.note), prob, way.no_change)
+
+
+def _prepared(
+    fit: FitRecord, options: EffectOptions
+) -> tuple[OutcomeMeans, PredictionBasis, Predictors]:
+    means = means_of(fit, options.var_name, options.of, options.above)
+    basis = basis_of(fit.samples.derived)
+    if options.varying is not True:
+        basis = basis_for(fit, (), {}, False, options.varying, None)
+    unread = [*basis.unused, *filter(None, [means.unread_trials])]
+    return means, basis, Predictors(fit, means.outcome, unread, reads_noise=not means.is_mean)
+
+
+def _ends(
+    predictors: Predictors, changes: Mapping[str, Any], fixed: Mapping[str, list[Any]]
+) -> dict[str, list[Any]]:
+    """Return the checked value that each column changes from, and the one that it changes to."""
+    if not changes:
         raise StanError(
             "Name a column and two of its values: fit.contrast(dose=(0, 2)), or "
             'fit.contrast({"my column": ("a", "b")}).'
         )
-    ends = {}
-    for name, pair in pairs.items():
-        ends[name] = predictors.values(name, pair)
-        if len(ends[name]) != 2 or name in fixed:
-            raise StanError(
-                f"Give {name} as two values, from and to, such as {name}=(0, 2), and not in "
-                "at= too."
-            )
-    setup = _EffectSetup(means, predictors, list(ends), 2, by, fixed, 1, seed)
-    before, after = ({name: values[end] for name, values in ends.items()} for end in (0, 1))
-    with _explaining_nested_groups([*ends, *fixed]):
-        change = setup.labelled(setup.averager.change(before, after))
-    words = ", ".join(f"{first} to {second}" for first, second in ends.values())
-    draws = _with_axis(change, ", ".join(ends), [words])
-    return Contrast(draws.rename(f"Change in expected {means.title}"), setup.notes(ends), prob)
+    ends = {name: predictors.values(name, pair) for name, pair in changes.items()}
+    for name in (name for name, values in ends.items() if len(values) != 2 or name in fixed):
+        raise StanError(
+            f"Give {name} as two values, from and to, such as {name}=(0, 2), and not in at= too."
+        )
+    return ends
+
+
+def _labels_to_pair(predictors: Predictors, name: str, chosen: list[Any] | None) -> list[Any]:
+    column = predictors.column(name)
+    if chosen is None and column.dtype != "category":
+        raise StanError(
+            f"{name} holds numbers. Say which two to compare: fit.contrast({{{name!r}: (0, 2)}})."
+        )
+    labels = chosen or column.cat.categories.tolist()
+    if not 2 <= len(labels) <= MOST_PAIRED:
+        raise StanError(
+            f"Pairs are made of 2 to {MOST_PAIRED} labels, and {name} has {len(labels):,}. Choose "
+            f"some: at={{{name!r}: [...]}}."
+        )
+    return labels
 
 
 def _fixed(predictors: Predictors, at: Mapping[str, Any] | None) -> dict[str, list[Any]]:
@@ -144,15 +187,16 @@ class _EffectSetup:
     def __init__(
         self,
         means: OutcomeMeans,
+        basis: PredictionBasis,
         predictors: Predictors,
         varied: Sequence[str],
         n_values: int,
-        by: Any,
         fixed: Mapping[str, list[Any]],
         step: int,
-        seed: int | None,
+        options: EffectOptions,
     ) -> None:
         """Check the arguments. One draw in `step` is used."""
+        by, seed, self._has_group_effects = options.by, options.seed, options.varying
         means = replace(means, integrated=predictors.acts_through([*varied, *fixed]))
         self._means, self._predictors, self._fixed, self._step = means, predictors, fixed, step
         settings = [dict(zip(fixed, values, strict=True)) for values in product(*fixed.values())]
@@ -170,7 +214,7 @@ class _EffectSetup:
         fit = means.fit
         chains, draws = fit.samples.shape
         self.averager = Averager(
-            ScenarioRunner(means, predictors, [*varied, *fixed]),
+            ScenarioRunner(means, basis, predictors, [*varied, *fixed]),
             list(self._subsets.values()),
             settings,
             np.arange(chains * draws).reshape(chains, draws)[:, ::step].ravel(),
@@ -189,7 +233,7 @@ class _EffectSetup:
             **{f"at {name}": chosen for name, chosen in several.items()},
             "by": list(self._subsets),
         }
-        if means.outcome.has_categories:
+        if means.is_by_category:
             coords["category"] = means.categories(values.shape[-1])
         shape = [len(labels) for labels in coords.values()]
         array = xr.DataArray(values.reshape(shape), coords, tuple(coords))
@@ -199,12 +243,14 @@ class _EffectSetup:
             return array.squeeze("by", drop=True)
         return _named(array, "by", str(self.groups.name or "by"))
 
-    def notes(self, values: Mapping[str, Sequence[Any]]) -> tuple[str, ...]:
+    def notes(self, values: Mapping[str, Sequence[Any]], meaning: str = "") -> tuple[str, ...]:
         """Return sentences on how the answer was made, given the varied columns' values."""
         rows = self._predictors.rows
         how = f"Averaged over the {len(rows):,} fitted rows"
         if (self._predictors.weights[rows] != 1).any():
             how += ", counting their weights"
+        if not self._has_group_effects:
+            how += ", with the group effects at zero"
         if parameter := self._means.integrated:
             given = [name for name in parameter.elements if name != self._means.outcome.name]
             how += f", and over the distribution of each row's {parameter.name}"
@@ -212,7 +258,10 @@ class _EffectSetup:
         if not self.averager.is_exact:
             how += f", through a sample whose measured error is under {MOST_ERROR:g} sd"
         cautions = self._held.cautions({**values, **self._fixed}, list(self._subsets.values()))
-        return (*self._means.notes, *cautions, f"{how}.", *self._held.description(), NOT_CAUSAL)
+        if (feature := self._means.feature.name) in ("median", "sd"):
+            how += f". It is the average of each row's own {feature}, and not that of all together"
+        method = [f"{how}.", *filter(None, [meaning]), *self._held.description()]
+        return (*self._means.notes, *cautions, *method, NOT_CAUSAL)
 
 
 def _subsets(groups: "pd.Series[Any] | None", used: Places) -> dict[str, Places]:
@@ -272,9 +321,27 @@ def _data_points(
     coverage = fit.samples.derived.coverage(outcome)
     if fit.samples.is_prior or coverage.censoring.any() or column not in predictors.by_row:
         return None
-    seen = means.scale.back(coverage.modelled) if means.scale else coverage.modelled
+    if (seen := _as_observed(means, coverage.modelled)) is None:
+        return None
     points = pd.DataFrame({"value": predictors.by_row[column], "outcome": seen, "group": ""})
     points["weight"] = predictors.weights
     for name, rows in row_columns.groups_of(groups).items() if groups is not None else ():
         points.loc[rows.tolist(), "group"] = name
-    return points[coverage.is_used & points["value"].notna()]
+    return points[coverage.is_used & points[["value", "outcome"]].notna().all(axis=1)]
+
+
+def _as_observed(means: OutcomeMeans, modelled: Floats) -> Floats | None:
+    """Return what each observation shows of the feature, or None if one shows nothing of it."""
+    seen, feature = means.scale.back(modelled) if means.scale else modelled, means.feature
+    if feature.name == "above":
+        # Undoing a transform may round a value that equals the threshold to just above it.
+        return np.asarray(
+            (seen > feature.threshold) & ~np.isclose(seen, feature.threshold, 1e-12, 0), float
+        )
+    if feature.name == "probability" and counts_successes(means.outcome):
+        if (name := means.unread_trials) is None:
+            return None
+        trials = np.asarray(means.fit.data.values[name], float)
+        is_by_row = trials.shape in ((), seen.shape)
+        return seen / np.where(trials > 0, trials, np.nan) if is_by_row else None
+    return None if feature.name == "sd" else seen

@@ -24,12 +24,11 @@ from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.data.variations import recipes_reading
 from stanmagic.data.wording import listing, shown_all
 from stanmagic.derived.replay_runs import not_derived_error
-from stanmagic.derived.replicates import Replicates
 from stanmagic.derived.row_parameters.finding import row_parameters
 from stanmagic.derived.row_parameters.row_parameter import RowParameter, prior_as_outcome
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.fit_record import FitRecord
-from stanmagic.prediction import row_columns
+from stanmagic.prediction.given_columns import of_fitted_rows
 from stanmagic.prediction.own_values import keeps_to_its_rows
 
 AS_THEY_ARE = (
@@ -42,7 +41,15 @@ _NON_CENTRED = "Write that as a transformed parameter (the non-centred form), an
 class Predictors:
     """The user's columns that the model reads, for one outcome. Making one runs no Stan."""
 
-    def __init__(self, fit: FitRecord, outcome: Outcome) -> None:
+    def __init__(
+        self,
+        fit: FitRecord,
+        outcome: Outcome,
+        unread: Collection[str] = (),
+        reads_noise: bool = False,
+    ) -> None:
+        """`unread` are data that the answer does not depend on, although the model reads them."""
+        self._unread = {*unread}
         self._fit, self._outcome, self._factors = fit, outcome, fit.samples.derived.factors
         self._integrated = ""
         self.size = (plain_name(outcome.shape[0]) if len(outcome.shape) == 1 else None) or ""
@@ -53,7 +60,8 @@ class Predictors:
         read = read_by_model(self._factors.graph) - {outcome.name, outcome.source}
         read -= {name for gaps in fit.data.encoder.gaps for name in (gaps.slots, gaps.is_missing)}
         if formula := fit.data.encoder.formula:
-            read -= dict(formula.only_for_densities + formula.only_for_noise).keys()
+            noise = () if reads_noise else formula.only_for_noise
+            read -= dict(formula.only_for_densities + noise).keys()
         self._recipes = [
             recipe for recipe in fit.data.encoder.recipes if recipe.name in read and recipe.sizes
         ]
@@ -170,10 +178,7 @@ class Predictors:
                     'by= takes one column. Give a second its values with at={"dose": [0, 1]}.'
                 )
             return self.by(choice[0])
-        count = self._fit.data.values[self.size]
-        name = self._outcome.name
-        rows = Replicates(name, name, "", np.empty((0, count)), None, self.size, False)
-        return row_columns.covariate(self._fit.samples, rows, choice)
+        return of_fitted_rows(self._fit, self._outcome, choice)
 
     def distinct(self, name: str) -> Floats:
         """Return the values that a column of numbers has in the rows that were fitted."""
@@ -210,6 +215,12 @@ class Predictors:
                 f"{counts[0]} is part of the outcome, and not a predictor. To change the number of "
                 "trials, fit with a column for it: successes | trials(total)."
             )
+        for name in varied:
+            if (own := self._variables_of([name])) and own <= self._unread:
+                raise StanError(
+                    f"This answer does not depend on {name}. Leave out varying=False or "
+                    'of="probability" to see its effect.'
+                )
         data, program = self._fit.data, self._fit.model.program
         variables, dependence = self._variables_of(changed), Dependence(self._factors.graph)
         for prior in self._factors.stated_priors:
@@ -264,7 +275,8 @@ class Predictors:
     @cached_property
     def data_read(self) -> set[str]:
         """The data that the outcome's distribution is computed from."""
-        return data_read_by(self._factors, self._outcome) - censoring_data(self._factors)
+        read = data_read_by(self._factors, self._outcome)
+        return read - censoring_data(self._factors) - self._unread
 
     def columns_read(self, changed: Collection[str]) -> NamedColumns:
         """Return the columns that the outcome's distribution reads, with a value for each row.

@@ -17,7 +17,7 @@ from stanmagic.effects.predictors import Predictors
 from stanmagic.effects.weighted_rows import Places, WeightedRows
 from stanmagic.errors import DataError
 from stanmagic.prediction.expectation import OutcomeMeans
-from stanmagic.prediction.new_rows import basis_of
+from stanmagic.prediction.new_rows import PredictionBasis
 
 Scenario = dict[str, Any]  # A value for each of some columns.
 # These limit the memory that one run of Stan takes.
@@ -30,12 +30,15 @@ class ScenarioRunner:
     """Computes exact weighted averages of the expected outcome."""
 
     def __init__(
-        self, means: OutcomeMeans, predictors: Predictors, changed: Collection[str]
+        self,
+        means: OutcomeMeans,
+        basis: PredictionBasis,
+        predictors: Predictors,
+        changed: Collection[str],
     ) -> None:
         fit = means.fit
         self._means, self._predictors, self._changed = means, predictors, set(changed)
         self._program, self._size = fit.model.program, predictors.size
-        basis = basis_of(fit.samples.derived)
         # Stan needs no names for the rows, and copying them is slow.
         self._basis = replace(basis, data=replace(basis.data, rows={}, indexes={}, is_row_kept={}))
         self._absent = frozenset(stand_ins.absent_data(self._program, fit.data.values))

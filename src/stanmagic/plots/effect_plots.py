@@ -14,6 +14,7 @@ from stanmagic.plots import colours, marks
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
+from stanmagic.plots.thinning import evenly
 from stanmagic.prediction.tables import mean_sd_and_interval
 from stanmagic.stats import weighted
 from stanmagic.stats.width import percent
@@ -56,13 +57,17 @@ def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
                 shown += _observation_marks(
                     effect, points, np.asarray(observed, float), values, shift, colour
                 )
-            shown += _estimate_marks(
-                mean_sd_and_interval(curve, prob), values, effect, shift, style
-            )
+            if effect.n_lines:
+                shown.append(_single_draws(curve, values, effect.n_lines, style))
+            else:
+                figures = mean_sd_and_interval(curve, prob)
+                shown += _estimate_marks(figures, values, effect, shift, style)
         height = 170 if has_categories else 260
         panel = Panel(shown, across, up, title, height)
         panels.append(_on_its_side(panel, len(series)) if effect.is_labelled else panel)
     key = f"Means with {percent(prob)} intervals."
+    if effect.n_lines:
+        key = "Each line is the curve at one draw of the parameters."
     notes = [note for note in effect.notes if note != NOT_CAUSAL]
     return Plot(f"{draws.name} by {column}", f"{key} {NOT_CAUSAL}", in_rows(panels), notes, key=key)
 
@@ -73,6 +78,12 @@ def _own_points(effect: Effect, curve: Any, others: list[str], at: int) -> pd.Da
     if points is None or (points["group"] == "").all():
         return None if at else points
     return points.loc[points["group"] == str(curve[others[-1]].item())]
+
+
+def _single_draws(curve: Any, values: list[Any], count: int, style: marks.Style) -> Mark:
+    order, draws = np.argsort(values), curve.values.reshape(-1, len(values))
+    lines = draws[evenly(len(draws), count)][:, order]
+    return marks.lines(np.array(values, float)[order], lines, alpha=0.3, size=1, **style)  # type: ignore[misc]
 
 
 def _estimate_marks(

@@ -56,6 +56,7 @@ def encode_new_rows(
     columns: Mapping[str, str | Sequence[str]],
     read_outcomes: bool = True,
     for_means: bool = False,
+    unread_trials: str | None = None,
 ) -> NewRows:
     """Return the sources' rows, coded as the fitted ones were. With no source, return those."""
     program = fit.model.program
@@ -68,6 +69,7 @@ def encode_new_rows(
     formula, optional = fit.data.encoder.formula, dict[str, float]()
     if formula:
         optional = dict(formula.only_for_densities + (formula.only_for_noise if for_means else ()))
+    optional |= {unread_trials: 1} if unread_trials else {}
     new = encode_rows(
         program, basis.data, sources, columns, {*outcomes, *optional}, read_outcomes, basis.unused
     )

@@ -1,13 +1,18 @@
 """The Effects tab, which computes nothing until it is opened."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from stanmagic.effects.marginal import MOST_SUBGROUPS, effect
+from stanmagic.derived.replay_runs import NotDerived
+from stanmagic.effects.marginal import MOST_SUBGROUPS, EffectOptions, effect
 from stanmagic.effects.predictors import Predictors
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.plots.effect_plots import effect_plot
 from stanmagic.plots.plot import Plot
+from stanmagic.prediction.expectation import outcome_named
+from stanmagic.prediction.features import trials_of
 from stanmagic.reports.report import Control, Tab, View
 
 _MOST_COLUMNS, _MOST_OUTCOMES = 12, 4  # A saved page holds a plot for each.
@@ -39,4 +44,12 @@ def effects_tabs(fit: FitRecord | None, prob: float) -> list[Tab]:
 
 
 def _effect(fit: FitRecord, prob: float, of: tuple[str, str]) -> Plot:
-    return effect_plot(effect(fit, of[1], var_name=of[0]), prob)
+    outcome, column = of
+    options = EffectOptions(var_name=outcome)
+    factors = fit.samples.derived.factors
+    trials = trials_of(factors, outcome_named(fit, outcome))
+    recipe = fit.data.encoder.recipe(trials) if trials else None
+    if trials and not (recipe and column in recipe.reading.columns):
+        with suppress(NotDerived):  # The expected count is then shown, under its own name.
+            return effect_plot(effect(fit, column, replace(options, of="probability")), prob)
+    return effect_plot(effect(fit, column, options), prob)

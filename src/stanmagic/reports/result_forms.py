@@ -9,8 +9,10 @@ from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.effect_plots import effect_plot
 from stanmagic.plots.fan_chart import fan_chart
 from stanmagic.plots.plot import Plot
-from stanmagic.prediction.expectation import Expectation
+from stanmagic.prediction.averages import Average
+from stanmagic.prediction.expectation_result import Expectation
 from stanmagic.prediction.forecast_result import Forecast
+from stanmagic.prediction.hypotheses import Hypotheses
 from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.checklist import checklist_html
 from stanmagic.reports.pictures import plot_report, save_plot
@@ -28,13 +30,13 @@ def html_of(result: object) -> str:
         case Prediction():
             return prediction_html(result.summary(), result.messages)
         case Expectation():
-            return frame_html(
-                f"Expected {result.draws.name}", result.to_frame(), result.messages.splitlines()
-            )
-        case Contrast():
+            return frame_html(result.title, result.to_frame(), result.messages.splitlines())
+        case Contrast() | Average():
             return frame_html(
                 str(result.draws.name), result.to_frame(), result.notes, False, result.prob
             )
+        case Hypotheses():
+            return frame_html("Hypotheses", result, result.notes, prob=result.attrs["prob"])
         case Plot():
             return plot_report(result).saved_html()
     raise TypeError(f"A {type(result).__name__} has no HTML.")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.factors.kinds import NotUnderstood
 from stanmagic.arrays import Floats
+from stanmagic.derived.in_numpy.distribution_features import DistributionFeature
 from stanmagic.derived.in_numpy.lazy_arrays import NOISE, Lazy
 from stanmagic.derived.in_numpy.model_block import lazy_quantity
 from stanmagic.derived.replay_runs import Replayer, ReplayOutput
@@ -92,6 +93,48 @@ def unverified(
         with np.errstate(all="ignore"):
             array = lazy_quantity(replayer, outcome, quantity)
         return _elements(array, replayer.n_draws, [seed]).to_array()
+    except _NOT_KNOWN:
+        return None
+
+
+def agrees_with_stan(replayer: Replayer, outcome: Outcome, quantity: Quantity) -> bool:
+    """Return whether NumPy gives Stan's values for every row, at a few of the draws."""
+    few = replayer.at(np.linspace(0, replayer.n_draws - 1, _COMPARED_DRAWS).astype(int))
+    if (ours := unverified(few, outcome, quantity)) is None:
+        return False
+    stans = few.run(quantity)
+    expected = stans.outcomes[outcome.name][:, 0].reshape(few.n_draws, -1)
+    return (
+        not stans.complaint and ours.shape == expected.shape and _agrees(ours, expected, quantity)
+    )
+
+
+def feature(
+    replayer: Replayer,
+    outcome: Outcome,
+    wanted: DistributionFeature,
+    finish: Callable[[Floats], Floats],
+    block: int,
+) -> Floats | None:
+    """Return the finished feature as (draw, ...), averaged by `block` rows, or None if unknown.
+
+    Stan cannot compute it, so the caller checks the same arguments with `agrees_with_stan`.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            array = lazy_quantity(replayer, outcome, wanted)
+        elements = _elements(array, replayer.n_draws, ()).changed(lambda _, values: finish(values))
+        if block == 1:
+            return elements.to_array("F").reshape(replayer.n_draws, *array.shape)
+
+        def add_up(rows: Rows, values: Floats) -> tuple[Rows, Floats]:
+            blocks, starts = np.unique(rows // block, return_index=True)
+            return blocks, np.add.reduceat(values, starts)
+
+        totals = np.zeros((array.shape[0] // block, replayer.n_draws))
+        for blocks, sums in elements.map(add_up):
+            totals[blocks] += sums
+        return totals.T / block
     except _NOT_KNOWN:
         return None
 

@@ -19,6 +19,7 @@ from stanmagic.analysis.factors.kinds import NotUnderstood
 from stanmagic.derived.in_numpy import lazy_arrays as lazy
 from stanmagic.derived.in_numpy import observations
 from stanmagic.derived.in_numpy.array_functions import FUNCTIONS, indexed
+from stanmagic.derived.in_numpy.distribution_features import DistributionFeature
 from stanmagic.derived.in_numpy.interpreter import Interpreter
 from stanmagic.derived.in_numpy.lazy_arrays import Lazy
 from stanmagic.derived.replay_runs import Replayer
@@ -30,7 +31,9 @@ from stanmagic.transforms.replay_outputs import Quantity
 _BLOCKS: tuple[st.BlockName, ...] = ("transformed data", "transformed parameters", "model")
 
 
-def lazy_quantity(replayer: Replayer, outcome: Outcome, quantity: Quantity) -> Lazy:
+def lazy_quantity(
+    replayer: Replayer, outcome: Outcome, quantity: Quantity | DistributionFeature
+) -> Lazy:
     """Return the quantity in the outcome's shape, with NaN where it has no distribution.
 
     Raise NotUnderstood, or the error of a failed look-up or call, for anything that is not known.
@@ -88,7 +91,7 @@ class _OutcomeReader(Interpreter):
         self,
         replayer: Replayer,
         outcome: Outcome,
-        quantity: Quantity,
+        quantity: Quantity | DistributionFeature,
         variables: dict[str, Lazy],
         to_compute: set[str],
     ) -> None:
@@ -176,12 +179,19 @@ class _OutcomeReader(Interpreter):
         if is_density_wanted:
             ending = {"right": "lccdf", "left": "lcdf"}[censoring.side] if censoring else "lpdf"
             return observations.log_probability(family, ending, value, arguments)
+        if isinstance(self._quantity, DistributionFeature):
+            shift = own_part(likelihood.shift) if likelihood.shift else lazy.constant(0)
+            return observations.feature(family, self._quantity, shift, arguments)
         result = self._mean_or_draw(family, value, arguments)
         return FUNCTIONS["+"](own_part(likelihood.shift), result) if likelihood.shift else result
 
     def _mean_or_draw(self, family: str, value: Lazy, arguments: Sequence[Lazy]) -> Lazy:
         if self._quantity is Quantity.MEAN:
             return observations.mean(family, value, arguments)
+        if isinstance(self._quantity, DistributionFeature):
+            if not self._quantity.mixes:
+                raise NotUnderstood
+            return observations.feature(family, self._quantity, lazy.constant(0), arguments)
         innermost = lazy.counter([*self.loops][-1]) if self.loops else lazy.constant(1)
         return observations.draw(family, arguments, innermost, self._n_draws)
 
@@ -190,7 +200,9 @@ class _OutcomeReader(Interpreter):
         match node:
             case ex.Call("log_mix", [weight, first, second]):
                 # The mean of a coin is the weight, and a draw of it picks one of the two parts.
-                share = self._mean_or_draw("bernoulli", lazy.unknown(()), [self.value(weight)])
+                is_feature = isinstance(self._quantity, DistributionFeature)
+                of_coin = observations.mean if is_feature else self._mean_or_draw
+                share = of_coin("bernoulli", lazy.unknown(()), [self.value(weight)])
                 parts = share, self._mixed(first), self._mixed(second)
                 return lazy.elementwise(lambda w, a, b: w * a + (1 - w) * b, *parts)
             case ex.Call() if is_density(node):

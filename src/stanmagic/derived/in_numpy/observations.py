@@ -1,6 +1,7 @@
 """One observation's log density, mean or draw, from the lazy arguments of its distribution."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from stanmagic.analysis.factors.kinds import NotUnderstood
 from stanmagic.arrays import Floats
 from stanmagic.derived.in_numpy.array_distributions import ARRAY_DISTRIBUTIONS
 from stanmagic.derived.in_numpy.array_functions import indexed
+from stanmagic.derived.in_numpy.distribution_features import DistributionFeature
 from stanmagic.derived.in_numpy.lazy_arrays import Lazy, elementwise, reduced
 from stanmagic.lang.distributions import DISTRIBUTIONS, POSITIVE, UNIT
 from stanmagic.lang.type_inference import AXES
@@ -40,6 +42,12 @@ def mean(family: str, value: Lazy, arguments: Sequence[Lazy]) -> Lazy:
     if DISTRIBUTIONS[family].has_categories:
         return elementwise(np.exp, log_probability(family, "lpmf", value, arguments))
     return reduced(_validated(family, ARRAY_DISTRIBUTIONS[family].mean), *arguments)
+
+
+def feature(
+    family: str, wanted: DistributionFeature, shift: Lazy, arguments: Sequence[Lazy]
+) -> Lazy:
+    return reduced(_validated(family, partial(wanted.of, family)), shift, *arguments)
 
 
 def draw(family: str, arguments: Sequence[Lazy], like: Lazy, n_draws: int) -> Lazy:

@@ -1,0 +1,62 @@
+"""Stan's distributions of one value as SciPy's, for their quantiles, tails and spread.
+
+scipy.stats is slow to import, so import this module only where it is used.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit
+
+
+@dataclass(frozen=True)
+class ScipyForm:
+    """A SciPy distribution and its arguments. Freezing one instead would take a millisecond."""
+
+    distribution: Any
+    arguments: tuple[Any, ...]  # Its shapes, and then its location and scale.
+
+    def quantile(self, share: Any) -> Any:
+        return self.distribution.ppf(share, *self.arguments)
+
+    def chance_above(self, value: Any) -> Any:
+        is_discrete = isinstance(self.distribution, stats.rv_discrete)
+        return self.distribution.sf(np.floor(value) if is_discrete else value, *self.arguments)
+
+    def sd(self) -> Any:
+        return self.distribution.std(*self.arguments)
+
+
+def _as(distribution: Any, convert: Callable[..., Any] = lambda *same: same) -> Callable[..., Any]:
+    return lambda *arguments: ScipyForm(distribution, tuple(convert(*arguments)))
+
+
+# Each takes the arguments in Stan's order.
+SCIPY_FORMS: dict[str, Callable[..., ScipyForm]] = {
+    "normal": _as(stats.norm),
+    "std_normal": _as(stats.norm),
+    "logistic": _as(stats.logistic),
+    "double_exponential": _as(stats.laplace),
+    "cauchy": _as(stats.cauchy),
+    "student_t": _as(stats.t),
+    "lognormal": _as(stats.lognorm, lambda mu, sigma: (sigma, 0, np.exp(mu))),
+    "exponential": _as(stats.expon, lambda rate: (0, 1 / rate)),
+    "gamma": _as(stats.gamma, lambda shape, rate: (shape, 0, 1 / rate)),
+    "inv_gamma": _as(stats.invgamma, lambda shape, scale: (shape, 0, scale)),
+    "weibull": _as(stats.weibull_min, lambda shape, scale: (shape, 0, scale)),
+    "uniform": _as(stats.uniform, lambda low, high: (low, high - low)),
+    "beta": _as(stats.beta),
+    "beta_proportion": _as(stats.beta, lambda mu, kappa: (mu * kappa, (1 - mu) * kappa)),
+    "bernoulli": _as(stats.bernoulli),
+    "bernoulli_logit": _as(stats.bernoulli, lambda eta: [expit(eta)]),
+    "binomial": _as(stats.binom),
+    "binomial_logit": _as(stats.binom, lambda n, eta: (n, expit(eta))),
+    "beta_binomial": _as(stats.betabinom),
+    "poisson": _as(stats.poisson),
+    "poisson_log": _as(stats.poisson, lambda eta: [np.exp(eta)]),
+    "neg_binomial_2": _as(stats.nbinom, lambda mu, phi: (phi, phi / (phi + mu))),
+    "neg_binomial_2_log": _as(stats.nbinom, lambda eta, phi: (phi, expit(np.log(phi) - eta))),
+}
