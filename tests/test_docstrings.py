@@ -12,6 +12,7 @@ import stanmagic
 from stanmagic import lang, plots
 from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.calibration_plots import CalibrationPlots
+from stanmagic.plots.side_by_side import SideBySide
 from stanmagic.prediction.expectation_result import Expectation
 from stanmagic.prediction.forecast_result import Forecast
 from stanmagic.prediction.prediction_result import Prediction
@@ -30,6 +31,7 @@ METHODS = {
     stanmagic.Calibration: "summary report load",
     CalibrationPlots: " ".join(name for name in dir(CalibrationPlots) if name[0] != "_"),
     plots.Plot: "save",
+    SideBySide: "to_frame",
     Report: "save",
 }
 EXPORTED = [getattr(module, name) for module in (stanmagic, plots) for name in module.__all__]

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from stanmagic.diagnostics.verdicts import Checks, parse_warning_code
     from stanmagic.fit import Fit, load
     from stanmagic.model import Model
-    from stanmagic.plots.comparison_plots import compare_posteriors
+    from stanmagic.plots.side_by_side import compare_posteriors
+    from stanmagic.priors.from_interval import prior_between
     from stanmagic.regression import glm
     from stanmagic.reports.fit_report import report
     from stanmagic.reports.playground import playground
@@ -37,13 +38,14 @@ _HOMES = {
     "check": "diagnostics.checks",
     "compare": "criticism.comparison",
     "compare_calibrations": "calibration.result",
-    "compare_posteriors": "plots.comparison_plots",
+    "compare_posteriors": "plots.side_by_side",
     "glm": "regression",
     "hierarchical_data": "data",
     "last_run": "runs",
     "load": "fit",
     "parse_warning_code": "diagnostics.verdicts",
     "playground": "reports.playground",
+    "prior_between": "priors.from_interval",
     "report": "reports.fit_report",
     "sbc": "calibrate",
 }
@@ -70,6 +72,7 @@ __all__ = [
     "parse_warning_code",
     "playground",
     "plots",
+    "prior_between",
     "report",
     "sbc",
 ]

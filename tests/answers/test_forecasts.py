@@ -75,3 +75,30 @@ def test_what_is_lacking_is_named(fit, ahead, words):
 def test_what_is_no_series_is_sent_to_predict(healthy_fit):
     with pytest.raises(StanError, match=r"fit\.predict"):
         healthy_fit.forecast(3)
+
+
+@pytest.mark.parametrize(
+    ("dates", "words"),
+    [
+        (["2025-03-01", "2025-02-01", "2025-01-01"], "out of order"),
+        (["2025-06-01", "2025-07-01", "2025-08-01"], 'next steps are "2025-01-01"'),
+        (["2024-10-01", "2024-11-01", "2024-12-01"], 'next steps are "2025-01-01"'),
+    ],
+)
+def test_future_rows_must_be_the_next_steps(fit, dates, words):
+    with pytest.raises(StanError, match=words):
+        fit.forecast(FUTURE.set_axis(pd.to_datetime(dates)), var_name="y")
+
+
+def test_periods_go_on_at_their_own_spacing(df, model):
+    every_second = pd.period_range("2020-01", periods=120, freq="M")[::2]
+    series = model("autoregression").sample(df.set_axis(every_second), seed=1)
+    assert list(series.forecast(2).index.astype(str)) == ["2030-01", "2030-03"]
+
+
+def test_a_state_with_two_priors_is_not_drawn_from_just_one(df):
+    walk = stanmagic.Model("""data { int N; vector[N] seen; } parameters { vector[N] level; }
+    model { level ~ normal(0, 100); for (t in 2:N) level[t] ~ normal(level[t - 1], 0.5);
+    seen ~ normal(level, 0.3); }""").sample(df, seed=1, iter_sampling=100)
+    with pytest.raises(StanError, match="level has two priors"):
+        walk.forecast(2)

@@ -177,3 +177,44 @@ def test_a_formula_predicts_its_missing_outcomes_and_refuses_a_predictor(df):
     centre = fit["Intercept"] + fit["b[x]"] * df["x"][510]
     noise = (fit["y_imputed[510]"] - centre) / fit["sigma"]
     assert [noise.size, noise.mean(), noise.std()] == approx([6000, 0, 1], abs=0.05)
+
+
+def test_a_truncation_in_a_term_of_its_own_is_skipped_with_its_value():
+    rng = np.random.default_rng(0)
+    k = rng.poisson(1.5, 300)
+    df = pd.DataFrame({"k": k[k > 0][:100], "y": abs(rng.normal(1, 1, 100))}, dtype=float)
+    df.iloc[:40] = np.nan
+    fit = stanmagic.Model("""data { int N; array[N] int<lower=1> k; vector[N] y; }
+    parameters { real<lower=0> rate; real mu; }
+    model { for (n in 1:N) { k[n] ~ poisson(rate); target += -poisson_lccdf(0 | rate);
+      target += normal_lpdf(y[n] | mu, 1) - normal_lccdf(0 | mu, 1); } }""").sample(
+        df, impute=True, seed=1
+    )
+    grid, seen = np.linspace(0.01, 4, 2000)[:, None] - [0, 1.5], df.dropna()
+    rate, mu = grid[:, :1], grid[:, 1:]
+    densities = {
+        "rate": stats.poisson.logpmf(seen.k, rate) - np.log1p(-np.exp(-rate)),
+        "mu": stats.truncnorm.logpdf(seen.y, -mu, np.inf, mu),
+    }
+    for values, (name, density) in zip(grid.T, densities.items(), strict=True):
+        exact = np.average(values, weights=np.exp(density.sum(1) - density.sum(1).max()))
+        assert fit[name].mean().item() == approx(exact, abs=0.02)
+    assert fit.loo().n_observations == 120
+    assert fit["k_imputed"].min() == 1 and fit["y_imputed"].min() > 0
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "for (n in 1:N) target += normal_lpdf(y[n] | a, 1) + normal_lpdf(w[n] | a, 1);",
+        "for (n in 1:N) target += normal_lpdf(y[n] | z[n], 1) + normal_lpdf(z[n] | 0, 1);",
+        "for (n in 1:N) { y[n] ~ normal(a, 1); real b = a; target += -normal_lccdf(0 | a, 1); }",
+        "y ~ normal(a, 1); target += -N * normal_lccdf(0 | a, 1);",
+        "y ~ normal(a, 1); target += -N * normal_lccdf(0 | a, 1); w ~ normal(y, 1);",
+    ],
+)
+def test_skipping_a_missing_value_skips_no_other_term_and_leaves_none_behind(statements):
+    model = stanmagic.Model(f"""data {{ int N; vector[N] y, w; }}
+    parameters {{ real a; vector[N] z; }} model {{ {statements} }}""")
+    with pytest.raises(stanmagic.DataError, match=r"line 2"):
+        model.bind({"y": [1, np.nan, 2], "w": [1.0, 2, 3]}, impute=["y"])

@@ -73,6 +73,11 @@ def test_new_rows_may_be_any_cells_in_any_order(fit):
         fit.expected(rows.assign(rat="t"))
 
 
+def test_the_fitted_table_itself_may_be_the_new_rows(fit, df):
+    again = fit.expected(df.iloc[::-1]).to_frame()["mean"]
+    assert again[df.index].values == approx(fit.expected().to_frame()["mean"].values)
+
+
 def test_a_grid_gets_a_new_group_from_its_prior(fits):
     rows = pd.DataFrame({"rat": ["new", "p"], "week": [1, 1]})
     sds = fits["grid"].expected(rows, new_groups=True, seed=1).to_frame()["sd"]

@@ -127,3 +127,44 @@ def test_sizes_by_label_are_refused_beside_rows_in_another_order():
         RAGGED.bind(df, given, expressions={"y": "weight"})
     bound = RAGGED.bind(df.sort_values("rat"), given, expressions={"y": "weight"})
     assert list(bound.values["n"]) == list(given["n"])
+
+
+SERIES = Model("""data { int R, W; matrix[R, W] y; } parameters { real a; }
+model { for (r in 1:R) for (t in 2:W) y[r, t] ~ normal(a + y[r, t - 1], 1); }""")
+MONTHS = ["Jan", "Feb", "Mar", "Apr"]
+
+
+def at_times(times):
+    return pd.DataFrame({"rat": "a", "week": times, "weight": [1.0, 2, 3, 4]}).iloc[::-1]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [1, 2, 3, 4],
+        [0.5, 1, 1.5, 2],
+        ["week8", "week9", "week10", "week11"],
+        pd.date_range("2020-01-31", periods=4, freq="ME"),
+        pd.bdate_range("2024-01-04", periods=4),
+        pd.period_range("2020-11", periods=4, freq="M"),
+        pd.period_range("2020Q3", periods=4, freq="Q"),
+        pd.Categorical(MONTHS, MONTHS),
+        pd.Categorical([1, 2, 5, 9]),
+    ],
+)
+def test_a_series_gets_its_steps_in_order(times):
+    assert SERIES.bind(at_times(times), expressions=WIDE).values["y"].tolist() == [[1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("times", "words"),
+    [
+        (MONTHS, "would be sorted as text"),
+        (["1/12/2020", "2/12/2020", "1/1/2021", "2/1/2021"], "would be sorted as text"),
+        ([1, 2, 6, 7], "6 follows 2"),
+        (pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-09", "2020-01-10"]), "evenly"),
+    ],
+)
+def test_a_series_refuses_steps_that_are_unclear_or_uneven(times, words):
+    with pytest.raises(DataError, match=words):
+        SERIES.bind(at_times(times), expressions=WIDE)

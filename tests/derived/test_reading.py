@@ -117,3 +117,20 @@ def test_a_parameter_that_only_appears_in_others_priors_has_none():
 )
 def test_a_prior_that_draws_would_not_imitate_is_left_to_nuts(parameters, model):
     assert forward(factors_of(small(parameters, model))) is None
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        "log(own[n]) ~ normal(a, 1); target += -log(own[n]); k[n] ~ poisson(own[n]);",
+        "own[n] ~ normal(0, 9); target += -square(own[n]); k[n] ~ poisson(own[n]);",
+        "own[n] ~ normal(0, 9); target += -square(own[n] - x[n]); k[n] ~ poisson(own[n]);",
+        "own[n] ~ normal(0, 9); target += -abs(x[n] - a) - square(own[n]);",
+        "target += -square(a) / N; x[n] ~ normal(a, 1);",
+        "target += -abs(x[n] - a) - square(a) / N;",
+    ],
+)
+def test_a_prior_by_hand_in_the_loop_over_rows_is_not_taken_for_a_rows_likelihood(inside):
+    program = read_program(f"""data {{ int N; array[N] int k; vector[N] x; }}
+    parameters {{ real a; vector<lower=0>[N] own; }} model {{ for (n in 1:N) {{ {inside} }} }}""")
+    assert factors_of(graph_of(program)).opaque

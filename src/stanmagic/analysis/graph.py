@@ -54,7 +54,8 @@ class Graph:
 
     def unused_name(self, wanted: str) -> str:
         """Return `wanted`, with a number after it if the program has that name already."""
-        names = chain([wanted], (f"{wanted}_{suffix}" for suffix in count(2)))
+        stem = wanted.removesuffix("_rng")  # Stan needs that ending to stay at the end.
+        names = chain([wanted], (f"{stem}_{n}{wanted[len(stem) :]}" for n in count(2)))
         return next(name for name in names if name not in self._taken_names)
 
     @cached_property

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from stanmagic.arrays import Floats
 from stanmagic.criticism.comparable import require_same_observations
 from stanmagic.criticism.loo import Loo, loo, standard_error
 from stanmagic.docstrings import with_parameters
@@ -12,6 +14,7 @@ from stanmagic.draws.foreign import as_samples
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.presentation import Displayed
+from stanmagic.stats.stacking import stacking_weights
 
 # Under this, a difference is too small to matter and its error is itself unreliable: Sivula,
 # Magnusson, Matamoros and Vehtari (2020), "Uncertainty in Bayesian leave-one-out cross-validation
@@ -41,8 +44,8 @@ def compare(fits: Mapping[str, Any], var_name: str | None = None) -> Comparison:
     -------
     DataFrame
         A row for each fit, best first: `elpd` and its `se`, `elpd_diff` (elpd less the best one)
-        and its standard error `dse`, `p` and `n_influential`. Its `.verdict` says what can be
-        concluded.
+        and its standard error `dse`, `p`, `n_influential` and `weight`, which is its share of
+        the mixture that predicts best (stacking). Its `.verdict` says what can be concluded.
 
     Examples
     --------
@@ -66,6 +69,7 @@ def compare(fits: Mapping[str, Any], var_name: str | None = None) -> Comparison:
         for name, result in results.items()
     }
     ordered = pd.DataFrame.from_dict(rows, orient="index")
+    ordered["weight"] = _weights(list(results.values()))
     table = Comparison(ordered.sort_values("elpd", ascending=False, kind="stable"))
     failed = [name for name, result in results.items() if result.status == "fail"]
     method = (
@@ -81,6 +85,12 @@ def compare(fits: Mapping[str, Any], var_name: str | None = None) -> Comparison:
         [_verdict(table, failed, method, results), *cautions]
     ).rstrip()
     return table
+
+
+def _weights(results: list[Loo]) -> Floats:
+    pointwise, first = np.column_stack([result.pointwise for result in results]), results[0]
+    counts = np.ones(len(pointwise)) if first.counts is None else first.counts
+    return stacking_weights(pointwise / counts[:, None], counts)
 
 
 def require_several(fits: object) -> None:

@@ -26,6 +26,7 @@ from stanmagic.data.readings import Columns, Reading, Unrepeatable
 from stanmagic.data.reshaping.long_tables import fill_grids, start_grids
 from stanmagic.data.reshaping.ragged_groups import refuse_unsorted_rows, sort_rows, start_ragged
 from stanmagic.data.reshaping.requests import read_reshaping
+from stanmagic.data.reshaping.steps_in_time import refuse_unclear_steps
 from stanmagic.data.sources.apply_reading import is_repeatable
 from stanmagic.data.sources.collection import Sources, read_sources
 from stanmagic.data.sources.matching import match_names
@@ -109,8 +110,10 @@ def bind(
     by_row = handle_missing(draft, drop_missing, allowed)
     record_rows(draft)
     note_suspect_rows(draft)
+    refuse_unclear_steps(draft, grids)
     code_groups(draft, code_levels(draft))
-    refuse_unsorted_rows(draft)
+    if not (is_for_new_rows and any(e.bound.encoder.ragged for e in collected.earlier)):
+        refuse_unsorted_rows(draft)  # A ragged fit's new rows are sorted and counted afterwards.
     sort_rows(draft, ragged_key)
     save_expression_inputs(draft, tables)
     match_later_axes(draft)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stanmagic.analysis import graph_of
+from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.outcomes import indexed_sizes
 from stanmagic.data.bound import BoundData
 from stanmagic.data.encoder import Recipe
@@ -310,7 +311,11 @@ class NewRowReader:
             is_count = self._coding.recipe(name).groups is None and (
                 declared.lower is None or declared.lower.value == "0"
             )
-            is_category = declared.lower is None and declared.upper is not None
+            outcomes = factors_of(graph_of(self._program)).outcomes
+            is_category = any(
+                outcome.has_categories for outcome in outcomes if outcome.name == name
+            )
+            is_category |= declared.lower is None and declared.upper is not None
             row = np.full_like(row, 0 if is_count and not is_category else fitted.min())
         paths = self._coding.recipe(name).groups
         return Supplied(np.repeat(row, count, axis=0), "a stand-in", paths=paths)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
-from stanmagic.prediction.averages import INTERVAL_HELP, Averages
+from stanmagic.prediction.average_result import INTERVAL_HELP, Averages
 from stanmagic.presentation import Displayed, HasHtml, presenter
 
 MOST_LINES = 500

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle, display
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from stanmagic.criticism.comparison import Comparison
     from stanmagic.fit import Fit
     from stanmagic.plots.plot import Plot
+    from stanmagic.priors.from_interval import PriorFromInterval
     from stanmagic.reports.report import Report
     from stanmagic.reports.saved import SavedOutput
 
@@ -152,6 +153,10 @@ def show_result(result: Any) -> None:
         show_comparison(result)
     elif isinstance(result, Calibration):
         show_calibration(result)
+    elif isinstance(result, str):  # Importing its own class would import scipy.stats.
+        from stanmagic.plots.prior_curve import prior_curve
+
+        show_plot(prior_curve(cast("PriorFromInterval", result)))
     else:
         show_live(result, result.saved, result.widget, OutputArea.here())
 

@@ -46,7 +46,7 @@ class WorkflowMagics(magic.Magics):
         names = [name for word in parsed.words for name in words.at_commas(word)]
         fits = {name: arguments.evaluate(name, namespace, "A fit") for name in names}
         if parsed.options.pop("posterior", False):
-            from stanmagic.plots.comparison_plots import compare_posteriors
+            from stanmagic.plots.side_by_side import compare_posteriors
 
             observed = {
                 name: arguments.evaluate(text, namespace, f"The observed {name}")

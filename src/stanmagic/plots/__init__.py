@@ -16,6 +16,7 @@ from stanmagic.plots.predictive_checks import (
     ppc_stat,
     ppc_survival,
 )
+from stanmagic.plots.residual_plots import residuals
 from stanmagic.plots.sampler import convergence, energy
 
 __all__ = [
@@ -39,5 +40,6 @@ __all__ = [
     "ppc_stat",
     "ppc_survival",
     "rank",
+    "residuals",
     "trace",
 ]

@@ -53,6 +53,7 @@ class FitPlots:
     ppc_rootogram = _method(plots.ppc_rootogram)
     ppc_stat = _method(plots.ppc_stat)
     ppc_survival = _method(plots.ppc_survival)
+    residuals = _method(plots.residuals)
     loo_pit = _method(plots.loo_pit)
     pareto_k = _method(plots.pareto_k)
 

@@ -11,7 +11,7 @@ from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
 from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
-from stanmagic.prediction.averages import Average
+from stanmagic.prediction.average_result import Average
 from stanmagic.prediction.given_columns import ColumnReader
 from stanmagic.prediction.row_columns import groups_of
 from stanmagic.prediction.tables import frame_by_row

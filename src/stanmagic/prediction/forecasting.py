@@ -12,7 +12,7 @@ from stanmagic.analysis.factors import Outcome
 from stanmagic.analysis.series import outcomes_read_by, summaries_in_series, what_goes_in_order
 from stanmagic.data import BoundData
 from stanmagic.data.labels import row_names
-from stanmagic.data.readings import Unrepeatable
+from stanmagic.data.readings import Reading, Unrepeatable
 from stanmagic.data.rebinding import FittedCoding
 from stanmagic.data.sources.apply_reading import read
 from stanmagic.data.sources.frames import Table, is_frame, table_of
@@ -29,8 +29,13 @@ from stanmagic.errors import DataError, StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.prediction.expectation import as_the_user_wrote_it, cautions, outcome_named
 from stanmagic.prediction.forecast_result import Forecast
-from stanmagic.prediction.group_effects import where_fitted_rows_change, with_members_drawn
+from stanmagic.prediction.group_effects import (
+    require_next_states,
+    where_fitted_rows_change,
+    with_members_drawn,
+)
 from stanmagic.prediction.new_rows import basis_of, seed_for
+from stanmagic.prediction.time_points import fitted_times, future_times
 from stanmagic.side_programs import edited_model
 from stanmagic.transforms.replay_outputs import Quantity
 from stanmagic.transforms.training_summaries import with_training_summaries
@@ -48,7 +53,9 @@ def forecast(fit: FitRecord, ahead: object, var_name: str | None, seed: int | No
     variable = _replicate_of(fit, outcome)
     table, steps = _rows_ahead(ahead)
     past = Past(fit.data.values[size], axis)
+    index = future_times(fit.data, size, table, steps)
     data, unknown = _extended(fit, size, table, steps, outcome)
+    require_next_states(fit, data)
     seed = seed_for(fit, "forecast", data, seed)
     replayer = with_members_drawn(
         _with_fitted_summaries(fit, data, size), fit.data.values, seed, True
@@ -70,7 +77,7 @@ def forecast(fit: FitRecord, ahead: object, var_name: str | None, seed: int | No
             f"{1 - np.isfinite(values).mean():.1%} of the forecast's values could not be drawn, or "
             f"grew without bound.{cause}"
         )
-    return _result(fit, variable, values, size, axis, table)
+    return _result(fit, variable, values, size, axis, index)
 
 
 def _time_axis(fit: FitRecord, outcome: Outcome) -> tuple[str, int]:
@@ -148,14 +155,21 @@ def _extended(
             new = np.broadcast_to(np.nan_to_num(last, nan=np.nanmin(old)), shape)
             unknown.add(name)
         elif supplied is None:
-            raise DataError(_why_lacking(name, reading.columns, is_readable))
+            raise DataError(_why_lacking(name, reading, is_readable))
         else:
             new = coding.coded(name, supplied).data.reshape(shape)
         changed[name] = np.concatenate([old, new], axis)
     return with_values(program, data, changed), unknown
 
 
-def _why_lacking(name: str, columns: tuple[str, ...], is_readable: bool) -> str:
+def _why_lacking(name: str, reading: Reading, is_readable: bool) -> str:
+    columns = reading.columns
+    if columns and isinstance(reading, Unrepeatable):
+        return (
+            f"A forecast needs the later values of {name}, which cannot be worked out as the "
+            "fitted ones were. Make it a column of the fitted dataframe and of the future one, "
+            "and fit again."
+        )
     if not columns or not is_readable:
         return (
             f"A forecast needs the later values of {name}, which the fit did not read as a column "
@@ -185,13 +199,9 @@ def _result(
     values: Any,
     size: str,
     axis: int,
-    table: Table | None,
+    index: "pd.Index[Any]",
 ) -> Forecast:
-    name, steps = variable.imitates, values.shape[axis + 1]
-    before = fit.data.index(size)
-    before = pd.RangeIndex(1, fit.data.values[size] + 1) if before is None else before
-    is_numbered = table is None or table.index.equals(pd.RangeIndex(steps))
-    index = _continued(before, steps) if table is None or is_numbered else table.index
+    name = variable.imitates
     labelled = replace(fit.data, labels=fit.data.labels | {size: row_names(index)})
     draws = shaping.replicate_array(
         values.reshape(*fit.samples.shape, *values.shape[1:]), variable, labelled
@@ -205,21 +215,6 @@ def _result(
         ),
         index,
         np.moveaxis(past, axis, 0).astype(float),
-        before,
+        fitted_times(fit.data, size),
         tuple(notes),
     )
-
-
-def _continued(index: "pd.Index[Any]", steps: int) -> "pd.Index[Any]":
-    """Return the next labels of an evenly spaced index, or else the steps counted from 1."""
-    if isinstance(index, pd.PeriodIndex) and index.is_monotonic_increasing:
-        return pd.period_range(index[-1] + 1, periods=steps, name=index.name)
-    is_dated = isinstance(index, pd.DatetimeIndex) and index.is_monotonic_increasing
-    if is_dated and (gap := pd.DatetimeIndex(index.tolist(), freq="infer").freq):
-        return pd.date_range(index[-1], periods=steps + 1, freq=gap, name=index.name)[1:]
-    if index.dtype.kind in "iuf" and len(index) > 1:
-        gaps = np.diff(index.to_numpy())
-        if gaps[0] > 0 and np.allclose(gaps, gaps[0]):
-            later: pd.Index[Any] = pd.Index(index[-1] + gaps[0] * np.arange(1, steps + 1))
-            return later.rename(index.name)
-    return pd.RangeIndex(1, steps + 1, name="steps ahead")

@@ -117,10 +117,7 @@ def with_members_drawn(
     """
     program, values = replayer.model.program, replayer.values
     declared = program.declared("parameters")
-    sizes = tuple(
-        sorted(s for s in sizes_of_parameters(program).keys() & before if values[s] != before[s])
-    )
-    if not sizes:
+    if not (sizes := _grown_sizes(program, before, values)):
         return replayer
     plan, model = _drawing_program(program, sizes, are_states)
     arrays = {d.name: _padded(replayer, d) for d in declared}
@@ -137,6 +134,19 @@ def with_members_drawn(
         name: replayed.generated[name][None] for name in plan.given_as if name in replayed.generated
     }
     return replace(replayer, parameters=parameter_draws(program, arrays, values))
+
+
+def _grown_sizes(
+    program: Program, before: Mapping[str, Any], after: Mapping[str, Any]
+) -> tuple[str, ...]:
+    sizes = sizes_of_parameters(program).keys() & before
+    return tuple(sorted(size for size in sizes if after[size] != before[size]))
+
+
+def require_next_states(fit: FitRecord, longer: BoundData) -> None:
+    """Raise, with a line of the user's own program, unless it shows how later states are drawn."""
+    if sizes := _grown_sizes(fit.model.program, fit.data.values, longer.values):
+        new_groups(fit.samples.derived.factors, sizes, _FORECAST_IT_YOURSELF, are_states=True)
 
 
 @lru_cache(maxsize=8)

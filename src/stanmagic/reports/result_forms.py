@@ -9,7 +9,7 @@ from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.effect_plots import effect_plot
 from stanmagic.plots.fan_chart import fan_chart
 from stanmagic.plots.plot import Plot
-from stanmagic.prediction.averages import Average
+from stanmagic.prediction.average_result import Average
 from stanmagic.prediction.expectation_result import Expectation
 from stanmagic.prediction.forecast_result import Forecast
 from stanmagic.prediction.hypotheses import Hypotheses

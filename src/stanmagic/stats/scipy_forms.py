@@ -26,6 +26,9 @@ class ScipyForm:
         is_discrete = isinstance(self.distribution, stats.rv_discrete)
         return self.distribution.sf(np.floor(value) if is_discrete else value, *self.arguments)
 
+    def density(self, value: Any) -> Any:
+        return self.distribution.pdf(value, *self.arguments)
+
     def sd(self) -> Any:
         return self.distribution.std(*self.arguments)
 

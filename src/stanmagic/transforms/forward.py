@@ -152,6 +152,9 @@ class ForwardWriter:
         """Return the header of any `if` that the draw of an element goes in."""
         return None
 
+    def _before_drawing(self, declared: Declaration, prior: Prior, place: Place) -> None:
+        """Write any check of the elements that a prior is about."""
+
     def _bounds(self, declared: Declaration) -> tuple[Expression | None, Expression | None]:
         is_positive = declared.type.base == "positive_ordered"
         return number("0") if is_positive else declared.type.lower, declared.type.upper
@@ -171,6 +174,7 @@ class ForwardWriter:
         if not count and not is_for_one(self._graph, stated):
             raise NotUnderstood
         code_at = distribution_code.hold_distribution(out, stated, is_for_one=not count)
+        self._before_drawing(declared, prior, place)
         with (
             out.each(place.sizes[:count]) as counters,
             out.block(self._if_due(place.element(*counters, *["1"] * rank))),

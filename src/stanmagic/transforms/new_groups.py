@@ -13,7 +13,7 @@ from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.errors import StanError
 from stanmagic.lang import BlockName, Declaration, Expression, Location, Program
 from stanmagic.lang.expressions import Index, Name
-from stanmagic.lang.printing import local_type, to_stan
+from stanmagic.lang.printing import array_of, local_type, subscript, to_stan
 from stanmagic.lang.tokens import Token
 from stanmagic.transforms.forward import ForwardWriter
 from stanmagic.transforms.stan_writer import StanWriter, assembled
@@ -117,19 +117,43 @@ class _Extension(ForwardWriter):
         if not is_free or any(not (self.repeat or isinstance(shape[at], Name)) for at in axes):
             raise NotUnderstood
 
-    def _start(self, declared: Declaration, counters: Sequence[str]) -> str:
-        self._require_extendable(declared)
-        pairs = zip(counters, declared.type.shape, strict=True)
+    def _is_fitted(self, declared: Declaration, counters: Sequence[str]) -> str:
         fitted_sizes: dict[Expression, Expression] = {
             Name(size): Name(count) for size, count in self._counts.items()
         }
-        is_old = [
+        return " && ".join(
             f"{n} <= {to_stan(size.substitute(fitted_sizes.get))}"
-            for n, size in pairs
+            for n, size in zip(counters, declared.type.shape, strict=True)
             if size.names() & self._counts.keys()
-        ]
+        )
+
+    def _start(self, declared: Declaration, counters: Sequence[str]) -> str:
+        self._require_extendable(declared)
         fitted = f"{self._given_as[declared.name]}[{', '.join(counters)}]"
-        return f"{' && '.join(is_old)} ? {fitted} : not_a_number()"
+        return f"{self._is_fitted(declared, counters)} ? {fitted} : not_a_number()"
+
+    def _write_parameter(self, declared: Declaration, needed: set[str]) -> None:
+        if not self._priors[declared.name][1:]:
+            return super()._write_parameter(declared, needed)
+        # A new element is drawn by the first prior that reaches it, so a second must be noticed.
+        out, drawn_by = self.out, self.out.name("drawn_by")
+        with out.block():
+            out.declare(f"{array_of(map(to_stan, declared.type.shape), 'int')} {drawn_by};")
+            with out.each(declared.type.shape) as counters:
+                is_fitted = self._is_fitted(declared, counters)
+                out.add(f"{drawn_by}{subscript(counters)} = {is_fitted} ? -1 : 0;")
+            return super()._write_parameter(declared, needed)
+
+    def _before_drawing(self, declared: Declaration, prior: Prior, place: Place) -> None:
+        its_priors = [each for each, _ in self._priors[declared.name]]
+        if not its_priors[1:]:
+            return
+        out, number = self.out, its_priors.index(prior) + 1
+        reason = f"A new element of {declared.name} has two priors. Give each element just one."
+        with out.each(place.sizes) as counters:
+            drawn_by = out.name("drawn_by") + subscript(place.at(*counters))
+            out.add(f"if ({drawn_by} == 0) {drawn_by} = {number};")
+            out.add(f'if ({drawn_by} > 0 && {drawn_by} != {number}) reject("{reason}");')
 
     def _if_due(self, element: str) -> str | None:
         return f"if (is_nan({element}))"
@@ -143,11 +167,7 @@ class _Extension(ForwardWriter):
         is_joint = not prior.distribution.is_user_defined and any(
             size.names() & self._counts.keys() for size in joint
         )
-        is_repeated = len(self._priors[declared.name]) > 1 and any(
-            other is not prior and other_place.key == place.key and not other.around
-            for other, other_place in self._priors[declared.name]
-        )
         reads_itself = any(declared.name in e.names() for e in prior.distribution.expressions)
-        if is_joint or is_repeated or (reads_itself and not self.repeat):
+        if is_joint or (reads_itself and not self.repeat):
             raise NotUnderstood
         super()._write_draw(declared, prior, place)

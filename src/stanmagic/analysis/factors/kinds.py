@@ -97,6 +97,7 @@ class PlainLikelihood(Likelihood):
     distribution: DistributionCall = field()
     subject: Expression  # The observations, as they are written.
     shift: Expression | None = None  # The mu of `y - mu ~ normal(0, sigma)`.
+    normaliser: Statement | None = None  # The one with its `- normal_lccdf(0 | ...)`, if any.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -129,6 +129,7 @@ class LikelihoodReader:
             subject=subject,
             steps=steps,
             shift=shift,
+            normaliser=term.normaliser.statement if term.normaliser else None,
             weight=term.weight,
             joint_axes=joint_axes,
         )

@@ -77,7 +77,7 @@ class _PassReader:
         if any(map(self._is_refused_alone, terms)) or self._may_hold_a_prior(nodes, loop):
             return None
         name = self._outcome(nodes, densities, tuple(sizes))
-        if name is None:
+        if name is None or any(self._may_be_a_prior(t, terms, name, sizes) for t in terms):
             return None
         counters, shape = [Name(outer.value) for outer in loops], self._dependence.shape(name)
         declared = self._graph.symbols[name].type
@@ -88,7 +88,9 @@ class _PassReader:
             inputs=tuple(_apart_from(name, [*(term.value for term in terms)])),
             is_discrete=bool(declared and declared.scalar == "int"),
             joint_axes=len(shape) - len(loops),
-            is_by_hand=not densities or any(self._is_mixed(node.parts[0]) for node in densities),
+            is_by_hand=not all(any(map(is_density, self._nodes([term]))) for term in terms)
+            or not densities
+            or any(self._is_mixed(node.parts[0]) for node in densities),
         )
 
     def _terms_in(self, loop: Statement) -> list[Term]:
@@ -137,6 +139,30 @@ class _PassReader:
         size = self._size(loop)
         lacking = dependence.parameters_in(own) - dependence.parameters_in(priors)
         return any(size in dependence.shape(name) for name in lacking)
+
+    def _may_be_a_prior(
+        self, term: Term, terms: Sequence[Term], outcome: str, sizes: Sequence[Expression]
+    ) -> bool:
+        """Return whether a term that is the same whatever the row's outcome may be no likelihood.
+
+        It may finish a density that is written by hand, as -log(sigma) does. One of Stan's own
+        needs no finishing, and a term about the row's own parameter may be its prior or a Jacobian.
+        """
+        dependence, nodes = self._dependence, self._nodes([term])
+        read = set().union(*map(dependence.sources, dependence.fixed_names(nodes)))
+        is_about_data = any(is_density(n) and dependence.data_mixed_into(n.parts[0]) for n in nodes)
+        if is_about_data or read & dependence.sources(outcome):
+            return False
+        if not dependence.is_unknown(term.value):
+            return False
+        has_whole_density = any(
+            is_density(other.expression) and not self._is_mixed(other.expression.parts[0])
+            for other in terms
+        )
+        shapes = map(dependence.shape, dependence.parameters_in([term.value]))
+        is_own = any(size in shape for shape in shapes for size in sizes)
+        is_shared_out = any(node in sizes for node in term.value.walk())
+        return has_whole_density or is_own or is_shared_out
 
     def _outcome(
         self,

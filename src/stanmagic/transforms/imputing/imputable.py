@@ -11,8 +11,9 @@ from stanmagic.analysis.log_lik import LOG_LIK_NAME
 from stanmagic.analysis.row_dependence import RowKind
 from stanmagic.analysis.rows import RowAnalysis
 from stanmagic.errors import DataError
-from stanmagic.lang import BlockName, Expression, Location, Program, walk
+from stanmagic.lang import BlockName, Expression, Location, Program, Statement, walk
 from stanmagic.lang.built_ins import built_in
+from stanmagic.lang.edits import extent
 from stanmagic.lang.expressions import Name
 from stanmagic.lang.statements import PLAIN_TYPES, Tilde
 from stanmagic.transforms.replay import readable_replay
@@ -141,7 +142,11 @@ def _is_plain(likelihood: Likelihood) -> bool:
         likelihood.statement.expressions[0]
     )
     is_split = len(likelihood.place.sizes) - likelihood.joint_axes <= 1
-    return is_alone and is_split and not (likelihood.shift or likelihood.steps)
+    return (
+        is_alone
+        and is_split
+        and not (likelihood.shift or likelihood.steps or likelihood.normaliser)
+    )
 
 
 def _require_predictable(factors: Factors, outcome: Outcome) -> None:
@@ -152,8 +157,33 @@ def _require_predictable(factors: Factors, outcome: Outcome) -> None:
             reason = f"No way is known to draw single values of {outcome.name} from this statement"
             advice = "Write it for one observation at a time, in a loop, or leave those rows out."
             raise _refusal(program, reason, (lacking or likelihood).statement.location, advice)
+        _require_own_statements(factors, outcome, likelihood)
     if outcome.name != outcome.source:
         _require_row_wise(factors.graph, outcome.source, {outcome.name})
+
+
+def statements_of(likelihood: Likelihood) -> list[Statement]:
+    """Return the statements that add a likelihood: its own, and any that truncates it."""
+    later = likelihood.normaliser if isinstance(likelihood, PlainLikelihood) else None
+    is_apart = later is not None and later is not likelihood.statement
+    return [likelihood.statement, *([later] if later and is_apart else [])]
+
+
+def _require_own_statements(factors: Factors, outcome: Outcome, likelihood: Likelihood) -> None:
+    """Raise unless skipping the likelihood's statements would skip nothing else."""
+    program, own = factors.graph.program, statements_of(likelihood)
+    start, stop = own[0].span.start, extent(program.tokens, own[-1]).stop
+    others = [f.statement for f in factors.every if not any(f is o for o in outcome.likelihoods)]
+    others = [statement for statement in others if start <= statement.span.start < stop]
+    if own[1:] and extent(program.tokens, own[0]).stop != own[1].span.start:
+        others.append(own[1])
+    for statement in others:
+        reason = f"A missing {outcome.name} would leave out another term that is added here"
+        advice = (
+            f"Give {outcome.name} a statement of its own, with any truncation in it: "
+            f"{outcome.name}[n] ~ normal(mu, sigma) T[0, ];"
+        )
+        raise _refusal(program, reason, statement.location, advice)
 
 
 def _require_estimable(

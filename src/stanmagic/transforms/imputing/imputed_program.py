@@ -18,7 +18,7 @@ from stanmagic.lang.edits import extent
 from stanmagic.lang.expressions import Name, call, number
 from stanmagic.lang.printing import array_of, constrained_type, local_type, subscript, to_stan
 from stanmagic.lang.spans import Span
-from stanmagic.transforms.imputing.imputable import Gaps
+from stanmagic.transforms.imputing.imputable import Gaps, statements_of
 from stanmagic.transforms.normalising.by_element import each_observation, write_missing_apart
 from stanmagic.transforms.normalising.statement_edits import (
     StatementEdits,
@@ -108,7 +108,8 @@ def _skip_missing(edits: StatementEdits, outcome: Outcome, gaps: Gaps) -> None:
         if not place.sizes:
             guard = f"{{ if (!{gaps.is_missing}{subscript(place.at())}) {{"
             edits.space_inside(statement.span.start)
-            edits.wrap(extent(edits.tokens, statement), guard, " } }")
+            last = extent(edits.tokens, statements_of(likelihood)[-1])
+            edits.wrap(Span(statement.span.start, last.stop), guard, " } }")
             continue
         out, density = edits.writer(statement), written_density(edits.graph, statement)
         assert density
