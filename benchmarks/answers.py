@@ -56,7 +56,32 @@ def effect(model: stanmagic.Model, count: int, **options: object) -> None:
     print(f"An effect plot, {count:,} rows: {seconds:.2f} s and {peak:.0f} MB; {ratio:.1f}x NumPy")
 
 
+def beside_expected(count: int) -> None:
+    """Print each answer's time over that of `expected`."""
+    df = rows(count).assign(n=20, site=np.arange(count) % 3).astype({"site": str})
+    df["k"] = np.random.default_rng(0).binomial(df.n, expit(df.dose + df.age - 1))
+    for formula, family in [
+        ("age ~ dose + site", "gaussian"),
+        ("k | trials(n) ~ dose + age", "binomial"),
+    ]:
+        fit = stanmagic.glm(formula, df, family, seed=1, quiet=True)
+        answers: dict[str, Callable[[], object]] = {
+            "expected": lambda fit=fit: fit.expected().to_frame(),
+            "median": lambda fit=fit: fit.expected(of="median").to_frame(),
+            "sd": lambda fit=fit: fit.expected(of="sd").to_frame(),
+            "above": lambda fit=fit: fit.expected(above=5).to_frame(),
+            "average": lambda fit=fit: fit.expected().average(df.n).to_frame(),
+            "residuals": lambda fit=fit: fit.plot.residuals("dose"),
+            "hypothesis": lambda fit=fit: fit.hypothesis("b[dose] > 0"),
+        }
+        seconds = {name: min(measured(work)[0] for _ in range(2)) for name, work in answers.items()}
+        plain = seconds.pop("expected")
+        ratios = ", ".join(f"{name} {each / plain:.1f}x" for name, each in seconds.items())
+        print(f"{family}, {count:,} rows: expected takes {plain:.2f} s; {ratios}")
+
+
 def main() -> None:
+    beside_expected(2000)
     model, df = stanmagic.Model(LOGISTIC), rows(1000)
     model.sample(rows(50), quiet=True).effect("dose").plot()  # Builds, and imports.
     effect(model, 1000)

@@ -18,7 +18,7 @@ EXPECTED = {
     "06": [HEALTHY, "too little to matter", "Pareto k by row"],
     "07": ["Do not trust", "changes tau most"],
     "08": ["Miscalibrated. The posterior is too low for rate", "No sign of miscalibration"],
-    "09": [HEALTHY, "female to male", "Males were on average 0.67 kg heavier"],
+    "09": [HEALTHY, "female to male", "Males were on average 0.67 kg heavier", "We fitted the"],
     "10": [HEALTHY, "sun_imputed[1973-05-05]", "Forecast of log_ozone", "over 100 ppb"],
 }
 FIRST, *LATER = sorted(COURSE.glob("*.ipynb"))

@@ -21,7 +21,7 @@ from stanmagic.reports.report import Report
 METHODS = {
     stanmagic.Model: "from_file bind sample build",
     stanmagic.Fit: "summary to_dataframe to_arviz report loo derive predict expected effect "
-    "forecast contrast hypothesis coef kfold r2 mend sensitivity save extend",
+    "forecast contrast hypothesis coef kfold r2 mend sensitivity save extend methods",
     stanmagic.Run: "wait cancel so_far",
     Prediction: "summary to_frame",
     Expectation: "to_frame average",

@@ -243,6 +243,22 @@ class Fit(AnswerMethods, Displayed):
         with stoppable(), progress.silenced(quiet):
             return Run(draw, lambda record: Fit.of(record, self.model)).in_foreground()
 
+    def methods(self) -> str:
+        """Write a methods paragraph: the data, model, priors, sampler, checks and references.
+
+        Returns
+        -------
+        str
+            Markdown, which a notebook shows as formatted text. `print` it to copy it.
+
+        Examples
+        --------
+        >>> fit.methods()
+        """
+        from stanmagic.reports.write_up.methods_paragraph import methods_paragraph
+
+        return methods_paragraph(self)
+
     def to_arviz(self) -> Any:
         """Copy the draws for ArviZ's functions, with each replicate under its outcome's name.
 

@@ -144,6 +144,7 @@ def _bound(read: FormulaData) -> tuple[Model, BoundData]:
         labels=bound.labels | {size: names for size, names in read.labels.items() if names},
         bindings=tuple(_described(binding, read) for binding in bound.bindings),
         notes=read.notes,
+        n_dropped={"N": read.n_dropped},
         encoder=replace(bound.encoder, formula=read.record, columns=read.columns),
     )
 

@@ -261,6 +261,14 @@ def test_stacking_weights_are_arvizs(df):
     assert ours.values == approx(theirs[ours.index].to_numpy(float), abs=0.02)
     table = stanmagic.compare_posteriors(fits).to_frame()
     assert table.loc["b[x]", ("x", "mean")] == approx(fits["x"]["b[x]"].mean().item())
+    assert (
+        "b[heavy]"
+        in stanmagic.compare_posteriors({"x": fits["x"]} | fits, ["b", "sigma"]).to_frame().index
+    )
+    assert list(stanmagic.compare_posteriors(fits, omit="b").to_frame().index) == [
+        "Intercept",
+        "sigma",
+    ]
     assert np.isnan(table.loc["b[heavy]", ("x", "mean")])
     assert table.loc["b[heavy]", ("mass", "lower")] == approx(
         fits["mass"].summary()["q5"]["b[heavy]"]
@@ -271,3 +279,25 @@ def test_a_weighted_row_stacks_as_that_many_rows():
     pointwise, counts = np.random.default_rng(0).normal(size=(20, 3)), np.arange(1, 21)
     repeated = stacking_weights(pointwise.repeat(counts, axis=0), np.ones(counts.sum()))
     assert stacking_weights(pointwise, counts) == approx(repeated, abs=1e-6)
+
+
+def test_labels_that_differ_by_outer_spaces_are_one_group(fit, p):
+    average = fit.expected(ROWS, var_name="change").average(by=["NY", "CA", "NY "])
+    assert average.draws.values == approx(p.mu(ROWS) @ [[0, 0.5], [1, 0], [0, 0.5]])
+
+
+def test_a_change_of_nothing_has_no_chance_of_being_positive(fit):
+    table = fit.contrast("site", var_name="change", of="sd").to_frame()
+    assert (table[["mean", "p_positive"]] == 0).all(axis=None)
+
+
+def test_residuals_count_weights_and_share_no_random_numbers_with_the_data():
+    rng = np.random.default_rng(0)
+    df = pd.DataFrame({"x": rng.uniform(size=400)})
+    df["k"] = rng.poisson(0.3 + 0 * df.x)
+    cells = df.groupby([df.x.round(1), "k"]).size().rename("w").reset_index()
+    for formula, rows in {"k ~ x": df, "k | weights(w) ~ x": cells}.items():
+        fit = stanmagic.glm(formula, rows, "poisson", seed=1)
+        (dots, *_) = [m for m in fit.plot.residuals("x").panels[0].marks if m.kind == "dots"]
+        assert len(dots.data["y"]) == 400 and stats.kstest(dots.data["y"], "norm").pvalue > 0.01
+        assert abs(np.corrcoef(dots.data["x"], dots.data["y"])[0, 1]) < 0.12

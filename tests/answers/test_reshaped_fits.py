@@ -78,6 +78,13 @@ def test_the_fitted_table_itself_may_be_the_new_rows(fit, df):
     assert again[df.index].values == approx(fit.expected().to_frame()["mean"].values)
 
 
+def test_an_average_goes_by_the_users_rows(fit, df):
+    means, weights = fit.expected(df).to_frame()["mean"], np.arange(len(df))
+    average = fit.expected(df).average(weights).to_frame()["mean"].item()
+    assert average == approx(np.average(means, weights=weights))
+    assert fit.expected().average().to_frame()["mean"].item() == approx(means.mean())
+
+
 def test_a_grid_gets_a_new_group_from_its_prior(fits):
     rows = pd.DataFrame({"rat": ["new", "p"], "week": [1, 1]})
     sds = fits["grid"].expected(rows, new_groups=True, seed=1).to_frame()["sd"]

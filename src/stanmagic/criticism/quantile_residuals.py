@@ -7,18 +7,27 @@ import numpy as np
 from scipy import special
 
 from stanmagic.arrays import Floats
+from stanmagic.criticism.weighted_replicates import weighted_replicates
+from stanmagic.derived.fit_samples import derived_of
 from stanmagic.derived.replicates import Replicates, one_step_replicates
 from stanmagic.derived.verification import CENSORING
 from stanmagic.draws.samples import Samples
 from stanmagic.errors import StanError
-from stanmagic.stats.row_draws import Rows
+from stanmagic.stats.row_draws import RowDraws, Rows
 
 FEWEST_DRAWS = 100
+# Not a seed that users pick. If their data came from the same one, the plot would show a pattern.
+_SEED = 2_718_281_828
 
 
 def quantile_residuals(samples: Samples, var_name: str | None) -> tuple[Floats, Replicates]:
     """Return a residual for each observation, and some of the replicates that it is among."""
     replicates, table = one_step_replicates(samples, var_name)
+    derived = derived_of(samples)
+    outcomes = derived.factors.outcomes if derived else ()
+    if any(o.is_weighted and replicates.outcome in (o.name, o.source) for o in outcomes):
+        replicates = weighted_replicates(samples, var_name)
+        table = RowDraws.of(replicates.draws)
     observed = replicates.observed
     if observed is None or replicates.is_prior:
         raise StanError("Residuals need a fit to observations, and these draws are of the prior.")
@@ -38,5 +47,5 @@ def quantile_residuals(samples: Samples, var_name: str | None) -> tuple[Floats, 
         [censoring == CENSORING["left"], censoring == CENSORING["right"]], [0, up_to], under
     )
     highest = np.where(censoring == CENSORING["right"], table.n_draws, up_to)
-    ranks = np.random.default_rng(0).uniform(lowest, highest + 1)
+    ranks = np.random.default_rng(_SEED).uniform(lowest, highest + 1)
     return np.asarray(special.ndtri(ranks / (table.n_draws + 1))), replicates

@@ -225,6 +225,7 @@ def _to_bound_data(
         draft.is_row_kept,
         draft.spot_checks,
         tuple(draft.user_rows),
+        n_dropped=draft.n_dropped,
     )
     for earlier in sources.earlier:
         bound = _with_earlier_record(earlier.bound, bound, draft, overridden)
@@ -314,6 +315,9 @@ def _with_earlier_record(
         indexes=bound.indexes | for_same_rows(earlier.indexes),
         spot_checks=bound.spot_checks | for_same_rows(earlier.spot_checks),
         is_row_kept=bound.is_row_kept | for_same_rows(earlier.is_row_kept),
+        n_dropped=None
+        if earlier.n_dropped is None or bound.n_dropped is None
+        else bound.n_dropped | for_same_rows(earlier.n_dropped),
         notes=tuple(dict.fromkeys(earlier.notes + bound.notes)),
         encoder=replace(
             bound.encoder,

@@ -60,6 +60,8 @@ class BoundData:
     user_rows: tuple[UserRows, ...] = field(default=(), repr=False, compare=False)
     # Sizes that new rows may change, though a parameter has them, as it is drawn anew. Not saved.
     free_sizes: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
+    # By size, the rows that were left out for missing values. None if an old file does not say.
+    n_dropped: dict[str, int] | None = field(default_factory=dict, repr=False, compare=False)
 
     def rows_of(self, sizes: Sequence[str]) -> UserRows | None:
         """Return where the user's rows lie in an array of these sizes, unless they are in order."""

@@ -47,6 +47,7 @@ class BindingDraft:
     rows: dict[str, list[Label]] = field(default_factory=dict)
     indexes: dict[str, Any] = field(default_factory=dict)  # See BoundData.
     spot_checks: dict[str, Any] = field(default_factory=dict)
+    n_dropped: dict[str, int] = field(default_factory=dict)
     is_row_kept: dict[str, Any] = field(default_factory=dict)  # See BoundData.
     inputs: dict[tuple[str, str], FittedColumn] = field(default_factory=dict)  # By size and name.
     origins: dict[str, str] = field(default_factory=dict)  # For values that were inferred.

@@ -29,6 +29,8 @@ _PLAIN_FIELDS: dict[str, Callable[[Any], Any]] = {
     "metric": str,
     "output_error": str,
     "pareto_k": float,
+    "cmdstan_version": str,
+    "stanmagic_version": str,
 }
 _OTHER_SAMPLERS_NAMES = {"max_depth": "max_treedepth", "max_tree_depth": "max_treedepth"}
 

@@ -80,4 +80,6 @@ class RunInfo:
     warmup: Warmup | None = None  # What it took and chose.
     # The chains, and the draws in each, that were asked for. None unless the run is unfinished.
     planned: tuple[int, int] | None = None
+    cmdstan_version: str | None = None
+    stanmagic_version: str | None = None
     origin: Origin = Origin()

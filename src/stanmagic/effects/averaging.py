@@ -52,7 +52,9 @@ class Averager:
         befores, afters = np.transpose(pairs)
 
         def compared(values: Floats) -> Floats:
-            return compare(values[:, befores], values[:, afters])
+            before, after = values[:, befores], values[:, afters]
+            # Or rounding would give a change of exactly nothing a chance of being positive.
+            return compare(before, np.where(np.isclose(after, before, 1e-13, 0), before, after))
 
         def answer(values: Floats) -> Floats:
             return compared(values.reshape(len(values), len(scenarios), -1))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 
 import numpy as np
 import xarray as xr
@@ -33,6 +34,7 @@ from stanmagic.fitting.gap_check import require_distributions_for_gaps
 from stanmagic.fitting.in_progress import FitInProgress
 from stanmagic.fitting.prior_sampling import run_prior
 from stanmagic.samplers import StartBuild, sampler_for
+from stanmagic.toolchain import discovery
 
 
 def draw_fit(
@@ -177,6 +179,8 @@ def _describe_run(settings: Settings, log: RunLog, origin: Origin) -> RunInfo:
         output_error=next(iter(output_errors), None),
         converged=None if settings.has_chains else log.converged,
         density_shape=log.shape,
+        cmdstan_version=discovery.require().version,
+        stanmagic_version=version("stanmagic"),
         origin=origin,
     )
 

@@ -46,6 +46,7 @@ class FormulaData:
     columns: tuple[FittedColumn, ...]
     notes: tuple[str, ...]
     to_predict: pd.DataFrame | None = None  # The rows that lack only the outcome, for --impute.
+    n_dropped: int = 0  # The rows that are not fitted, counting any that are predicted.
 
 
 def read_formula_data(
@@ -74,6 +75,7 @@ def read_formula_data(
     atoms += [*left.additions(), *(a for right in parsed.rights.values() for a in right.atoms())]
     names = list(dict.fromkeys(name for atom in atoms for name in columns_of(atom, table)))
     outcome_names = columns_of(left.value, table) if has_outcome else []
+    n_given = len(table)
     table, to_predict = _without_outcome(table, names, outcome_names) if imputes else (table, None)
     table, notes = _complete_rows(table, names, outcome_names, drop_missing, imputes)
     y, about_outcome = _outcome(parsed, family, family_name, table) if has_outcome else (None, [])
@@ -114,7 +116,15 @@ def read_formula_data(
         notes.append(f"These are draws from the prior alone. The outcome {role}.")
     regression = replace(regression, forms=chosen.forms)
     return FormulaData(
-        regression, record, by_row, others, labels, columns, tuple(notes), to_predict
+        regression,
+        record,
+        by_row,
+        others,
+        labels,
+        columns,
+        tuple(notes),
+        to_predict,
+        n_given - len(table),
     )
 
 

@@ -18,6 +18,7 @@ from stanmagic.prediction import row_columns
 
 _MOST_DOTS, _MOST_STRETCHES, _MOST_LABELS = 3000, 12, 24
 _NORMAL_95 = 1.96
+_JITTER_SEED = 3_141_592_653  # Neither the residuals' own, nor one that users pick for their data.
 
 
 @plot_help(
@@ -48,7 +49,10 @@ def residuals(x: Any, against: Any = None, var_name: str | None = None) -> Plot:
         along, labels = np.full(len(column), np.nan), list(groups)
         for place, rows in enumerate(groups.values()):
             along[rows] = place
-        stretches, spread = along, along + np.random.default_rng(0).uniform(-0.2, 0.2, len(along))
+        stretches, spread = (
+            along,
+            along + np.random.default_rng(_JITTER_SEED).uniform(-0.2, 0.2, len(along)),
+        )
     known = np.flatnonzero(np.isfinite(along))
     some = known[evenly(len(known), _MOST_DOTS)]
     shown = [

@@ -92,14 +92,21 @@ def compare_posteriors(
     key = hint = f"Medians with {percent(prob)} intervals."
     if any(samples.method not in MARKOV_METHODS for samples in samples_of.values()):
         hint += " An approximation that is off, or too narrow, stands out."
-    if var_names is None and parameters is None:  # The table also has what only later fits do.
-        results = (select_results(each, None, None, ()).names for each in samples_of.values())
-        known = set(select_results(first, None, None, ()).names)
-        requested = [*requested, *(name for own in results for name in own if name not in known)]
-    rows = pd.Index(requested).unique()
+    later = (_own_results(each, var_names, parameters, omit) for each in samples_of.values())
+    rows = pd.Index([*requested, *(name for own in later for name in own)]).unique()
     whole = {name: _summary(each, list(rows), prob) for name, each in samples_of.items()}
     summaries = {name: table.reindex(rows) for name, table in whole.items()}
     return SideBySide("Posteriors side by side", hint, grid, notes, key=key, summaries=summaries)
+
+
+def _own_results(
+    samples: Samples, var_names: Names, parameters: Names, omit: Patterns
+) -> list[str]:
+    """Return the chosen elements that this fit has, whether or not the others do."""
+    if var_names is None:
+        return select_results(samples, None, None, omit).names if parameters is None else []
+    names = [var_names] if isinstance(var_names, str) else var_names
+    return samples.select([name for name in names if name in samples.variables], None, omit).names
 
 
 def _has_failed(fit: Any) -> bool:

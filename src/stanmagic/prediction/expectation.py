@@ -176,11 +176,13 @@ class OutcomeMeans:
             raise _only_from_draws(self)
         is_gap = np.isnan(values).all(axis=0)
         if is_gap.all() or not np.isfinite(values[:, ~is_gap]).all():
-            reason = f"In some draws the tails of {self.title} are so heavy that it has no sd"
-            if self.feature.name != "sd":
-                raise _only_from_draws(self)
+            reason = f"In some draws {self.title} is too large for this to be computed"
+            advice = "If these are draws of the prior, narrow it."
+            if self.feature.name == "sd":
+                reason = f"In some draws the tails of {self.title} are so heavy that it has no sd"
+                advice = "For its spread, use the interval of fit.predict(rows).to_frame()."
             place = self.outcome.likelihoods[0].statement.location
-            raise not_derived_error(self.fit.model.program, reason, place, _FROM_DRAWS)
+            raise not_derived_error(self.fit.model.program, reason, place, advice)
         return values
 
     def _run(self, replayer: Replayer, block: int) -> Floats:

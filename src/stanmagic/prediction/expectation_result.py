@@ -74,7 +74,7 @@ class Expectation(HasHtml):
         --------
         >>> fit.expected(df.assign(people=10)).average(weights="people", by="g")
         """
-        draws = self.draws
+        draws = self._by_row()
         if draws.ndim != 3 + (draws.dims[-1] == "category"):
             raise StanError(
                 f"average needs one value in each row, unlike {draws.name}. Average .draws itself."
@@ -82,11 +82,11 @@ class Expectation(HasHtml):
         count = draws.shape[2]
         counts, how = np.ones(count), "each counting the same"
         if weights is not None:
-            column = self._for_each_row(weights, "weights")
+            column = self._for_each_row(weights, "weights", count)
             counts, how = _as_weights(column), f"weighted by {column.name or 'those weights'}"
-        groups = None if by is None else self._for_each_row(by, "by")
+        groups = None if by is None else self._for_each_row(by, "by", count)
         subsets = {"": np.arange(count)} if groups is None else groups_of(groups)
-        averages = [self._over(rows, counts, label) for label, rows in subsets.items()]
+        averages = [_over(draws, rows, counts, label) for label, rows in subsets.items()]
         others = {dim: draws[dim] for dim in (*draws.dims[:2], *draws.dims[3:])}
         dims = (*draws.dims[:2], "by", *draws.dims[3:])
         name = f"{self.title}, on average"
@@ -95,24 +95,28 @@ class Expectation(HasHtml):
         notes = (*self.messages.splitlines(), f"Averaged over the {count:,} rows, {how}.")
         return Average(result.squeeze("by", drop=True) if groups is None else result, notes, None)
 
-    def _for_each_row(self, choice: Any, option: str) -> "pd.Series[Any]":
-        column, count = self._column(choice), self.draws.shape[2]
+    def _by_row(self) -> xr.DataArray:
+        """Return the draws, with the cells of a grid as the rows of its long table."""
+        draws = self.draws
+        rows = self.data.rows_of([str(dim).rstrip("'") for dim in draws.dims[2:]])
+        if rows is None or len(rows.sizes) == 1:
+            return draws
+        return (
+            draws.stack(cell=draws.dims[2 : 2 + len(rows.sizes)], create_index=False)
+            .isel(cell=rows.places)
+            .transpose("chain", "draw", "cell", ...)
+        )
+
+    def _for_each_row(self, choice: Any, option: str, count: int) -> "pd.Series[Any]":
+        is_names = isinstance(choice, list) and all(isinstance(item, str) for item in choice)
+        if is_names and len(choice) != count:
+            raise StanError(f'{option}= takes one column. To cross two: df.sex + " " + df.site.')
+        column = self._column(choice).infer_objects()
         if len(column) != count:
             raise StanError(f"{option}= has {len(column):,} values, and there are {count:,} rows.")
         if blanks := column.isna().sum():
             raise StanError(f"{option}= is blank in {blanks:,} of the rows. Fill or drop those.")
         return column.reset_index(drop=True)
-
-    def _over(self, rows: Any, weights: Floats, group: str) -> Floats:
-        rows = rows[weights[rows] > 0]
-        if not len(rows):
-            raise StanError(
-                f"Every weight{group and f' for {group}'} is 0, so there is no average."
-            )
-        average = np.moveaxis(self.draws.values[:, :, rows], 2, -1) @ weights[rows]
-        if np.isnan(average).any():
-            raise StanError("Some rows have no value. Leave them out, or give them a weight of 0.")
-        return np.asarray(average / weights[rows].sum())
 
     def __repr__(self) -> str:
         return f"{self.title}:\n{self.to_frame()!r}\n{self.messages}".rstrip()
@@ -125,3 +129,13 @@ def _as_weights(column: "pd.Series[Any]") -> Floats:
     if (wrong := weights[~np.isfinite(weights) | (weights < 0)]).size:
         raise StanError(f"A weight must be 0 or more, and finite. One is {wrong[0]:g}.")
     return weights
+
+
+def _over(draws: xr.DataArray, rows: Any, weights: Floats, group: str) -> Floats:
+    rows = rows[weights[rows] > 0]
+    if not len(rows):
+        raise StanError(f"Every weight{group and f' for {group}'} is 0, so there is no average.")
+    average = np.moveaxis(draws.values[:, :, rows], 2, -1) @ weights[rows]
+    if np.isnan(average).any():
+        raise StanError("Some rows have no value. Leave them out, or give them a weight of 0.")
+    return np.asarray(average / weights[rows].sum())

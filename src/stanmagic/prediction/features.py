@@ -9,6 +9,7 @@ import numpy as np
 
 from stanmagic.analysis.factors import Factors, Outcome, PlainLikelihood
 from stanmagic.arrays import Floats
+from stanmagic.data.labels import to_label
 from stanmagic.data.stan_arithmetic import plain_name
 from stanmagic.derived import stand_ins
 from stanmagic.derived.in_numpy.distribution_features import (
@@ -112,9 +113,9 @@ def _for_categories(outcome: Outcome, labels: list[Any], of: str, above: object)
             raise StanError(f'{outcome.name} has categories. Use of="score", or above= with one.')
         return Feature(of)
     names = [str(label) for label in labels]
-    if str(above) not in names:
-        raise StanError(f"above= takes a category of {outcome.name}: {', '.join(names)}.")
-    return Feature("above", names.index(str(above)) + 1, str(above))
+    if (name := str(to_label(above))) not in names:
+        raise StanError(f"above= takes one of the outcome's categories: {', '.join(names)}.")
+    return Feature("above", names.index(name) + 1, name)
 
 
 def _families(outcome: Outcome) -> list[str]:

@@ -35,6 +35,8 @@ def of_fitted_rows(fit: FitRecord, outcome: Outcome, choice: Any) -> "pd.Series[
 
 
 def _in_users_order(fit: FitRecord, outcome: Outcome, choice: Any) -> "pd.Series[Any]":
+    if len(outcome.shape) > 1:
+        raise StanError("To use the long table's columns, give it as the rows: fit.expected(df).")
     column = of_fitted_rows(fit, outcome, choice)
     moved = fit.data.rows_of([plain_name(outcome.shape[0]) or ""])
     return column if moved is None else column.iloc[moved.places]

@@ -1,5 +1,6 @@
 """Finds the columns that a predictive check or an effect can be grouped by or set against."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -182,14 +183,16 @@ def _for_each_observation(column: "pd.Series[Any]", replicates: Replicates) -> "
 
 def groups_of(column: "pd.Series[Any]") -> dict[str, NDArray[np.intp]]:
     """Return the rows of each group, in the order of its categories or else in natural order."""
-    rows_by_label = {
-        to_label(key): rows for key, rows in column.groupby(column, observed=True).indices.items()
-    }
+    rows_by_label, labels = defaultdict(list), []
+    for key, rows in column.groupby(column, observed=True).indices.items():
+        labels.append(to_label(key))
+        rows_by_label[str(labels[-1])].append(rows)  # "NY" and "NY " are one group.
     if isinstance(column.dtype, pd.CategoricalDtype):
-        order = [label for label in map(to_label, column.cat.categories) if label in rows_by_label]
+        order = [*map(to_label, column.cat.categories)]
     else:
-        order = sorted(rows_by_label, key=natural_key)
-    return {str(label): np.asarray(rows_by_label[label]) for label in order}
+        order = sorted(labels, key=natural_key)
+    names = [name for name in dict.fromkeys(map(str, order)) if name in rows_by_label]
+    return {name: np.sort(np.concatenate(rows_by_label[name])) for name in names}
 
 
 def category_names(samples: Samples, replicates: Replicates) -> list[str]:

@@ -189,6 +189,7 @@ def pack_data(data: BoundData, arrays: dict[str, Any]) -> dict[str, Any]:
         "encoder": _ENCODER.pack(data.encoder),
         "indexes": {size: _packed_index(index) for size, index in data.indexes.items()},
         "user_rows": [_packed_rows(rows, arrays) for rows in data.user_rows],
+        "n_dropped": data.n_dropped,
     }
 
 
@@ -215,6 +216,7 @@ def _unpacked_data(packed: dict[str, Any], stored: xr.Dataset, program: Program)
             if entry
         },
         user_rows=tuple(_unpacked_rows(rows, stored) for rows in packed.get("user_rows", ())),
+        n_dropped=packed.get("n_dropped"),
     )
 
 

@@ -96,6 +96,7 @@ def _drop_rows(draft: BindingDraft, size: str, names: list[str], allowed: Collec
         for name in names:
             draft.discard(name)
         return
+    draft.n_dropped[size] = total - len(remaining)
     draft.note(
         f"Dropped {total - len(remaining):,} of {counted(total, 'row')} for missing values in "
         f"{causes}, leaving {size} = {len(remaining):,}. They "

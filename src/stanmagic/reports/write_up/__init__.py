@@ -1,0 +1,1 @@
+"""Describes a fit for a paper or a piece of homework."""

@@ -1,0 +1,21 @@
+"""Puts the user's own text into Markdown, where it stays text."""
+
+import re
+from collections.abc import Sequence
+
+
+def code(text: str) -> str:
+    """Return the text as a code span, which no backtick in it can end."""
+    text = " ".join(text.split())
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def plain(text: str) -> str:
+    """Return a sentence of ours with Markdown's marks escaped. A label needs `code` instead."""
+    return re.sub(r"[\\`*_\[\]<>&$~]", r"\\\g<0>", " ".join(text.split()))
+
+
+def joined(parts: Sequence[str]) -> str:
+    """Return "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
