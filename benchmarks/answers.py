@@ -58,7 +58,7 @@ def effect(model: stanmagic.Model, count: int, **options: object) -> None:
 
 def beside_expected(count: int) -> None:
     """Print each answer's time over that of `expected`."""
-    df = rows(count).assign(n=20, site=np.arange(count) % 3).astype({"site": str})
+    df = rows(count).assign(n=20, site=np.resize([*"abc"], count))
     df["k"] = np.random.default_rng(0).binomial(df.n, expit(df.dose + df.age - 1))
     for formula, family in [
         ("age ~ dose + site", "gaussian"),
