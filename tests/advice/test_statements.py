@@ -228,6 +228,8 @@ def test_the_median_where_there_is_no_mean(followed, draws):
         followed.expected(var_name="far")
     median = followed.predict().summary().loc["far_rep[1]", "q50"]
     assert median == approx(np.median(draws(followed, "mu")), abs=0.2)
+    medians = followed.expected(var_name="far", of="median").draws.values
+    assert medians[..., 0].ravel() == approx(draws(followed, "mu").ravel())
 
 
 BY_HAND = """data { int N; vector[N] x, height; } parameters { real b; }

@@ -203,7 +203,7 @@ class OutcomeMeans:
         is_gap = np.isnan(values)
         if (is_gap.any(axis=0) != is_gap.all(axis=0)).any() or (is_gap.size and is_gap.all()):
             reason = f"In some draws the tails of {self.title} are so heavy that it has no mean"
-            advice = 'Use the median instead: of="median".'
+            advice = 'Use the median: of="median", or the column q50 of fit.predict().summary().'
             raise not_derived_error(program, reason, place, advice)
         return values
 

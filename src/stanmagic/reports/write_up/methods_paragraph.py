@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from stanmagic.data.wording import counted
 from stanmagic.engine import SIMULATE, Settings
 from stanmagic.errors import StanError
@@ -111,7 +113,7 @@ class _InferenceWriter:
             if is_made["rhat"]:
                 figures.append(f"the highest R-hat was {table['r_hat'].max():.3f}")
             if is_made["ess"]:
-                least = float(table[["ess_bulk", "ess_tail"]].min().min())
+                least = np.floor(table[["ess_bulk", "ess_tail"]].min().min())
                 figures.append(f"the lowest effective sample size, bulk or tail, was {least:,.0f}")
             scope = "Apart from the variables that we omitted" if fit.omit else "Over all variables"
             yield f"{scope}, {joined(figures)} {self._cite('Vehtari et al. 2021')}."
