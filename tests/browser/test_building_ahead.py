@@ -101,7 +101,7 @@ def test_only_what_this_user_typed_is_sent(editor):
     editor.write("")
     code = f"{WARNED}\ngenerated quantities {{ }}"
     assert sends(lambda: editor.keys.insert_text(f"%%stan m\n{code}")) == code
-    assert "// generated" in sends(lambda: editor.keys.press("Control+/"))
+    assert "// generated" in sends(lambda: editor.keys.press("Control+/", delay=100))
     assert sent == []
 
 

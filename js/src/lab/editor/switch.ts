@@ -43,22 +43,31 @@ export function changeSettings(chosen: typeof settings): void {
   for (const view of stanViews) view.dispatch({ effects: settingsChanged.of(null) });
 }
 
-/** Undo and Ctrl+/ are not marked as the user's, but are made while their key is being handled. */
-function isTyped({ transactions }: ViewUpdate): boolean {
-  if (window.event instanceof KeyboardEvent) return true;
+// JupyterLab runs a key's command up to 10 ms after the key. Timers keep their order, however busy.
+const AFTER_KEY_MS = 50;
+
+function isMarkedAsTyped({ transactions }: ViewUpdate): boolean {
   return transactions.some((each) => each.docChanged && each.annotation(Transaction.userEvent));
 }
 
 class Switch {
   private destroyed = false;
+  /** Undo and Ctrl+/ are not marked as the user's, so they are known by their keys. */
+  private recentKeys = 0;
 
   constructor(private readonly view: EditorView) {
     this.follow();
   }
 
   update(update: ViewUpdate): void {
-    if (update.docChanged && isTyped(update)) typedTexts.add(update.state.doc);
+    if (update.docChanged && (this.recentKeys || isMarkedAsTyped(update)))
+      typedTexts.add(update.state.doc);
     if (update.transactions.length) this.follow();
+  }
+
+  noteKey(): void {
+    this.recentKeys++;
+    setTimeout(() => this.recentKeys--, AFTER_KEY_MS);
   }
 
   destroy(): void {
@@ -83,7 +92,13 @@ class Switch {
   }
 }
 
-const switchPlugin = ViewPlugin.fromClass(Switch);
+const switchPlugin = ViewPlugin.fromClass(Switch, {
+  eventObservers: {
+    keydown() {
+      this.noteKey();
+    },
+  },
+});
 
 export function stanSwitch(model: CodeEditor.IModel): Extension {
   return [editorModel.of(model), support.of([]), switchPlugin];
