@@ -16,6 +16,11 @@ def listing(items: Sequence[object], total: int | None = None) -> str:
     hidden = (len(items) if total is None else total) - len(words)
     if hidden:
         words.append(f"{hidden:,} more")
+    return joined(words)
+
+
+def joined(words: Sequence[str]) -> str:
+    """Join all the words as `a, b and c`."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 

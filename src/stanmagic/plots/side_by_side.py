@@ -72,7 +72,9 @@ def compare_posteriors(
     samples_of = {str(name): as_samples(fit) for name, fit in fits.items()}
     first = next(iter(samples_of.values()))
     requested = select_results(first, var_names, parameters, omit).names
-    tables = {name: _summary(samples, requested, prob) for name, samples in samples_of.items()}
+    later = (_own_results(each, var_names, parameters, omit) for each in samples_of.values())
+    rows = pd.Index([*requested, *(name for own in later for name in own)]).unique()
+    tables = {name: _summary(samples, list(rows), prob) for name, samples in samples_of.items()}
     shared = [element for element in requested if all(element in t.index for t in tables.values())]
     if not shared:
         raise NothingToPlot("These fits have none of those elements in common.")
@@ -92,10 +94,7 @@ def compare_posteriors(
     key = hint = f"Medians with {percent(prob)} intervals."
     if any(samples.method not in MARKOV_METHODS for samples in samples_of.values()):
         hint += " An approximation that is off, or too narrow, stands out."
-    later = (_own_results(each, var_names, parameters, omit) for each in samples_of.values())
-    rows = pd.Index([*requested, *(name for own in later for name in own)]).unique()
-    whole = {name: _summary(each, list(rows), prob) for name, each in samples_of.items()}
-    summaries = {name: table.reindex(rows) for name, table in whole.items()}
+    summaries = {name: table.reindex(rows) for name, table in tables.items()}
     return SideBySide("Posteriors side by side", hint, grid, notes, key=key, summaries=summaries)
 
 

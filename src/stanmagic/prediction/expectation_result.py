@@ -14,7 +14,7 @@ from stanmagic.errors import StanError
 from stanmagic.prediction.average_result import Average
 from stanmagic.prediction.given_columns import ColumnReader
 from stanmagic.prediction.row_columns import groups_of
-from stanmagic.prediction.tables import frame_by_row
+from stanmagic.prediction.tables import frame_by_row, user_rows_in
 from stanmagic.presentation import HasHtml
 
 
@@ -98,7 +98,7 @@ class Expectation(HasHtml):
     def _by_row(self) -> xr.DataArray:
         """Return the draws, with the cells of a grid as the rows of its long table."""
         draws = self.draws
-        rows = self.data.rows_of([str(dim).rstrip("'") for dim in draws.dims[2:]])
+        rows = user_rows_in(draws, self.data)
         if rows is None or len(rows.sizes) == 1:
             return draws
         return (

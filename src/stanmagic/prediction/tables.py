@@ -8,6 +8,7 @@ import xarray as xr
 
 from stanmagic.arrays import Floats
 from stanmagic.data import BoundData
+from stanmagic.data.user_rows import UserRows
 from stanmagic.stats.quantiles import row_quantiles
 from stanmagic.stats.row_draws import RowDraws, Rows
 from stanmagic.stats.width import resolve_prob, tails
@@ -27,6 +28,11 @@ def mean_sd_and_interval(draws: xr.DataArray, prob: float | None) -> dict[str, A
     return dict(zip(("mean", "sd", "lower", "upper"), columns, strict=True))
 
 
+def user_rows_in(draws: xr.DataArray, data: BoundData) -> UserRows | None:
+    """Return where the user's rows lie in the draws, unless they are in order."""
+    return data.rows_of([str(dim).rstrip("'") for dim in draws.dims[2:]])
+
+
 def frame_by_row(draws: xr.DataArray, data: BoundData, prob: float | None) -> pd.DataFrame:
     """Return the mean, sd and interval of each row, under the dataframe's index.
 
@@ -35,7 +41,7 @@ def frame_by_row(draws: xr.DataArray, data: BoundData, prob: float | None) -> pd
     columns = mean_sd_and_interval(draws, prob)
     if draws.ndim == 2:
         return pd.DataFrame(columns, index=[draws.name])
-    rows = data.rows_of([str(dim).rstrip("'") for dim in draws.dims[2:]])
+    rows = user_rows_in(draws, data)
     n_axes = len(rows.sizes) if rows else 1
     if rows and n_axes > 1:
         inner_shape = draws.shape[2 + n_axes :]

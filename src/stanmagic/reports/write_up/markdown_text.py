@@ -1,7 +1,6 @@
 """Puts the user's own text into Markdown, where it stays text."""
 
 import re
-from collections.abc import Sequence
 
 
 def code(text: str) -> str:
@@ -14,8 +13,3 @@ def code(text: str) -> str:
 def plain(text: str) -> str:
     """Return a sentence of ours with Markdown's marks escaped. A label needs `code` instead."""
     return re.sub(r"[\\`*_\[\]<>&$~]", r"\\\g<0>", " ".join(text.split()))
-
-
-def joined(parts: Sequence[str]) -> str:
-    """Return "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

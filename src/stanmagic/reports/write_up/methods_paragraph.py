@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stanmagic.data.wording import counted
+from stanmagic.data.wording import counted, joined
 from stanmagic.engine import SIMULATE, Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.reports.write_up.markdown_text import code, joined, plain
+from stanmagic.reports.write_up.markdown_text import code, plain
 from stanmagic.reports.write_up.model_sentences import model_sentences
 
 _REFERENCES = {

@@ -10,7 +10,7 @@ from stanmagic.analysis.factors import Factor, Factors, Likelihood, Prior, facto
 from stanmagic.analysis.priors import without_prior
 from stanmagic.data.formula_record import FormulaRecord
 from stanmagic.data.readings import Computed
-from stanmagic.data.wording import counted
+from stanmagic.data.wording import counted, joined
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.lang import Statement
@@ -18,9 +18,9 @@ from stanmagic.lang.expressions import names_in
 from stanmagic.lang.scopes import as_typed
 from stanmagic.lang.statements import PLAIN_TYPES, AddToTarget, Declare, Tilde, ifs_in, walk
 from stanmagic.prediction.expectation import as_the_user_wrote_it
-from stanmagic.reports.write_up.markdown_text import code, joined
+from stanmagic.reports.write_up.markdown_text import code
 
-_MOST_QUOTED = 20  # Statements or priors in one sentence.
+_MOST_QUOTED = 20  # Statements of a program.
 _SEE_THE_PROGRAM = "The program gives its likelihood and priors."
 
 
