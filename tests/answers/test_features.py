@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import arviz as az
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from pytest import approx
 from scipy import special, stats
@@ -301,3 +303,12 @@ def test_residuals_count_weights_and_share_no_random_numbers_with_the_data():
         (dots, *_) = [m for m in fit.plot.residuals("x").panels[0].marks if m.kind == "dots"]
         assert len(dots.data["y"]) == 400 and stats.kstest(dots.data["y"], "norm").pvalue > 0.01
         assert abs(np.corrcoef(dots.data["x"], dots.data["y"])[0, 1]) < 0.12
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_weights_are_those_that_the_rows_had_when_they_were_given(fit, p, library):
+    cells = library(ROWS.assign(people=[7, 2, 1]).to_dict("list"))
+    expected = fit.expected(cells, var_name="change")
+    if isinstance(cells, pd.DataFrame):
+        cells["people"] = [1, 2, 7]
+    assert expected.average("people").draws.values == approx(p.mu(ROWS) @ [0.7, 0.2, 0.1])

@@ -176,7 +176,7 @@ class OutcomeMeans:
             raise _only_from_draws(self)
         is_gap = np.isnan(values).all(axis=0)
         if is_gap.all() or not np.isfinite(values[:, ~is_gap]).all():
-            reason = f"In some draws {self.title} is too large for this to be computed"
+            reason = f"In some draws this has no finite value for {self.title}"
             advice = "If these are draws of the prior, narrow it."
             if self.feature.name == "sd":
                 reason = f"In some draws the tails of {self.title} are so heavy that it has no sd"

@@ -1,6 +1,7 @@
 """Finds a column that the user names or passes, for the rows that an answer was computed for."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,8 @@ def column_reader(fit: FitRecord, outcome: Outcome, sources: Sequence[object]) -
     if not sources:
         return partial(_in_users_order, fit, outcome)
     is_table = is_frame(sources[0]) or isinstance(sources[0], Mapping)
-    return partial(_of_new_rows, sources[0] if is_table else {})
+    # A copy, since the user may sort the rows in place before a column is asked for.
+    return partial(_of_new_rows, copy(sources[0]) if is_table else {})
 
 
 def of_fitted_rows(fit: FitRecord, outcome: Outcome, choice: Any) -> "pd.Series[Any]":
