@@ -67,6 +67,14 @@ def main():
         report.get_by_role("button", name="your own fit").wait_for()
         photograph(lab, "priors.png", first_cell=3, last_cell=3)
         lab.close()
+        lab = open_lab(**size)
+        lab.open(lab.write(*CELLS, "")).run_all()
+        lab.page.get_by_role("tab", name="Model").click()
+        lab.page.get_by_role("button", name="tau", exact=True).click()
+        top, bottom = (lab.page.locator(s).bounding_box() for s in (".sm-tabs", ".sm-diagram"))
+        clip = top | {"height": bottom["y"] + bottom["height"] - top["y"]}
+        lab.page.screenshot(path=ROOT / "docs/images/model.png", clip=clip)
+        lab.close()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import pytest
 
 import stanmagic
 from stanmagic import lang, plots
+from stanmagic.diagrams.diagram import Diagram
 from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.calibration_plots import CalibrationPlots
 from stanmagic.plots.side_by_side import SideBySide
@@ -19,9 +20,11 @@ from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.report import Report
 
 METHODS = {
-    stanmagic.Model: "from_file bind sample build",
+    stanmagic.Model: "from_file bind sample build equations diagram",
     stanmagic.Fit: "summary to_dataframe to_arviz report loo derive predict expected effect "
-    "forecast contrast hypothesis coef kfold r2 mend sensitivity save extend methods",
+    "forecast contrast hypothesis coef kfold r2 mend sensitivity save extend methods "
+    "equations diagram",
+    Diagram: "save",
     stanmagic.Run: "wait cancel so_far",
     Prediction: "summary to_frame",
     Expectation: "to_frame average",

@@ -28,6 +28,8 @@ from stanmagic.runtime.stopping import stoppable
 from stanmagic.storage import fit_file
 
 if TYPE_CHECKING:
+    from stanmagic.diagrams.diagram import Diagram
+    from stanmagic.equations.equations_result import Equations
     from stanmagic.plots.accessor import FitPlots
     from stanmagic.reports.report import Report
 
@@ -242,6 +244,41 @@ class Fit(AnswerMethods, Displayed):
         draw = partial(extend, self, int(draws), call_site.python_target())
         with stoppable(), progress.silenced(quiet):
             return Run(draw, lambda record: Fit.of(record, self.model)).in_foreground()
+
+    def equations(self) -> Equations:
+        """Write the model as mathematics. A formula's has its columns and its priors' numbers.
+
+        Returns
+        -------
+        Equations
+            A notebook shows them typeset, and `.latex` is the text for a LaTeX document.
+
+        Examples
+        --------
+        >>> fit.equations()
+        >>> print(fit.equations().latex)
+        """
+        from stanmagic.equations.program_equations import program_equations
+        from stanmagic.reports.write_up.fitted_model import shown_model
+
+        return program_equations(shown_model(self))
+
+    def diagram(self) -> Diagram:
+        """Draw the model as a graph. Its plates have the sizes and labels of the fit's data.
+
+        Returns
+        -------
+        Diagram
+            A notebook shows it, `.edges` lists its arrows, and `.save` writes a picture.
+
+        Examples
+        --------
+        >>> fit.diagram().save("model.pdf")
+        """
+        from stanmagic.diagrams.diagram import Diagram
+        from stanmagic.reports.write_up.fitted_model import shown_model
+
+        return Diagram(shown_model(self))
 
     def methods(self) -> str:
         """Write a methods paragraph: the data, model, priors, sampler, checks and references.

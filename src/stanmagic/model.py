@@ -14,7 +14,9 @@ from stanmagic.runtime.stopping import stoppable
 
 if TYPE_CHECKING:
     from stanmagic.data import BoundData
+    from stanmagic.diagrams.diagram import Diagram
     from stanmagic.draws.samples import Patterns
+    from stanmagic.equations.equations_result import Equations
     from stanmagic.fit import Fit
     from stanmagic.fit_record import FitRecord
     from stanmagic.toolchain.build import Build
@@ -83,6 +85,41 @@ class Model(CheckedModel):
         >>> model.sample(df, chains=4, adapt_delta=0.95, seed=1)
         """
         return sample_model(self, sources, options.given_options(options.SAMPLE, locals()))
+
+    def equations(self) -> Equations:
+        """Write the model as mathematics. It needs no data and no build.
+
+        Returns
+        -------
+        Equations
+            A notebook shows them typeset, and `.latex` is the text for a LaTeX document.
+
+        Examples
+        --------
+        >>> model.equations()
+        >>> print(model.equations().latex)
+        """
+        from stanmagic.equations.program_equations import program_equations
+        from stanmagic.equations.shown_model import ShownModel
+
+        return program_equations(ShownModel(self.current().program.as_written))
+
+    def diagram(self) -> Diagram:
+        """Draw the model as a graph, with plates. It needs no data and no build.
+
+        Returns
+        -------
+        Diagram
+            A notebook shows it, `.edges` lists its arrows, and `.save` writes a picture.
+
+        Examples
+        --------
+        >>> model.diagram().save("model.pdf")
+        """
+        from stanmagic.diagrams.diagram import Diagram
+        from stanmagic.equations.shown_model import ShownModel
+
+        return Diagram(ShownModel(self.current().program.as_written))
 
     def _repr_html_(self) -> str:
         from stanmagic.reports.model_cell import model_html

@@ -20,12 +20,15 @@ def test_sliders_and_mending_from_the_keyboard(lab, model, schools):
 
     report.get_by_role("tab", name="Priors").click()
     expect(stage).to_have_attribute("aria-busy", "false", timeout=120_000)
+    row = panel.get_by_role("group", name="mu ~ normal")
+    expect(row).to_contain_text("90% is between -8.22 and 8.22")
     slider = panel.get_by_role("slider", name="sd of mu ~ normal")
     slider.press("Home")
     expect(panel.get_by_role("spinbutton", name="sd of mu")).to_have_value("0.05")
     expect(stage.get_by_role("button", name="your own fit")).to_be_visible()
     expect(stage).to_have_attribute("aria-busy", "false")
     expect(slider).to_be_focused()
+    expect(row).to_contain_text("90% is between -0.0822 and 0.0822")
     panel.get_by_role("button", name="Write these").press("Enter")
     expect(lab.cell(3)).to_contain_text("mu ~ normal(0, 0.05);")
 

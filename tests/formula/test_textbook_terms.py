@@ -15,6 +15,8 @@ from stanmagic import glm
 from stanmagic.priors.prior_numbers import prior_numbers
 from stanmagic.priors.prior_trials import PriorTrials
 
+from ..equations.formula_reading import formula_density_gaps
+
 pytestmark = pytest.mark.once
 SHORT = {"seed": 1, "chains": 2, "iter_sampling": 400}
 N = 600
@@ -42,6 +44,8 @@ def assert_recovers(fit, truth):
 def assert_goes_through_the_workflow(fit, new, tmp_path):
     """`new` has only the columns that a prediction should need."""
     assert np.isfinite(fit.loo().elpd)
+    if fit.model.regression.family.name != "hurdle_lognormal":  # Its density is shown as Stan.
+        assert np.ptp(formula_density_gaps(fit)) < 0.01
     if "cens" not in fit.data.values:  # No plot suits censoring on both sides.
         assert fit.plot.ppc().panels and fit.plot.loo_pit().panels
     assert len(fit.effect("x").to_frame()) > 2 and len(fit.sensitivity()) > 1

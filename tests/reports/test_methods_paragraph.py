@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import stanmagic
-from stanmagic.reports.write_up.markdown_text import code
+from stanmagic.markdown_text import code
 
 SAVED = Path(__file__).parent.parent / "saved"
 

@@ -1,6 +1,7 @@
 """Sliders and sensitivities, on a model whose posterior is known in closed form."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
 from stanmagic.priors import prior_trials
+from stanmagic.priors.prior_intervals import prior_intervals
 from stanmagic.priors.prior_numbers import prior_numbers, with_numbers
 from stanmagic.regression import model_without_data
 from stanmagic.reports.background import Background
@@ -167,3 +169,34 @@ def test_the_groups_distribution_is_not_scaled_with_the_priors(funnel_fit):
     default, named = funnel_fit.sensitivity(), funnel_fit.sensitivity(priors=["mu", "tau"])
     assert default.equals(named)
     assert funnel_fit.sensitivity(priors="theta").loc["tau", "prior"] > default.loc["tau", "prior"]
+
+
+def test_each_row_of_sliders_has_its_priors_interval(fit):
+    tuning = tuning_of(fit)
+    assert next(tuning.frames(["mu"], [0, 10])).captions == {0: "90% is between -16.4 and 16.4"}
+    assert next(tuning.frames(["mu"], [1000, 0.1])).captions == {
+        0: "90% is between 999.836 and 1,000.16"
+    }
+
+
+@pytest.mark.parametrize(
+    ("declaration", "prior", "law"),
+    [
+        ("real<lower=0>", "cauchy(0, 2.5)", stats.halfcauchy(0, 2.5)),
+        ("real<lower=0>", "normal(-30, 1)", stats.truncnorm(30, np.inf, -30)),
+        ("real<upper=9>", "normal(1, 2) T[-1, 3]", stats.truncnorm(-1, 1, 1, 2)),
+        ("vector<lower=0>[2]", "gamma(3, 0.5)", stats.gamma(3, scale=2)),
+        ("real<lower=other>", "normal(0, 1)", None),
+        ("ordered[2]", "normal(0, 1)", None),
+        ("real", "normal(other, 1)", None),
+        ("real", "normal(0, 2 * 3)", None),
+    ],
+)
+def test_an_interval_heeds_bounds_or_is_not_given(fit, declaration, prior, law):
+    model = stanmagic.Model(
+        f"parameters {{ real other; {declaration} a; }} model {{ a ~ {prior}; }}"
+    )
+    numbers = prior_numbers(SimpleNamespace(model=model, data=fit.data))
+    phrases = [phrase.split() for phrase in prior_intervals(numbers, {}, 0.8).values()]
+    ends = [float(words[at]) for words in phrases for at in (3, 5)]
+    assert numbers and ends == approx(law.ppf([0.1, 0.9]) if law else [], rel=5e-3)

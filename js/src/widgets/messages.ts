@@ -57,6 +57,8 @@ export interface Answer {
   plot?: Plot;
   why?: string;
   warning?: string;
+  /** For each row of sliders, by its group. */
+  captions?: Record<number, string>;
   cells?: string[];
   /** What the kernel is still doing. Another answer follows, and `next` is made for it. */
   waiting?: string;

@@ -2,6 +2,7 @@
 import { actionButton } from "./actions";
 import type { Answers } from "./answers";
 import type { Bokeh } from "./bokeh";
+import { connectDiagram } from "./diagram";
 import { button, h, keepingFocus } from "./dom";
 import { enrich } from "./enrich";
 import type { KernelState } from "./kernel";
@@ -83,6 +84,8 @@ export class Report {
       const request = () => ({ view: "", choices: [], elements: [] });
       place.append(actionButton(place.dataset.action ?? "", this.answers, request));
     }
+    const diagram = body.querySelector<HTMLElement>(".sm-diagram");
+    if (diagram && !this.bodies.has(tab)) connectDiagram(diagram, Boolean(this.answers.ask));
     this.bodies.set(tab, body);
     return body;
   }
@@ -113,7 +116,9 @@ export class Report {
     const request = structuredClone({ ...this.request, numbers: this.slidersOf(this.view)?.numbers });
     const isEmpty = this.view.picked && !request.elements.length && this.content.elements.length;
     const none = Promise.resolve({ request, why: "Choose a variable to plot." });
-    void this.stage.show(isEmpty ? none : this.answers.get(request));
+    const answer = isEmpty ? none : this.answers.get(request);
+    void this.slidersOf(this.view)?.caption(answer);
+    void this.stage.show(answer);
   }
 
   private update(): void {

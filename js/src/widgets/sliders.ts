@@ -1,6 +1,6 @@
 // The sliders above a plot. Each has a box too, for an exact number or one beyond its reach.
 import { button, h } from "./dom";
-import type { Slider } from "./messages";
+import type { Answer, Slider } from "./messages";
 
 const STEPS = 200;
 // A held arrow key changes the value many times.
@@ -10,6 +10,7 @@ export class Sliders {
   readonly element = h("div", { className: "sm-sliders" });
   readonly numbers: number[];
   private readonly shows: ((value: number) => void)[] = [];
+  private readonly captions = new Map<number, HTMLElement>();
   private timer = 0;
 
   constructor(
@@ -24,12 +25,25 @@ export class Sliders {
       rows.set(slider.group, row);
       row.append(this.control(slider, at));
     });
+    for (const [group, row] of rows) this.captions.set(group, row.appendChild(h("div", { className: "sm-quiet" })));
     const reset = () => {
       sliders.forEach(({ value }, at) => this.shows[at]((this.numbers[at] = value)));
       changed();
     };
     const bar = h("div", { className: "sm-bar" }, button("sm-link", reset, "Back to my own priors"), ...extra);
     if (sliders.length) this.element.append(h("div", { className: "sm-priors" }, ...rows.values()), bar);
+  }
+
+  /** Puts the answer's captions beside their rows, unless a slider has moved since. */
+  async caption(awaited: Promise<Answer>): Promise<void> {
+    this.clearCaptions();
+    const { request, captions } = await awaited;
+    if (String(request.numbers) !== String(this.numbers)) return;
+    for (const [group, place] of this.captions) place.textContent = captions?.[group] ?? "";
+  }
+
+  private clearCaptions(): void {
+    for (const place of this.captions.values()) place.textContent = "";
   }
 
   private control(slider: Slider, at: number): HTMLElement {
@@ -48,7 +62,10 @@ export class Sliders {
     let isKeyed = false;
     range.onkeydown = () => (isKeyed = true);
     range.onpointerdown = () => void (isKeyed = false);
-    range.oninput = () => (range.ariaValueText = box.value = String(valueAt(slider, range.valueAsNumber / STEPS)));
+    range.oninput = () => {
+      range.ariaValueText = box.value = String(valueAt(slider, range.valueAsNumber / STEPS));
+      this.clearCaptions();
+    };
     range.onchange = () => set(box.valueAsNumber, isKeyed ? KEY_PAUSE_MS : 0);
     box.onchange = () => {
       if (Number.isFinite(box.valueAsNumber)) set(box.valueAsNumber, 0);

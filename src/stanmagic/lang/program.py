@@ -40,6 +40,12 @@ class Program:
     as_sampled: "Program | None" = field(default=None, compare=False, repr=False)
     before_imputing: "Program | None" = field(default=None, compare=False, repr=False)
 
+    @property
+    def as_written(self) -> "Program":
+        """The user's own program, before any rewriting to impute or to read it."""
+        program = self.before_imputing or self
+        return program.as_sampled or program
+
     def declared(self, block: BlockName) -> tuple[Declaration, ...]:
         return tuple(variable for variable in self.declarations if variable.block == block)
 

@@ -16,6 +16,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle, display
 
 from stanmagic import call_site
+from stanmagic.errors import StanError
 from stanmagic.notebook import outputs
 from stanmagic.notebook.cell_progress import is_watched
 from stanmagic.runtime import preload
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from stanmagic.calibrate import Calibration
     from stanmagic.criticism.comparison import Comparison
     from stanmagic.fit import Fit
+    from stanmagic.model import Model
     from stanmagic.plots.plot import Plot
     from stanmagic.priors.from_interval import PriorFromInterval
     from stanmagic.reports.report import Report
@@ -102,6 +104,13 @@ def show(html: str, text: str) -> None:
     display(outputs.html(html, text), raw=True)
 
 
+def show_folded_diagram(model: "Model") -> None:
+    """Show a model's diagram below its cell, unless it has none or this is a terminal."""
+    if hasattr(get_ipython(), "kernel"):
+        with suppress(StanError):
+            display(outputs.diagram(model.diagram().svg, "", is_folded=True), raw=True)
+
+
 def wants_widgets() -> bool:
     """Return whether to show live widgets.
 
@@ -135,13 +144,16 @@ def prepare_while_idle() -> None:
 def show_result(result: Any) -> None:
     from stanmagic.calibrate import Calibration
     from stanmagic.criticism.comparison import Comparison
+    from stanmagic.diagrams.diagram import Diagram
     from stanmagic.effects.effect_results import Effect
     from stanmagic.fit import Fit
     from stanmagic.plots.plot import Plot
     from stanmagic.prediction.forecast_result import Forecast
     from stanmagic.reports.report import Report
 
-    if isinstance(result, Fit):
+    if isinstance(result, Diagram):
+        display(outputs.diagram(result.svg, repr(result)), raw=True)
+    elif isinstance(result, Fit):
         show_fit(result)
     elif isinstance(result, Plot):
         show_plot(result)

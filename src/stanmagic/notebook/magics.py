@@ -157,6 +157,7 @@ class StanMagics(magic.Magics):
         overwrite = options.pop("overwrite", False)
         model, build = self.models.define(name, lambda: make(**options))
         display.show(model_html(model, name, show_code), model_text(model, name, show_code))
+        display.show_folded_diagram(model)
         cell_progress.follow_in_background(build)
         display.prepare_while_idle()
         if target:

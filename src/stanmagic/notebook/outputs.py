@@ -46,6 +46,15 @@ def picture_or_placeholder(picture: "Picture | None", css_class: str) -> Output:
     return _picture(picture, css_class) if picture else html(f'<div class="{css_class}"></div>', "")
 
 
+def diagram(svg: str, text: str, is_folded: bool = False) -> Output:
+    return {
+        SAVED_MIME: {"alt": "The model's diagram", "diagram": "folded" if is_folded else "open"},
+        "image/svg+xml": svg,
+        "application/pdf": _PDF_STAND_IN,
+        "text/plain": text,
+    }
+
+
 def _picture(picture: "Picture", css_class: str) -> Output:
     return {
         SAVED_MIME: {"alt": picture.title},

@@ -5,6 +5,7 @@ kept for trouble.
 """
 
 INK = "#7d7d7d"  # Text and axes. A live plot swaps it for the page's own text colour.
+PRINT_INK = "#1a1a1a"  # For a file, which will lie on white.
 GREY = "#8c96a0"
 BLUE = "#1f7fc4"
 ORANGE = "#f07800"

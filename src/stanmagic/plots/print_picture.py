@@ -7,7 +7,7 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -23,6 +23,7 @@ from matplotlib.transforms import Affine2D, Bbox, Transform, TransformedBbox
 
 from stanmagic.arrays import Floats
 from stanmagic.plots import placing
+from stanmagic.plots.colours import PRINT_INK
 from stanmagic.plots.layout import Cell
 from stanmagic.plots.lettering import HEADING, LINE, TICK
 from stanmagic.plots.marks import Mark
@@ -31,26 +32,26 @@ from stanmagic.plots.plot import Plot
 
 DPI = 300
 _PIXELS_TO_AN_INCH = 96
-_POINT = 72 / _PIXELS_TO_AN_INCH  # Points to one of the layout's pixels.
+POINT = 72 / _PIXELS_TO_AN_INCH  # Points to one of the layout's pixels.
 _MOST_DOTS_ALONG = 65_000  # Matplotlib draws no longer side.
 _FONT = "DejaVu Sans"  # It comes with Matplotlib, and has Greek, Cyrillic and accents.
 _TITLE_SIZE, _SWATCH = 15, 18
-_TEXT, _FRAME, _GRID = "#1a1a1a", "#b0b0b0", "#e8e8e8"
+_FRAME, _GRID = "#b0b0b0", "#e8e8e8"
 _ADVICE_ON_CODE = re.compile(r"; \w+= [^.]*")  # A paper's reader has no use for it.
-_ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
+ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
 # Type 42 keeps a PDF's text as text, and journals refuse Matplotlib's usual Type 3.
 _SETTINGS = {"pdf.fonttype": 42, "text.parse_math": False, "agg.path.chunksize": 10_000}
 
 
-def picture(plot: Plot, kind: str) -> bytes:
+def picture(paint: Callable[[], Figure], title: str, kind: str) -> bytes:
     """Return the bytes of the picture's file. `kind` is "png" or "pdf"."""
     file = io.BytesIO()
     with style.context(["default", _SETTINGS]):  # A theme that the user chose is for their own.
-        figure = _figure(plot)
+        figure = paint()
         lacking = _choose_fonts(figure.findobj(Text))
         dpi = min(DPI, _MOST_DOTS_ALONG / (max(figure.get_size_inches()) + 1))
         # With no date, the same plot is the same file.
-        about = {"Title": plot.title} | ({"CreationDate": None} if kind == "pdf" else {})
+        about = {"Title": title} | ({"CreationDate": None} if kind == "pdf" else {})
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             figure.savefig(file, format=kind, dpi=dpi, bbox_inches="tight", metadata=about)
@@ -63,7 +64,13 @@ def picture(plot: Plot, kind: str) -> bytes:
     return file.getvalue()
 
 
-def _figure(plot: Plot) -> Figure:
+def blank_figure(width: float, height: float) -> tuple[Figure, Transform]:
+    """Return a figure of this size in pixels, and the way to it from pixels from its top left."""
+    figure = Figure((width / _PIXELS_TO_AN_INCH, height / _PIXELS_TO_AN_INCH))
+    return figure, Affine2D().scale(1 / width, -1 / height).translate(0, 1) + figure.transFigure
+
+
+def figure_of(plot: Plot) -> Figure:
     layout = plot.layout
     above = _lines(plot.key, layout.width, 26)
     legend_top = 28 + LINE * len(above)
@@ -71,9 +78,7 @@ def _figure(plot: Plot) -> Figure:
     top = legend_top + (entries[-1][2] + LEGEND_ROW if entries else 0)
     notes = _ADVICE_ON_CODE.sub("", " ".join(plot.notes))
     below = _lines(notes, layout.width, top + layout.height + 4)
-    width, height = layout.width, top + layout.height + LINE * len(below)
-    figure = Figure((width / _PIXELS_TO_AN_INCH, height / _PIXELS_TO_AN_INCH))
-    page = Affine2D().scale(1 / width, -1 / height).translate(0, 1) + figure.transFigure
+    figure, page = blank_figure(layout.width, top + layout.height + LINE * len(below))
 
     title = _text(PlacedText(plot.title, 8, 18, is_heading=True), page, _TITLE_SIZE)
     artists: list[Artist] = [title, *(_text(words, page) for words in [*above, *below])]
@@ -98,10 +103,10 @@ def _text(words: PlacedText, place: Transform, size: int = 0) -> Text:
         words.x,
         words.y,
         words.printable,
-        color=_TEXT,
-        fontsize=_POINT * (size or (HEADING if words.is_heading else TICK).size),
+        color=PRINT_INK,
+        fontsize=POINT * (size or (HEADING if words.is_heading else TICK).size),
         fontweight="bold" if words.is_heading else "normal",
-        horizontalalignment=_ALIGNMENTS[words.anchor],  # type: ignore[arg-type]
+        horizontalalignment=ALIGNMENTS[words.anchor],  # type: ignore[arg-type]
         rotation=90 * words.upright,
         rotation_mode="anchor",
         transform=place,
@@ -143,7 +148,7 @@ def _cell(cell: Cell, place: Transform) -> Iterator[Artist]:
 
 
 def _mark(mark: Mark, at: dict[str, Floats], width: int, height: int) -> Artist:
-    size = mark.size * _POINT
+    size = mark.size * POINT
     match mark.kind:
         case "dots":
             dot: dict[str, Any] = {"marker": "o", "markersize": size, "markeredgewidth": 0}

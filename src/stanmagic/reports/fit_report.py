@@ -25,6 +25,7 @@ from stanmagic.reports.checklist import checklist
 from stanmagic.reports.checks_tab import MEND, checks_html
 from stanmagic.reports.criticism_tabs import criticism_tabs
 from stanmagic.reports.effects_tab import effects_tabs
+from stanmagic.reports.model_tab import model_tab
 from stanmagic.reports.priors_tab import priors_tabs
 from stanmagic.reports.report import Control, Report, Tab, View
 from stanmagic.reports.saved import Picture, SavedOutput
@@ -83,11 +84,11 @@ def report(
         Tab("Checks", verdicts + remarks, table=brief, links=links),
         Tab("Summary", empty, table=summary_table(samples, table, flagged, MOST_ROWS)),
         *_plot_tabs(samples, table, prob),
-        *priors_tabs(fit),
+        *priors_tabs(fit, prob),
         *criticism_tabs(samples),
         *effects_tabs(fit, prob),
         Tab("Data", run_details.data_html(fit, samples)),
-        Tab("Model", run_details.model_html(fit)),
+        model_tab(fit, table, flagged),
     ]
 
     def saved() -> SavedOutput:

@@ -52,6 +52,16 @@ def quiet(content: object) -> Markup:
     return Markup('<div style="opacity:0.75;font-size:0.92em">{}</div>').format(content)
 
 
+def heading(text: str) -> Markup:
+    """Return a heading within a tab."""
+    return Markup('<div class="sm-heading">{}</div>').format(text)
+
+
+def why(reason: str) -> Markup:
+    """Return the reason that a tab has nothing to show in this place."""
+    return Markup('<div class="sm-why">{}</div>').format(reason)
+
+
 def fold(title: object, *parts: object, opened: bool = False) -> Markup:
     """Return a section that opens and closes under its title."""
     return Markup(

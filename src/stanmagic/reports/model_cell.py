@@ -1,12 +1,15 @@
-"""What appears below a model's cell: that it is valid, what was upgraded, and any warnings."""
+"""What appears below a model's cell: that it is valid, upgrades, warnings and equations."""
 
 from collections import defaultdict
 
 from markupsafe import Markup
 
 from stanmagic.checked_model import CheckedModel
+from stanmagic.equations.program_equations import program_equations
+from stanmagic.equations.shown_model import ShownModel
 from stanmagic.lang import Program
 from stanmagic.reports import markup
+from stanmagic.reports.write_up.equations_html import equations_html
 
 _CHANGES_LISTED = 100
 
@@ -30,6 +33,9 @@ def model_html(model: CheckedModel, name: str = "", show_code: bool = False) -> 
         parts.append(
             markup.line(markup.mark("warn") + " There is a warning:" + markup.code(warning))
         )
+    equations = program_equations(ShownModel(program.as_written))
+    if equations.sections:
+        parts.append(markup.fold("Equations", equations_html(equations)))
     return markup.panel(*parts)
 
 

@@ -26,15 +26,14 @@ def reading_html(derived: Derived) -> Markup:
     ]
     if not rows:
         return Markup()
-    heading = Markup('<div class="sm-heading">{}</div>').format
     parts = [
-        heading("What each statement is"),
+        markup.heading("What each statement is"),
         markup.table(["Line", "Statement", "Read as"], rows, 3),
     ]
     program = derived.model.program
     if program.before_imputing and program.as_sampled:
         parts = [
-            heading("Rewritten to impute"),
+            markup.heading("Rewritten to impute"),
             markup.quiet("Your program has not changed. This is what Stan sampled."),
             markup.code(Edits(program.as_sampled.tokens).whole_text().strip()),
             *parts,
@@ -45,7 +44,7 @@ def reading_html(derived: Derived) -> Markup:
         replay = readable_replay(factors, wanted)
         if derivable := wanted - replay.lacking.keys():
             parts += [
-                heading("Derived from the model block"),
+                markup.heading("Derived from the model block"),
                 markup.quiet("You need not write this. It is computed when a check asks for it."),
                 markup.code(readable_replay(factors, derivable).text),
             ]

@@ -28,11 +28,11 @@ _TIMES = 100  # A positive number's slider reaches this factor up and down.
 _SCALES = 4  # A location's slider reaches this many of the prior's scales each way.
 
 
-def priors_tabs(fit: FitRecord | None) -> list[Tab]:
+def priors_tabs(fit: FitRecord | None, prob: float) -> list[Tab]:
     """Return the Priors tab, or no tab if these draws are no posterior of a known program."""
     if fit is None or not fit.model.program.declared("parameters") or fit.samples.is_prior:
         return []
-    tab = _PriorsTab(fit)
+    tab = _PriorsTab(fit, prob)
     tuning = Tuning(tab.sliders, tab.frames, tab.cells)
     return [
         Tab("Priors", views=[View("Priors", tab.draw, picked=True, ahead=False, tuning=tuning)])
@@ -40,8 +40,8 @@ def priors_tabs(fit: FitRecord | None) -> list[Tab]:
 
 
 class _PriorsTab:
-    def __init__(self, fit: FitRecord) -> None:
-        self._fit, self._trials = fit, PriorTrials(fit)
+    def __init__(self, fit: FitRecord, prob: float) -> None:
+        self._fit, self._trials, self._prob = fit, PriorTrials(fit), prob
         self._numbers = prior_numbers(fit)
         self._sensitivity = cache(self._sensitivity_words)
 
@@ -53,12 +53,15 @@ class _PriorsTab:
         return self._plot(self._trials.untouched, parameters)
 
     def frames(self, parameters: list[str], values: Sequence[float]) -> Iterator[Frame]:
+        from stanmagic.priors.prior_intervals import prior_intervals  # It imports scipy.stats.
+
         changes = self._changes(values)
+        intervals = prior_intervals(self._numbers, changes, self._prob)
         tried = ", ".join(f"{e.role} {value:.6g} for {e.subject}" for e, value in changes.items())
         for trial in self._trials.stages(changes):
             plot = self._plot(trial, parameters)
             key = f"With {tried}. {trial.warning}".strip() if changes else ""
-            yield Frame(replace(plot, key=key), trial.waiting, trial.warning)
+            yield Frame(replace(plot, key=key), trial.waiting, trial.warning, intervals)
 
     def cells(self, values: Sequence[float]) -> list[str]:
         if not (changes := self._changes(values)):

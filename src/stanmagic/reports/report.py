@@ -175,7 +175,8 @@ class Report(Displayed):
             else:
                 for frame in tuning.frames(request["elements"], request["numbers"]):
                     words = {"waiting": frame.waiting, "warning": frame.warning}
-                    send({"request": request, "plot": _plot_json(frame.plot), **words})
+                    drawn = {"plot": _plot_json(frame.plot), "captions": frame.captions}
+                    send({"request": request, **drawn, **words})
                 keep(Picture.with_key(frame.plot) if frame.plot.key else None)
         except StanError as error:
             send({"request": request, "why": str(error)})

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from stanmagic.criticism.loo import Loo
 from stanmagic.diagnostics.verdicts import Checks
+from stanmagic.diagrams.diagram import Diagram
 from stanmagic.effects.effect_results import Contrast, Effect
+from stanmagic.equations.equations_result import Equations
 from stanmagic.plots.effect_plots import effect_plot
 from stanmagic.plots.fan_chart import fan_chart
 from stanmagic.plots.plot import Plot
@@ -14,9 +16,11 @@ from stanmagic.prediction.expectation_result import Expectation
 from stanmagic.prediction.forecast_result import Forecast
 from stanmagic.prediction.hypotheses import Hypotheses
 from stanmagic.prediction.prediction_result import Prediction
+from stanmagic.reports import markup
 from stanmagic.reports.checklist import checklist_html
-from stanmagic.reports.pictures import plot_report, save_plot
+from stanmagic.reports.pictures import plot_report, save_diagram, save_plot
 from stanmagic.reports.results_html import frame_html, loo_html, prediction_html
+from stanmagic.reports.write_up.equations_html import equations_html
 
 
 def html_of(result: object) -> str:
@@ -37,6 +41,8 @@ def html_of(result: object) -> str:
             )
         case Hypotheses():
             return frame_html("Hypotheses", result, result.notes, prob=result.attrs["prob"])
+        case Equations():
+            return markup.panel(equations_html(result))
         case Plot():
             return plot_report(result).saved_html()
     raise TypeError(f"A {type(result).__name__} has no HTML.")
@@ -51,6 +57,8 @@ def plot_for(result: object, prob: float | None) -> Plot:
 
 
 def save_file(result: object, path: str | PathLike[str]) -> Path:
+    if isinstance(result, Diagram):
+        return save_diagram(result, path)
     if not isinstance(result, Plot):
         raise TypeError(f"A {type(result).__name__} has no file.")
     return save_plot(result, path)

@@ -1,4 +1,4 @@
-"""The HTML of the Sampler, Data and Model tabs."""
+"""The HTML of the Sampler and Data tabs."""
 
 import itertools
 import reprlib
@@ -13,9 +13,7 @@ from stanmagic.data.wording import counted
 from stanmagic.draws.samples import Samples
 from stanmagic.fit_record import FitRecord
 from stanmagic.reports import markup
-from stanmagic.reports.fit_overview import bindings_html, messages_html
-from stanmagic.reports.model_cell import listing
-from stanmagic.reports.model_reading import reading_html
+from stanmagic.reports.fit_overview import bindings_html
 from stanmagic.stats import convergence
 
 _VALUES_SHOWN, _LABELS_SHOWN, _BINDINGS_NAMED = 8, 10_000, 12
@@ -57,11 +55,11 @@ def origins_html(fit: FitRecord) -> Markup:
 def data_html(fit: FitRecord | None, samples: Samples) -> Markup:
     if fit is None:
         observed = {name: array.values for name, array in samples.group("observed_data").items()}
-        return _values_html(observed) if observed else _none("These draws came without data.")
+        return _values_html(observed) if observed else markup.why("These draws came without data.")
     if not fit.data.bindings:
-        return _none("This program takes no data.")
+        return markup.why("This program takes no data.")
     values = with_gaps_back(fit.data).values
-    parts = [_heading("Where it came from"), bindings_html(fit.data), _values_html(values)]
+    parts = [markup.heading("Where it came from"), bindings_html(fit.data), _values_html(values)]
     for size, labels in fit.data.labels.items():
         coded = [f"{at} = {label}" for at, label in enumerate(labels[:_LABELS_SHOWN], 1)]
         rest = " … fit.data.labels has the rest." if len(labels) > _LABELS_SHOWN else ""
@@ -74,7 +72,7 @@ def data_html(fit: FitRecord | None, samples: Samples) -> Markup:
 def _values_html(values: Mapping[str, Any]) -> Markup:
     rows = [[name, *_glimpse(value)] for name, value in values.items()]
     table = markup.table(["Variable", "First values", "lowest", "mean", "highest"], rows, 2)
-    return _heading("Values") + table
+    return markup.heading("Values") + table
 
 
 def _glimpse(value: Any) -> list[str]:
@@ -96,18 +94,3 @@ def _glimpse(value: Any) -> list[str]:
 
 def _number(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float | complex) else str(value)
-
-
-def model_html(fit: FitRecord | None) -> Markup:
-    if fit is None:
-        return _none("These draws came without their program.")
-    derived = fit.samples.derived
-    return listing(fit.model.program) + messages_html(fit) + reading_html(derived)
-
-
-def _heading(text: str) -> Markup:
-    return Markup('<div class="sm-heading">{}</div>').format(text)
-
-
-def _none(why: str) -> Markup:
-    return Markup('<div class="sm-why">{}</div>').format(why)

@@ -1,7 +1,7 @@
 """A plot that follows sliders, and buttons that write cells. Both take a while to answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from stanmagic.plots.plot import Plot
 
@@ -24,6 +24,7 @@ class Frame:
     plot: Plot  # Its key says which numbers were tried, if they are not the original ones.
     waiting: str = ""  # What is still to come, if anything is.
     warning: str = ""
+    captions: Mapping[int, str] = field(default_factory=dict)  # For each row of sliders, by group.
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,16 @@ class ScipyForm:
     def quantile(self, share: Any) -> Any:
         return self.distribution.ppf(share, *self.arguments)
 
+    def central_interval(self, prob: float, lowest: float, highest: float) -> Any:
+        """Return the middle of what lies between two limits, for a continuous distribution."""
+        shares = np.array([1 - prob, 1 + prob]) / 2
+        # Far out, only the chance of the nearer tail keeps its digits.
+        is_high = self.distribution.cdf(lowest, *self.arguments) > 0.5
+        law = self.distribution
+        tail, inverse = (law.sf, law.isf) if is_high else (law.cdf, law.ppf)
+        start, end = tail([lowest, highest], *self.arguments)
+        return inverse(start + shares * (end - start), *self.arguments)
+
     def chance_above(self, value: Any) -> Any:
         is_discrete = isinstance(self.distribution, stats.rv_discrete)
         return self.distribution.sf(np.floor(value) if is_discrete else value, *self.arguments)

@@ -29,42 +29,42 @@ class MonotonicEffect(ModelTerm):
         variable = PriorVariable(f"simo_{self.word}", "simplex", PriorChoice("dirichlet", (1,)))
         return self.owner.prior_variable(variable)
 
-    def _data(self, name: str) -> str:
+    def data_name(self, name: str) -> str:
         return self.owner.data(f"{name}_{self.word}")
 
     def prior_variables(self) -> list[PriorVariable]:
         return [self.shares]
 
     def write(self, parts: StanParts, forms: PriorForms) -> None:
-        count, shares = self._data("n_steps"), self.shares.name
+        count, steps, shares = self.data_name("n_steps"), self.data_name("steps"), self.shares.name
         parts.data += [
             f"int<lower=1> {count};",
-            f"matrix[N, {count}] {self._data('steps')};  // 1 for each step that a row is above",
-            f"int<lower=1> {self._data('column')};  // of X, which counts those steps as equal",
+            f"matrix[N, {count}] {steps};  // 1 for each step that a row is above",
+            f"int<lower=1> {self.data_name('column')};  // of X, which counts those steps as equal",
         ]
         parts.parameters.append(f"simplex[{count}] {shares};  // each step's share of the effect")
         (concentration,) = forms.single(self.shares).numbers
         parts.priors.append(f"{shares} ~ dirichlet(rep_vector({concentration}, {count}));")
 
     def summands(self) -> list[str]:
-        average = f"{self.owner.result('b')}[{self._data('column')}]"
-        unevenness = f"{self._data('n_steps')} * {self.shares.name} - 1"
-        return [f"{self._data('steps')} * ({average} * ({unevenness}))"]
+        average = f"{self.owner.result('b')}[{self.data_name('column')}]"
+        unevenness = f"{self.data_name('n_steps')} * {self.shares.name} - 1"
+        return [f"{self.data_name('steps')} * ({average} * ({unevenness}))"]
 
     def read(self, reader: DesignReader) -> dict[str, Supplied]:
         ranks = reader.factor(self.source)
         assert isinstance(ranks, Ranks)
         steps = Terms(((replace(ranks, is_by_step=True),),))
-        return {self._data("steps"): read(steps, reader.table)}
+        return {self.data_name("steps"): read(steps, reader.table)}
 
     def labels(self, columns: Columns) -> dict[str, list[Label]]:
-        return {self._data("n_steps"): list(columns[self._data("steps")].stacked)}
+        return {self.data_name("n_steps"): list(columns[self.data_name("steps")].stacked)}
 
     def other_data(
         self, inputs: PriorInputs, forms: PriorForms, priors: Mapping[str, list[PriorChoice]]
     ) -> dict[str, Any]:
         names = inputs.columns[self.owner.data("X")].stacked
-        return {self._data("column"): names.index(self.source.name) + 1}
+        return {self.data_name("column"): names.index(self.source.name) + 1}
 
     def renamed(self, words: Mapping[str, str]) -> Self:
         return replace(super().renamed(words), word=words[self.word])

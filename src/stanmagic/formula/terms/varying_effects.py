@@ -53,7 +53,7 @@ class VaryingEffects(NormalEffects):
         return self.owner.prior_variable(PriorVariable(f"sd_{self.word}", "positive", usual, size))
 
     @property
-    def _correlations(self) -> list[tuple[PriorVariable, str]]:
+    def correlations(self) -> list[tuple[PriorVariable, str]]:
         """Each correlation matrix, with the name of its size."""
         count = 1 if self.is_all_correlated else len(self.correlated)
         matrices = []
@@ -65,14 +65,14 @@ class VaryingEffects(NormalEffects):
             matrices.append((self.owner.prior_variable(variable), size))
         return matrices
 
-    def _correlated_terms(self, count: int) -> list[range]:
+    def correlated_terms(self, count: int) -> list[range]:
         return [range(count)] if self.is_all_correlated else [range(*s) for s in self.correlated]
 
     def prior_variables(self) -> list[PriorVariable]:
-        return [self.sd, *(variable for variable, _ in self._correlations)]
+        return [self.sd, *(variable for variable, _ in self.correlations)]
 
     def helpers(self, forms: PriorForms) -> list[str]:
-        return [self.name("z"), *(variable.subject for variable, _ in self._correlations)]
+        return [self.name("z"), *(variable.subject for variable, _ in self.correlations)]
 
     def write(self, parts: StanParts, forms: PriorForms) -> None:
         groups, terms, prior = self.group_count, self.sd.size, forms.vector(self.sd)
@@ -90,7 +90,7 @@ class VaryingEffects(NormalEffects):
             ]
         prior.write(parts)
         parts.parameters.append(f"vector{prior.write_bounds(parts)}[{terms}] {sd};")
-        for variable, size in self._correlations:
+        for variable, size in self.correlations:
             root, (shape,) = variable.subject, forms.single(variable).numbers
             parts.data += [] if size == terms else [f"int<lower=2> {size};"]
             parts.parameters.append(f"cholesky_factor_corr[{size}] {root};")
@@ -109,7 +109,7 @@ class VaryingEffects(NormalEffects):
         else:
             line = f"{table} {r} = diag_post_multiply({z}, {sd});"
         parts.transformed_parameters.append(line)
-        for (start, stop), (variable, _) in zip(self.correlated, self._correlations, strict=False):
+        for (start, stop), (variable, _) in zip(self.correlated, self.correlations, strict=False):
             some = f"{start + 1}:{stop}"
             parts.transformed_parameters.append(
                 f"{r}[:, {some}] = {z}[:, {some}] * diag_pre_multiply({sd}[{some}], "
@@ -127,7 +127,7 @@ class VaryingEffects(NormalEffects):
 
     def labels(self, columns: Columns) -> dict[str, list[Label]]:
         terms: list[Label] = list(columns[self.design].stacked) if self.design else ["Intercept"]
-        places = zip(self._correlations, self._correlated_terms(len(terms)), strict=True)
+        places = zip(self.correlations, self.correlated_terms(len(terms)), strict=True)
         return {self.sd.size: terms} | {size: [terms[at] for at in s] for (_, size), s in places}
 
     def default_priors(self, inputs: PriorInputs) -> tuple[dict[str, PriorChoice], list[str]]:
@@ -152,8 +152,8 @@ class VaryingEffects(NormalEffects):
     def effect_sets(self, values: Values, forms: PriorForms) -> list[EffectSet]:
         groups = np.asarray(values[self.index]) - 1
         columns = np.asarray(values[self.design]) if self.design else np.ones((len(groups), 1))
-        shapes = [forms.single(variable).arguments[0] for variable, _ in self._correlations]
-        correlated = list(zip(self._correlated_terms(columns.shape[1]), shapes, strict=True))
+        shapes = [forms.single(variable).arguments[0] for variable, _ in self.correlations]
+        correlated = list(zip(self.correlated_terms(columns.shape[1]), shapes, strict=True))
         priors = forms.vector(self.sd).from_data(values)
         return [EffectSet(values[self.group_count], columns, groups, priors, correlated)]
 
@@ -161,8 +161,8 @@ class VaryingEffects(NormalEffects):
         (own,) = draws
         z = own.standardised[..., 0] if self.is_intercept_only else own.standardised
         arrays = {self.sd.name: own.sd, self.name("z"): z, self.name("r"): own.effects}
-        places = self._correlated_terms(own.sd.shape[-1])
-        for (variable, _), at in zip(self._correlations, places, strict=True):
+        places = self.correlated_terms(own.sd.shape[-1])
+        for (variable, _), at in zip(self.correlations, places, strict=True):
             root = own.correlation_root[..., at.start : at.stop, at.start : at.stop]
             matrix = root @ root.swapaxes(-1, -2)
             matrix[..., range(len(at)), range(len(at))] = 1  # Exactly, so that it is a constant.

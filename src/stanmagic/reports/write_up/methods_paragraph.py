@@ -8,7 +8,7 @@ from stanmagic.data.wording import counted, joined
 from stanmagic.engine import SIMULATE, Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
-from stanmagic.reports.write_up.markdown_text import code, plain
+from stanmagic.markdown_text import code, plain
 from stanmagic.reports.write_up.model_sentences import model_sentences
 
 _REFERENCES = {

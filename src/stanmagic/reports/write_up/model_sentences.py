@@ -17,8 +17,8 @@ from stanmagic.lang import Statement
 from stanmagic.lang.expressions import names_in
 from stanmagic.lang.scopes import as_typed
 from stanmagic.lang.statements import PLAIN_TYPES, AddToTarget, Declare, Tilde, ifs_in, walk
+from stanmagic.markdown_text import code
 from stanmagic.prediction.expectation import as_the_user_wrote_it
-from stanmagic.reports.write_up.markdown_text import code
 
 _MOST_QUOTED = 20  # Statements of a program.
 _SEE_THE_PROGRAM = "The program gives its likelihood and priors."
@@ -93,8 +93,7 @@ def _formula_priors(formula: FormulaRecord) -> list[str]:
 
 def _program_statements(fit: FitRecord) -> Iterator[str]:
     """Quote the program, unless a statement would mislead without the code around it."""
-    program = fit.model.program.before_imputing or fit.model.program
-    written = program.as_sampled or program
+    written = fit.model.program.as_written
     factors = factors_of(graph_of(written))
     likelihoods = [factor for factor in factors.every if isinstance(factor, Likelihood)]
     priors = [factor for factor in factors.every if isinstance(factor, Prior)]

@@ -13,3 +13,9 @@ def code(text: str) -> str:
 def plain(text: str) -> str:
     """Return a sentence of ours with Markdown's marks escaped. A label needs `code` instead."""
     return re.sub(r"[\\`*_\[\]<>&$~]", r"\\\g<0>", " ".join(text.split()))
+
+
+def code_block(text: str) -> str:
+    """Return lines of text between fences, which no backtick in them can end."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text}\n{fence}"
