@@ -33,6 +33,7 @@ def seconds(path: Path) -> float:
 def verdict(root: Path, path: Path) -> tuple[str, str]:
     model = stanmagic.Model.from_file(path)
     latex = model.equations().latex
+    sys.setrecursionlimit(100_000)  # The reader follows a series back to its start.
     if (data := smallest_data(root, path.stem)) is None:
         return "no data", ""
     try:

@@ -24,6 +24,10 @@ class Unsupported(Exception):
     """This reader lacks a function or a distribution, or the model is partly in Stan."""
 
 
+def unsupported(what):
+    raise Unsupported(what)
+
+
 class Discrete:
     def __init__(self, chances):
         self.logpmf = lambda k: np.log(chances[int(k) - 1])
@@ -97,6 +101,10 @@ FUNCTIONS = {
     "min": lambda *values: np.min(values),
     "modulus": np.fmod,
     "Phi": special.ndtr,
+    "quad_form_diag": lambda matrix, vector: matrix * np.outer(vector, vector),
+    "rep_matrix": lambda value, *sizes: (
+        np.full(np.int_(sizes), value) if len(sizes) == 2 else unsupported("rep_matrix of a vector")
+    ),
     "rep_vector": lambda value, count: np.full(int(count), value),
     "rows": len,
     "sd": lambda values: np.std(values, ddof=1),
@@ -418,7 +426,7 @@ class Row:
             assert parser.takes(",", r"\dots", ",") or parser.takes(",")
             last = parser.sum()
             return lambda c: [c | {letter: at} for at in range(int(first(c)), int(last(c)) + 1)]
-        elif not (self.is_definition or re.fullmatch(r"\\text\{.*\}", latex)):
+        elif not (self.is_definition or re.search(r"\\text\{.* .*\}$", latex)):
             limit = parser.comparison()
             return lambda counters: [counters] if limit(counters) else self.breach(latex)
         return lambda counters: [counters]

@@ -107,6 +107,13 @@ def test_there_is_an_arrow_just_where_moving_the_parent_changes_the_child(seed):
             "real lp = 0; lp += normal_lpdf(a | b, 1); lp += normal_lpdf(y | a, 1); target += lp;",
             "b>a a>y",
         ),
+        ("real p = exp(normal_lcdf(a | 0, 1)); g ~ bernoulli(p);", "a>p p>g"),
+        (
+            "int k = g[1]; vector[k] m = rep_vector(a, k); y[1:k] ~ normal(m, 1);",
+            "g>k k>m a>m m>y k>y",
+        ),
+        ('if (a > b) reject("At ", x);', "a>line_2 b>line_2"),
+        ("real c, d; (c, d) = (a, b); y ~ normal(c, d);", "a>c b>d c>y d>y"),
         ("y - a ~ normal(0, b);", "y>line_2 a>line_2 b>line_2"),
         ("target += log(a) + b;", "a>line_2 b>line_2"),
         ("real m = a; for (n in 1:N) { y[n] ~ normal(m, 1); m = x[n]; }", "a>m x>m m>y"),
@@ -153,6 +160,12 @@ def test_a_formula_has_the_users_columns_and_no_helpers():
         *(("Intercept_centred", "Intercept"), ("b", "Intercept"), ("sd_site", "r_site")),
         *(("eta", "height"), ("sigma", "height")),
     }
+
+
+@pytest.mark.parametrize("formula", ["b ~ x", "y ~ s + s(x)", "y ~ k + (1 | k)", "y ~ x + (x | b)"])
+def test_a_column_keeps_its_own_node_whatever_its_name(formula):
+    diagram = of_formula(formula, FRAME.assign(b=FRAME.k, s=FRAME.z))
+    assert len(diagram.nodes) == len(diagram.graph.nodes) and "observed" in diagram.nodes.values()
 
 
 @pytest.mark.parametrize(("formula", "family", "options"), CASES)

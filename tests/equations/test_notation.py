@@ -60,6 +60,8 @@ def test_the_order_is_a_textbooks():
         ("real a;", "a ~ normal(0, 2) T[1, ];", "a ∼ Normal(0, 2) truncated to [1, ∞]"),
         ("real a;", "a ~ normal(0, 1); a ~ normal(0, 2);", "log density += log Normal(a | 0, 2)"),
         ("real a;", "for (i in 1:3) a ~ cauchy(0, 1);", "a ∼ Flat apart from the other terms"),
+        ("real a;", "a ~ normal(sqrt(2) * 3, 1);", "a ∼ Normal(√(2) · 3, 1)"),
+        ("vector[2] a; real a_i;", "a ~ normal(a_i, 1);", "aj ∼ Normal(ai, 1) j = 1, 2"),
         ("real a;", "a ~ normal(7 / 2, 1);", "a ∼ Normal(trunc(72), 1)"),
         (
             "vector[2] a;",
@@ -89,6 +91,11 @@ def test_a_formula_has_the_users_columns_and_its_priors_numbers():
 def test_a_column_is_not_taken_for_a_parameter_of_its_name():
     lines = shown(of_formula("y ~ shape", FRAME.assign(shape=FRAME.x), "gamma"))
     assert 'ηi = Intercept + bshape · "shape"i i = 1, …, N' in lines
+
+
+def test_a_flat_prior_of_a_formula_has_its_label():
+    lines = shown(of_formula("y ~ x + z", priors={"x": "flat"}))
+    assert [line for line in lines if "Flat" in line] == ["bx ∼ Flat"]
 
 
 def test_labels_stay_text():

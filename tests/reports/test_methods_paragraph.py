@@ -1,6 +1,7 @@
 """Each figure in the methods paragraph is the fit's own, and the user's text stays text."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import arviz as az
 import mistune
@@ -10,6 +11,7 @@ import pytest
 
 import stanmagic
 from stanmagic.markdown_text import code
+from stanmagic.reports.write_up.quoted_program import quoted_program
 
 SAVED = Path(__file__).parent.parent / "saved"
 
@@ -81,3 +83,36 @@ def test_an_older_fit_claims_no_version(path):
 def test_the_users_text_stays_in_its_code_span(text):
     (paragraph,) = mistune.create_markdown(renderer=None)(f"For {code(text)}.")
     assert [part["type"] for part in paragraph["children"]] == ["text", "codespan", "text"]
+
+
+@pytest.mark.parametrize(
+    ("transformed", "statements", "expected"),
+    [
+        (
+            "",
+            "for (r in 1:3) y ~ normal(a, 1);",
+            "likelihood was `for (r in 1:3) y ~ normal(a, 1)`",
+        ),
+        ("", "b[1] ~ normal(0, 1); y ~ normal(a, 1);", "Any element of `b` not named there"),
+        ("real<lower=0> c = a;", "y ~ normal(c, 1);", "parameters were `real<lower=0> c`"),
+        ("", 'if (a > 0) reject("no"); y ~ normal(a, 1);', "The program gives its likelihood"),
+        (
+            "real c = exp(a); jacobian += a;",
+            "y ~ normal(c, 1);",
+            "The program gives its likelihood",
+        ),
+    ],
+)
+def test_a_quotation_leaves_out_nothing_that_counts(transformed, statements, expected):
+    model = stanmagic.Model(
+        f"data {{ vector[2] y; }} parameters {{ real a; vector[2] b; }} "
+        f"transformed parameters {{ {transformed} }} model {{ {statements} }}"
+    )
+    unfitted = SimpleNamespace(model=model, data=model.bind({"y": [1, 2]}))
+    assert expected in " ".join(quoted_program(unfitted))
+
+
+def test_a_formulas_predicted_outcomes_are_not_said_to_be_left_out(df):
+    rows = df.assign(y=df["y"].mask(df.index < 3))
+    text = stanmagic.glm("y ~ x + (1 | group)", rows, impute=True, seed=1).methods()
+    assert "predicted the outcome from the fit in 3 other rows" in text and "left out" not in text

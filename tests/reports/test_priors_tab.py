@@ -190,13 +190,19 @@ def test_each_row_of_sliders_has_its_priors_interval(fit):
         ("ordered[2]", "normal(0, 1)", None),
         ("real", "normal(other, 1)", None),
         ("real", "normal(0, 2 * 3)", None),
+        ("real", "normal(0, 1); other ~ normal(a, exp(a))", stats.norm()),
+        ("real", "normal(0, 1); a ~ normal(0, 2)", None),
+        ("real", "normal(0, 1); target += -square(a - other)", None),
+        ("real", 'normal(0, 1); if (a > 0) reject("no")', None),
+        ("real", "normal(other, other); for (i in 1:4) other ~ normal(0, 1)", None),
     ],
 )
 def test_an_interval_heeds_bounds_or_is_not_given(fit, declaration, prior, law):
     model = stanmagic.Model(
         f"parameters {{ real other; {declaration} a; }} model {{ a ~ {prior}; }}"
     )
-    numbers = prior_numbers(SimpleNamespace(model=model, data=fit.data))
-    phrases = [phrase.split() for phrase in prior_intervals(numbers, {}, 0.8).values()]
+    unfitted = SimpleNamespace(model=model, data=fit.data)
+    numbers = prior_numbers(unfitted)
+    phrases = [phrase.split() for phrase in prior_intervals(unfitted, numbers, {}, 0.8).values()]
     ends = [float(words[at]) for words in phrases for at in (3, 5)]
     assert numbers and ends == approx(law.ppf([0.1, 0.9]) if law else [], rel=5e-3)

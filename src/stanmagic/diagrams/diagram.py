@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from stanmagic.analysis import graph_of
+from stanmagic.data.wording import counted
 from stanmagic.diagrams.drawing import Drawing
 from stanmagic.diagrams.model_graph import ModelGraph, model_graph
 from stanmagic.diagrams.painting import paint
@@ -70,8 +71,8 @@ class Diagram(Displayed):
             raise StanError("This program has no parameter, density or result to draw.")
         if nodes > MOST_NODES or arrows > MOST_ARROWS:
             raise StanError(
-                f"This model has {nodes:,} nodes and {arrows:,} arrows, and a diagram is drawn for "
-                f"up to {MOST_NODES} and {MOST_ARROWS}. Its .edges lists the arrows."
+                f"There are {counted(nodes, 'node')} and {counted(arrows, 'arrow')}. A diagram "
+                f"is drawn for up to {MOST_NODES} and {MOST_ARROWS}. Its .edges lists the arrows."
             )
         plates = plates_of(graph_of(self.model.program), self.graph, self.model.data)
         return paint(self.graph, self.model.symbols, plates)

@@ -6,14 +6,21 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stanmagic.analysis import flow
-from stanmagic.analysis.densities import is_density, is_tail
+from stanmagic.analysis.densities import is_density, is_tail, model_densities
 from stanmagic.analysis.graph import Graph
 from stanmagic.diagrams.parents import Parents, value_and_indexes
 from stanmagic.diagrams.reaching_assignments import Site
 from stanmagic.equations.statement_equations import summands, terms_of
 from stanmagic.lang import Expression, Statement, walk
 from stanmagic.lang import expressions as ex
-from stanmagic.lang.statements import BLOCK_NAMES, AddToTarget, Assign, Declare, Tilde
+from stanmagic.lang.statements import (
+    BLOCK_NAMES,
+    AddToTarget,
+    Assign,
+    CallStatement,
+    Declare,
+    Tilde,
+)
 
 NodeKind = Literal["parameter", "observed", "data", "computed", "generated", "term"]
 _DATA = ("data", "transformed data")
@@ -54,9 +61,9 @@ class _GraphBuilder:
         self._log_densities = flow.downstream(
             (step.target for step in steps if any(_densities_and_tails(step.value))), steps
         )
-        self._generated = {
-            id(statement) for statement in walk(graph.statements("generated quantities"))
-        }
+        arguments = (a for density in model_densities(graph) for a in density.arguments)
+        self._log_densities -= flow.upstream(ex.names_in(arguments), steps)
+        self._in_density = set(map(id, walk(graph.statements("transformed parameters", "model"))))
         self._terms = [term for site in self._parents.sites for term in self._terms_at(site)]
         self._with_density = {
             name for term in self._terms for name in self._subjects(filter(is_density, term.calls))
@@ -98,12 +105,12 @@ class _GraphBuilder:
 
     def _add_variable(self, name: str, declaration: Declare) -> None:
         bounds = []
-        if self._graph.symbols[name].block == "parameters":
+        if self._graph.symbols[name].block in ("parameters", "transformed parameters"):
             bounds = list(filter(None, [declaration.type.lower, declaration.type.upper]))
         self._add(name, self._parents.of(bounds, Site(declaration)), declaration)
         for site in self._parents.last_assignments(name):
             *left, value = site.statement.expressions
-            parents = self._parents.of(value_and_indexes(site), site)
+            parents = self._parents.of(value_and_indexes(site, name), site)
             if not (left and _reads_other_elements(left[0], [value], name)):
                 parents.discard(name)
             self._add(name, parents, site.statement)
@@ -115,14 +122,15 @@ class _GraphBuilder:
             yield _DensityTerm(statement.all_expressions(), site, [density])
         elif isinstance(statement, AddToTarget):
             yield from self._split(statement.expressions[0], site)
-        elif id(statement) not in self._generated and self._changes_density(statement):
-            yield _DensityTerm(statement.expressions, site)
+        elif id(statement) in self._in_density and self._changes_density(statement):
+            is_reject = isinstance(statement, CallStatement) and statement.function == "reject"
+            yield _DensityTerm(() if is_reject else statement.expressions, site)
 
     def _changes_density(self, statement: Statement) -> bool:
         if isinstance(statement, Assign) and statement.left == ex.Name("jacobian"):
             return "jacobian" not in self._graph.symbols
         functions = [node.value for root in statement.expressions for node in root.calls()]
-        return any(name.endswith(("_lp", "_jacobian")) for name in functions)
+        return any(name.endswith(("_lp", "_jacobian")) or name == "reject" for name in functions)
 
     def _split(
         self, whole: Expression, site: Site, may_unfold: bool = True
@@ -167,7 +175,7 @@ class _GraphBuilder:
         (name,) = subjects
         symbol = self._graph.symbols[name]
         is_given = symbol.block in (*_DATA, "parameters") and symbol.type is not None
-        is_censored = is_tail(term.roots[0]) and symbol.block in _DATA
+        is_censored = any(map(is_tail, term.roots[:1])) and symbol.block in _DATA
         return name if is_given and (name in self._with_density or is_censored) else ""
 
     def _add_term(self, term: _DensityTerm) -> str:

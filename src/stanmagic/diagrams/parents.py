@@ -33,7 +33,7 @@ class Parents:
             name
             for name in ex.names_in(size for kind in types for size in kind.shape)
             if graph.type_of(ex.Name(name)) == INT
-        }
+        } & graph.declared("data", "transformed data")
 
     def last_assignments(self, name: str) -> list[Site]:
         """Return those that make up the variable's last value."""
@@ -60,7 +60,7 @@ class Parents:
         def behind(reads: set[_Read]) -> Iterator[_Read]:
             for read in filter(passes_through, reads):
                 for source in self.assignments_read(*read):
-                    yield from self._reads(value_and_indexes(source), source)
+                    yield from self._reads(value_and_indexes(source, read[0]), source)
 
         reads = flow.closure(self._reads(roots, site), behind)
         return {name for name, where in reads if not passes_through((name, where))}
@@ -109,7 +109,11 @@ class Parents:
         return not is_of_values and self._graph.type_of(part) == INT
 
 
-def value_and_indexes(site: Site) -> list[Expression]:
-    """Return what an assignment reads: its value, and any indexes on its left."""
+def value_and_indexes(site: Site, name: str) -> list[Expression]:
+    """Return what an assignment reads for a variable: its value, and any indexes on its left."""
     *left, value = site.statement.expressions
+    if left and isinstance(left[0], ex.TupleLiteral) and isinstance(value, ex.TupleLiteral):
+        pairs = [*zip(left[0].parts, value.parts, strict=True)]
+        own = [pair for pair in pairs if name in flow.containers(pair[0])]
+        return [node for part, given in own for node in (given, *ex.split_indexes(part)[1])]
     return [value, *(index for node in left for index in ex.split_indexes(node)[1])]

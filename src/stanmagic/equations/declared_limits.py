@@ -18,7 +18,7 @@ _CONSTRAINTS = {
     "positive_ordered": "positive, in rising order",
     "row_stochastic_matrix": "positive, with rows that sum to 1",
     "simplex": "positive, summing to 1",
-    "sum_to_zero_matrix": "with rows and columns that sum to 0",
+    "sum_to_zero_matrix": "summing to 0 along each row and column",
     "sum_to_zero_vector": "summing to 0",
     "unit_vector": "of length 1",
 }
@@ -49,7 +49,7 @@ def limits_of(
             is_same_number = limit.isdigit() and literal_value(ends[side]) == float(limit)
             if is_same_number or ends[side] == arguments.get(limit):
                 ends[side] = None
-    indexes = split_indexes(subject)[1]
+    variable, indexes = split_indexes(subject)
     low, high = (
         writer.write(Index(parts=(end, *indexes)) if indexes and writer.rank(end) else end, at)
         if end
@@ -63,5 +63,9 @@ def limits_of(
         conditions.append(value + (AT_LEAST if low else AT_MOST) + end)
     is_implied = stated and is_stans and stated.traits.constraint == declared.base
     if declared.base not in (*PLAIN_TYPES, "int") and not is_implied:
-        conditions.append(text(_CONSTRAINTS.get(declared.base, declared.base)))
+        words = _CONSTRAINTS.get(declared.base, declared.base)
+        if len(indexes) > len(declared.array_sizes):  # The line is about only a part of it.
+            conditions.append(writer.write(variable) + text(f" is {words}"))
+        else:
+            conditions.append(text(words))
     return conditions

@@ -63,6 +63,7 @@ class ExpressionWriter:
         self._depth = 0  # Of subscripts within subscripts.
         self._taken = {as_typed(name) for name, s in graph.symbols.items() if s.type or s.container}
         self._taken |= {notation.symbols[counter].stem for counter in counters}
+        self._taken |= {symbol.label for symbol in notation.symbols.values()}
         self._taken |= {symbol.stem for symbol in notation.symbols.values() if symbol.is_column}
 
     def write(self, node: Expression, at: At = ()) -> Maths:

@@ -52,6 +52,7 @@ class _PlainProgram:
         self._parts = parts = StanParts(data=regression.response.declarations(regression.family))
         self.symbols = {"y": MathSymbol(regression.response.name, is_column=True)}
         self._columns: dict[str, dict[str, Floats]] = {}  # By label, and then by our name.
+        self._groupings: dict[str, str] = {}  # The user's name for each index of groups.
         self.element_labels: dict[str, list[str]] = {}
         self.remarks = [Remark(f"There are N = {data.values['N']:,} rows."), *self._outcome()]
         for predictor in regression.predictors:
@@ -63,10 +64,12 @@ class _PlainProgram:
         parts.likelihood += LikelihoodWriter(regression.response, family, by_row, means).lines()
         self.program = read_program(parts.text(""))
         # A column that is called "shape" must not be taken for the parameter.
-        ours = {name for name in self.program.scopes.symbols if len(name) > 1}
+        ours = self.program.scopes.symbols.keys() - self.symbols.keys()
         for name, symbol in self.symbols.items():
-            if symbol.stem in ours - {name}:
-                self.symbols[name] = replace(symbol, stem=f'"{symbol.stem}"')
+            if symbol.stem in ours:
+                self.symbols[name] = symbol = replace(symbol, stem=f'"{symbol.stem}"')
+            if name in self._groupings and self._groupings[name] in self._columns:
+                self.symbols[name] = replace(symbol, stem=f"group of {symbol.stem}")
         self.symbols["n"] = MathSymbol("i")
 
     def _outcome(self) -> Iterator[Remark]:
@@ -206,6 +209,7 @@ class _PlainProgram:
                 )
                 sentence = "Each step that a row is above is a 1, and any other a 0, in its row of"
                 self.remarks.append(Remark(sentence, (steps,)))
+                self.remarks.append(Remark("The number of those steps is", (term.source.name,)))
                 return []
             case OffsetTerm():
                 parts.data.append(f"vector[N] {term.name};")
@@ -233,9 +237,10 @@ class _PlainProgram:
         parts, r, sd, groups = self._parts, term.name("r"), term.sd.name, term.group_count
         labels = self._vector(term.sd)
         parts.data += [f"int {groups};", f"array[N] int {term.index};"]
-        self.symbols[term.index] = MathSymbol(":".join(term.by), is_column=True)
+        self._groupings[term.index] = by = ":".join(term.by)
+        self.symbols[term.index] = MathSymbol(by, is_column=True)
         count = self._data.values[groups]
-        self.remarks.append(Remark(f"There are {count:,} groups of", (":".join(term.by),)))
+        self.remarks.append(Remark(f"There are {count:,} groups of", (by,)))
         if term.is_intercept_only:
             parts.parameters.append(f"vector[{groups}] {r};")
             parts.priors.append(f"{r} ~ normal(0, {sd}[1]);")

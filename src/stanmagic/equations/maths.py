@@ -140,8 +140,8 @@ def applied(function: Maths, *arguments: Maths) -> Maths:
 
 
 def fraction(above: Maths, below: Maths) -> Maths:
-    rows = _span("display:block;border-bottom:1px solid", above.html)
-    rows += _span("display:block", below.html)
+    rows = _span("display:block;padding:0 0.3em;border-bottom:1px solid", above.html)
+    rows += _span("display:block;padding:0 0.3em", below.html)
     html = _span(f"{_STACKED};text-align:center;line-height:1.3;margin:0 0.15em", rows)
     latex = rf"\frac{{{above.latex}}}{{{below.latex}}}"
     return Maths(latex, html, max(above.width, below.width), "word", POWER)
@@ -154,7 +154,7 @@ def overlined(inside: Maths) -> Maths:
 
 def square_root(inside: Maths) -> Maths:
     # Brackets, since a bar would not stay above a fraction or a line that wraps.
-    html = "√" + inside.at_least(ATOM).html
+    html = "√" + bracketed(inside).html
     return Maths(rf"\sqrt{{{inside.latex}}}", html, inside.width + 1, "", POWER)
 
 

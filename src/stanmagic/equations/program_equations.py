@@ -26,7 +26,7 @@ from stanmagic.equations.statement_order import StatementOrder, TopStatement
 from stanmagic.equations.value_shapes import NotAnEquation
 from stanmagic.lang import Declaration, Statement, walk
 from stanmagic.lang.edits import extent
-from stanmagic.lang.expressions import Name, indexed_variable, names_in
+from stanmagic.lang.expressions import Name, indexed, indexed_variable, names_in, number
 from stanmagic.lang.statements import PLAIN_TYPES, Assign, Declare, Tilde, nodes_in
 
 _LIKELIHOOD, _DEFINITIONS, _LEVELS, _PRIORS = "Likelihood", "Definitions", "Levels", "Priors"
@@ -103,7 +103,7 @@ class _ProgramWriter:
         in_terms = flow.upstream(subjects, self._graph.steps("transformed parameters", "model"))
         for declared in flat:
             try:
-                equations[_PRIORS].append(self._flat_prior(declared, as_code, in_terms))
+                equations[_PRIORS] += self._flat_priors(declared, as_code, in_terms)
             except NotAnEquation:
                 code[_CODE].insert(0, f"{declared.text};  // a parameter")
         sections = [Section(t, equations[t], code[t]) for t in _TITLES if equations[t] or code[t]]
@@ -124,22 +124,32 @@ class _ProgramWriter:
         targets = self._shown_priors(declared.name, as_code)
         return not (targets and Elements(self._graph, declared.name).are_all_named(targets))
 
-    def _flat_prior(
+    def _flat_priors(
         self, declared: Declaration, as_code: set[TopStatement], in_terms: set[str]
-    ) -> Equation:
+    ) -> list[Equation]:
         writer = ExpressionWriter(self._graph, self._notation)
         variable, kind = Name(declared.name), declared.type
+        source = next(s for s in self._graph.statements("parameters") if s.value == declared.name)
+        flat, targets = (identifier("Flat"),), self._shown_priors(declared.name, as_code)
+        labels = self._notation.element_labels.get(declared.name)
+        if labels and len(kind.shape) == 1:  # A formula's vector, with a prior for each element.
+            elements = (indexed(variable, number(str(at + 1))) for at in range(len(labels)))
+            return [
+                Equation(
+                    source, writer.write(e), SIMILAR, flat, tuple(limits_of(writer, kind, e, ()))
+                )
+                for e in elements
+                if all(e != target.left for target in targets)
+            ]
         axes = len(kind.shape if kind.base in PLAIN_TYPES else kind.array_sizes)
         indexes = [writer.new_index(variable, axis) for axis in range(axes)]
         at = tuple(index.subscript for index in indexes)
         conditions = [*(index.range for index in indexes), *limits_of(writer, kind, variable, at)]
-        if self._shown_priors(declared.name, as_code):
+        if targets:
             conditions.append(text("where no other line gives its prior"))
         if declared.name in in_terms:
             conditions.append(text("apart from the other terms"))
-        left, right = writer.write(variable, at), (identifier("Flat"),)
-        source = next(s for s in self._graph.statements("parameters") if s.value == declared.name)
-        return Equation(source, left, SIMILAR, right, tuple(conditions))
+        return [Equation(source, writer.write(variable, at), SIMILAR, flat, tuple(conditions))]
 
     def _code(self, as_code: set[TopStatement]) -> defaultdict[str, list[str]]:
         """Return the lines of Stan under each title, with the declarations of what they set."""

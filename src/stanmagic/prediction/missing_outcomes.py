@@ -11,7 +11,13 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.user_quantities import with_quantities
 from stanmagic.prediction.predicting import predict
 
-IMPUTED = "y_imputed"
+IMPUTED, _ROWS = "y_imputed", "y_missing"
+
+
+def count_predicted(fit: FitRecord) -> int:
+    """Return in how many rows a formula's fit predicts a missing outcome."""
+    draws = fit.samples.group("posterior").get(IMPUTED) if fit.data.encoder.formula else None
+    return 0 if draws is None else int(draws.sizes.get(_ROWS, 0))
 
 
 def with_missing_outcomes(rows: pd.DataFrame, fit: FitRecord) -> FitRecord:
@@ -24,7 +30,7 @@ def with_missing_outcomes(rows: pd.DataFrame, fit: FitRecord) -> FitRecord:
         )
         draws = predict(drawn, [rows], {}, new_groups=True, seed=fit.seed)["y_rep"]
         return xr.DataArray(
-            draws.values, {"chain": draws["chain"], "draw": draws["draw"], "y_missing": labels}
+            draws.values, {"chain": draws["chain"], "draw": draws["draw"], _ROWS: labels}
         )
 
     return with_quantities(fit, {IMPUTED: imputed})

@@ -1,25 +1,23 @@
 """The numbers in a fit's priors, and the same model with others in their place."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 
 from stanmagic.analysis import graph_of
-from stanmagic.analysis.densities import DistributionCall
 from stanmagic.analysis.factors import Prior, factors_of
 from stanmagic.checked_model import CheckedModel
 from stanmagic.data import BoundData
-from stanmagic.data.formula_record import FLAT, FormulaRecord, PriorChoice
+from stanmagic.data.formula_record import FormulaRecord, PriorChoice
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.formula.prior_choices import ANY_NUMBER, ARGUMENTS, has_valid_numbers
 from stanmagic.lang import Expression, Program, read_program
 from stanmagic.lang.edits import Edits
-from stanmagic.lang.expressions import IntLiteral, indexed_variable, literal_value
-from stanmagic.lang.statements import PLAIN_TYPES, nodes_in
+from stanmagic.lang.expressions import IntLiteral, literal_value
+from stanmagic.lang.statements import nodes_in
 from stanmagic.side_programs import edited_model
 
 Kind = Literal["any", "positive", "fraction"]
@@ -40,15 +38,13 @@ class PriorNumber:
     statement: int  # The same for the numbers of one prior.
     node: Expression | None = None  # Where it is, if it is in the program.
     entry: tuple[str, tuple[int, ...]] | None = None  # Or its variable and index in the data.
-    # Where the distribution is cut off. None unless these and all its arguments are plain numbers.
-    limits: tuple[float, float] | None = None
 
 
 def prior_numbers(fit: FitRecord) -> list[PriorNumber]:
     """Return the numbers in the fit's priors that can change with no new build."""
     program = fit.model.program
     if formula := fit.data.encoder.formula:
-        return list(_of_formula(fit.model, formula))
+        return list(_of_formula(program, formula))
     priors = factors_of(graph_of(program)).stated_priors
     return [
         number for at, prior in enumerate(priors) for number in _in_statement(program, prior, at)
@@ -61,8 +57,6 @@ def _in_statement(program: Program, prior: Prior, statement: int) -> Iterator[Pr
     if call is None or prior.subject is None:
         return
     lifted = set(text.number_locations.values())
-    has_sliders = (literal_value(a) is not None and a.location in lifted for a in call.arguments)
-    ends = _limits(program, prior.subject, call) if all(has_sliders) else None
     names = ARGUMENTS.get(call.family) or [
         _ROLES.get(p.name, p.name) for p in call.traits.parameters
     ]
@@ -79,7 +73,7 @@ def _in_statement(program: Program, prior: Prior, statement: int) -> Iterator[Pr
             elif node is argument:
                 kind = _KINDS.get(limits, "any") if value > 0 else "any"
                 yield PriorNumber(
-                    prior.subject.text, call.family, role, value, kind, statement, node, None, ends
+                    prior.subject.text, call.family, role, value, kind, statement, node
                 )
             else:
                 kind, words = "positive" if value > 0 else "any", f"{node.text} in {argument.text}"
@@ -88,25 +82,8 @@ def _in_statement(program: Program, prior: Prior, statement: int) -> Iterator[Pr
                 )
 
 
-def _limits(
-    program: Program, subject: Expression, stated: DistributionCall
-) -> tuple[float, float] | None:
-    """Return the ends that a declaration and any truncation give a prior, if they are numbers."""
-    types = {declared.name: declared.type for declared in program.declared("parameters")}
-    kind = types.get(indexed_variable(subject))
-    if kind is None or kind.base not in PLAIN_TYPES or stated.is_user_defined:
-        return None
-    lows = [literal_value(end) for end in (kind.lower, stated.lower) if end]
-    highs = [literal_value(end) for end in (kind.upper, stated.upper) if end]
-    if None in (*lows, *highs):
-        return None
-    return max([-math.inf, *cast(list[float], lows)]), min([math.inf, *cast(list[float], highs)])
-
-
-def _of_formula(model: CheckedModel, formula: FormulaRecord) -> Iterator[PriorNumber]:
+def _of_formula(program: Program, formula: FormulaRecord) -> Iterator[PriorNumber]:
     """Yield the numbers of a formula's priors, whether its program or its data hold them."""
-    program, regression = model.program, model.regression
-    variables = {v.subject or v.name: v for v in regression.prior_variables()} if regression else {}
     in_program = {prior.name: prior for prior in factors_of(graph_of(program)).priors}
     for statement, own in enumerate(formula.priors):
         family, roles = own.prior.distribution, ARGUMENTS[own.prior.distribution]
@@ -114,14 +91,11 @@ def _of_formula(model: CheckedModel, formula: FormulaRecord) -> Iterator[PriorNu
         if not own.entries and own.subject in in_program:
             nodes = [n.node for n in _in_statement(program, in_program[own.subject], statement)]
         entries = own.entries or [None] * len(nodes)
-        variable, ends = variables.get(own.subject), None
-        if variable and variable.domain in ("real", "slopes", "positive", "probability"):
-            ends = variable.limits(PriorChoice(FLAT))  # A uniform's own ends move with its sliders.
         for role, value, node, entry in zip(
             roles, own.prior.arguments, nodes, entries, strict=False
         ):
             kind: Kind = "any" if role in ANY_NUMBER else "positive"
-            yield PriorNumber(own.result, family, role, value, kind, statement, node, entry, ends)
+            yield PriorNumber(own.result, family, role, value, kind, statement, node, entry)
 
 
 def with_numbers(

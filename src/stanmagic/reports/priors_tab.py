@@ -56,7 +56,7 @@ class _PriorsTab:
         from stanmagic.priors.prior_intervals import prior_intervals  # It imports scipy.stats.
 
         changes = self._changes(values)
-        intervals = prior_intervals(self._numbers, changes, self._prob)
+        intervals = prior_intervals(self._fit, self._numbers, changes, self._prob)
         tried = ", ".join(f"{e.role} {value:.6g} for {e.subject}" for e, value in changes.items())
         for trial in self._trials.stages(changes):
             plot = self._plot(trial, parameters)

@@ -22,6 +22,15 @@ class ScipyForm:
     def quantile(self, share: Any) -> Any:
         return self.distribution.ppf(share, *self.arguments)
 
+    def median(self) -> Any:
+        """Return what `quantile(0.5)` does, without SciPy's search where none is needed."""
+        if self.distribution is stats.norm:
+            mean, sd = self.arguments or (0, 1)
+            return np.where(sd > 0, mean, np.nan)
+        if self.distribution is stats.binom:
+            return _binomial_median(*np.broadcast_arrays(*self.arguments))
+        return self.quantile(0.5)
+
     def central_interval(self, prob: float, lowest: float, highest: float) -> Any:
         """Return the middle of what lies between two limits, for a continuous distribution."""
         shares = np.array([1 - prob, 1 + prob]) / 2
@@ -41,6 +50,15 @@ class ScipyForm:
 
     def sd(self) -> Any:
         return self.distribution.std(*self.arguments)
+
+
+def _binomial_median(trials: Any, chance: Any) -> Any:
+    """The median is within log(2) of the mean (Hamza 1995), which often leaves one candidate."""
+    below, fraction = np.divmod(trials * chance, 1)
+    is_above = np.asarray(fraction > 0.5)
+    is_open = np.abs(fraction - 0.5) < 0.2
+    is_above[is_open] = stats.binom.cdf(below[is_open], trials[is_open], chance[is_open]) < 0.5
+    return np.where((chance >= 0) & (chance <= 1), below + is_above, np.nan)
 
 
 def _as(distribution: Any, convert: Callable[..., Any] = lambda *same: same) -> Callable[..., Any]:

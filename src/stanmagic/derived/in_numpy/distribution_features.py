@@ -37,4 +37,4 @@ class DistributionFeature:
         form = SCIPY_FORMS[family](*arguments)
         if self.name == "above":
             return form.chance_above(self.threshold - shift)
-        return shift + form.quantile(0.5) if self.name == "median" else form.sd()
+        return shift + form.median() if self.name == "median" else form.sd()

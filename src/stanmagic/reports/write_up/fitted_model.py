@@ -16,8 +16,9 @@ def shown_model(fit: FitRecord) -> ShownModel:
         shown = ShownModel(fit.model.program.as_written, fit.data)
     remarks = list(shown.remarks)
     if imputed := [gaps.name for gaps in fit.data.encoder.gaps if fit.data.values[gaps.count]]:
-        names = [formula.outcome] if formula else imputed
-        remarks.append(Remark("This fit treats as parameters the missing values of", tuple(names)))
+        remarks.append(
+            Remark("This fit treats as parameters the missing values of", tuple(imputed))
+        )
     if fit.samples.is_prior:
         remarks.append(
             Remark("This fit draws from the prior alone, and leaves out the likelihood.")
