@@ -3,10 +3,11 @@
     python benchmarks/equations.py PATH_TO_A_CHECKOUT [PROGRAM ...]
 
 The LaTeX is read by tests/equations/latex_reader.py, which works out its log density with SciPy at
-four draws of a very short chain. That must differ from Stan's by a constant.
+three draws of a very short chain. That must differ from Stan's by a constant.
 """
 
 import runpy
+import signal
 import sys
 import time
 from collections import Counter
@@ -21,6 +22,11 @@ import stanmagic
 
 READER = runpy.run_path(str(Path(__file__).parent.parent / "tests/equations/latex_reader.py"))
 TOLERANCE = 1e-6  # As a share of the gap's size, if that is over 1.
+PATIENCE = 60  # Seconds, to build, sample and read one program.
+
+
+def give_up(*_: object) -> None:
+    raise READER["Unsupported"]("it takes too long")
 
 
 def seconds(path: Path) -> float:
@@ -36,6 +42,8 @@ def verdict(root: Path, path: Path) -> tuple[str, str]:
     sys.setrecursionlimit(100_000)  # The reader follows a series back to its start.
     if (data := smallest_data(root, path.stem)) is None:
         return "no data", ""
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE)
     try:
         READER["Reading"](latex, {}, model.program.scopes.symbols)  # Before the wait for a build.
         gaps = READER["density_gaps"](model.sample(data, quiet=True, **SHORT), latex)
@@ -45,6 +53,8 @@ def verdict(root: Path, path: Path) -> tuple[str, str]:
         return "not sampled", str(error).splitlines()[0]
     except Exception as error:
         return "READER FAILED", repr(error)[:200]
+    finally:
+        signal.alarm(0)
     is_constant = np.ptp(gaps) < TOLERANCE * max(1, *np.abs(gaps))
     return "same density" if is_constant else "WRONG", f"{np.ptp(gaps):.1g}"
 

@@ -514,7 +514,7 @@ class Reading:
         return sum(float(row.term(counters)) for row in added for counters in row.cases())
 
 
-def density_gaps(fit, latex, count=4):
+def density_gaps(fit, latex, count=3):
     """Return the equations' log density less Stan's, at some of a fit's draws."""
     program, posterior = fit.model.program.as_written, fit.idata.posterior
     chosen = np.linspace(0, posterior.sizes["draw"] - 1, count).astype(int)

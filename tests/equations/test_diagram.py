@@ -2,6 +2,8 @@
 
 import math
 import random
+import subprocess
+import sys
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -192,7 +194,15 @@ def test_it_is_saved_in_three_forms(healthy_fit, tmp_path):
 
 def test_too_much_or_nothing_to_draw_is_refused():
     large = diagram_of(f"parameters {{ real {', '.join(f'p{n}' for n in range(151))}; }}")
-    with pytest.raises(StanError, match="151 nodes and 0 arrows"):
+    with pytest.raises(StanError, match="this has 151 and 0"):
         _ = large.svg
     with pytest.raises(StanError, match="no parameter, density or result"):
         _ = diagram_of("data { real x; }").svg
+
+
+def test_what_a_models_cell_shows_does_not_wait_for_pandas():
+    script = """import sys, stanmagic
+model = stanmagic.Model("parameters { vector[2] a; } model { a ~ normal(0, 1); }")
+print("Normal" in model._repr_html_(), "<svg" in model.diagram().svg, "pandas" in sys.modules)"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["True", "True", "False"]

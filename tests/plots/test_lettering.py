@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stanmagic import plots
-from stanmagic.plots.lettering import HEADING, TICK, fit
+from stanmagic.lettering import HEADING, TICK, fit
 
 LONG = "alpha[Northern General Hospital, {} wing, long-term care of patients, ward {}]"
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from stanmagic import StanError, plots
-from stanmagic.plots import colours
+from stanmagic import StanError, colours, plots
 from stanmagic.plots.plot import NothingToPlot
 
 OF_ELEMENTS = ["trace", "rank", "autocorr", "density", "intervals", "corner", "parcoord"]

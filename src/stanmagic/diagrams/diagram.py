@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from stanmagic.analysis import graph_of
-from stanmagic.data.wording import counted
+from stanmagic.colours import INK
 from stanmagic.diagrams.drawing import Drawing
 from stanmagic.diagrams.model_graph import ModelGraph, model_graph
 from stanmagic.diagrams.painting import paint
@@ -16,7 +16,6 @@ from stanmagic.docstrings import with_parameters
 from stanmagic.equations.shown_model import ShownModel
 from stanmagic.errors import StanError
 from stanmagic.lang.scopes import as_typed
-from stanmagic.plots.colours import INK
 from stanmagic.presentation import Displayed, presenter
 
 MOST_NODES, MOST_ARROWS = 150, 400
@@ -71,8 +70,8 @@ class Diagram(Displayed):
             raise StanError("This program has no parameter, density or result to draw.")
         if nodes > MOST_NODES or arrows > MOST_ARROWS:
             raise StanError(
-                f"There are {counted(nodes, 'node')} and {counted(arrows, 'arrow')}. A diagram "
-                f"is drawn for up to {MOST_NODES} and {MOST_ARROWS}. Its .edges lists the arrows."
+                f"A diagram is drawn for up to {MOST_NODES} nodes and {MOST_ARROWS} arrows, and "
+                f"this has {nodes:,} and {arrows:,}. Its .edges lists the arrows."
             )
         plates = plates_of(graph_of(self.model.program), self.graph, self.model.data)
         return paint(self.graph, self.model.symbols, plates)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stanmagic import lettering
 from stanmagic.diagrams.drawing import Drawing, Part, Point, Stroke, Words
 from stanmagic.diagrams.graphviz_layout import ArrowPath, Box, Group, place
 from stanmagic.diagrams.model_graph import ModelGraph, NodeKind
 from stanmagic.diagrams.plates import Plate
 from stanmagic.equations.maths import GREEK
 from stanmagic.equations.symbols import MathSymbol
-from stanmagic.plots import lettering
-from stanmagic.plots.lettering import LINE, TICK, Font
+from stanmagic.lettering import LINE, TICK, Font
 
 _LETTER, _WORD = Font(16, 1), Font(13, 1)
 _MARGIN, _LONGEST_TEXT, _NARROWEST = 4, 170, 350  # Pixels.

@@ -1,16 +1,21 @@
 """Groups the variables that have the same sizes into plates, and words their captions."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from stanmagic.analysis import flow
 from stanmagic.analysis.graph import Graph
-from stanmagic.data import BoundData
 from stanmagic.diagrams.model_graph import ModelGraph
 from stanmagic.lang import Expression
 from stanmagic.lang.expressions import Name, literal_value, names_in
 from stanmagic.lang.statements import PLAIN_TYPES
+
+if TYPE_CHECKING:  # It brings pandas, for which a model's cell should not wait.
+    from stanmagic.data import BoundData
 
 _LABELS_NAMED = 3
 

@@ -5,8 +5,8 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.text import Text
 
+from stanmagic.colours import PRINT_INK
 from stanmagic.diagrams.drawing import Drawing, Stroke
-from stanmagic.plots.colours import PRINT_INK
 from stanmagic.plots.print_picture import ALIGNMENTS, POINT, blank_figure
 
 

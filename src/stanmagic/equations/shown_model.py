@@ -1,13 +1,18 @@
 """What the equations and the diagram of a model are made from."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from stanmagic.data import BoundData
 from stanmagic.equations.equations_result import Remark
 from stanmagic.equations.symbols import MathSymbol, symbols_for
 from stanmagic.lang import Program
+
+if TYPE_CHECKING:  # It brings pandas, for which a model's cell should not wait.
+    from stanmagic.data import BoundData
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import binom
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.verdicts import BITS, brief_list
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot

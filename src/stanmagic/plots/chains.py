@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.draws.samples import Names, Patterns
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.choice import ChosenElements, Element, choose
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marginals import chain_style, outlines

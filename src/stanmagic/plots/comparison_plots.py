@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic import colours
 from stanmagic.criticism.loo import Loo, loo
 from stanmagic.criticism.loo_pit import loo_pit as pit_values
 from stanmagic.draws.foreign import as_samples
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.plots.plot_help import plot_help

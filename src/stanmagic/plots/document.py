@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
-from stanmagic.plots import colours
 from stanmagic.plots.axis_ticks import AxisRange
 from stanmagic.plots.layout import GAP, AxisLabels, Cell, Layout
 from stanmagic.plots.marks import Mark

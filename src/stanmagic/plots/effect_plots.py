@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.effects.effect_results import Effect
 from stanmagic.effects.marginal import NOT_CAUSAL
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot

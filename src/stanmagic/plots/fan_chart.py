@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.data.labels import to_label
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Panel
 from stanmagic.plots.plot import Plot

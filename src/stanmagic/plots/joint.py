@@ -5,10 +5,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.errors import StanError
-from stanmagic.plots import colours, marks, smoothing
+from stanmagic.plots import marks, smoothing
 from stanmagic.plots.choice import ChosenElements, Element, choose, require_draws
 from stanmagic.plots.marks import Axis, Mark, Panel, Style
 from stanmagic.plots.plot import Plot

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from stanmagic import lettering
 from stanmagic.arrays import Floats
-from stanmagic.plots import lettering
+from stanmagic.lettering import HEADING, LINE, TICK
 from stanmagic.plots.axis_ticks import AxisRange, range_covering
-from stanmagic.plots.lettering import HEADING, LINE, TICK
 from stanmagic.plots.marks import Axis, Panel
 
 Grid = Sequence[Sequence[Panel | None]]

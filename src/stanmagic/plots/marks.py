@@ -7,8 +7,8 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
-from stanmagic.plots import colours
 
 Kind = Literal["line", "lines", "dots", "bars", "band", "segments", "hline", "vline"]
 

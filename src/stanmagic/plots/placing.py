@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from stanmagic.arrays import Floats
+from stanmagic.lettering import LINE, TICK
 from stanmagic.plots.layout import GAP, Cell, tick_depth
-from stanmagic.plots.lettering import LINE, TICK
 from stanmagic.plots.marks import Mark
 
 LEGEND_ROW = 20

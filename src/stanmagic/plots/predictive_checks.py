@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.criticism.weighted_replicates import weighted_replicates
 from stanmagic.derived.replicates import Replicates
 from stanmagic.draws.foreign import as_samples
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.plots import colours, marks, smoothing
+from stanmagic.plots import marks, smoothing
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot

@@ -22,10 +22,10 @@ from matplotlib.text import Text
 from matplotlib.transforms import Affine2D, Bbox, Transform, TransformedBbox
 
 from stanmagic.arrays import Floats
+from stanmagic.colours import PRINT_INK
+from stanmagic.lettering import HEADING, LINE, TICK
 from stanmagic.plots import placing
-from stanmagic.plots.colours import PRINT_INK
 from stanmagic.plots.layout import Cell
-from stanmagic.plots.lettering import HEADING, LINE, TICK
 from stanmagic.plots.marks import Mark
 from stanmagic.plots.placing import LEGEND_ROW, PlacedText
 from stanmagic.plots.plot import Plot

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stanmagic import colours
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.priors import shaped_by, tied_by_bounds, without_prior
@@ -15,7 +16,7 @@ from stanmagic.draws.samples import Samples
 from stanmagic.draws.stated_priors import StatedPrior, stated_priors
 from stanmagic.errors import StanError
 from stanmagic.lang.statements import PLAIN_TYPES
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.choice import Element, choose, require_draws
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Mark, Panel

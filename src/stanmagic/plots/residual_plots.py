@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.criticism.quantile_residuals import quantile_residuals
 from stanmagic.draws.foreign import as_samples
 from stanmagic.errors import StanError
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import Plot
 from stanmagic.plots.plot_help import plot_help

@@ -4,12 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.diagnostics.thresholds import ESS_PER_CHAIN, RHAT
 from stanmagic.diagnostics.verdicts import brief_list
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.samples import Names, Patterns
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.layout import in_rows
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanmagic import colours
 from stanmagic.diagnostics.results import select_results
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
 from stanmagic.draws.intervals import quantile_columns, summarise
 from stanmagic.draws.samples import MARKOV_METHODS, Names, Patterns, Samples
 from stanmagic.errors import StanError, did_you_mean
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.choice import elements_to_show
 from stanmagic.plots.marks import Axis, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from markupsafe import escape
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
-from stanmagic.plots import colours, placing
+from stanmagic.plots import placing
 from stanmagic.plots.layout import Cell, Layout
 from stanmagic.plots.marks import Mark
 from stanmagic.plots.placing import LEGEND_ROW, PlacedText

@@ -3,9 +3,10 @@
 import numpy as np
 from contourpy import contour_generator
 
+from stanmagic import colours
 from stanmagic.arrays import Floats
 from stanmagic.landscapes import Landscape
-from stanmagic.plots import colours, marks
+from stanmagic.plots import marks
 from stanmagic.plots.marks import Axis, Mark, Panel
 from stanmagic.plots.plot import Plot
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from stanmagic.colours import PRINT_INK
 from stanmagic.diagrams.diagram import Diagram
-from stanmagic.plots.colours import PRINT_INK
 from stanmagic.plots.plot import Plot
 from stanmagic.reports import files
 from stanmagic.reports.report import Report, Tab, View

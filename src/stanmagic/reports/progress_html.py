@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from stanmagic import colours
 from stanmagic.reports import markup
 from stanmagic.runtime.progress import Task
 
@@ -24,8 +25,6 @@ def _row(task: Task) -> Markup:
 
 def _traces(task: Task) -> Markup:
     """Return a small plot of each chain's draws so far, in the colours of the trace plot."""
-    from stanmagic.plots import colours  # That package is slow to import, and %load_ext is quick.
-
     low, high = min(map(min, task.traces)), max(map(max, task.traces))
     scale = _HEIGHT / ((high - low) or 1)
     lines = [

@@ -15,9 +15,10 @@ from typing import Any
 
 from markupsafe import Markup
 
+from stanmagic import colours
 from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
-from stanmagic.plots import colours, document
+from stanmagic.plots import document
 from stanmagic.plots.document import Json
 from stanmagic.plots.plot import Plot
 from stanmagic.presentation import Displayed
