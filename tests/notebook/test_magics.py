@@ -86,7 +86,11 @@ def test_config_sets_defaults_that_the_line_outranks(notebook, schools_cell, sch
 
 @pytest.mark.parametrize(
     "edit",
-    ["%%stan schools\nparameters { real a }", "%%stan schools --thread\n", "%stan schools\nx"],
+    [
+        "%%stan schools\nparameters { real a }",
+        "%%stan schools --thread\n",
+        "%stan schools\nmodel { x }",
+    ],
 )
 @pytest.mark.parametrize("line", ["%stan_sample schools", "%stan_sample"])
 def test_a_broken_edit_never_samples_the_earlier_model(notebook, schools_cell, schools, edit, line):
@@ -122,6 +126,16 @@ def test_slips_get_a_short_message(notebook, schools_cell, schools, plots_of_lan
     with pytest.raises(StanError, match=message):
         notebook(schools_cell, cell, data=schools, df=plots_of_land)
     assert notebook()["df"] is plots_of_land
+
+
+@pytest.mark.parametrize(
+    "cell", ["%stan schools data", "%stan-sample schools data", "%stan schools\nprint(1)"]
+)
+def test_a_line_with_no_program_keeps_the_model(notebook, schools_cell, cell):
+    model = notebook(schools_cell)["schools"]
+    with pytest.raises(Exception, match=r"%stan_sample|%stan-sample. not found"):
+        notebook(cell)
+    assert notebook()["schools"] is model
 
 
 def test_an_edit_cancels_the_build_that_it_supersedes(

@@ -28,7 +28,12 @@ if TYPE_CHECKING:
     from stanmagic.fit import Fit
     from stanmagic.model import Model
 
-_MISPLACED = re.compile(r"(?:%stan|(?:\s*#.*\n)+\s*%%stan)(?![\w?])(.*)")
+_MISPLACED = re.compile(r"(?:%stan|(?:\s*#.*\n)+\s*%%stan)(?![\w?-])(.*)\n([\s\S]*)")
+_BLOCK = re.compile(r"\b(?:functions|data|parameters|model|quantities)\s*\{")
+_FIRST_LINE = (
+    "%%stan has two percent signs, and must be the very first line of its cell, with the program "
+    "below it."
+)
 _TRAITS = {int: traitlets.Int, float: traitlets.Float, str: traitlets.Unicode, bool: traitlets.Bool}
 
 
@@ -101,12 +106,9 @@ class StanMagics(magic.Magics):
         """
         from stanmagic.model import Model
 
-        self.models.retire(name_in(line))
         if cell is None:
-            raise StanError(
-                "Did you mean %%stan? It has two percent signs, and must be the very first line of "
-                "its cell, with the program below it."
-            )
+            raise StanError(f"To fit a model, write %stan_sample. To write one: {_FIRST_LINE}")
+        self.models.retire(name_in(line))
         names, options = self._model_line(line, most=1)
         first_line = self._blank_lines_above + 2
         self._define(names, functools.partial(Model, cell, first_line=first_line), options)
@@ -134,6 +136,11 @@ class StanMagics(magic.Magics):
             Model.from_file, arguments.path(names[0], self.namespace, "%stanf")
         )
         self._define(names[1:], read, options, show_code=True)
+
+    def refuse_misplaced(self, line: str) -> None:
+        """Refuse a cell that has a program, under a %%stan line that is mistyped or not first."""
+        self.models.retire(name_in(line))  # Or its earlier program would be fitted in its place.
+        raise StanError(f"Did you mean %%stan? {_FIRST_LINE}")
 
     def _model_line(self, line: str, most: int) -> tuple[list[str], dict[str, Any]]:
         parsed = arguments.parse(line, arguments.MODEL_OPTIONS, self.namespace)
@@ -244,7 +251,10 @@ def _refuse_options_as_data(parsed: arguments.Arguments, model: Model) -> None:
 def _catch_misplaced_stan(lines: list[str]) -> list[str]:
     """Return a mistyped %%stan cell as a line that gets our own error, and not a SyntaxError."""
     match = _MISPLACED.match("".join(lines))
-    return [f"%stan {match[1]}\n"] if match else lines
+    if not (match and _BLOCK.search(match[2])):
+        return lines
+    magics = f"get_ipython().magics_manager.registry[{StanMagics.__name__!r}]"
+    return [f"{magics}.refuse_misplaced({match[1]!r})\n"]
 
 
 def register(shell: InteractiveShell) -> None:
