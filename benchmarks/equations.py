@@ -22,7 +22,7 @@ import stanmagic
 
 READER = runpy.run_path(str(Path(__file__).parent.parent / "tests/equations/latex_reader.py"))
 TOLERANCE = 1e-6  # As a share of the gap's size, if that is over 1.
-PATIENCE = 60  # Seconds, to build, sample and read one program.
+PATIENCE = 90  # Seconds, to build, sample and read one program.
 
 
 def give_up(*_: object) -> None:

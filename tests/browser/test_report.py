@@ -270,7 +270,8 @@ def test_an_export_keeps_everything_without_scripts(new_lab, server, saved, sani
     for cell in ("R-hat", "theta[8]"):
         expect(lab.page.get_by_role("cell", name=cell)).to_be_visible()
     pictures = lab.page.locator(".jp-OutputArea img:visible")
-    assert [picture.bounding_box()["width"] > 600 for picture in pictures.all()] == [True] * 3
+    diagram, *plots = (picture.bounding_box()["width"] for picture in pictures.all())
+    assert diagram > 300 and [width > 600 for width in plots] == [True] * 3
     shown = " ".join(lab.page.locator(".jp-OutputArea").all_inner_texts())
     assert not re.findall(r"</\w+>|base64", shown)
     lab.context.close()

@@ -24,8 +24,9 @@ class Unsupported(Exception):
     """This reader lacks a function or a distribution, or the model is partly in Stan."""
 
 
-def unsupported(what):
-    raise Unsupported(what)
+def rep_matrix(value, *sizes):
+    """Of a number, or of a row: no program that is read repeats a column."""
+    return np.full(np.int_(sizes), value) if sizes[1:] else np.tile(value, (int(sizes[0]), 1))
 
 
 class Discrete:
@@ -102,9 +103,7 @@ FUNCTIONS = {
     "modulus": np.fmod,
     "Phi": special.ndtr,
     "quad_form_diag": lambda matrix, vector: matrix * np.outer(vector, vector),
-    "rep_matrix": lambda value, *sizes: (
-        np.full(np.int_(sizes), value) if len(sizes) == 2 else unsupported("rep_matrix of a vector")
-    ),
+    "rep_matrix": rep_matrix,
     "rep_vector": lambda value, count: np.full(int(count), value),
     "rows": len,
     "sd": lambda values: np.std(values, ddof=1),
@@ -121,6 +120,8 @@ def log_chance(distribution, value):
 
 
 def times(a, b):
+    if np.ndim(a) == np.ndim(b) == 1 and len(a) != len(b):  # A column times a row.
+        return np.outer(a, b)
     return a @ b if np.ndim(a) and np.ndim(b) else a * b
 
 
