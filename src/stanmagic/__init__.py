@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from stanmagic.reports.playground import playground
     from stanmagic.runs import Run, last_run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that %load_ext does not wait for NumPy, pandas and xarray.
 _HOMES = {
