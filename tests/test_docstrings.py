@@ -1,4 +1,7 @@
-"""What Shift+Tab shows: every public function says what it takes and returns, with an example."""
+"""What Shift+Tab shows: every public function says what it takes and returns, with an example.
+
+scripts/api_reference.py makes the API page from the lists here.
+"""
 
 import doctest
 import inspect
@@ -10,6 +13,7 @@ import pytest
 
 import stanmagic
 from stanmagic import lang, plots
+from stanmagic.criticism.loo import Loo
 from stanmagic.diagrams.diagram import Diagram
 from stanmagic.effects.effect_results import Contrast, Effect
 from stanmagic.plots.calibration_plots import CalibrationPlots
@@ -20,10 +24,13 @@ from stanmagic.prediction.prediction_result import Prediction
 from stanmagic.reports.report import Report
 
 METHODS = {
-    stanmagic.Model: "from_file bind sample build equations diagram",
+    stanmagic.Model: "from_file bind sample build as_written equations diagram",
     stanmagic.Fit: "summary to_dataframe to_arviz report loo derive predict expected effect "
     "forecast contrast hypothesis coef kfold r2 mend sensitivity save extend methods "
     "equations diagram",
+    stanmagic.Checks: "",
+    stanmagic.BoundData: "",
+    Loo: "",
     Diagram: "save",
     stanmagic.Run: "wait cancel so_far",
     Prediction: "summary to_frame",
