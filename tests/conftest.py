@@ -17,6 +17,8 @@ from stanmagic.toolchain import cache as build_cache
 from stanmagic.toolchain.compiler import CompilerRefused
 
 PROGRAMS = Path(__file__).parent / "programs"
+# These need a browser, or build in other processes, where --quick cannot catch it.
+NEVER_QUICK = ("browser", "calibration", "toolchain", "test_colab.py", "test_course.py")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,8 +37,26 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Skip what needs a build or a browser.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("--quick") and collection_path.name in NEVER_QUICK) or None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def skip_builds_if_quick(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--quick"):
+            patch.setattr(build, "start", lambda *_, **__: pytest.skip("It needs a build."))
+        yield
+
+
+def pytest_collection_modifyitems(config, items):
     """Files with slow tests go first, so that no worker is left alone with one at the end."""
+    if config.getoption("--quick"):
+        items[:] = [item for item in items if not item.get_closest_marker("once")]
     slow = {item.path for item in items if item.get_closest_marker("once")}
     items.sort(key=lambda item: item.path not in slow)
 

@@ -1,4 +1,4 @@
-"""Every notebook of the course runs as shipped, and shows what its text says that it will."""
+"""Every notebook of the course runs as shipped, shows what its text says, and survives slips."""
 
 import subprocess
 import sys
@@ -8,6 +8,7 @@ import nbformat
 import pytest
 
 COURSE = Path(__file__).parent.parent / "example_notebooks"
+SLIPS = Path(__file__).parent / "course_slips.py"
 HEALTHY = "No sign of sampling trouble"
 EXPECTED = {
     "01": [HEALTHY, "mu[Gentoo]", "heavier than Adelies"],
@@ -26,10 +27,23 @@ NOTEBOOKS = [FIRST, *(pytest.param(path, marks=pytest.mark.once) for path in LAT
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs_from_top_to_bottom(path, tmp_path):
-    command = ["nbconvert", "--to", "notebook", "--execute", "--output-dir", tmp_path, path]
-    subprocess.run([sys.executable, "-m", *command], check=True)
-    cells = nbformat.read(tmp_path / path.name, 4).cells
+def test_a_notebook_runs_from_top_to_bottom(path):
+    notebook = nbformat.read(path, 4)
+    # Slips are tried in the same kernel, where the course's data and fits are.
+    notebook.cells.append(nbformat.v4.new_code_cell(f'%run -i "{SLIPS}" "{path}"'))
+    command = [
+        sys.executable,
+        "-m",
+        "nbconvert",
+        "--to=notebook",
+        "--execute",
+        "--stdin",
+        "--stdout",
+    ]
+    text = nbformat.writes(notebook).encode()
+    executed = subprocess.run(command, input=text, stdout=subprocess.PIPE, cwd=COURSE, check=True)
+    *cells, slips = nbformat.reads(executed.stdout.decode(), 4).cells
+    assert slips.outputs[-1].text.endswith(" slips, none mishandled\n"), slips.outputs
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
     assert [output for output in outputs if output.get("name") == "stderr"] == []
     assert [words for words in EXPECTED[path.name[:2]] if words not in str(outputs)] == []

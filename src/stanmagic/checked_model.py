@@ -22,6 +22,7 @@ from stanmagic.runtime.stopping import stoppable
 from stanmagic.toolchain import build, discovery, stanc
 from stanmagic.toolchain.build import Build
 from stanmagic.toolchain.compiler import CompilerRefused
+from stanmagic.toolchain.slip_advice import explaining_slips
 from stanmagic.transforms.faster.rewriting import with_cheaper_gradient
 from stanmagic.transforms.imputing.imputed_program import imputed_program
 from stanmagic.transforms.normalising.normal_form import normal_form
@@ -88,7 +89,9 @@ class CheckedModel:
             )
         self._folders = [*_absolute(include_paths), Path.cwd()]
         self.threads, self._pedantic = threads, pedantic
-        self._accept(read_program(code, include_paths=self._folders, first_line=first_line))
+        read = partial(read_program, include_paths=self._folders, first_line=first_line)
+        with explaining_slips(code, first_line, read):
+            self._accept(read(code))
 
     def _accept(self, program: Program) -> None:
         if not program.plain.text:
@@ -202,8 +205,13 @@ class CheckedModel:
     def _read_again(self) -> None:
         old = self.program
         source = _read_text(self._path) if self._path else old.source
-        new = read_program(source, include_paths=self._folders, first_line=old.first_line)
-        edited = [self._path.name] if self._path and source != old.source else []
+        read = partial(read_program, include_paths=self._folders, first_line=old.first_line)
+        with explaining_slips(source, old.first_line, read):
+            self._accept_if_edited(read(source))
+
+    def _accept_if_edited(self, new: Program) -> None:
+        old = self.program
+        edited = [self._path.name] if self._path and new.source != old.source else []
         edited += [name for name, text in new.included.items() if old.included.get(name) != text]
         if edited:
             progress.announce(f"Read again after an edit: {', '.join(edited)}.")

@@ -22,6 +22,7 @@ from stanmagic.fit_record import FitRecord
 from stanmagic.fitting.user_quantities import with_quantities
 from stanmagic.model import Model
 from stanmagic.presentation import Displayed
+from stanmagic.result_table import returns_table
 from stanmagic.runs import Run
 from stanmagic.runtime import progress
 from stanmagic.runtime.stopping import stoppable
@@ -181,6 +182,7 @@ class Fit(AnswerMethods, Displayed):
     @with_parameters(
         priors="The variables whose priors are scaled. With none, all but the group effects."
     )
+    @returns_table
     def sensitivity(self, var_names: Names = None, *, priors: Names = None) -> pd.DataFrame:
         """Measure how far each result moves if the prior or the likelihood counts a little more.
 

@@ -11,6 +11,7 @@ import xarray as xr
 from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
+from stanmagic.result_table import returns_table
 from stanmagic.runtime.stopping import stoppable
 
 if TYPE_CHECKING:
@@ -262,6 +263,7 @@ class AnswerMethods(FitRecord):
         return hypotheses(self, statements, prob)
 
     @with_parameters(grouping='What stands after a | in the formula, such as "county" or "a:b".')
+    @returns_table
     def coef(self, grouping: str, prob: float | None = None) -> pd.DataFrame:
         """Give each group's own coefficients: its effects plus the common ones.
 

@@ -27,6 +27,7 @@ from stanmagic.draws.labelling import COMPLEX_DIM, in_users_order, stored_name
 from stanmagic.draws.run_info import RunInfo
 from stanmagic.draws.samples import Names, Patterns, Samples
 from stanmagic.engine import ChainTuning, RunLog, Settings
+from stanmagic.result_table import returns_table
 
 MOST_BYTES_COPIED = 100_000_000
 
@@ -131,6 +132,7 @@ class FitRecord:
     @with_parameters(
         hdi="Give the narrowest interval that holds `prob`, from `hdi_lower` to `hdi_upper`."
     )
+    @returns_table
     def summary(
         self,
         var_names: Names = None,
@@ -162,6 +164,7 @@ class FitRecord:
         )
 
     @with_parameters()
+    @returns_table
     def to_dataframe(
         self, var_names: Names = None, parameters: Names = None, omit: Patterns = ()
     ) -> pd.DataFrame:

@@ -12,6 +12,10 @@ from typing import Any, Protocol
 class Presenter(Protocol):
     def to_html(self, result: object) -> str: ...
 
+    def to_bundle(self, html: str) -> dict[str, Any]: ...
+
+    def for_export(self, html: str) -> str: ...
+
     def to_plot(self, result: object, prob: float | None) -> Any: ...
 
     def save(self, result: object, path: str | PathLike[str]) -> Path: ...
@@ -39,6 +43,9 @@ class HasHtml:
 
     def _repr_html_(self) -> str:
         return presenter().to_html(self)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return presenter().to_bundle(self._repr_html_())
 
 
 class Displayed:

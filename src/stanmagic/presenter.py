@@ -17,6 +17,16 @@ class NotebookPresenter:
 
         return html_of(result)
 
+    def to_bundle(self, html: str) -> dict[str, Any]:
+        from stanmagic.notebook.outputs import with_markdown
+
+        return with_markdown({"text/html": html})
+
+    def for_export(self, html: str) -> str:
+        from stanmagic.reports.exportable_html import with_kept_tags
+
+        return with_kept_tags(html)
+
     def to_plot(self, result: object, prob: float | None) -> Any:
         from stanmagic.reports.result_forms import plot_for
 

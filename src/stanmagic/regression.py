@@ -11,6 +11,7 @@ from stanmagic.data import Binding, BoundData, bind
 from stanmagic.data.sources.frames import table_of
 from stanmagic.data.wording import counted
 from stanmagic.draws.samples import Patterns
+from stanmagic.engine import given_settings, make_settings
 from stanmagic.errors import StanError
 from stanmagic.fit import Fit
 from stanmagic.formula.assembly import assemble, family_for
@@ -90,14 +91,11 @@ def glm(
     )
     model, bound = _bound(read)
     assert model.regression
-    if model.regression.has_normal_effects and chosen.get("method") == "optimize":
-        raise StanError(_NO_POINT)
+    _refuse_optimising(model, read, chosen)
     if chosen.get("method", "nuts") == "nuts":
         chosen = _suitable_settings(model.regression, bound) | chosen
     if read.to_predict is None:
         return sample_model(model, bound, chosen)
-    if chosen.get("method") == "optimize":
-        raise StanError("An optimised fit has one draw, which imputes nothing. Leave out --impute.")
     note = (
         f"{read.record.outcome} is missing in {counted(len(read.to_predict), 'row')}, which the "
         f"fit predicts as {IMPUTED}. That assumes that the reason for a gap does not depend on the "
@@ -105,6 +103,24 @@ def glm(
     )
     bound = replace(bound, notes=(*bound.notes, note))
     return sample_model(model, bound, chosen, partial(with_missing_outcomes, read.to_predict))
+
+
+def check_glm(formula: str, chosen: Mapping[str, Any]) -> None:
+    """Raise the error that `glm` would about the formula, the data or the options. Fit nothing."""
+    kinds = chosen.get("family", "gaussian"), chosen.get("link"), chosen.get("priors")
+    switches = (bool(chosen.get(name)) for name in ("prior_only", "drop_missing", "impute"))
+    read = read_formula_data(formula, table_of(chosen["data"]), *kinds, *switches)
+    _refuse_optimising(_bound(read)[0], read, chosen)
+    make_settings(given_settings(chosen))
+
+
+def _refuse_optimising(model: Model, read: FormulaData, chosen: Mapping[str, Any]) -> None:
+    if chosen.get("method") != "optimize":
+        return
+    if model.regression and model.regression.has_normal_effects:
+        raise StanError(_NO_POINT)
+    if read.to_predict is not None:
+        raise StanError("An optimised fit has one draw, which imputes nothing. Leave out --impute.")
 
 
 def _suitable_settings(regression: Regression, bound: BoundData) -> dict[str, Any]:

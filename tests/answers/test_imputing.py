@@ -9,7 +9,7 @@ from scipy import special, stats
 import stanmagic
 from stanmagic import DataError, Model, StanError
 from stanmagic.priors.prior_numbers import prior_numbers, with_numbers
-from stanmagic.reports.run_details import model_html
+from stanmagic.reports.model_tab import model_tab
 
 GAPS = {"x": [503, 507, 541], "y": [510, 541], "count": [500, 520, 521], "size": [530]}
 once = pytest.mark.once
@@ -84,7 +84,8 @@ def test_the_workflow_goes_on(fit, df):
     assert fit.plot.ppc("count").panels and fit.plot.ppc_regression("x", var_name="y").panels
     assert np.isnan(fit.idata["observed_data"]["count"]).sum() == 3
     assert fit.extend(100)["x_imputed"].shape == (4, 1100, 3)
-    assert "Imputed 3 of the 60 values of x" in repr(fit) and "x_filled" in model_html(fit)
+    assert "Imputed 3 of the 60 values of x" in repr(fit)
+    assert "x_filled" in model_tab(fit, fit.summary(), frozenset()).html
     assert {"a", "rate"} <= set(fit.sensitivity().index)
 
 

@@ -81,6 +81,8 @@ def serving(home):
 def chromium():
     with sync_playwright() as playwright:
         path = os.environ.get("STANMAGIC_CHROMIUM") or shutil.which("chromium")
+        if not path and not Path(playwright.chromium.executable_path).exists():
+            pytest.skip("No Chromium was found. Run: uv run playwright install chromium")
         yield playwright.chromium.launch(executable_path=path)
 
 

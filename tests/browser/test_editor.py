@@ -120,7 +120,7 @@ def test_brackets_close_match_and_fold(editor):
     ("code", "marked", "message"),
     [
         ("/* é😀 */ model { zed ~ normal(0, 1); }", "zed", '"zed" not in scope'),
-        ("data {\n  int N // rows\n  real y;\n}", "real", "Is a ; missing after int N?"),
+        ("data {\n  int N // rows\n  real y;\n}", "real", "A ; is missing after int N."),
         ("model {\n  print(1);\n\n", ";", "ends too soon"),
         ("# old\nmodel { /* 😀 */ real μ; }", "μ", "Spell it out, as mu"),
         ("data { vector y[3]; }", "y", "size"),
@@ -136,6 +136,32 @@ def test_a_mistake_is_underlined_and_is_not_called_old(editor, code, marked, mes
     editor.dom.locator(".cm-lintRange-error").hover()
     expect(editor.page.locator(".cm-diagnostic-error")).to_contain_text(message)
     editor.expect_marks("hint")
+
+
+@pytest.mark.parametrize(
+    ("slip", "marked", "sentence", "corrected"),
+    [
+        ("y = normal(mu, 1);", "y", "given with ~", "y ~ normal(mu, 1);"),
+        ("y ~ normal(np.log(y), 1);", ".", "no np. before", "y ~ normal(log(y), 1);"),
+        ("y ~ dnorm(mu, 1);", "dnorm", "is a precision", None),
+        ("y ~ normal(y**2, oops);", "*", "a power is written with ^", None),
+    ],
+)
+def test_a_slip_is_explained_and_a_certain_cure_is_one_click(
+    editor, slip, marked, sentence, corrected
+):
+    head = "%%stan m\ndata { vector[3] y; }\nparameters { real mu; }\nmodel {\n  "
+    editor.write(f"{head}{slip} // kept\n}}")
+    underline = editor.dom.locator(".cm-lintRange-error")
+    expect(underline.first).to_contain_text(marked)
+    underline.first.hover()
+    expect(editor.page.locator(".cm-diagnostic-error")).to_contain_text(sentence)
+    quick_fix = editor.page.locator(".cm-diagnosticAction")
+    expect(quick_fix).to_have_count(1 if corrected else 0)
+    if corrected:
+        quick_fix.click()
+        editor.expect_text(f"{head}{corrected} // kept\n}}")
+        editor.expect_marks("error")
 
 
 def test_an_underline_goes_when_the_mistake_is_mended(editor):

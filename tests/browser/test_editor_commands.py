@@ -1,5 +1,6 @@
 """The editor's commands, .stan files, Notebook 7, and living beside Python and other extensions."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -119,6 +120,21 @@ table = pyarrow.table({"height": [1], "weight": [2]})"""
     assert not lab.page.evaluate("jupyterapp.commands.isEnabled('stanmagic:format')")
     assert 0 < sum(len(response.body()) for response in ours) < 50_000
     assert lab.page.workers == editor.faults == []
+
+
+def test_running_a_cell_says_if_an_include_has_unsaved_edits(lab):
+    for name in ("part.stan", "art.stan"):
+        (lab.server.root / name).write_text("real a;")
+    notebook = lab.write("%%stan m\nparameters {\n#include part.stan\n}")
+    lab.open(notebook).wait_for_kernel()
+    for name in ("art.stan", "part.stan"):
+        lab.command("docmanager:open", path=name)
+        lab.page.locator(".jp-FileEditor:visible .cm-content", has_text="real a;").click()
+        lab.page.keyboard.type(" real b;")
+    lab.command("docmanager:open", path=notebook)
+    lab.run_all()
+    notices = lab.page.locator(".jp-toast-message", has_text="unsaved")
+    expect(notices).to_have_text([re.compile("^part.stan has unsaved edits")])
 
 
 def test_a_stan_file(lab):

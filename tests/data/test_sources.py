@@ -102,7 +102,7 @@ print(hierarchical_data(df, ["e", "c", "a", "d"], "v")[1]["d_stan"].to_list())
         ({"expressions": {"Y": "height"}}, "Did you mean y?"),
         ({"expressions": {"y": "heigth*2"}}, "Did you mean height?"),
         ({"expressions": {"y": "`heigth`"}}, "Did you mean height?"),
-        ({"expressions": {"y": "log(height)"}}, "np.log"),
+        ({"expressions": {"y": "tanh(height)"}}, "np.tanh"),
         ({"expressions": {"y": "height+"}}, "not a Python expression"),
         ({"expressions": {"y": "height>0 and height<2"}}, "(a>0)&(b>0)"),
         ({"expressions": {"y": "height+'a'"}}, "failed with"),

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from nbconvert.filters import clean_html
 from pypdf import PdfReader
 
 import stanmagic
@@ -21,8 +22,16 @@ AWKWARD = "\\input{x}$%#&_^~ <b>é σ}"
 def shown(equations):
     """The lines that a notebook shows, as plain text."""
     rows = re.sub("<div|<pre", "\n\\g<0>", str(equations._repr_html_()))
+    rows = re.sub('<span style="display:none">[^<]*</span>', "", rows)
     lines = html.unescape(re.sub("<[^>]*>", "", rows)).splitlines()
     return [" ".join(line.split()) for line in lines if line.strip()]
+
+
+def test_equations_keep_their_meaning_when_an_export_removes_the_styles():
+    code = """data { int N; vector[N] y, w; } parameters { real a, b; }
+    model { for (i in 1:N) y[i] ~ normal((a + 1) / (b + w[i]), a ^ (b + 1)); }"""
+    page = clean_html(stanmagic.Model(code).equations()._repr_html_())
+    assert "y_i ∼ Normal(((a + 1) / (b + w_i)), a^{b + 1})" in re.sub("<[^>]*>", "", page)
 
 
 def lines_of(code):

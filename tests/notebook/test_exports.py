@@ -1,13 +1,17 @@
 """What each kind of output leaves in an exported notebook. tests/browser looks at the page."""
 
 import base64
+import io
+import pickle
 import re
 
 import nbformat
+import pandas as pd
 import pytest
 from IPython.utils.capture import capture_output
 from nbconvert import HTMLExporter
 from nbconvert.preprocessors import SVG2PDFPreprocessor
+from pypdf import PdfReader
 
 OLD = "%%stan old\ndata { real y[2]; }"
 
@@ -36,6 +40,10 @@ def executed(notebook, monkeypatch):
         ("fit.plot.intervals()", "The median", 1),
         ("display(fit.checks)", "Do not trust", 0),
         ("display(fit.loo())", "LOO", 0),
+        ("display(fit.summary())", "<b>r_hat</b>", 0),
+        ("display(fit.summary().round(1).head(2))", "<b>tau</b>", 0),
+        ("display(fit.sensitivity())", "<b>diagnosis</b>", 0),
+        ("display(fit.methods())", "We fitted", 0),
         ("%stan_compare fit, same", "<b>elpd_diff</b>", 1),
         ("%stan_hmc", "Run the cell", 1),
         (OLD, "array[2] real y", 0),
@@ -46,13 +54,23 @@ def test_the_sanitiser_prints_no_tag_and_drops_no_picture(
 ):
     saved = executed(cell, fit=funnel_fit, same=funnel_fit)
     page = HTMLExporter(sanitize_html=True).from_notebook_node(saved)[0].partition("<body")[2]
-    assert re.findall(r"&lt;/?\w+", page) == []
+    assert re.findall(r"&lt;(?!lower=)/?\w+", page) == []
     assert words in page and page.count("<img") == pictures
 
 
-def test_an_export_through_latex_needs_no_inkscape(executed, funnel_fit):
-    saved = executed("fit.plot.trace()", fit=funnel_fit)
+def test_an_export_through_latex_has_the_plot_and_needs_no_inkscape(executed, healthy_fit):
+    saved = executed("fit.plot.trace()", fit=healthy_fit)
     SVG2PDFPreprocessor(inkscape="not-installed").preprocess(saved, {})
     pdf = base64.b64decode(saved.cells[0].outputs[0].data["application/pdf"])
-    offsets = [int(each) for each in re.findall(rb"(\d{10}) 00000 n", pdf)]
-    assert [pdf[at : at + 7] for at in offsets] == [b"%d 0 obj" % n for n in range(1, 5)]
+    (page,) = PdfReader(io.BytesIO(pdf)).pages
+    assert 'alpha[<b>&"x"</b>]' in page.extract_text()
+
+
+def test_a_table_is_a_dataframe_with_the_same_numbers(healthy_fit):
+    table = healthy_fit.summary()
+    assert table.loc["alpha[north]", "mean"] == pytest.approx(
+        float(healthy_fit["alpha[north]"].mean())
+    )
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(table)), table)
+    stacked = pd.concat({"one": table, "two": table})._repr_html_()
+    assert stacked.count("<b>one</b>") == len(table) and "&lt;b&gt;&amp;" in stacked

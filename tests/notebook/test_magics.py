@@ -117,7 +117,7 @@ def test_errors_count_the_cells_own_lines_and_have_no_traceback(notebook, capsys
         ("%stan_sample shcools", "Did you mean schools"),
         ("%stan_sample schools dta", "Did you mean data"),
         ("%stan_sample schools data --chain 4", "Did you mean --chains"),
-        ("%stan_sample schools data chains=4", "Did you mean --chains 4"),
+        ("%stan_sample schools data chains=4", "Write:\n  %stan_sample schools data --chains 4"),
         ("%%stan df\nparameters { real a; }", "already a dataframe"),
         ("%stanf nowhere.stan", "Cannot read"),
     ],
@@ -133,7 +133,7 @@ def test_slips_get_a_short_message(notebook, schools_cell, schools, plots_of_lan
 )
 def test_a_line_with_no_program_keeps_the_model(notebook, schools_cell, cell):
     model = notebook(schools_cell)["schools"]
-    with pytest.raises(Exception, match=r"%stan_sample|%stan-sample. not found"):
+    with pytest.raises(StanError, match="%stan_sample"):
         notebook(cell)
     assert notebook()["schools"] is model
 

@@ -29,7 +29,7 @@ def test_an_error_is_at_the_typed_column_even_after_an_upgrade():
 
 
 def test_a_missing_semicolon_is_traced_to_its_line():
-    with pytest.raises(stanmagic.CompileError, match="missing at the end of line 2"):
+    with pytest.raises(stanmagic.CompileError, match="Write line 2 as:\n  real a;"):
         Model("parameters {\n  real a\n\n  // b is next\n  real b;\n}")
 
 

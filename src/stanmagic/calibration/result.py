@@ -18,6 +18,7 @@ from stanmagic.calibration.trial_results import FIGURES, Failure, RankedTrial, T
 from stanmagic.diagnostics.verdicts import BITS, Status, brief_list
 from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
+from stanmagic.result_table import returns_table
 from stanmagic.stats import uniformity
 
 _OF_THE_FIT = ("n_divergences", "n_max_treedepth", "n_bad_ebfmi", "warning_code", "seconds")
@@ -107,6 +108,7 @@ class CalibrationRecord:
         return list(always.index[always.to_numpy(bool)])
 
     @property
+    @returns_table
     def table(self) -> pd.DataFrame:
         """A row for each trial and quantity. It is a copy, free to change."""
         return self._rows[~self._rows["parameter"].isin(self.constants)].reset_index(drop=True)
@@ -147,6 +149,7 @@ class CalibrationRecord:
         """The quantities whose chains mix too slowly for their failed test to mean anything."""
         return [str(name) for name, problem in self._tests["problem"].items() if problem == _SLOW]
 
+    @returns_table
     def summary(self) -> pd.DataFrame:
         """Tabulate the test of whether each quantity's ranks are uniform.
 
@@ -181,6 +184,7 @@ class CalibrationRecord:
         return [str(name) for name, problem in problems if problem not in ("", _SLOW)]
 
     @property
+    @returns_table
     def fits(self) -> pd.DataFrame:
         """A row for each ranked trial: its diagnostics, and its lowest bulk ESS a second."""
         groups = self.table.groupby("trial")
@@ -247,6 +251,7 @@ class CalibrationRecord:
 
 
 @with_parameters(runs="Results of `sbc`, by the name to show for each.")
+@returns_table
 def compare_calibrations(runs: Mapping[str, CalibrationRecord]) -> pd.DataFrame:
     """Set calibrations side by side, such as those of two ways to write one model.
 

@@ -129,7 +129,8 @@ def _verdict(
         words = f"{best} leads {second} by {figures}: beyond its error, but too little to matter"
     else:
         words = (
-            f"{best} predicts better than {second}: the difference, {figures}, exceeds its error"
+            f"{best} predicts better than {second}: the difference, {gap:z.1f}, is more than twice "
+            f"its standard error of {error:.1f}"
         )
     doubts = [f"{name} failed its sampling checks" for name in failed] + [
         f"{name} has {f'{count} rows' if count > 1 else 'a row'} with "

@@ -11,6 +11,7 @@ from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
 from stanmagic.prediction.average_result import INTERVAL_HELP, Averages
 from stanmagic.presentation import Displayed, HasHtml, presenter
+from stanmagic.result_table import returns_table
 
 MOST_LINES = 500
 
@@ -88,6 +89,7 @@ class Contrast(Averages, HasHtml):
     no_change: int  # 0 for a difference, and 1 for a ratio.
 
     @with_parameters(prob=INTERVAL_HELP)
+    @returns_table
     def to_frame(self, prob: float | None = None) -> pd.DataFrame:
         """Summarise the change.
 

@@ -83,6 +83,11 @@ def _span(style: str, content: str) -> Markup:
     return Markup('<span style="{}">{}</span>').format(style, content)
 
 
+def _hidden(sign: str) -> Markup:
+    """Return a sign that shows only where an export has removed the styles that it stands for."""
+    return _span("display:none", sign)
+
+
 def text(words: str, style: str = "text") -> Maths:
     """Return any text as mathematics that shows just that text."""
     printable = "".join(c if c.isprintable() else " " for c in words)
@@ -119,6 +124,8 @@ def grouped(inside: Maths) -> Maths:
 
 def _script(base: Maths, mark: str, script: Maths, place: str) -> Maths:
     html = _span(f"font-size:75%;line-height:0;vertical-align:{place}", script.html)
+    opening, closing = ("", "") if script.width <= 1 else "{}"
+    html = _hidden(mark + opening) + html + (_hidden(closing) if closing else "")
     return base + Maths(f"{mark}{{{script.latex}}}", html, 0.7 * script.width)
 
 
@@ -141,14 +148,15 @@ def applied(function: Maths, *arguments: Maths) -> Maths:
 
 def fraction(above: Maths, below: Maths) -> Maths:
     rows = _span("display:block;padding:0 0.3em;border-bottom:1px solid", above.html)
-    rows += _span("display:block;padding:0 0.3em", below.html)
+    rows += _hidden(") / (") + _span("display:block;padding:0 0.3em", below.html)
+    rows = _hidden("((") + rows + _hidden("))")
     html = _span(f"{_STACKED};text-align:center;line-height:1.3;margin:0 0.15em", rows)
     latex = rf"\frac{{{above.latex}}}{{{below.latex}}}"
     return Maths(latex, html, max(above.width, below.width), "word", POWER)
 
 
 def overlined(inside: Maths) -> Maths:
-    html = _span("text-decoration:overline", inside.html)
+    html = _hidden("mean(") + _span("text-decoration:overline", inside.html) + _hidden(")")
     return Maths(rf"\overline{{{inside.latex}}}", html, inside.width, "word")
 
 
@@ -165,7 +173,7 @@ def cases(yes: Maths, test: Maths, no: Maths) -> Maths:
         _span("display:block", value.html + ",\N{EM SPACE}" + when.html) for value, when in rows
     )
     html = _span("font-size:240%;vertical-align:middle;line-height:1", "{")
-    html += _span(_STACKED, Markup().join(lines))
+    html += _span(_STACKED, _hidden("; ").join(lines)) + _hidden("}")
     width = max(value.width + when.width for value, when in rows)
     return Maths(rf"\begin{{cases}} {latex} \end{{cases}}", html, width, "", LOOSEST)
 

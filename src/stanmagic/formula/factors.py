@@ -39,9 +39,10 @@ _LABELLING = ("C", "S", "T", "factor", "as.factor", "relevel")
 _HINTS = {
     "c": "For categories write factor(column).",
     **dict.fromkeys(("cbind", "trials"), COUNTS),
-    **dict.fromkeys(
-        ("weights", "se", "cens", "trunc"), "It goes after the outcome, as in y | weights(w) ~ x."
-    ),
+    **{
+        term.partition("(")[0]: f"It goes after the outcome, as in y | {term} ~ x."
+        for term in ("weights(w)", "se(s)", "cens(c)", "trunc(lb=0)")
+    },
     **dict.fromkeys(("ns", "tp"), "For a smooth curve write s(x), or cr(x, df=5)."),
     "ln": "Write log.",
     "offset": "An offset is added by itself, after the ~.",

@@ -93,6 +93,15 @@ def scan(text: str, first_line: int = 1, file: str | None = None) -> Scan:
     return scanned
 
 
+def blanked(text: str, *kinds: str) -> str:
+    """Return the text with spaces in place of these kinds of lexeme. Its lines stay as they are."""
+
+    def blank(match: re.Match[str]) -> str:
+        return re.sub(r"[^\r\n]", " ", match[0]) if match.lastgroup in kinds else match[0]
+
+    return _LEXEME.sub(blank, text)
+
+
 def tokens_at(text: str, location: Location) -> list[Token]:
     """Return the tokens of text that we wrote, which an error will blame on `location`."""
     return [Token(kind, word, gap, location) for kind, word, gap, _ in scan(text).tokens[:-1]]

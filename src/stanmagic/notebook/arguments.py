@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from stanmagic import options
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.notebook import words
+from stanmagic.notebook.option_names import meant_option
 from stanmagic.options import Kind, Option
 
 Magic = TypeVar("Magic", bound=Callable[..., Any])
@@ -146,9 +147,10 @@ def _is_source(value: object) -> bool:
 
 
 def _unknown_option(typed: str, known: Mapping[str, Kind]) -> StanError:
-    flags = list(map(flag, known))
-    hint = did_you_mean(flag(typed.lstrip("-–—")), flags) or f" The options are {', '.join(flags)}."
-    return StanError(f"There is no option {typed}.{hint}")
+    meant = meant_option(typed, known)
+    listed = ", ".join(map(flag, known))
+    hint = f"Did you mean {flag(meant)}?" if meant else f"The options are {listed}."
+    return StanError(f"There is no option {typed}. {hint}")
 
 
 def evaluate(text: str, namespace: Mapping[str, Any], what: str) -> Any:

@@ -101,7 +101,7 @@ def mark_returned(result: object, shown: bool) -> None:
 
 
 def show(html: str, text: str) -> None:
-    display(outputs.html(html, text), raw=True)
+    display(outputs.with_markdown(outputs.html(html, text)), raw=True)
 
 
 def show_folded_diagram(model: "Model") -> None:
@@ -124,7 +124,9 @@ def wants_widgets() -> bool:
 def prepare_for_report() -> None:
     """Have the report's modules imported while Stan runs."""
     preload.add(
-        "stanmagic.reports.fit_report", *(["stanmagic.reports.live"] if wants_widgets() else [])
+        "stanmagic.reports.fit_report",
+        "stanmagic.reports.exportable_markdown",
+        *(["stanmagic.reports.live"] if wants_widgets() else []),
     )
 
 

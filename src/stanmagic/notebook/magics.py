@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import traitlets
 from IPython.core import magic
@@ -15,9 +14,11 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from stanmagic import call_site
 from stanmagic.command import MagicCall
 from stanmagic.errors import StanError
-from stanmagic.notebook import arguments, cell_progress, completion, display, paths
+from stanmagic.notebook import arguments, cell_progress, completion, display, paths, words
+from stanmagic.notebook.cell_slips import catch_slips
+from stanmagic.notebook.line_advice import LineAdviser, LineRules, Namespace
 from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
-from stanmagic.notebook.models import DEFAULT_NAME, Models, name_in
+from stanmagic.notebook.models import DEFAULT_NAME, Models, is_model, name_in
 from stanmagic.notebook.sbc_magic import CalibrationMagics
 from stanmagic.notebook.workflow import WorkflowMagics
 from stanmagic.options import MODEL, PRESETS, SAMPLE, Table
@@ -28,12 +29,6 @@ if TYPE_CHECKING:
     from stanmagic.fit import Fit
     from stanmagic.model import Model
 
-_MISPLACED = re.compile(r"(?:%stan|(?:\s*#.*\n)+\s*%%stan)(?![\w?-])(.*)\n([\s\S]*)")
-_BLOCK = re.compile(r"\b(?:functions|data|parameters|model|quantities)\s*\{")
-_FIRST_LINE = (
-    "%%stan has two percent signs, and must be the very first line of its cell, with the program "
-    "below it."
-)
 _TRAITS = {int: traitlets.Int, float: traitlets.Float, str: traitlets.Unicode, bool: traitlets.Bool}
 
 
@@ -76,6 +71,8 @@ class StanMagics(magic.Magics):
         super().__init__(shell)
         self.namespace = shell.user_ns
         self.models = Models(shell.user_ns)
+        self.adviser = LineAdviser(self.models)
+        self.adviser.rules["stan_sample"] = LineRules(arguments.SAMPLE_OPTIONS, self._check_sample)
         self._blank_lines_above = 0
         self._saved: dict[tuple[str, str], str] = {}  # What --save wrote, by model and file.
 
@@ -107,7 +104,7 @@ class StanMagics(magic.Magics):
         from stanmagic.model import Model
 
         if cell is None:
-            raise StanError(f"To fit a model, write %stan_sample. To write one: {_FIRST_LINE}")
+            self.refuse_without_program(line, call_site.magic_targets())
         self.models.retire(name_in(line))
         names, options = self._model_line(line, most=1)
         first_line = self._blank_lines_above + 2
@@ -137,12 +134,43 @@ class StanMagics(magic.Magics):
         )
         self._define(names[1:], read, options, show_code=True)
 
-    def refuse_misplaced(self, line: str) -> None:
+    def refuse_misplaced(self, line: str, message: str) -> NoReturn:
         """Refuse a cell that has a program, under a %%stan line that is mistyped or not first."""
         self.models.retire(name_in(line))  # Or its earlier program would be fitted in its place.
-        raise StanError(f"Did you mean %%stan? {_FIRST_LINE}")
+        raise StanError(message)
+
+    def refuse_unmarked(self) -> NoReturn:
+        """Refuse a cell that has a program and no %%stan line."""
+        raise StanError(
+            "This cell holds a Stan program, and Python cannot run that. Above it, add a first "
+            "line that names the model:\n  %%stan my_model"
+        )
+
+    def refuse_without_program(self, line: str, targets: tuple[str, ...] = ()) -> NoReturn:
+        """Refuse a %stan or %%stan line with no program below it. No model changes."""
+        names = line.split()
+        if "~" in line or targets or (names[1:] and is_model(self.namespace.get(names[0]))):
+            sentence = "%%stan is for writing a model. To fit one, use %stan_sample."
+            self.adviser.refuse("stan_sample", line, self.namespace, sentence, targets)
+        raise StanError(
+            "There is no program in this cell. To write a model, start a cell with %%stan and the "
+            "model's name, and put the program on the lines below. To fit one, use %stan_sample."
+        )
+
+    def refuse_miswritten(
+        self, magic: str, line: str, sentence: str, targets: tuple[str, ...], local_ns: Namespace
+    ) -> NoReturn:
+        """Refuse a line that is meant for `magic`, but does not call it."""
+        self.adviser.refuse(magic, line, self.namespace | local_ns, sentence, targets)
 
     def _model_line(self, line: str, most: int) -> tuple[list[str], dict[str, Any]]:
+        for word in filter(words.is_option, words.split(line)):
+            name = word[2:].partition("=")[0].replace("-", "_")
+            if name in arguments.SAMPLE_OPTIONS:
+                raise StanError(
+                    f"{arguments.flag(name)} does not belong on this line, which only names the "
+                    "model. It goes on the %stan_sample line, in the next cell."
+                )
         parsed = arguments.parse(line, arguments.MODEL_OPTIONS, self.namespace)
         if extra := [*parsed.words[most:], *parsed.expressions]:
             raise StanError(
@@ -189,23 +217,33 @@ class StanMagics(magic.Magics):
             fit = %stan_sample radon df y=np.log(activity + 0.1) x=floor --seed 1
         """
         namespace = self.namespace | (local_ns or {})
-        parsed = arguments.parse(line, arguments.SAMPLE_OPTIONS, namespace)
-        model, sources = self.models.take(parsed.words, namespace)
-        model = model.current()
-        _refuse_options_as_data(parsed, model)
-        options = self.with_defaults(parsed.options)
-        if not options.get("quiet"):
-            display.prepare_for_report()
-        typed = [*self.models.implied(parsed.words, sources), *parsed.kept_for_rerun]
-        fit = model.sample(
-            *sources,
-            expressions=parsed.expressions,
-            namespace=namespace,
-            command=MagicCall(call_site.magic_targets(), "%stan_sample", tuple(typed)),
-            **options,
-        )
+        with self.adviser.advising("stan_sample", line, namespace):
+            model, sources, options = self._read_sample_line(line, namespace)
+            if not options.get("quiet"):
+                display.prepare_for_report()
+            fit = model.sample(*sources, **options)
         self.present(fit, f"stan_sample {line}", quiet=bool(options.get("quiet")))
         return fit
+
+    def _read_sample_line(
+        self, line: str, namespace: Namespace
+    ) -> tuple[Model, list[Any], dict[str, Any]]:
+        """Return the model, the sources and the keywords for `Model.sample`."""
+        parsed = arguments.parse(line, arguments.SAMPLE_OPTIONS, namespace)
+        model, sources = self.models.take(parsed.words, namespace)
+        typed = [*self.models.implied(parsed.words, sources), *parsed.kept_for_rerun]
+        options = self.with_defaults(parsed.options) | {
+            "expressions": parsed.expressions,
+            "namespace": namespace,
+            "command": MagicCall(call_site.magic_targets(), "%stan_sample", tuple(typed)),
+        }
+        return model.current(), sources, options
+
+    def _check_sample(self, line: str, namespace: Namespace) -> None:
+        from stanmagic.fitting.sampling import plan_fit
+
+        model, sources, options = self._read_sample_line(line, namespace)
+        plan_fit(model, sources, options, lambda sampled: sampled.start_build())
 
     def with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
         """Return the options with the %config defaults filled in."""
@@ -241,22 +279,6 @@ class StanMagics(magic.Magics):
             print(text, flush=True)
 
 
-def _refuse_options_as_data(parsed: arguments.Arguments, model: Model) -> None:
-    declared = {declaration.name for declaration in model.program.declared("data")}
-    for name, text in parsed.expressions.items():
-        if name in arguments.SAMPLE_OPTIONS and name not in declared:
-            raise StanError(f"{name} is not data. Did you mean {arguments.flag(name)} {text}?")
-
-
-def _catch_misplaced_stan(lines: list[str]) -> list[str]:
-    """Return a mistyped %%stan cell as a line that gets our own error, and not a SyntaxError."""
-    match = _MISPLACED.match("".join(lines))
-    if not (match and _BLOCK.search(match[2])):
-        return lines
-    magics = f"get_ipython().magics_manager.registry[{StanMagics.__name__!r}]"
-    return [f"{magics}.refuse_misplaced({match[1]!r})\n"]
-
-
 def register(shell: InteractiveShell) -> None:
     earlier = shell.magics_manager.registry.get(StanMagics.__name__)
     if isinstance(earlier, StanMagics):  # %reload_ext
@@ -264,5 +286,6 @@ def register(shell: InteractiveShell) -> None:
     magics = StanMagics(shell)
     shell.register_magics(magics, WorkflowMagics(magics), CalibrationMagics(magics))
     shell.events.register("pre_run_cell", magics.before_cell)
-    shell.input_transformers_cleanup.append(_catch_misplaced_stan)
+    registered = shell.magics_manager.magics["line"]
+    shell.input_transformers_cleanup.append(functools.partial(catch_slips, registered=registered))
     completion.install(shell.Completer, magics.models, shell.user_ns)

@@ -91,6 +91,11 @@ class Models:
             raise self._missing(self._last, namespace)
         return namespace[self._last], values
 
+    def last(self) -> Model | None:
+        """Return the model that a line with no model means."""
+        model = self._namespace.get(self._last or "")
+        return model if is_model(model) else None
+
     def implied(self, words: list[str], sources: list[Any]) -> list[str]:
         """Return the model's name if the line left it out, so that advice still means this model
         later.

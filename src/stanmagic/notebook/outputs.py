@@ -21,6 +21,18 @@ def html(content: str, text: str) -> Output:
     return {SAVED_MIME: {}, "text/html": str(content), "text/plain": text}
 
 
+def with_markdown(output: Output) -> Output:
+    """Return an HTML output with the form that exports to PDF and Word need, if it has tables.
+
+    Given only the HTML, Quarto keeps its tables and drops the rest, the verdict included.
+    """
+    if "<table" not in output["text/html"]:
+        return output
+    from stanmagic.reports.exportable_markdown import markdown_of
+
+    return output | {"text/markdown": markdown_of(output["text/html"])}
+
+
 def widget(model_id: str) -> Output:
     view = {"version_major": 2, "version_minor": 0, "model_id": model_id}
     return {LIVE_MIME: view, WIDGET_MIME: view, "text/plain": ""}
@@ -35,7 +47,7 @@ def saved(form: "SavedOutput", text: str, css_class: str) -> list[Output]:
     def marked(content: str, text: str) -> Output:
         return html(f'<div class="{css_class}">{content}</div>', text)
 
-    outputs = [marked(form.html, text)] if form.html else []
+    outputs = [with_markdown(marked(form.html, text))] if form.html else []
     for picture in form.pictures:
         outputs += [_picture(picture, css_class), marked(picture.caption_html, picture.caption)]
     return outputs
@@ -50,7 +62,7 @@ def diagram(svg: str, text: str, is_folded: bool = False) -> Output:
     return {
         SAVED_MIME: {"alt": "The model's diagram", "diagram": "folded" if is_folded else "open"},
         "image/svg+xml": svg,
-        "application/pdf": _PDF_STAND_IN,
+        "application/pdf": _pdf(svg),
         "text/plain": text,
     }
 
@@ -60,27 +72,13 @@ def _picture(picture: "Picture", css_class: str) -> Output:
         SAVED_MIME: {"alt": picture.title},
         # js/src/widgets/saved.ts knows the picture by how it starts.
         "image/svg+xml": picture.svg.replace("<svg", f'<svg class="{css_class}"', 1),
-        "application/pdf": _PDF_STAND_IN,
+        "application/pdf": _pdf(picture.svg),
         "text/plain": f"[{picture.title}, which Jupyter shows in a trusted notebook]",
     }
 
 
-def _one_line_pdf(text: str) -> str:
-    drawing = f"BT /F 9 Tf 2 5 Td ({text}) Tj ET"
-    font = "<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
-    objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
-        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
-        f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 16]/Contents 4 0 R/Resources{font}>>",
-        f"<</Length {len(drawing)}>>\nstream\n{drawing}\nendstream",
-    ]
-    body, index = "%PDF-1.4\n", "xref\n0 5\n0000000000 65535 f \n"
-    for number, content in enumerate(objects, 1):
-        index += f"{len(body):010} 00000 n \n"
-        body += f"{number} 0 obj\n{content}\nendobj\n"
-    ending = f"trailer\n<</Size 5/Root 1 0 R>>\nstartxref\n{len(body)}\n%%EOF\n"
-    return base64.b64encode((body + index + ending).encode()).decode()
+def _pdf(svg: str) -> str:
+    """Return the picture for an export through LaTeX, which would need Inkscape for an SVG."""
+    from stanmagic.reports.svg_to_pdf import pdf_of
 
-
-# Given an SVG with no PDF beside it, an export through LaTeX fails unless Inkscape is installed.
-_PDF_STAND_IN = _one_line_pdf("A plot belongs here. Export as HTML or WebPDF to see it.")
+    return base64.b64encode(pdf_of(svg)).decode()

@@ -8,8 +8,10 @@ from IPython.core import magic
 
 from stanmagic.errors import StanError
 from stanmagic.notebook import arguments, display
+from stanmagic.notebook.line_advice import LineRules, Namespace
 from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
 from stanmagic.notebook.models import is_model
+from stanmagic.options import SBC, given_options, require_valid
 
 if TYPE_CHECKING:
     from stanmagic.calibrate import Calibration
@@ -23,6 +25,7 @@ class CalibrationMagics(magic.Magics):
     def __init__(self, core: StanMagics) -> None:
         super().__init__(core.shell)
         self.core = core
+        core.adviser.rules["stan_sbc"] = LineRules(arguments.SBC_OPTIONS, self._check_line)
 
     @magic.line_magic
     @magic.needs_local_scope
@@ -43,13 +46,10 @@ class CalibrationMagics(magic.Magics):
         from stanmagic.calibrate import CalibrationError, CalibrationStopped, sbc
 
         namespace = self.core.namespace | (local_ns or {})
-        parsed = arguments.parse(line, arguments.SBC_OPTIONS, namespace)
-        model, generator, sources = self._take(parsed, namespace)
-        options = self.core.with_defaults(parsed.options)
-        options.pop("cache", None)
-        options |= {"expressions": parsed.expressions, "namespace": namespace}
         try:
-            result = sbc(model, generator, *sources, **options)
+            with self.core.adviser.advising("stan_sbc", line, namespace):
+                model, generator, sources, options = self._read_line(line, namespace)
+                result = sbc(model, generator, *sources, **options)
         except (CalibrationStopped, CalibrationError) as error:
             self.core.namespace[UNFINISHED_NAME] = error.finished
             print(f"The finished trials are in {UNFINISHED_NAME}: {error.finished.tally}.")
@@ -61,10 +61,19 @@ class CalibrationMagics(magic.Magics):
         display.mark_returned(result, shown=not options.get("quiet"))
         return result
 
-    def _take(
-        self, parsed: arguments.Arguments, namespace: dict[str, Any]
-    ) -> tuple[Any, Any, list[Any]]:
-        """Return the line's model, its generator or None, and its sources."""
+    def _check_line(self, line: str, namespace: Namespace) -> None:
+        from stanmagic.calibration.planning import plan
+
+        model, generator, sources, options = self._read_line(line, namespace)
+        chosen = given_options(SBC, options)
+        require_valid(SBC, chosen)
+        plan(model, generator, sources, chosen.get("quantities"), chosen)
+
+    def _read_line(
+        self, line: str, namespace: Namespace
+    ) -> tuple[Any, Any, list[Any], dict[str, Any]]:
+        """Return the model, the generator or None, the sources and the keywords for `sbc`."""
+        parsed = arguments.parse(line, arguments.SBC_OPTIONS, namespace)
         usage = "Write %stan_sbc MODEL --data DF, or %stan_sbc MODEL GENERATOR [SOURCE ...]"
         if not parsed.words:
             raise StanError(usage)
@@ -77,15 +86,7 @@ class CalibrationMagics(magic.Magics):
         ]
         has_generator = sources and (is_model(sources[0]) or callable(sources[0]))
         generator = sources.pop(0) if has_generator else None
-        programs = [
-            candidate.program
-            for candidate in (model, generator)
-            if candidate and is_model(candidate)
-        ]
-        declared = {
-            declaration.name for program in programs for declaration in program.declared("data")
-        }
-        for name, text in parsed.expressions.items():
-            if name in arguments.SBC_OPTIONS and name not in declared:
-                raise StanError(f"{name} is not data. Did you mean {arguments.flag(name)} {text}?")
-        return model, generator, sources
+        options = self.core.with_defaults(parsed.options)
+        options.pop("cache", None)
+        options |= {"expressions": parsed.expressions, "namespace": namespace}
+        return model, generator, sources, options

@@ -1,4 +1,4 @@
-"""What the editor asks of the Jupyter server, with no kernel: upgrading, and building ahead."""
+"""What the editor asks of the Jupyter server, with no kernel: upgrades, slips and early builds."""
 
 import asyncio
 import os
@@ -12,6 +12,7 @@ from tornado import web
 
 from stanmagic.errors import CompileError
 from stanmagic.lang import Location, upgrade
+from stanmagic.lang.slips import correct_slips
 from stanmagic.notebook.ahead import AheadBuilder
 
 MOST_BYTES_AHEAD = 200_000
@@ -33,6 +34,17 @@ def describe_upgrade(text: str) -> dict[str, Any]:
     return {"code": code, "changes": described}
 
 
+def describe_slips(text: str) -> dict[str, Any]:
+    """Return the slips in a program, and the program with those that are certain corrected."""
+    corrections = correct_slips(text)
+    slips = [
+        {"sentence": slip.sentence, "line": slip.line, "isCorrected": slip.is_corrected}
+        | {"noticedFrom": slip.noticed_on[0], "noticedTo": slip.noticed_on[-1]}
+        for slip in corrections.explanations
+    ]
+    return {"code": corrections.code, "slips": slips}
+
+
 class ProgramHandler(APIHandler):
     def program(self) -> str:
         body: object = self.get_json_body()
@@ -46,6 +58,12 @@ class UpgradeHandler(ProgramHandler):
     @web.authenticated
     async def post(self) -> None:
         await self.finish(await asyncio.to_thread(describe_upgrade, self.program()))
+
+
+class SlipsHandler(ProgramHandler):
+    @web.authenticated
+    async def post(self) -> None:
+        await self.finish(await asyncio.to_thread(describe_slips, self.program()))
 
 
 class BuildAheadHandler(ProgramHandler):
@@ -69,6 +87,7 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     base = url_path_join(server.base_url, "stanmagic")
     routes = [
         (f"{base}/upgrade", UpgradeHandler, {}),
+        (f"{base}/slips", SlipsHandler, {}),
         (f"{base}/build-ahead", BuildAheadHandler, {"builder": AheadBuilder()}),
     ]
     server.web_app.add_handlers(".*$", routes)

@@ -73,6 +73,27 @@ def before_options(line: str) -> tuple[str, str]:
     return " ".join(words[:first]), " ".join(words[first:])
 
 
+def outside_quotes(text: str) -> str:
+    """Return the text with a dot for each character that is in quotes or backticks."""
+    return "".join(
+        "." * len(piece) if _is_quoted(piece) else piece for piece in _PIECE.findall(text)
+    )
+
+
+def outside_brackets(text: str) -> str:
+    """Return the text with a dot for each character that is in quotes or brackets."""
+    kept, depth = [], 0
+    for character in outside_quotes(text):
+        depth += character in _CLOSERS
+        kept.append("." if depth else character)
+        depth -= depth > 0 and character in _CLOSERS.values()
+    return "".join(kept)
+
+
+def _is_quoted(piece: str) -> bool:
+    return len(piece) > 1 and piece[0] in "'\"`"
+
+
 def unquoted(word: str) -> str:
     is_quoted = len(word) > 1 and word[0] == word[-1] and word[0] in "'\"`"
     return word[1:-1] if is_quoted and word[0] not in word[1:-1] else word

@@ -11,6 +11,7 @@ from stanmagic import call_site
 from stanmagic.command import MagicCall
 from stanmagic.errors import StanError
 from stanmagic.notebook import arguments, display, words
+from stanmagic.notebook.line_advice import LineRules, Namespace
 from stanmagic.notebook.magic_wrapper import as_typed_and_stoppable
 from stanmagic.runs import Run
 
@@ -25,6 +26,11 @@ class WorkflowMagics(magic.Magics):
     def __init__(self, core: StanMagics) -> None:
         super().__init__(core.shell)
         self.core = core
+        core.adviser.rules |= {
+            "stan_compare": LineRules(arguments.COMPARE_OPTIONS, self._comparison),
+            "stan_glm": LineRules(arguments.GLM_OPTIONS, self._check_glm),
+            "stan_hmc": LineRules(arguments.HMC_OPTIONS, self._playground),
+        }
 
     @magic.line_magic
     @magic.needs_local_scope
@@ -42,6 +48,13 @@ class WorkflowMagics(magic.Magics):
             %stan_compare nuts advi --posterior --var-names theta theta=schools.y
         """
         namespace = self.core.namespace | (local_ns or {})
+        with self.core.adviser.advising("stan_compare", line, namespace):
+            result = self._comparison(line, namespace)
+        show_object(result)
+        display.mark_shown(result)
+        return result
+
+    def _comparison(self, line: str, namespace: Namespace) -> Any:
         parsed = arguments.parse(line, arguments.COMPARE_OPTIONS, namespace)
         names = [name for word in parsed.words for name in words.at_commas(word)]
         fits = {name: arguments.evaluate(name, namespace, "A fit") for name in names}
@@ -53,17 +66,13 @@ class WorkflowMagics(magic.Magics):
                 for name, text in parsed.expressions.items()
             }
             parsed.options.pop("log_likelihood", None)
-            result: Any = compare_posteriors(fits, observed=observed, **parsed.options)
-        else:
-            from stanmagic.criticism.comparison import compare
+            return compare_posteriors(fits, observed=observed, **parsed.options)
+        from stanmagic.criticism.comparison import compare
 
-            var_name = parsed.options.pop("log_likelihood", None)
-            if parsed.options or parsed.expressions:
-                raise StanError("Variables and observed values go with --posterior. Add that.")
-            result = compare(fits, var_name)
-        show_object(result)
-        display.mark_shown(result)
-        return result
+        var_name = parsed.options.pop("log_likelihood", None)
+        if parsed.options or parsed.expressions:
+            raise StanError("Variables and observed values go with --posterior. Add that.")
+        return compare(fits, var_name)
 
     @magic.line_magic
     @magic.needs_local_scope
@@ -86,6 +95,22 @@ class WorkflowMagics(magic.Magics):
         from stanmagic.regression import glm
 
         namespace = self.core.namespace | (local_ns or {})
+        with self.core.adviser.advising("stan_glm", line, namespace):
+            formula, options = self._read_glm_line(line, namespace)
+            display.prepare_for_report()
+            fit = glm(formula, **options)
+        self.core.present(fit, f"stan_glm {line}", quiet=bool(options.get("quiet")))
+        if not (isinstance(fit, Run) or options.get("quiet")):
+            fit.model.start_build()  # The report's tabs need it, and the fit may not have.
+        return fit
+
+    def _check_glm(self, line: str, namespace: Namespace) -> None:
+        from stanmagic.regression import check_glm
+
+        check_glm(*self._read_glm_line(line, namespace))
+
+    def _read_glm_line(self, line: str, namespace: Namespace) -> tuple[str, dict[str, Any]]:
+        """Return the formula, and the keywords for `glm`."""
         formula, rest = words.before_options(line)
         parsed = arguments.parse(rest, arguments.GLM_OPTIONS, namespace)
         if "data" not in parsed.options or parsed.words or parsed.expressions:
@@ -97,13 +122,8 @@ class WorkflowMagics(magic.Magics):
         priors = arguments.priors(options.pop("prior", ()))
         options["priors"] = {**(options.get("priors") or {}), **priors}
         typed = (formula, *parsed.kept_for_rerun)
-        command = MagicCall(call_site.magic_targets(), "%stan_glm", typed)
-        display.prepare_for_report()
-        fit = glm(words.unquoted(formula), command=command, **options)
-        self.core.present(fit, f"stan_glm {line}", quiet=bool(options.get("quiet")))
-        if not (isinstance(fit, Run) or options.get("quiet")):
-            fit.model.start_build()  # The report's tabs need it, and the fit may not have.
-        return fit
+        options["command"] = MagicCall(call_site.magic_targets(), "%stan_glm", typed)
+        return words.unquoted(formula), options
 
     @magic.line_magic
     @magic.needs_local_scope
@@ -119,16 +139,19 @@ class WorkflowMagics(magic.Magics):
 
             %stan_hmc --target funnel
         """
+        namespace = self.core.namespace | (local_ns or {})
+        with self.core.adviser.advising("stan_hmc", line, namespace):
+            result = self._playground(line, namespace)
+        show_object(result)
+        display.mark_shown(result)
+        return result
+
+    def _playground(self, line: str, namespace: Namespace) -> Playground:
         from stanmagic.reports.playground import playground
 
-        namespace = self.core.namespace | (local_ns or {})
         parsed = arguments.parse(line, arguments.HMC_OPTIONS, namespace)
         if parsed.words or parsed.expressions:
             model, sources = self.core.models.take(parsed.words, namespace)
             binding: dict[str, Any] = {"expressions": parsed.expressions, "namespace": namespace}
-            result = playground(model, *sources, **binding, **parsed.options)
-        else:
-            result = playground(**parsed.options)
-        show_object(result)
-        display.mark_shown(result)
-        return result
+            return playground(model, *sources, **binding, **parsed.options)
+        return playground(**parsed.options)

@@ -20,6 +20,7 @@ from stanmagic.plots.choice import elements_to_show
 from stanmagic.plots.marks import Axis, Panel
 from stanmagic.plots.plot import NothingToPlot, Plot
 from stanmagic.plots.plot_help import plot_help
+from stanmagic.result_table import returns_table
 from stanmagic.stats.width import percent, resolve_prob
 
 MOST_ROWS = 40
@@ -32,6 +33,7 @@ class SideBySide(Plot):
     summaries: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # By fit.
 
     @with_parameters()
+    @returns_table
     def to_frame(self) -> pd.DataFrame:
         """Give the fits' results side by side, as a paper's table of coefficients does.
 

@@ -9,6 +9,7 @@ import xarray as xr
 from stanmagic.docstrings import with_parameters
 from stanmagic.prediction.tables import mean_sd_and_interval
 from stanmagic.presentation import HasHtml
+from stanmagic.result_table import returns_table
 from stanmagic.stats.width import resolve_prob
 
 INTERVAL_HELP = (
@@ -29,6 +30,7 @@ class Averages:
         return resolve_prob(self.prob if prob is None else prob)
 
     @with_parameters(prob=INTERVAL_HELP)
+    @returns_table
     def to_frame(self, prob: float | None = None) -> pd.DataFrame:
         """Summarise the average at each value.
 

@@ -16,6 +16,7 @@ from stanmagic.prediction.given_columns import ColumnReader
 from stanmagic.prediction.row_columns import groups_of
 from stanmagic.prediction.tables import frame_by_row, user_rows_in
 from stanmagic.presentation import HasHtml
+from stanmagic.result_table import returns_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +42,7 @@ class Expectation(HasHtml):
     _column: ColumnReader
 
     @with_parameters()
+    @returns_table
     def to_frame(self, prob: float | None = None) -> pd.DataFrame:
         """Summarise the expected outcome of each row.
 

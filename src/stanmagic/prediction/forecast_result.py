@@ -11,6 +11,7 @@ from stanmagic.arrays import Floats
 from stanmagic.docstrings import with_parameters
 from stanmagic.prediction.tables import mean_sd_and_interval
 from stanmagic.presentation import Displayed, presenter
+from stanmagic.result_table import returns_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +35,7 @@ class Forecast(Displayed):
     notes: tuple[str, ...]
 
     @with_parameters()
+    @returns_table
     def to_frame(self, prob: float | None = None) -> pd.DataFrame:
         """Summarise the forecast of each step.
 

@@ -18,6 +18,7 @@ from stanmagic.draws.variable_role import role_of
 from stanmagic.errors import StanError
 from stanmagic.prediction.tables import frame_by_row
 from stanmagic.presentation import HasHtml
+from stanmagic.result_table import returns_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +55,7 @@ class Prediction(HasHtml):
         return iter(self.samples.variables)
 
     @with_parameters(hdi="Give the highest-density interval, in place of the central one.")
+    @returns_table
     def summary(
         self, var_names: Names = None, *, prob: float | None = None, hdi: bool = False
     ) -> pd.DataFrame:
@@ -75,6 +77,7 @@ class Prediction(HasHtml):
     @with_parameters(
         var_name="The variable to summarise. It is needed if there are several outcomes."
     )
+    @returns_table
     def to_frame(self, prob: float | None = None, var_name: str | None = None) -> pd.DataFrame:
         """Summarise the new observations of each row.
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from stanmagic.errors import CompileError, ToolchainError, did_you_mean
 from stanmagic.lang import Location, Program
 from stanmagic.lang.distributions import DISTRIBUTIONS
+from stanmagic.lang.slips.index_zero import refuse_index_zero
 from stanmagic.lang.upgrading.shadowed import refuse_shadowed_densities
 from stanmagic.runtime import platforms, processes
 from stanmagic.toolchain import discovery
@@ -56,6 +57,7 @@ def check(program: Program, pedantic: bool = False) -> tuple[str, ...]:
     messages = re.split(r"^(?=Warning|\w+ error)", output, flags=re.MULTILINE)
     messages = [text for text in messages if text.strip()]
     if code == 0:
+        refuse_index_zero(program)
         return tuple(_reword(text, program).text for text in messages)
     errors = [
         _reword(text, program) for text in messages if not text.lstrip().startswith("Warning")
@@ -84,17 +86,9 @@ def _reword(message: str, program: Program) -> _Message:
     body = _PLACE.sub(lambda other: str(program.plain.locate(int(other[1]))), body)
     location = program.plain.locate(line)
     kind = heading.partition(" in ")[0]
-    hint = _missing_semicolon(body, location, program.plain.locate(line - 1))
-    hint += _misspelt_distribution(body) + _unclosed_brace(program, line)
+    hint = _misspelt_distribution(body) + _unclosed_brace(program, line)
     text = f"{kind} at {location}:\n{program.excerpt(location)}\n{body}{hint}"
     return _Message(text, location, body + hint)
-
-
-def _missing_semicolon(body: str, location: Location, before: Location) -> str:
-    """Return a hint or nothing. stanc notices only at the next word, which may be lines later."""
-    if '";"' in body and before.file == location.file and before.line < location.line:
-        return f"\nIs a ; missing at the end of line {before.line}?"
-    return ""
 
 
 def _misspelt_distribution(body: str) -> str:

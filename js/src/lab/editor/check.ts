@@ -6,12 +6,27 @@ import { type Answer, compiler, includesOf, pedant } from "./compiler";
 import { endsTooSoon, isSyntaxError, lineOf, locate } from "./messages";
 import { codeOnly, type Program } from "./program";
 import { scopeAt } from "./scope";
+import { withSlips } from "./slips";
 import { askUpgrader, type Remark, UNREACHABLE, type Upgraded } from "./upgrader";
 import { newer } from "./vocabulary";
 
 const textOf = (code: string) => Text.of(code.split("\n"));
 
+/** The compiler's errors and warnings, with a known slip explained and its correction offered. */
 export async function check(
+  program: Program,
+  pedantic: boolean,
+  isWanted: () => boolean,
+): Promise<Diagnostic[]> {
+  const found = await compilerFindings(program, pedantic, isWanted);
+  const error = found.find(({ severity }) => severity === "error");
+  if (!error || program.functionsOnly || !isWanted()) return found;
+  const recheck = (code: string) => compilerFindings({ ...program, code }, false, isWanted);
+  const explained = await withSlips(error, program.code, recheck);
+  return found.map((each) => (each === error ? explained : each));
+}
+
+async function compilerFindings(
   program: Program,
   pedantic: boolean,
   isWanted: () => boolean,

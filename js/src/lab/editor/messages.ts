@@ -30,18 +30,12 @@ export function locate(message: string, text: Text): Diagnostic | undefined {
   return isSyntaxError(message) ? clarify(error, text) : error;
 }
 
-/** The compiler notices what is missing only at the next word, or at the end of the text. */
+/** The compiler notices a missing } only at the end of the text. */
 function clarify(error: Diagnostic, text: Text): Diagnostic {
-  const before = codeOnly(text.sliceString(0, error.from)).trimEnd();
-  if (error.from === text.length) {
-    const message = `${TOO_SOON}\n${error.message}`;
-    return { ...error, from: Math.max(before.length - 1, 0), to: before.length, message };
-  }
-  const line = text.lineAt(before.length);
-  if (line.to >= error.from || !error.message.includes('";"') || /[;{}]$/.test(before))
-    return error;
-  const unfinished = before.slice(line.from).trim();
-  return { ...error, message: `Is a ; missing after ${unfinished}?\n${error.message}` };
+  if (error.from !== text.length) return error;
+  const end = codeOnly(text.toString()).trimEnd().length;
+  const message = `${TOO_SOON}\n${error.message}`;
+  return { ...error, from: Math.max(end - 1, 0), to: end, message };
 }
 
 /** The compiler counts columns in bytes. */

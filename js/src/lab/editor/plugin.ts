@@ -10,6 +10,7 @@ import { ISettingRegistry } from "@jupyterlab/settingregistry";
 
 import { addCommands } from "./commands";
 import { changeSettings, MIME, stanSwitch } from "./switch";
+import { warnOfUnsavedFiles } from "./unsaved";
 
 const FILE_ENDINGS = ["stan", "stanfunctions"];
 
@@ -31,6 +32,7 @@ export const editor: JupyterFrontEndPlugin<void> = {
       factory: ({ model }) => EditorExtensionRegistry.createImmutableExtension(stanSwitch(model)),
     });
     for (const command of addCommands(app)) palette?.addItem({ command, category: "Stan" });
+    warnOfUnsavedFiles(app);
     void settings?.load(editor.id).then(followSettings);
     // Not later: a file type added just as Notebook 7 opens its document leaves the page blank.
     app.docRegistry.addFileType({

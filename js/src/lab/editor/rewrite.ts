@@ -53,7 +53,7 @@ function losesWords(before: string, after: string): boolean {
 }
 
 /** As one step to undo, and only if the program is still the one that was sent off. */
-function replace(view: EditorView, old: string, insert: string): void {
+export function replace(view: EditorView, old: string, insert: string): void {
   const { code, start } = programIn(view.state);
   if (view.state.readOnly) return tell("Nothing was changed: this text is read-only.");
   if (code !== old) return tell("Nothing was changed: the text was edited meanwhile. Try again.");

@@ -33,6 +33,14 @@ export const theme = EditorView.theme({
     boxShadow: "var(--jp-elevation-z4)",
   },
   ".cm-diagnostic": { maxWidth: "46em", maxHeight: "20em", overflowY: "auto", padding: "6px 10px" },
+  ".cm-diagnosticAction": {
+    ...code,
+    background: "var(--jp-brand-color1)",
+    color: "var(--jp-ui-inverse-font-color1)",
+    display: "block",
+    margin: "6px 0 0",
+    padding: "3px 10px",
+  },
   ".cm-tooltip.cm-tooltip-autocomplete > ul": { ...code, maxHeight: "16em" },
   ".cm-tooltip.cm-tooltip-autocomplete > ul > li": { padding: "3px 8px" },
   ".cm-tooltip.cm-tooltip-autocomplete > ul > li[aria-selected]": {

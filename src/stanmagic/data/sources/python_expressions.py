@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -35,6 +35,7 @@ STRING_OR_BACKTICKS = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`
 SEQUENTIAL = re.compile(
     r"shift|diff|pct_change|cum.*|roll.*|expanding|ewm|a?range|linspace|[fb]fill|interpolate"
 )
+PLAIN_FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "sin", "cos", "floor", "ceil")
 UNLABELLED = {"to_numpy", "values", "to_list", "tolist"}
 
 
@@ -53,6 +54,7 @@ class PythonExpression:
         check_operators(self._tree, self.typed)
         nodes = list(ast.walk(self._tree))
         self._called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        self._variables = _plain_functions(nodes, self._variables) | self._variables
         self._bare = self._bare_columns(nodes)
         self._dotted = {node: pair for node in nodes if (pair := self._dotted_column(node))}
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
@@ -308,6 +310,20 @@ class NumpyExpression(PythonExpression):
 
     def _evaluate(self, tree: ast.expr, scope: dict[str, Any], rows: list[pd.Index[Any]]) -> object:
         return evaluate_in_numpy(tree, scope)
+
+
+def _plain_functions(nodes: list[ast.AST], taken: Collection[str]) -> dict[str, Any]:
+    """Return NumPy's functions that the expression calls with no `np.`, as R and Stan do."""
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    named = [(call.func.id, call) for call in calls if isinstance(call.func, ast.Name)]
+    free = {*PLAIN_FUNCTIONS}.difference(taken)
+    functions = {name: getattr(np, name) for name, _ in named if name in free}
+    for name, call in named:
+        # To NumPy, a second argument is where the result goes, and not the logarithm's base.
+        if name in functions and (len(call.args) != 1 or call.keywords):
+            advice = " For another base, use log10, log2 or log(x)/log(base)."
+            raise DataError(f"{name} takes one argument.{advice if name == 'log' else ''}")
+    return functions
 
 
 def _runs_over(supplied: Supplied, table: Table) -> bool:

@@ -9,6 +9,7 @@ from stanmagic.engine import SIMULATE, Settings
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
 from stanmagic.markdown_text import code, plain
+from stanmagic.reports.exportable_html import markdown_html
 from stanmagic.reports.write_up.model_sentences import model_sentences
 
 _REFERENCES = {
@@ -29,6 +30,9 @@ _REFERENCES = {
 
 class MethodsParagraph(str):
     """Markdown, which a notebook shows as formatted text."""
+
+    def _repr_html_(self) -> str:
+        return markdown_html(self)  # JupyterLab's export would print Markdown's <p> as text.
 
     def _repr_markdown_(self) -> str:
         return str(self)
