@@ -21,7 +21,7 @@ _OPAQUE = 0.8
 
 def svg(layout: Layout, legend: Sequence[Mark], key: str = "") -> str:
     entries, top = _legend(legend, key, layout.width)
-    dots = min(900, _DOTS_IN_ALL // len(layout.cells))
+    dots = min(750, _DOTS_IN_ALL // len(layout.cells))
     body = "".join(part for cell in layout.cells for part in _cell(cell, dots))
     width, height = layout.width, layout.height + top
     return (
@@ -84,7 +84,7 @@ def _mark(mark: Mark, cell: Cell, dots: int) -> str:
 def _paths(mark: Mark, at: dict[str, Floats], width: int, height: int, dots: int) -> list[str]:
     match mark.kind:
         case "line":
-            buckets = width // (5 * _FINE)
+            buckets = width // (6 * _FINE)
             shown = extremes(at["y"], buckets) if mark.crowd else slice(None)
             return [_polyline(at["x"][shown], at["y"][shown])]
         case "lines":

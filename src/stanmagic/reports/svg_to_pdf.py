@@ -9,20 +9,35 @@ from functools import cache
 
 import typst
 
+from stanmagic.colours import INK, PRINT_INK
+
 _DOCUMENT = b"""
 #set page(width: auto, height: auto, margin: 2pt, fill: none)
 #set document(date: none)
 #image(bytes(sys.inputs.svg), format: "svg")
 """
-# It comes with Typst, has Greek and Cyrillic, and adds less to each picture than DejaVu does.
-_FONT = "Libertinus Serif"
+_FOR_PAPER = {
+    # It comes with Typst, and has Greek and Cyrillic. Its letters are small for their size.
+    "system-ui,sans-serif": "Libertinus Serif",
+    'font-size="11"': 'font-size="13"',
+    # A second weight of the font would make each picture in the saved notebook larger.
+    'font-size="12" font-weight="600"': 'font-size="15"',
+    f'fill="{INK}"': f'fill="{PRINT_INK}"',
+}
 _OTHER_SCRIPTS = re.compile("[\u0590-\u1cff\u2e80-\U0010ffff]")
 
 
 def pdf_of(svg: str) -> bytes:
     fonts = _fonts(with_installed=_OTHER_SCRIPTS.search(svg) is not None)
-    inputs = {"svg": svg.replace("system-ui,sans-serif", _FONT, 1)}
+    inputs = {"svg": re.sub("<[^>]*>", _for_paper, svg)}
     return typst.compile(_DOCUMENT, font_paths=fonts, sys_inputs=inputs, pdf_tags=False)
+
+
+def _for_paper(tag: re.Match[str]) -> str:
+    text = tag[0]
+    for on_screen, on_paper in _FOR_PAPER.items():
+        text = text.replace(on_screen, on_paper)
+    return text
 
 
 @cache
