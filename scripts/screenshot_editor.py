@@ -25,6 +25,7 @@ model {
   mu ~ normal(1.7, 0.2);
   y ~ normal(mu, sigm);
 }"""
+SLIP = "y = normal(mu, sigma)"
 
 
 def photograph(lab, name):
@@ -39,6 +40,13 @@ def show_mistake(lab):
     lab.page.locator(".cm-lintRange-error").hover()
     lab.page.locator(".cm-diagnostic").wait_for()
     photograph(lab, "editor.png")
+
+
+def show_quick_fix(lab):
+    lab.open(lab.write("%load_ext stanmagic", NEW.replace("y ~ normal(mu, sigm)", SLIP)))
+    lab.page.locator(".cm-lintRange-error").first.hover()
+    lab.page.locator(".cm-diagnosticAction").wait_for()
+    photograph(lab, "quick-fix.png")
 
 
 def show_completion(lab):
@@ -56,6 +64,7 @@ def main():
     size = {"viewport": {"width": 1200, "height": 800}, "device_scale_factor": 1.5}
     with TOOLS["scratch_labs"]() as open_lab:
         lab = open_lab(**size)
+        show_quick_fix(lab)
         lab.open(lab.write(OLD, NEW))
         show_mistake(lab)
         show_completion(lab)
