@@ -1,5 +1,6 @@
 """Slips from Python, R and BUGS get a plain sentence, and a corrected line if that is certain."""
 
+import itertools
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from stanmagic import CompileError, Model
 from stanmagic.lang.slips import correct_slips
 from stanmagic.notebook.server import describe_slips
+from stanmagic.toolchain import stanc
 
 HEAD = """data { int N; vector[N] x, y; array[N] real a; array[N] int k; matrix[N, 2] X; }
 parameters { real mu; real<lower=0> s; }
@@ -30,9 +32,8 @@ def advice(code, **options):
         ("s = beta(1, 2);", "s ~ beta(1, 2);"),
         ("y ~ normal(mu + x * x, 1);", "y ~ normal(mu + x .* x, 1);"),
         ("y ~ normal(x / y, 1);", "y ~ normal(x ./ y, 1);"),
-        ("y ~ normal(np.log(x)**2, 1);", "y ~ normal(log(x).^2, 1);"),
+        ("y ~ normal(np.log(x)**2, 1);", "y ~ normal(log(x)^2, 1);"),
         ("y ~ normal(mu * a, s);", "y ~ normal(mu * to_vector(a), s);"),
-        ("y ~ normal(X %*% [1, 2]', s);", "y ~ normal(X * [1, 2]', s);"),
         ("k ~ bernoulli(plogis(mu));", "k ~ bernoulli(inv_logit(mu));"),
         ("target += normal(y | mu, s);", "target += normal_lpdf(y | mu, s);"),
         ("real p; logit(p) <- mu + 1;", "real p; p = inv_logit(mu + 1);"),
@@ -57,6 +58,13 @@ def test_a_certain_correction_is_offered_and_is_valid(typed, corrected):
         ("model { k ~ dbin(s, N); }", "the number of trials, and then the probability"),
         ("model { s ~ HalfNormal(1); }", "normal(0, scale) is a half-normal"),
         ("model { y ~ normal(sigma=1, mu=0); }", "The order is normal(mu, sigma)"),
+        ("model { mu ~ normal(x %*% y, s); }", "dot_product"),
+        ("model { mu ~ normal(x * y, s); }", "dot_product"),
+        ("model { vector[2] b; y ~ normal(x * b, s); }", "dot_product"),
+        ("model { mu ~ normal(np.sum(k) / N, 1); }", "has no decimals"),
+        ("model { mu ~ normal(2 * N %% 3, 1); }", "(a % b)"),
+        ("generated quantities { real l; l = normal(y[1], mu, s); }", "normal_lpdf(y | ...)"),
+        ("model { matrix Z[N]; }", "matrix[N, K] Z"),
         ("model { y ~ poisson(s); }", "whole numbers, and y is real"),
         ("model { for (i in range(N)) y[i] ~ normal(mu, s); }", "for (i in 1:N)"),
         ("model { for (i in 1:N) y[i] ~ normal(mu * a, s); }", "as in a[i]"),
@@ -80,11 +88,18 @@ def test_no_line_is_offered_if_it_might_be_another_model_or_would_still_fail(typ
         "functions { real length(vector v) { return 1; } }\nmodel { print(length([1]'), oops); }",
         "data { int True; }\nmodel { print(True, oops); }",
         'model { print("a ** b and c", oops); /* float x; */ }',
-        f"{HEAD}model {{ y ~ normal(2 / x + oops, 1); }}",
+        f"{HEAD}model {{ y ~ normal(2 / x + x^2 + oops, 1); }}",
     ],
 )
 def test_valid_stan_beside_an_error_is_not_called_a_slip(code):
     assert advice(code).startswith("Semantic error")
+
+
+@pytest.mark.parametrize("operator", ["+", "-", "*", "/", "^", ".*", "./", ".^"])
+def test_arithmetic_is_called_a_slip_only_if_stanc_refuses_it(operator):
+    for left, right in itertools.product(["mu", "x", "x'", "a", "k"], repeat=2):
+        code = f"{HEAD}model {{ print({left} {operator} {right}); }}"
+        assert not (correct_slips(code).explanations and stanc.accepts(code)), code
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)

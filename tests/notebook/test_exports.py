@@ -13,6 +13,8 @@ from nbconvert import HTMLExporter
 from nbconvert.preprocessors import SVG2PDFPreprocessor
 from pypdf import PdfReader
 
+import stanmagic
+
 OLD = "%%stan old\ndata { real y[2]; }"
 
 
@@ -74,3 +76,11 @@ def test_a_table_is_a_dataframe_with_the_same_numbers(healthy_fit):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(table)), table)
     stacked = pd.concat({"one": table, "two": table})._repr_html_()
     assert stacked.count("<b>one</b>") == len(table) and "&lt;b&gt;&amp;" in stacked
+
+
+def test_signs_that_latex_has_only_in_mathematics_are_written_so(executed, funnel_fit):
+    saved = executed(
+        "display(stanmagic.compare({'≤5': fit, '≥5 μg': fit}))", fit=funnel_fit, stanmagic=stanmagic
+    )
+    markdown = saved.cells[0].outputs[0].data["text/markdown"]
+    assert r"| $\le$[]{}5 |" in markdown and r"| $\ge$[]{}5 $\mu$[]{}g |" in markdown

@@ -36,6 +36,10 @@ def refusal(run, cell):
         (f"{LINE} cache=False, omit=['mu']", f"{LINE} --no-cache --omit mu"),
         ("%%stan m df y=mass", "%stan_sample m df y=mass"),
         ("for i in [1]:\n    fit = stan_sample m df y=mass", LINE),
+        (
+            "%stan_sample m df.assign(thin=1) y=mass - thin chains=2",
+            "%stan_sample m df.assign(thin=1) y=mass - thin --chains 2",
+        ),
         ("%stan_hmc funnel", "%stan_hmc --target funnel"),
     ],
 )
@@ -58,6 +62,10 @@ def test_a_formula_is_offered_with_its_data(run, typed):
         ("%stan_sample m df y=msas --dropna", "Did you mean mass?"),
         ("%stan_sample m df y=mass chains=0", "must be a whole number"),
         ("%stan_glm mass ~ grop, data=df", "Did you mean"),
+        ("%stan_sample m df y=mass --keep-missing", "The options are"),
+        ("%stan_sample m df y=mass --noprior-only", "The options are"),
+        ("%stan_sample m df y=mass sample_prior='yes'", "no such variable"),
+        ("%stan_sample m df y=mass speed=3", "no such variable"),
         ("%stan m df", "no value was found"),
         ("%%stan m", "no program in this cell"),
         ("data { int N; }", "%%stan my_model"),

@@ -55,7 +55,10 @@ class TypedLine:
             r"method[ =]+['\"]?(advi|pathfinder|laplace|optimize)", self.text
         )
         not_for_chains = () if is_approximate else ("iter", "draws")
-        return meant_option(typed, [name for name in self.options if name not in not_for_chains])
+        known = [name for name in self.options if name not in not_for_chains]
+        return meant_option(
+            typed, known, allows_typos=words.is_option(typed)
+        )  # Else it may be data.
 
     def plain_words(self) -> Iterator[tuple[int, str]]:
         """Yield each word that is not an option, an option's value or the formula, by position."""
@@ -70,7 +73,13 @@ class TypedLine:
 
     def named(self, is_wanted: Callable[[Any], bool]) -> list[Any]:
         """Return the notebook's values that the line names, of one kind."""
-        names = (name for word in self.words for name in re.findall(r"\w+", word)[-1:])
+        typed = (word.removeprefix("--data=").removeprefix("data=") for word in self.words)
+        names = (
+            name
+            for word in typed
+            if not _PAIR.fullmatch(word)
+            for name in re.findall(r"\w+", word)[:1]
+        )
         return [self.namespace[name] for name in names if is_wanted(self.namespace.get(name))]
 
     @property
@@ -83,7 +92,9 @@ class TypedLine:
 
     @property
     def columns(self) -> list[str]:
-        return [str(name) for frame in self.named(_is_frame) for name in frame.columns]
+        listed = [frame.columns for frame in self.named(_is_frame)]
+        listed += self.named(lambda value: isinstance(value, Mapping))
+        return [str(name) for names in listed for name in names]
 
 
 def _is_frame(value: object) -> bool:
@@ -120,7 +131,9 @@ def _dashes(line: TypedLine) -> Iterator[Correction]:
     for match in re.finditer(r"(?<![-–—])([-–—]+ ?[-–—]* ?)([A-Za-z]\w*(?:-\w+)*)", outside):
         dashes, name = match.groups()
         is_apart = not outside[: match.start()][-1:].strip()
-        is_subtracted = dashes.strip() == "-" and (name in line.namespace or name in line.columns)
+        is_subtracted = dashes == "- " or (
+            dashes == "-" and name in {*line.namespace, *line.columns}
+        )
         if name.replace("-", "_") not in line.options or is_subtracted:
             continue
         if (dashes != "--" and is_apart) or (dashes == "--" and not is_apart):
@@ -237,11 +250,19 @@ def _length_of_chains(line: TypedLine) -> Iterator[Correction]:
         if spelling in ("--iter", "--draws") and line.meant_option(spelling) == "iter_sampling":
             sentence = (
                 f"{spelling} is only for the approximate methods. --iter-sampling sets the draws "
-                "that each chain keeps, after its warmup."
+                f"that each chain keeps, after its warmup.{_warmup_note(spelling[2:])}"
             )
             yield Correction(
                 line.with_words(at, at + 1, f"--iter-sampling{equals}{value}"), sentence
             )
+
+
+def _warmup_note(name: str) -> str:
+    return (
+        " In rstan and brms, iter counts the warmup too, so take that off."
+        if name == "iter"
+        else ""
+    )
 
 
 def _pairs(line: TypedLine) -> Iterator[Correction]:
@@ -258,7 +279,7 @@ def _pairs(line: TypedLine) -> Iterator[Correction]:
         name, value = pair.groups()
         if name in declared:
             continue
-        meant = None if _is_near(name, declared) else line.meant_option(name)
+        meant = line.meant_option(name)
         if value in declared and name in columns:
             text = line.with_words(at, at + 1, f"{value}={name}")
             yield Correction(
@@ -267,12 +288,8 @@ def _pairs(line: TypedLine) -> Iterator[Correction]:
         elif name == "model" and is_model(line.namespace.get(value)):
             yield Correction(line.with_words(at, at + 1, value), "Name the model alone, first.")
         elif meant and (option := _as_option(line, meant, value)):
-            sentence = f"On a magic's line, {name}={value} is written {option}."
+            sentence = f"On a magic's line, {name}={value} is written {option}.{_warmup_note(name)}"
             yield Correction(line.with_words(at, at + 1, option), sentence)
-
-
-def _is_near(name: str, declared: list[str]) -> bool:
-    return meant_option(name, [variable.lower() for variable in declared]) is not None
 
 
 def _quoted_variables(line: TypedLine) -> Iterator[Correction]:

@@ -136,7 +136,10 @@ class StanMagics(magic.Magics):
 
     def refuse_misplaced(self, line: str, message: str) -> NoReturn:
         """Refuse a cell that has a program, under a %%stan line that is mistyped or not first."""
-        self.models.retire(name_in(line))  # Or its earlier program would be fitted in its place.
+        name = name_in(line)
+        if is_model(self.namespace.get(name)):
+            message += f" Until this cell runs, {name} cannot be fitted."
+        self.models.retire(name)  # Or its earlier program would be fitted in its place.
         raise StanError(message)
 
     def refuse_unmarked(self) -> NoReturn:

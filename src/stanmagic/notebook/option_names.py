@@ -14,16 +14,17 @@ _ELSEWHERE = {
     "chains": ("n_chains", "num_chains", "nchains"),
     "parallel_chains": ("cores",),
     "quiet": ("silent",),
-    "prior_only": ("sample_prior", "prior_predictive"),
 }
 
 
-def meant_option(typed: str, known: Collection[str]) -> str | None:
+def meant_option(typed: str, known: Collection[str], allows_typos: bool = True) -> str | None:
     """Return the name, among `known`, of the option that `typed` is or most likely means."""
     name = typed.lstrip("-–—").lower().replace("-", "_").replace(".", "_")
-    if name in known:
-        return name
-    others = [ours for ours, theirs in _ELSEWHERE.items() if name in theirs and ours in known]
-    others = others or get_close_matches(name, known, n=1, cutoff=0.75)
-    begun = [ours for ours in known if len(name) > 2 and ours.startswith(name)]
-    return others[0] if others else begun[0] if len(begun) == 1 else None
+    meant = [ours for ours in known if name in (ours, ours.removesuffix("s"))]
+    meant += [ours for ours, theirs in _ELSEWHERE.items() if name in theirs and ours in known]
+    if allows_typos:
+        # A looser match would take --keep-missing, or --noprior-only, for its opposite.
+        alike = [ours for ours in known if abs(len(ours) - len(name)) <= 1]
+        meant += get_close_matches(name, alike, n=1, cutoff=0.8)
+        meant += [ours for ours in alike if sorted(ours) == sorted(name)]
+    return next(iter(meant), None)

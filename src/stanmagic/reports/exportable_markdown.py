@@ -6,6 +6,7 @@ from typing import Any
 
 from markdownify import MarkdownConverter
 
+from stanmagic.equations.maths import GREEK
 from stanmagic.markdown_text import code_block
 
 # All that has a meaning in Pandoc's Markdown, which can hold LaTeX, citations and Quarto's codes.
@@ -13,6 +14,9 @@ _MARKS = re.compile(
     r"""[\\`*_\[\]{}>&$~^@#|!:"'] | -(?=-) | (?<!\S)[-+](?=\s) | (?<=\d)[.)](?=\s) | (?<=\\)[()]""",
     re.VERBOSE,
 )
+# LaTeX's text font lacks these. The empty span lets a digit follow the closing dollar sign.
+_SYMBOLS = GREEK | {"le": "≤", "ge": "≥", "ne": "≠", "approx": "≈", "infty": "∞", "sim": "∼"}
+_AS_MATHEMATICS = {ord(symbol): f"$\\{name}$[]{{}}" for name, symbol in _SYMBOLS.items()}
 _CELL_END, _ROW_END = "\x00", "\x01"
 _PAGE_WIDTH = 64  # In letters, on Word's default page.
 _PADDING, _WIDEST_COLUMN = 3, 36
@@ -22,7 +26,7 @@ class _Converter(MarkdownConverter):
     def escape(self, text: str, parent_tags: Any) -> str:
         text = re.sub(f"[{_CELL_END}{_ROW_END}]", " ", text)
         # nbconvert looks for tags before Pandoc reads the escapes.
-        return _MARKS.sub(r"\\\g<0>", text).replace("<", "&lt;")
+        return _MARKS.sub(r"\\\g<0>", text).replace("<", "&lt;").translate(_AS_MATHEMATICS)
 
     def convert_b(self, el: Any, text: str, parent_tags: Any) -> str:
         if status := el.get("title"):  # LaTeX's fonts have no tick or cross.
@@ -53,7 +57,7 @@ class _Converter(MarkdownConverter):
 
 
 def _width(column: Sequence[str]) -> int:
-    shown = (re.sub(r"\\(.)|\*\*", r"\1", cell) for cell in column)
+    shown = (re.sub(r"\\(.)|\*\*|\$\\(\w)\w*\$\[\]\{\}", r"\1\2", cell) for cell in column)
     return min(max(map(len, shown)), _WIDEST_COLUMN) + _PADDING
 
 

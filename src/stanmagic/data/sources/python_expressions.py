@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -54,7 +54,7 @@ class PythonExpression:
         check_operators(self._tree, self.typed)
         nodes = list(ast.walk(self._tree))
         self._called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        self._variables = _plain_functions(nodes, self._variables) | self._variables
+        self._variables |= _plain_functions(nodes, self._variables)
         self._bare = self._bare_columns(nodes)
         self._dotted = {node: pair for node in nodes if (pair := self._dotted_column(node))}
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
@@ -275,6 +275,10 @@ class PythonExpression:
             hint = ""
             if "truth value" in str(error):
                 hint = " On columns, write (a>0)&(b>0), | and ~ in place of and, or and not."
+            elif "must be real number" in str(error):
+                hint = (
+                    " The functions of math take one number. For a column use NumPy's, as np.log."
+                )
             cause = f"{type(error).__name__}: {error}".rstrip(".")
             raise DataError(f"{self.typed} failed with {cause}.{hint}") from None
 
@@ -312,17 +316,19 @@ class NumpyExpression(PythonExpression):
         return evaluate_in_numpy(tree, scope)
 
 
-def _plain_functions(nodes: list[ast.AST], taken: Collection[str]) -> dict[str, Any]:
+def _plain_functions(nodes: list[ast.AST], variables: Mapping[str, Any]) -> dict[str, Any]:
     """Return NumPy's functions that the expression calls with no `np.`, as R and Stan do."""
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     named = [(call.func.id, call) for call in calls if isinstance(call.func, ast.Name)]
-    free = {*PLAIN_FUNCTIONS}.difference(taken)
-    functions = {name: getattr(np, name) for name, _ in named if name in free}
+    functions = {}
     for name, call in named:
+        if name not in PLAIN_FUNCTIONS or name in variables:
+            continue
         # To NumPy, a second argument is where the result goes, and not the logarithm's base.
-        if name in functions and (len(call.args) != 1 or call.keywords):
+        if len(call.args) != 1 or call.keywords:
             advice = " For another base, use log10, log2 or log(x)/log(base)."
             raise DataError(f"{name} takes one argument.{advice if name == 'log' else ''}")
+        functions[name] = getattr(np, name)
     return functions
 
 

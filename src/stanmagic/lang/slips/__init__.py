@@ -55,6 +55,10 @@ def correct_slips(source: str) -> Corrections:
             if slip.correction is not None:
                 code = code[: slip.start] + slip.correction + code[slip.stop :]
         if code == text.source:
+            # A line that was written for another language must not come back with another value.
+            corrected = {slip.line for slip in explanations if slip.is_corrected}
+            divisions = (_explained(s, text) for s in operand_types.whole_number_divisions(text))
+            explanations |= dict.fromkeys(slip for slip in divisions if slip.line in corrected)
             break
     return Corrections(code, tuple(explanations))
 

@@ -46,7 +46,8 @@ _DISTRIBUTIONS = {
 }
 _FUNCTIONS = {
     **dict.fromkeys(("ilogit", "invlogit", "plogis", "expit", "sigmoid"), _StansName("inv_logit")),
-    **dict.fromkeys(("inprod", "dot"), _StansName("dot_product")),
+    "inprod": _StansName("dot_product"),
+    "dot": _StansName("dot_product", "That is for two vectors. To multiply by a matrix, use *."),
     "qlogis": _StansName("logit"),
     "ln": _StansName("log"),
     "power": _StansName("pow"),
@@ -105,7 +106,9 @@ def _assigned_distribution(
     is_function = name in text.scopes.functions or signatures.has_function(name)
     if is_function and not is_fixed:
         return
-    if placed.block == "model":
+    if name in DISTRIBUTIONS and len(call.parts) > len(DISTRIBUTIONS[name].parameters):
+        yield _as_log_density(text, call, statement)
+    elif placed.block == "model":
         sentence = "A distribution is given with ~. An = only sets a value."
         sign = Span(statement.left.span.stop, call.span.start)
         yield text.slip(sign, sentence, "~" if is_fixed else None, statement)
@@ -128,10 +131,14 @@ def _added_distribution(text: SlippedText, statement: st.AddToTarget) -> Iterato
             and not signatures.has_function(name)
             and not text.may_define(name)
         ):
-            density = density_name(name)
-            sentence = f"After target +=, write the log density, {density}(y | ...)."
-            has_outcome = call.parts and text.tokens[call.parts[0].span.stop].text == "|"
-            yield text.slip(_head(call), sentence, density if has_outcome else None, statement)
+            yield _as_log_density(text, call, statement)
+
+
+def _as_log_density(text: SlippedText, call: ex.Call, statement: st.Statement) -> Slip:
+    density = density_name(call.value)
+    has_outcome = call.parts and text.tokens[call.parts[0].span.stop].text == "|"
+    sentence = f"The log density is written {density}(y | ...)."
+    return text.slip(_head(call), sentence, density if has_outcome else None, statement)
 
 
 def _foreign_functions(text: SlippedText, statement: st.Statement) -> Iterator[Slip]:

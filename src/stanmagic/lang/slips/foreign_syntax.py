@@ -18,8 +18,11 @@ _TYPES = {
 }
 _SIGNS = {
     "**": ("^", "In Stan, a power is written with ^."),
-    "%*%": ("*", "In Stan, * multiplies matrices."),
-    "%%": ("%", "In Stan, a remainder is written with %."),
+    **dict.fromkeys(
+        ("%*%", "@"), (None, "In Stan, * multiplies by a matrix. For two vectors, use dot_product.")
+    ),
+    # R's binds more tightly than *, and is never negative.
+    "%%": (None, "In Stan, the remainder of two ints is written with %, as in (a % b)."),
 }
 _WORDS = {
     "and": ("&&", "In Stan, 'and' is written &&."),
@@ -45,14 +48,14 @@ def find(text: SlippedText) -> Iterator[Slip]:
 
 def _types(text: SlippedText) -> Iterator[Slip]:
     names = "|".join(_TYPES)
-    for match in text.matches(rf"\b({names})\b(?=\s*(?:{_BOUNDS})?\s*(?:{_SIZES})?\s*{_NAME})"):
+    for match in text.matches(rf"\b({names})\b(?=\s*+(?:{_BOUNDS})?\s*+(?:{_SIZES})?\s*+{_NAME})"):
         if not text.may_define(match[1]):
             stans, sentence = _TYPES[match[1]]
             yield Slip(*match.span(), sentence.format(match[1]), stans)
 
 
 def _signs(text: SlippedText) -> Iterator[Slip]:
-    for match in text.matches(r"(?<=[\w)\]'])[ \t]*(\*\*|%\*%|%%)"):
+    for match in text.matches(r"(?<=[\w)\]'])[ \t]*+(\*\*|%\*%|%%|@)"):
         stans, sentence = _SIGNS[match[1]]
         yield Slip(*match.span(1), sentence, stans)
 
@@ -75,7 +78,7 @@ def _modules(text: SlippedText) -> Iterator[Slip]:
 
 def _headers(text: SlippedText) -> Iterator[Slip]:
     """Find loops and conditions that are written as in Python or C."""
-    for match in text.matches(rf"\bfor\s*\(?\s*({_NAME})\s+in\s+range\s*\(([^\n]*?)\)"):
+    for match in text.matches(rf"\bfor\s*+\(?\s*+({_NAME})\s+in\s+range\s*\(([^\n]{{0,200}}?)\)"):
         last = match[2].strip() if re.fullmatch(rf"\s*({_NAME}|\d+)\s*", match[2]) else "N"
         sentence = f"A loop in Stan is written for ({match[1]} in 1:{last}) {{ ... }}."
         if not text.may_define("range"):
@@ -83,7 +86,7 @@ def _headers(text: SlippedText) -> Iterator[Slip]:
     for match in text.matches(rf"\bfor\s*\(\s*(?:int\s+)?({_NAME})\s*=[^;\n]*;"):
         yield Slip(*match.span(), f"A loop in Stan is written for ({match[1]} in 1:N) {{ ... }}.")
     for match in text.matches(
-        r"(?m)\b(for|if|while)[ \t]+(?![ \t(])([^{};\n]*?[^\s{};])\s*(\{|:$)"
+        r"(?m)\b(for|if|while)[ \t]+(?![ \t(])([^{};\n]{0,200}?[^\s{};])\s*+(\{|:$)"
     ):
         if "range" in match[2] or "\n" in match[0][: match.end(2) - match.start()]:
             continue
@@ -108,18 +111,19 @@ def _declarations(text: SlippedText) -> Iterator[Slip]:
     for match in text.matches(rf"\b(real|int)({_BOUNDS})?(\[[^\][;{{}}\n,][^\][;{{}}\n]*\])"):
         sentence = f"Several values of type {match[1]} are declared as an array."
         yield Slip(*match.span(), sentence, f"array{match[3]} {match[1]}{match[2] or ''}")
-    unsized = rf"{_CONTAINER}({_BOUNDS})?[ \t]+({_NAME})[ \t]*({_SIZES})?(?=\s*;)"
+    unsized = rf"{_CONTAINER}({_BOUNDS})?[ \t]+({_NAME})[ \t]*+({_SIZES})?(?=\s*+;)"
     for match in text.matches(unsized):
         example = "[N, K]" if match[1] == "matrix" else "[N]"
-        declared = f"{match[1]}{match[2] or ''}{match[4] or example} {match[3]}"
+        has_sizes = match[4] is not None and match[4].count(",") == example.count(",")
+        declared = f"{match[1]}{match[2] or ''}{match[4] if has_sizes else example} {match[3]}"
         sentence = f"A {match[1]} needs its size, before its name: {declared}."
-        yield Slip(*match.span(), sentence, declared if match[4] else None)
+        yield Slip(*match.span(), sentence, declared if has_sizes else None)
 
 
 def _links(text: SlippedText) -> Iterator[Slip]:
     """Find BUGS's `logit(p) <- a + b * x`."""
     link = (
-        rf"({'|'.join(_INVERSE_LINKS)})\(([^()\n;]+)\)[ \t]*(?:<-|=(?!=))[ \t]*([^;{{}}\n]*[^\s;])"
+        rf"({'|'.join(_INVERSE_LINKS)})\(([^()\n;]+)\)[ \t]*(?:<-|=(?!=))[ \t]*+([^;{{}}\n]*[^\s;])"
     )
     for match in text.matches(rf"(?:[;{{}})]|(?m:^))[ \t]*{link}(?=\s*;|(?m:\s*$))"):
         if match[3].count("(") != match[3].count(")"):  # It is in a condition, or goes on below.
@@ -132,7 +136,7 @@ def _links(text: SlippedText) -> Iterator[Slip]:
 
 
 def _named_arguments(text: SlippedText) -> Iterator[Slip]:
-    for match in text.matches(rf"~\s*({_NAME})\s*\((?:[^;{{}}~]*?,)?\s*{_NAME}\s*=(?!=)"):
+    for match in text.matches(rf"~\s*({_NAME})\s*\((?:[^;{{}}~]{{0,500}}?,)?\s*{_NAME}\s*=(?!=)"):
         sentence = "Stan's arguments go by position, and have no names."
         if row := DISTRIBUTIONS.get(match[1].lower()):
             order = ", ".join(parameter.name for parameter in row.parameters)

@@ -41,7 +41,10 @@ def _block_names(text: SlippedText) -> Iterator[Slip]:
         typed = " ".join(match[1].split())
         if typed in st.BLOCK_NAMES or not _is_outside_blocks(text, match.start(1)):
             continue
-        if close := get_close_matches(typed.lower().replace("_", " "), st.BLOCK_NAMES, 1, 0.75):
+        if typed.lower() == "transformed":
+            sentence = "Write transformed data, or transformed parameters if it uses parameters."
+            yield Slip(*match.span(1), sentence)
+        elif close := get_close_matches(typed.lower().replace("_", " "), st.BLOCK_NAMES, 1, 0.75):
             yield Slip(*match.span(1), f"This block is called {close[0]}.", close[0])
         elif typed.lower() in ("prior", "priors", "likelihood"):
             sentence = "The priors and the likelihood both go in the model block."
@@ -85,5 +88,5 @@ def _wrong_block(text: SlippedText) -> Iterator[Slip]:
             continue
         sentence = "A line with ~ belongs in the model block."
         if block in ("generated quantities", "transformed data"):
-            sentence += f" To draw a random value here, use = and {statement.value}_rng(...)."
+            sentence += " To draw a random value here, use = and a function such as normal_rng."
         yield text.slip(Span(statement.span.start, statement.span.stop), sentence, None, statement)

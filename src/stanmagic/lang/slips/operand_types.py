@@ -7,14 +7,14 @@ from stanmagic.lang import statements as st
 from stanmagic.lang.distributions import DISTRIBUTIONS
 from stanmagic.lang.slips.slipped_text import Placed, Slip, SlippedText
 from stanmagic.lang.spans import Span
-from stanmagic.lang.type_inference import ARITHMETIC, Inferred, Type, infer, infer_nodes
+from stanmagic.lang.type_inference import ARITHMETIC, INT, Inferred, Type, infer, infer_nodes
 
 _VECTORS = (Type("vector"), Type("row_vector"))
 _NUMBER_ARRAYS = (Type("real", 1), Type("int", 1))
 _ELEMENTWISE = {
-    "*": "To multiply two vectors element by element, use .* in place of *.",
+    "*": "To multiply two vectors element by element, use .*. For the sum of those products, use "
+    "dot_product.",
     "/": "To divide two vectors element by element, use ./ in place of /.",
-    "^": "To raise each element of a vector to a power, use .^ in place of ^.",
 }
 _IN_LOOP = " In a loop, you may have meant one element, as in {}[i]."
 
@@ -33,7 +33,7 @@ def find(text: SlippedText) -> Iterator[Slip]:
 def _arithmetic(
     text: SlippedText, node: ex.Binary, types: Mapping[int, Inferred], placed: Placed
 ) -> Iterator[Slip]:
-    def slip(span: Span, sentence: str, correction: str, whole: ex.Expression) -> Slip:
+    def slip(span: Span, sentence: str, correction: str | None, whole: ex.Expression) -> Slip:
         # In a loop the slip may be a forgotten index, and the correction a different model.
         if placed.is_in_loop and isinstance(whole, ex.Name):
             return text.slip(span, sentence + _IN_LOOP.format(whole.text), None, placed.statement)
@@ -42,25 +42,54 @@ def _arithmetic(
         )
 
     left, right = (types[id(part)] for part in node.parts)
-    is_elementwise = {
-        "*": left in _VECTORS and left == right,
-        "/": left in _VECTORS and left == right,
-        "^": left in _VECTORS and isinstance(right, Type) and right.is_scalar,
-    }
-    if is_elementwise.get(node.value):
+    if node.value in _ELEMENTWISE and left in _VECTORS and left == right:
         sign = Span(node.span.head, node.span.head + 1)
         is_after_digit = text.code[text.offsets(sign)[0] - 1].isdigit()  # `2./x` reads as 2. / x.
         correction = f" .{node.value} " if is_after_digit else f".{node.value}"
-        vector = node.parts[0 if node.value == "^" else 1]
-        yield slip(sign, _ELEMENTWISE[node.value], correction, vector)
+        is_certain = _has_one_length(text, node, placed.statement)
+        yield slip(
+            sign, _ELEMENTWISE[node.value], correction if is_certain else None, node.parts[1]
+        )
     for part in node.parts if node.value in ARITHMETIC else ():
         if types[id(part)] in _NUMBER_ARRAYS:
             typed = text.typed(part)
             sentence = (
-                f"{typed} is an array, and Stan does arithmetic only on numbers, vectors and "
+                f"{typed} is an array, and {node.value} works only on numbers, vectors and "
+                "matrices. to_vector turns an array into a vector."
             )
-            sentence += "matrices. to_vector turns an array into a vector."
             yield slip(part.span, sentence, f"to_vector({typed})", part)
+
+
+def _has_one_length(text: SlippedText, node: ex.Binary, statement: st.Statement) -> bool:
+    """Return whether both operands, and what the statement sets, are declared with one length.
+
+    If they are not, an inner product may be meant.
+    """
+
+    def lengths(part: ex.Expression, of_parts: list[set[ex.Expression]]) -> set[ex.Expression]:
+        symbol = text.scopes.symbols.get(part.value) if isinstance(part, ex.Name) else None
+        if symbol and symbol.type:
+            return set(symbol.type.shape)
+        return set().union(*(of_parts[1:] if isinstance(part, ex.Index) else of_parts))
+
+    if isinstance(statement, st.Declare):
+        of_result = set(statement.type.shape)
+    elif isinstance(statement, st.Tilde | st.Assign):
+        of_result = statement.expressions[0].fold(lengths)
+    else:
+        return False
+    return len(of_result) == 1 and all(part.fold(lengths) == of_result for part in node.parts)
+
+
+def whole_number_divisions(text: SlippedText) -> Iterator[Slip]:
+    """Find what is valid Stan, but has another value in Python and R."""
+    sentence = "In Stan, one int divided by another has no decimals. Multiply the first by 1.0."
+    for statement, _, _ in text.statements():
+        for root in statement.expressions:
+            types = infer_nodes(text.scopes, root)
+            for node in root.walk():
+                if isinstance(node, ex.Binary) and node.value == "/" and types[id(node)] == INT:
+                    yield text.slip(node.span, sentence, None, statement)
 
 
 def _counts_that_are_real(text: SlippedText, statement: st.Tilde) -> Iterator[Slip]:
