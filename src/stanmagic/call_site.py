@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator
 from types import FrameType
 
-from stanmagic.command import PythonCall
+from stanmagic.command import Command, PythonCall
 
 
 def python_call() -> PythonCall | None:
@@ -27,18 +27,25 @@ def python_call() -> PythonCall | None:
 
 def python_target() -> str:
     """Return the name that the user gives to the result of their call, or ""."""
-    caller = next((frame for frame in _frames() if not _is_ours(frame)), None)
+    caller = _python_caller()
     call = caller and _pending_call(caller)
     return call.targets[0] if call and call.targets else ""
 
 
 def magic_targets() -> tuple[str, ...]:
     """Return the names that the running magic's result is assigned to."""
-    for frame, caller in itertools.pairwise(_frames()):
-        if frame.f_code.co_name == "run_line_magic":
-            call = _pending_call(caller)
-            return call.targets if call else _targets_in_bytecode(caller)
-    return ()
+    if (caller := _magic_caller()) is None:
+        return ()
+    call = _pending_call(caller)
+    return call.targets if call else _targets_in_bytecode(caller)
+
+
+def notebook_variables(command: Command) -> dict[str, object] | None:
+    """Return the variables that the user's statement sees, or None if it is not in a notebook."""
+    caller = _python_caller() if isinstance(command, PythonCall) else _magic_caller()
+    if caller is None or "get_ipython" not in caller.f_globals:
+        return None
+    return {**caller.f_globals, **caller.f_locals}
 
 
 def _targets_in_bytecode(frame: FrameType) -> tuple[str, ...]:
@@ -57,6 +64,14 @@ def _frames() -> Iterator[FrameType]:
 
 def _is_ours(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] == __package__
+
+
+def _python_caller() -> FrameType | None:
+    return next((frame for frame in _frames() if not _is_ours(frame)), None)
+
+
+def _magic_caller() -> FrameType | None:
+    return next((f.f_back for f in _frames() if f.f_code.co_name == "run_line_magic"), None)
 
 
 def _pending_call(frame: FrameType) -> PythonCall | None:

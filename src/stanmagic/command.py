@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
+
+from stanmagic.fingerprints import Fingerprint
 
 
 class PythonCode(str):
@@ -13,6 +15,10 @@ class PythonCode(str):
 @dataclass(frozen=True)
 class _Assigned:
     targets: tuple[str, ...]  # What stands before each `=`: ("fit",) in `fit = ...`.
+    # What it read when it was run, by name. None if a second run might read something else.
+    inputs: Mapping[str, Fingerprint] | None = field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
 
     def assigned_to(self, name: str) -> Self:
         return replace(self, targets=(name,))

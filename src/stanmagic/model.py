@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from stanmagic import call_site, options
+from stanmagic import call_site, line_inputs, options
 from stanmagic.checked_model import CheckedModel, Names
 from stanmagic.command import Command
 from stanmagic.runs import Run
@@ -158,6 +158,10 @@ def sample_model(
             return Fit.of(replace(record, omit=omit), current.for_data(record.data))
 
         command = chosen.get("command") or call_site.python_call()
+        if isinstance(command, Command):
+            implied = [] if sources else [each.name for each in current.program.declared("data")]
+            variables = call_site.notebook_variables(command)
+            command = line_inputs.with_inputs(command, variables, implied)
         run = Run(plan_fit(current, sources, {**chosen, "command": command}, start_build), as_fit)
         if not is_background:
             return run.in_foreground()

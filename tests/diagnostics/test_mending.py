@@ -9,6 +9,7 @@ import stanmagic
 from stanmagic import StanError
 from stanmagic.diagnostics.cures import Cure
 from stanmagic.fitting import mending
+from stanmagic.notebook.locating import locate
 from stanmagic.reports.checks_tab import MEND
 
 pytestmark = pytest.mark.once
@@ -50,12 +51,13 @@ def test_the_funnel_is_mended(funnel_fit, schools, tmp_path, capsys):
 def test_the_button_writes_cells_that_give_the_fit_that_it_saw(notebook, model, schools):
     code = model("groups_centred").code
     fit = notebook(f"%%stan m\n{code}", "fit = %stan_sample m data --seed 1", data=schools)["fit"]
-    cells, note = fit.report().actions[MEND](lambda _: None)
+    written = fit.report().actions[MEND](lambda _: None, locate(fit))
+    cells, note = written.texts, written.note
     assert cells[0].startswith("%%stan m_mended\n") and "It passes" in note
     assert cells[1] == "fit_mended = %stan_sample m_mended data --seed 1 --adapt-delta 0.95"
     assert notebook(*cells)["fit_mended"]["tau"].equals(fit.mend(quiet=True)["tau"])
-    notebook("plain = m.sample(data, seed=1)")
-    cells, _ = notebook()["plain"].report().actions[MEND](lambda _: None)
+    plain = notebook("plain = m.sample(data, seed=1)")["plain"]
+    cells = plain.report().actions[MEND](lambda _: None, locate(plain)).texts
     assert notebook(*cells)["plain_mended"].checks.ok
 
 

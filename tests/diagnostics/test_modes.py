@@ -8,6 +8,7 @@ from pytest import approx
 
 import stanmagic
 from stanmagic import StanError
+from stanmagic.notebook.locating import locate
 from stanmagic.reports.checks_tab import MEND
 
 pytestmark = pytest.mark.once
@@ -46,7 +47,7 @@ def test_chains_with_no_mass_are_named_and_restarted(tmp_path):
 def test_the_button_restarts_them_too(notebook):
     line = "fit = m.sample({'odd': 0, 'lean': 10}, inits=[{'r': 2}, {'r': -2}] * 2, seed=1)"
     fit = notebook(line, m=stanmagic.Model(ROOT))["fit"]
-    cells, _ = fit.report().actions[MEND](lambda _: None)
+    cells = fit.report().actions[MEND](lambda _: None, locate(fit)).texts
     assert notebook(*cells)["fit_mended"].checks.ok
 
 

@@ -15,6 +15,7 @@ from stanmagic import StanError
 from stanmagic.analysis import graph_of
 from stanmagic.analysis.factors import factors_of
 from stanmagic.analysis.hierarchy import is_group_level
+from stanmagic.notebook.locating import locate
 from stanmagic.priors import prior_trials
 from stanmagic.priors.prior_intervals import prior_intervals
 from stanmagic.priors.prior_numbers import prior_numbers, with_numbers
@@ -124,7 +125,7 @@ def test_a_formulas_numbers_reach_its_cell(notebook):
         moved['b[kind[c "d"]] ~ normal', "mean"] = -1
         values = [moved.get((each.heading, each.label), each.value) for each in tuning.sliders]
         *_, frame = tuning.frames(["b[x]"], values)
-        tuned = notebook(*tuning.cells(values))["fit_tuned"]
+        tuned = notebook(*tuning.cells(values, locate(fit)).texts)["fit_tuned"]
         changed = {name: prior for name, prior in tuned.priors.items() if prior != fit.priors[name]}
         assert len(changed) == 3 and changed["b[x]"] == "normal(0, 0.1)"
         assert centre(frame, "posterior") == approx(float(tuned["b[x]"].mean()), abs=0.01)

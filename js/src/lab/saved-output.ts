@@ -5,8 +5,8 @@ import { type IRenderMime, IRenderMimeRegistry, RenderedHTML } from "@jupyterlab
 import { h } from "../widgets/dom";
 import { enrich } from "../widgets/enrich";
 
-const SAVED = "application/vnd.stanmagic.saved+json";
-const SVG = "image/svg+xml";
+export const SAVED = "application/vnd.stanmagic.saved+json";
+export const SVG = "image/svg+xml";
 // In a narrower pane a picture scrolls, since its numbers would be too small to read.
 const SMALLEST_SCALE = 0.8;
 // A diagram is saved in a grey that suits any page. Here the theme is known.

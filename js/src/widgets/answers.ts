@@ -13,7 +13,7 @@ export class Answers {
   /** A saved page has no kernel, and so no `ask`. */
   constructor(
     private readonly ahead: Answer[],
-    readonly ask?: (request: Request) => void,
+    readonly ask?: (request: Request | { stop: true }) => void,
   ) {}
 
   get(request: Request): Promise<Answer> {
@@ -39,7 +39,13 @@ export class Answers {
     const key = keyOf(answer.request);
     const resolve = this.awaited.get(key)?.[1];
     this.awaited.delete(key);
+    if (answer.mayRetry) this.known.delete(key);
     resolve?.(answer.waiting ? { ...answer, next: this.expect(answer.request) } : answer);
+  }
+
+  /** Ends the slow requests. Each is then answered as stopped. */
+  stop(): void {
+    this.ask?.({ stop: true });
   }
 
   /** What is still awaited is refused if the kernel has gone, and asked again if it is back. */

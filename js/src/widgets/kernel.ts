@@ -1,4 +1,5 @@
 // What a report can know of the kernel that made it.
+import type { TriedPicture } from "../events";
 
 /** "unknown" is a front end that does not tell. */
 export type KernelState = "live" | "busy" | "unreachable" | "gone" | "unknown";
@@ -8,12 +9,15 @@ export interface Channel {
   model_id: string;
   comm_live?: boolean;
   widget_manager: { kernel?: Connection | null };
+  get(name: "numbers"): Record<string, number[]> | undefined;
+  get(name: "picture"): TriedPicture["data"] | undefined;
   send(request: unknown, callbacks: object): void;
   on(event: string, listener: (content: unknown, buffers: DataView[]) => void): void;
   off(event: string, listener: (content: unknown, buffers: DataView[]) => void): void;
 }
 
 interface Connection {
+  id: string;
   status: string;
   connectionStatus: string;
   hasComm?(id: string): boolean;

@@ -59,10 +59,18 @@ export interface Answer {
   warning?: string;
   /** For each row of sliders, by its group. */
   captions?: Record<number, string>;
-  cells?: string[];
+  cells?: NewCells;
+  /** It was stopped, or failed in a way that may not happen twice. */
+  mayRetry?: boolean;
   /** What the kernel is still doing. Another answer follows, and `next` is made for it. */
   waiting?: string;
   next?: Promise<Answer>;
+}
+
+export interface NewCells {
+  fit_name: string;
+  texts: string[];
+  note: string;
 }
 
 /** A plot's figures, laid out for a narrower page. */

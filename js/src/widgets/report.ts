@@ -40,10 +40,12 @@ export class Report {
     private readonly answers: Answers,
     bokeh: Bokeh,
     signal: AbortSignal,
+    /** By view, where its sliders were left, if this report has been on a page before. */
+    private readonly tried: Record<string, number[]> = {},
   ) {
     const { tabs } = content;
     this.tab = tabs[0];
-    this.stage = new Stage(bokeh, content.ink, signal);
+    this.stage = new Stage(bokeh, content.ink, answers, () => this.plot(), signal);
     this.picker = new Picker(content.elements, content.picked, content.mostPicked, () => this.plot());
     const titles = tabs.map((tab) => tab.title);
     this.tabList = new TabList(content.title, titles, this.panel, (at) => this.open(tabs[at]));
@@ -118,7 +120,7 @@ export class Report {
     const none = Promise.resolve({ request, why: "Choose a variable to plot." });
     const answer = isEmpty ? none : this.answers.get(request);
     void this.slidersOf(this.view)?.caption(answer);
-    void this.stage.show(answer);
+    void this.stage.show(answer, Boolean(request.numbers));
   }
 
   private update(): void {
@@ -134,9 +136,8 @@ export class Report {
     if (!view.sliders || !this.answers.ask) return undefined;
     const request = () => ({ view: view.title, choices: [], elements: [], numbers: [...sliders.numbers] });
     const changed = () => this.view === view && this.plot();
-    const sliders: Sliders =
-      this.sliders.get(view) ??
-      new Sliders(view.sliders, changed, actionButton("Write these into a new cell", this.answers, request));
+    const write = () => actionButton("Write these into a new cell", this.answers, request);
+    const sliders: Sliders = this.sliders.get(view) ?? new Sliders(view.sliders, this.tried[view.title], changed, write());
     this.sliders.set(view, sliders);
     return sliders;
   }

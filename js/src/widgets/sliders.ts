@@ -15,10 +15,11 @@ export class Sliders {
 
   constructor(
     sliders: Slider[],
+    tried: number[] | undefined,
     private readonly changed: () => void,
     ...extra: HTMLElement[]
   ) {
-    this.numbers = sliders.map((each) => each.value);
+    this.numbers = sliders.map((each, at) => tried?.[at] ?? each.value);
     const rows = new Map<number, HTMLElement>();
     sliders.forEach((slider, at) => {
       const row = rows.get(slider.group) ?? h("div", { role: "group", ariaLabel: slider.heading }, h("code", {}, slider.heading));
@@ -71,7 +72,7 @@ export class Sliders {
       if (Number.isFinite(box.valueAsNumber)) set(box.valueAsNumber, 0);
       show(this.numbers[at]);
     };
-    show(slider.value);
+    show(this.numbers[at]);
     this.shows.push(show);
     return h("label", {}, h("span", {}, slider.label), range, box);
   }

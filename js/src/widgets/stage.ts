@@ -1,8 +1,10 @@
 // The place where one plot at a time is drawn, with its legend and its caption.
+import type { Answers } from "./answers";
 import { type Bokeh, draw, type Drawing } from "./bokeh";
 import { button, h } from "./dom";
 import type { KernelState } from "./kernel";
 import type { Answer, Plot, Request } from "./messages";
+import { stopButton } from "./stop-button";
 
 const PATIENCE_MS = 1200;
 const SETTLE_MS = 150;
@@ -31,6 +33,8 @@ export class Stage {
   constructor(
     private readonly bokeh: Bokeh,
     private readonly ink: string,
+    private readonly answers: Answers,
+    private readonly retry: () => void,
     signal: AbortSignal,
   ) {
     const check = () => {
@@ -53,7 +57,7 @@ export class Stage {
 
   follow(kernel: KernelState): void {
     this.kernel = kernel;
-    if (this.status.textContent) this.status.textContent = WAITING[kernel];
+    if (this.status.textContent) this.status.firstChild?.replaceWith(WAITING[kernel]);
   }
 
   clear(): void {
@@ -62,24 +66,26 @@ export class Stage {
     this.replace();
   }
 
-  async show(answer: Promise<Answer>): Promise<void> {
+  /** A kernel hears our own Stop button only while it works in the background, as for a slider. */
+  async show(answer: Promise<Answer>, canStop = false): Promise<void> {
     const turn = ++this.turn;
     this.answer = answer;
     this.element.ariaBusy = "true";
     this.status.textContent = "";
+    this.element.querySelector(".sm-why")?.remove();
     this.element.prepend(this.status);
     const slow = window.setTimeout(() => {
-      if (turn === this.turn) this.status.textContent = WAITING[this.kernel];
+      if (turn === this.turn) this.status.replaceChildren(WAITING[this.kernel], canStop ? stopButton(this.answers) : "");
     }, PATIENCE_MS);
-    const { request, plot, why, warning, waiting, next } = await answer;
+    const { request, plot, why, warning, waiting, next, mayRetry } = await answer;
     window.clearTimeout(slow);
     if (turn !== this.turn) return;
     if (plot) await (this.move(plot, request) ?? this.present(plot, turn));
-    else this.replace(h("div", { className: "sm-why" }, why ?? ""));
+    else this.replace(h("div", { className: "sm-why" }, why ?? "", mayRetry ? button("sm-link", this.retry, "Try again") : null));
     if (turn !== this.turn) return;
     if (warning) this.element.prepend(h("div", { className: "sm-warning", role: "alert" }, warning));
     if (next) {
-      this.element.prepend(h("div", { className: "sm-status", role: "status" }, waiting ?? ""));
+      this.element.prepend(h("div", { className: "sm-status", role: "status" }, waiting ?? "", stopButton(this.answers)));
       await next;
       if (turn === this.turn) await this.show(next);
       return;

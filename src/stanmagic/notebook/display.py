@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from stanmagic.plots.plot import Plot
     from stanmagic.priors.from_interval import PriorFromInterval
     from stanmagic.reports.report import Report
-    from stanmagic.reports.saved import SavedOutput
+    from stanmagic.reports.saved import Picture, SavedOutput
 
 # A magic shows its result and also returns it, and IPython would show that again.
 _shown_in_this_cell: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
@@ -211,18 +211,22 @@ def show_report(report: "Report", place: OutputArea | None = None) -> None:
     below = place or OutputArea.here()
 
     def widget(saved_class: str) -> Any:
-        from stanmagic.reports.live import ReportWidget
+        from stanmagic.notebook.locating import ShownFit
+        from stanmagic.reports.live import Channel, ReportWidget
 
-        if not report.is_tunable:
+        if report.fit is None:
             return ReportWidget(report, saved_class)
-        handle = below.add(outputs.picture_or_placeholder(None, saved_class), may_change=True)
-        return ReportWidget(
-            report,
-            saved_class,
-            lambda picture: handle.update(
-                outputs.picture_or_placeholder(picture, saved_class), raw=True
-            ),
-        )
+        blank = outputs.last_tried(None, saved_class)
+        handle = below.add(blank, may_change=True) if report.is_tunable else None
+
+        def keep(picture: "Picture | None") -> outputs.Output:
+            output = outputs.last_tried(picture, saved_class)
+            if handle:
+                handle.update(output, raw=True)
+            return output
+
+        channel = Channel(report, keep, ShownFit(report.fit).whereabouts)
+        return ReportWidget(report, saved_class, channel)
 
     show_live(report, report.saved, widget, below)
 

@@ -41,9 +41,12 @@ def saved(form: "SavedOutput", text: str, css_class: str) -> list[Output]:
     return outputs
 
 
-def picture_or_placeholder(picture: "Picture | None", css_class: str) -> Output:
-    """Return the picture's output, or an empty one that holds its place."""
-    return _picture(picture, css_class) if picture else html(f'<div class="{css_class}"></div>', "")
+def last_tried(picture: "Picture | None", css_class: str) -> Output:
+    """Return the output for the sliders' last picture, or an empty one that holds its place."""
+    blank = html(f'<div class="{css_class}"></div>', "")
+    output = _picture(picture, css_class) if picture else blank
+    # js/src/lab/last-tried.ts finds it by this.
+    return output | {SAVED_MIME: output[SAVED_MIME] | {"triedIn": css_class}}
 
 
 def diagram(svg: str, text: str, is_folded: bool = False) -> Output:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from stanmagic.runtime import cancellation, progress
 from stanmagic.runtime.cancellation import Cancelled, CancelToken
 
+_PATIENCE = 5  # Seconds that `stop` waits for a job to end.
+
 
 class Background:
     """Runs one job at a time. Each cancels the one before it."""
@@ -14,8 +16,10 @@ class Background:
     def __init__(self) -> None:
         self._thread: threading.Thread | None = None
         self._token = CancelToken()
+        self._unfinished: dict[CancelToken, Callable[[], None]] = {}
 
-    def start(self, job: Callable[[], None]) -> None:
+    def start(self, job: Callable[[], None], if_stopped: Callable[[], None] = lambda: None) -> None:
+        """Begin the job. If `stop` ends it, and not a newer job, then `if_stopped` is called."""
         self.cancel()
         earlier, token = self._thread, CancelToken()
 
@@ -25,10 +29,19 @@ class Background:
             with suppress(Cancelled), token.applied(), progress.unattended():
                 cancellation.check()
                 job()
+                self._unfinished.pop(token, None)
 
-        self._token = token
+        self._token, self._unfinished = token, {token: if_stopped}
         self._thread = threading.Thread(target=work, name="stan report", daemon=True)
         self._thread.start()
 
     def cancel(self) -> None:
         self._token.cancel()
+
+    def stop(self) -> None:
+        """Cancel the job, and wait for it to end."""
+        self.cancel()
+        if self._thread:
+            self._thread.join(_PATIENCE)
+        if tell := self._unfinished.pop(self._token, None):
+            tell()

@@ -31,6 +31,7 @@ from stanmagic.reports.report import Control, Report, Tab, View
 from stanmagic.reports.saved import Picture, SavedOutput
 from stanmagic.reports.summary import summary_html, summary_text
 from stanmagic.reports.summary_table import MOST_ROWS, summary_table
+from stanmagic.reports.whereabouts import Whereabouts
 from stanmagic.stats.width import resolve_prob
 
 _PICKED, _PICKED_IF_NAMED, _IN_OVERVIEW = 5, 10, 3
@@ -101,18 +102,19 @@ def report(
 
     text = fit_overview.fit_text(fit, table) if fit else f"{checks!r}\n\n{summary_text(table)}"
     header = markup.banner(checks.status, checks.verdict, about)
-    return Report("Stan fit", tabs, saved, text, header, selection.names, picked, actions)
+    return Report("Stan fit", tabs, saved, text, header, selection.names, picked, actions, fit)
 
 
 MOST_PICTURES = 2  # In a report's saved form.
 
 
-def _mend(fit: FitRecord, tell: Callable[[str], None]) -> tuple[list[str], str]:
+def _mend(fit: FitRecord, tell: Callable[[str], None], where: Whereabouts) -> new_cells.NewCells:
     """Mend the fit. Return the cells that would do the same, and a note on the result."""
+    new_cells.require_reachable(fit, where)  # Before the wait.
     mended = mend(fit, "mended", tell)
     outcome = "It passes its checks." if mended.fit.checks.ok else "It still fails some checks."
-    cells = new_cells.cells_for(fit, mended.fit.model, mended.options, "mended")
-    return cells, f"{mended.account} {outcome}"
+    cells = new_cells.mended_cells(fit, mended.fit.model, mended.options, where)
+    return replace(cells, note=f"{mended.account} {outcome}")
 
 
 def _size(samples: Samples) -> str:

@@ -23,6 +23,7 @@ from stanmagic.priors.sensitivity import NOT_SENSITIVE, sensitivity
 from stanmagic.reports import new_cells
 from stanmagic.reports.report import Tab, View
 from stanmagic.reports.tuning import Frame, Slider, Tuning
+from stanmagic.reports.whereabouts import Whereabouts
 
 _TIMES = 100  # A positive number's slider reaches this factor up and down.
 _SCALES = 4  # A location's slider reaches this many of the prior's scales each way.
@@ -63,13 +64,13 @@ class _PriorsTab:
             key = f"With {tried}. {trial.warning}".strip() if changes else ""
             yield Frame(replace(plot, key=key), trial.waiting, trial.warning, intervals)
 
-    def cells(self, values: Sequence[float]) -> list[str]:
+    def cells(self, values: Sequence[float], where: Whereabouts) -> new_cells.NewCells:
         if not (changes := self._changes(values)):
             raise StanError("Move a slider first. These are the numbers that the fit has.")
         if self._fit.data.encoder.formula:
             priors = {name: str(p) for name, p in changed_priors(self._numbers, changes).items()}
-            return [new_cells.formula_cell(self._fit, priors, "tuned")]
-        return new_cells.cells_for(self._fit, with_numbers(self._fit, changes)[0], {}, "tuned")
+            return new_cells.formula_cell(self._fit, priors, where)
+        return new_cells.tuned_cells(self._fit, with_numbers(self._fit, changes)[0], where)
 
     def _changes(self, values: Sequence[float]) -> dict[PriorNumber, float]:
         """Return the numbers whose sliders have moved, each with its new value."""

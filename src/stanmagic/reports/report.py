@@ -18,6 +18,7 @@ from markupsafe import Markup
 from stanmagic import colours
 from stanmagic.docstrings import with_parameters
 from stanmagic.errors import StanError
+from stanmagic.fit_record import FitRecord
 from stanmagic.plots import document
 from stanmagic.plots.document import Json
 from stanmagic.plots.plot import Plot
@@ -25,6 +26,7 @@ from stanmagic.presentation import Displayed
 from stanmagic.reports import files, page
 from stanmagic.reports.saved import Picture, SavedOutput
 from stanmagic.reports.tuning import Action, Tuning
+from stanmagic.reports.whereabouts import Whereabouts
 
 MOST_PICKED = 40
 # Each plot is also laid out for these, and the browser stretches the widest that has room.
@@ -95,6 +97,7 @@ class Report(Displayed):
     elements: Sequence[str] = ()  # What the picker offers.
     picked: Sequence[str] = ()  # What the picker starts with.
     actions: Mapping[str, Action] = field(default_factory=dict)  # By the words on its button.
+    fit: FitRecord | None = None  # The one whose data its buttons' cells must get.
 
     @with_parameters(path="A name that ends in .html.")
     def save(self, path: str | PathLike[str]) -> Path:
@@ -155,11 +158,15 @@ class Report(Displayed):
         return any(view.tuning and view.tuning.sliders for view in self._views.values())
 
     def serve(
-        self, request: Json, send: Callable[[Json], None], keep: Callable[[Picture | None], None]
+        self,
+        request: Json,
+        send: Callable[[Json], None],
+        keep: Callable[[Picture | None], None],
+        locate: Callable[[], Whereabouts],
     ) -> None:
         """Answer a slow request, from a slider or a button, by calling `send` at each stage.
 
-        `keep` gets the last picture, for the saved notebook.
+        `keep` gets the last picture, for the saved notebook. `locate` finds the fit there.
         """
 
         def tell(words: str) -> None:
@@ -169,10 +176,11 @@ class Report(Displayed):
         tuning = view.tuning if view else None
         try:
             if tuning is None:
-                cells, note = self.actions[request["action"]](tell)
-                send({"request": request, "cells": cells, "why": note})
+                cells = self.actions[request["action"]](tell, locate())
+                send({"request": request, "cells": asdict(cells)})
             elif request.get("action"):
-                send({"request": request, "cells": tuning.cells(request["numbers"])})
+                cells = tuning.cells(request["numbers"], locate())
+                send({"request": request, "cells": asdict(cells)})
             else:
                 for frame in tuning.frames(request["elements"], request["numbers"]):
                     words = {"waiting": frame.waiting, "warning": frame.warning}

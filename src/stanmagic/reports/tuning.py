@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stanmagic.plots.plot import Plot
+from stanmagic.reports.new_cells import NewCells
+from stanmagic.reports.whereabouts import Whereabouts
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Tuning:
 
     sliders: Sequence[Slider]
     frames: Callable[[list[str], Sequence[float]], Iterator[Frame]]  # For elements, and numbers.
-    cells: Callable[[Sequence[float]], list[str]]
+    cells: Callable[[Sequence[float], Whereabouts], NewCells]
 
 
-# What a button does. It takes a function for reporting progress, and returns cells and a note.
-Action = Callable[[Callable[[str], None]], tuple[list[str], str]]
+# What a button does. It takes a function for reporting progress.
+Action = Callable[[Callable[[str], None], Whereabouts], NewCells]

@@ -16,9 +16,9 @@ class Stopped(KeyboardInterrupt):
         return [str(self)]
 
 
-def on_stop(end_work: Callable[[], None]) -> None:
-    """Have every Stop call `end_work`. It is for background work that nobody may be waiting on."""
-    _on_stop.append(end_work)
+def on_stop(end: Callable[[], None]) -> None:
+    """Have every Stop call `end`. It is for background work that nobody may be waiting on."""
+    _on_stop.insert(0, end)  # The higher layers come first, as they would start the rest again.
 
 
 def survives_stop(work: Future[Any]) -> None:
@@ -27,10 +27,15 @@ def survives_stop(work: Future[Any]) -> None:
     work.add_done_callback(_survivors.discard)
 
 
+def end_work() -> None:
+    """End the work that every Stop ends."""
+    for end in _on_stop:
+        end()
+
+
 def stop(advice: str = "") -> NoReturn:
     """End the work that every Stop ends, and raise `Stopped` with any advice."""
-    for end_work in _on_stop:
-        end_work()
+    end_work()
     left = "Nothing is left running."
     if count := len(_survivors):
         runs = "A run in the background goes" if count == 1 else f"{count} background runs go"
@@ -44,8 +49,7 @@ def stoppable() -> Iterator[None]:
     try:
         yield
     except Stopped:
-        for end_work in _on_stop:
-            end_work()
+        end_work()
         raise
     except KeyboardInterrupt:
         stop()

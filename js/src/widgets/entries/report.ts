@@ -1,6 +1,7 @@
 // The report as a widget. src/stanmagic/reports/live.py is its other half.
 import type { AnyModel, RenderProps } from "@anywidget/types";
 
+import { KEEP_PICTURE, STOPPED, type TriedPicture } from "../../events";
 import { Answers } from "../answers";
 import { shared } from "../bokeh";
 import { type Channel, stateOf, watch } from "../kernel";
@@ -40,12 +41,24 @@ async function render({ model, el }: RenderProps<State>): Promise<() => void> {
   channel.on("msg:custom", receive);
 
   const life = new AbortController();
-  const report = new Report(content, answers, bokeh, life.signal);
+  const kernel = () => channel.widget_manager.kernel?.id;
+  // It may be an earlier view of this report that began the work, so the kernel is always told.
+  const stop = (event: Event) => (event as CustomEvent<string>).detail === kernel() && answers.stop();
+  document.addEventListener(STOPPED, stop, { signal: life.signal });
+  const keepPicture = () => {
+    const detail: TriedPicture = { kernel: kernel(), savedClass: model.get("saved_class"), data: channel.get("picture") ?? {} };
+    if (Object.keys(detail.data).length) document.dispatchEvent(new CustomEvent(KEEP_PICTURE, { detail }));
+  };
+  channel.on("change:picture", keepPicture);
+  keepPicture();
+
+  const report = new Report(content, answers, bokeh, life.signal, channel.get("numbers"));
   watch(channel, (state) => report.followKernel(state), life.signal);
   el.append(report.element, hiding(model.get("saved_class")));
   report.open();
   return () => {
     channel.off("msg:custom", receive);
+    channel.off("change:picture", keepPicture);
     life.abort();
     el.replaceChildren();
   };

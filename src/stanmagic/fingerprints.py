@@ -1,0 +1,66 @@
+"""Tells whether a user's variable is as it was, without keeping a copy of it."""
+
+import itertools
+import os
+import pickle
+import weakref
+import zlib
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+# A checksum for each column of a dataframe, by name. Any other value has one, under WHOLE.
+Fingerprint = Mapping[object, int]
+WHOLE = None
+_MOST_BYTES = 500_000_000  # About half a second's work.
+_serials: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+_counter = itertools.count()
+
+
+def fingerprint(value: Any) -> Fingerprint | None:
+    """Return the value's fingerprint, or None if it is too large or cannot be read.
+
+    That of a file's name also changes when the file does.
+    """
+    sink = _Checksum()
+    try:
+        if type(value).__name__ == "DataFrame":
+            return {name: sink.of(value[name]) for name in value.columns}
+        if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
+            stat = os.stat(value)  # noqa: PTH116
+            value = value, stat.st_size, stat.st_mtime_ns
+        return {WHOLE: sink.of(value)}
+    except Exception:  # Pickling runs the code of the value's own class.
+        return None
+
+
+class _Checksum:
+    """A file that keeps only the checksum of what is written to it."""
+
+    def __init__(self) -> None:
+        self._sum = self._size = 0
+
+    def of(self, value: object) -> int:
+        self._sum = 0
+        pickler = _ContentPickler(self, protocol=5)
+        pickler.fast = True  # Or equal values would differ by which of their parts are shared.
+        pickler.dump(value)
+        return self._sum
+
+    def write(self, data: Any) -> None:
+        raw = pickle.PickleBuffer(data).raw()
+        self._size += len(raw)
+        if self._size > _MOST_BYTES:
+            raise OverflowError
+        self._sum = zlib.crc32(raw, self._sum)
+
+
+class _ContentPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if isinstance(value, ModuleType):
+            return str, (value.__name__,)
+        # A model or a fit never changes, but what it has cached does.
+        if kind.__module__.startswith(f"{__package__}.") and kind.__hash__ is object.__hash__:
+            return int, (_serials.setdefault(value, next(_counter)),)
+        return NotImplemented
