@@ -15,7 +15,7 @@ EXPECTED = {
     "03": [HEALTHY, "b[sex[male]]", "Predicted y", "not sensitive to the prior"],
     "04": [HEALTHY, "batch_mean[mon/1]"],
     "05": ["Do not trust", "first_try.mend()", "tau * theta_raw", HEALTHY],
-    "06": [HEALTHY, "too little to matter", "Pareto k by row"],
+    "06": [HEALTHY, "too little to matter", "predicts row 41", "Pareto k by row"],
     "07": ["Do not trust", "changes tau most"],
     "08": ["Miscalibrated. The posterior is too low for rate", "No sign of miscalibration"],
     "09": [HEALTHY, "female to male", "Males were on average 0.67 kg heavier", "We fitted the"],

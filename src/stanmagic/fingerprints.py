@@ -57,7 +57,7 @@ class _Checksum:
 
 class _ContentPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if isinstance(value, ModuleType):
             return str, (value.__name__,)
         # A model or a fit never changes, but what it has cached does.

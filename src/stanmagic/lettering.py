@@ -57,6 +57,12 @@ def fit(texts: Iterable[str], font: Font, room: float, lines: int = 1) -> dict[s
     return fitted
 
 
+def widest_word(texts: Iterable[str], font: Font) -> float:
+    """Return the least room in which `fit` breaks no word of these texts."""
+    words = (word.rstrip() for text in texts for word in _WORD.findall(text))
+    return max(map(font.width, words), default=0)
+
+
 def _shared_start(a: str, b: str) -> int:
     """Return how many characters the two texts have in common at their start."""
     return next(

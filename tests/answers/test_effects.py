@@ -8,6 +8,7 @@ from scipy.special import expit
 
 import stanmagic
 from stanmagic import StanError
+from stanmagic.reports.results_html import frame_html
 
 LINE = {"dose": "np.log(mg)", "age": "(years - years.mean()) / 10"}
 
@@ -156,3 +157,19 @@ def test_zeros_and_ones_are_checked_as_binned_shares(fit, trial):
         trial.y.mean()
     )
     assert len(dots.data["y"]) == 10
+
+
+def test_two_values_are_labelled_and_every_dot_is_in_the_legend(model, trial):
+    rows = trial.assign(dose=trial.mg, age=trial.years > 45)
+    fit = model("logistic").sample(rows, chains=1, iter_sampling=100, seed=1)
+    (panel,) = fit.effect("age").plot().panels
+    assert list(panel.y.categories) == ["age = 0", "age = 1"]
+    plot = fit.effect("dose", by="site").plot()
+    legend = {mark.label: mark.colour for mark in plot.legend}
+    assert set(legend) == {"observed share", "site = north", "site = south"}
+    assert len(set(legend.values())) == 3
+
+
+def test_prices_are_written_in_one_format():
+    html = frame_html("Expected price", pd.DataFrame({"mean": [4563.2, 13_330.4, 0.5]}), [])
+    assert all(f">{text}<" in html for text in ("4563", "13330", "0.5000"))

@@ -86,6 +86,17 @@ def test_save_writes_current_stan_beside_the_notebook_and_asks_before_replacing(
     assert path.read_text() == "model { }\n"
 
 
+def test_save_names_a_folder_that_is_missing(editor):
+    dialog = editor.page.get_by_role("dialog")
+    editor.write("%%stan mine\nmodel { }")
+    editor.lab.command("stanmagic:save", wait=False)
+    dialog.get_by_role("textbox").fill("models/mine")
+    dialog.get_by_role("button", name="Save").click()
+    expect(dialog).to_contain_text("There is no folder called models. Make it")
+    dialog.get_by_role("button", name="Close").last.click()
+    editor.lab.errors[:] = [each for each in editor.lab.errors if "/models" not in each]
+
+
 def test_a_starter_is_inserted_from_the_menu_and_replaces_nothing(editor):
     editor.write("%%stan linear_model\nmodel { }")
     editor.page.get_by_role("menuitem", name="Edit", exact=True).click()

@@ -63,6 +63,22 @@ def test_the_playground_stacks_its_columns(lab, width, columns):
     playground.get_by_role("button", name="Step").click()
     lefts = {lane.bounding_box()["x"] for lane in playground.get_by_role("region").all()}
     assert len(lefts) == columns and faults_in(playground) == []
+    assert painted_text(playground).count("-2") == 6  # On both axes of each sampler.
+
+
+def test_a_saved_report_is_whole_or_says_that_it_scrolls(lab):
+    widget_at(lab, FUNNEL, 600)
+    cell = lab.cell(FUNNEL)
+    hiding = cell.locator("style[class^=live-]")
+    hiding.evaluate("style => style.disabled = true")  # As when the notebook is reopened.
+    table = cell.locator("[class^=stanmagic-saved] .sm-numbers").first
+    lab.page.wait_for_function(
+        "node => node.clientWidth && node.scrollWidth <= node.clientWidth",
+        arg=table.element_handle(),
+    )
+    notes = cell.locator(".jp-RenderedHTMLCommon:has(> .stanmagic-still) > div")
+    expect(notes).to_have_text(["Scroll sideways to see all of this."] * 2)
+    hiding.evaluate("style => style.disabled = false")
 
 
 LEAVE_AS_IT_BEGINS = """report => new Promise((resolve) => {

@@ -133,8 +133,15 @@ def test_stop_ends_a_sliders_fit_and_it_can_be_tried_again(lab, wait_for):
         "except KeyboardInterrupt as error: assert 'Nothing is left running' in str(error)",
     )
     assert not endless_chains()
+
+    report.get_by_role("tab", name="Checks").click()
+    report.get_by_role("button", name="Mend it").click()
+    wait_for(endless_chains)
+    press(report, "Stop", "Stopped.")
+    assert not endless_chains()
+
     execute(lab, set_warmup(1000, "auto"))
-    again.click()
+    report.get_by_role("tab", name="Priors").click()
     expect(stage.get_by_role("button", name="your own fit")).to_be_visible()
 
 

@@ -56,6 +56,8 @@ def test_the_button_writes_cells_that_give_the_fit_that_it_saw(notebook, model, 
     assert cells[0].startswith("%%stan m_mended\n") and "It passes" in note
     assert cells[1] == "fit_mended = %stan_sample m_mended data --seed 1 --adapt-delta 0.95"
     assert notebook(*cells)["fit_mended"]["tau"].equals(fit.mend(quiet=True)["tau"])
+    rows = list(notebook()["fit_mended"].summary().index)
+    assert rows == [*fit.summary().index, *(f"theta_raw[{j}]" for j in range(1, 9))]
     plain = notebook("plain = m.sample(data, seed=1)")["plain"]
     cells = plain.report().actions[MEND](lambda _: None, locate(plain)).texts
     assert notebook(*cells)["plain_mended"].checks.ok

@@ -47,3 +47,13 @@ def test_panels_are_rearranged_before_their_titles_are_touched(tree, rng, width,
     assert max(cell.column for cell in layout.cells) + 1 == columns
     assert [cell.title for cell in layout.cells] == [cell.panel.title for cell in layout.cells]
     assert np.isclose(layout.width, width, atol=10)
+
+
+def test_a_narrow_corner_plot_breaks_no_word_and_stands_long_numbers_on_end(tree, rng):
+    names = [f"mu[{species}]" for species in ("Adelie", "Chinstrap", "Gentoo")]
+    draws = rng.normal(80_000, 5_000, (4, 100, 3))
+    labelled = tree(mu=draws)["posterior"].to_dataset().assign_coords(mu_0=[n[3:-1] for n in names])
+    bottom = plots.corner(labelled).layout_at(270).cells[-3:]
+    assert "Chinstrap]" in bottom[1].across.name.splitlines()
+    assert all(cell.across.upright and len(cell.across.ticks) > 1 for cell in bottom)
+    assert not plots.corner(labelled / 10_000).layout.cells[-1].across.upright

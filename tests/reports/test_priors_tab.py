@@ -84,6 +84,24 @@ def test_a_refit_that_fails_its_checks_says_so(funnel_fit):
     assert "fails its checks" in frame.warning and "fails its checks" in frame.plot.key
 
 
+def test_a_scales_posterior_keeps_its_axis_under_a_very_wide_prior(funnel_fit):
+    *_, frame = tuning_of(funnel_fit).frames(["tau"], [0, 5, 0, 5000])
+    x, _ = curve(frame, "posterior")
+    axis = frame.plot.panels[0].x
+    assert np.ptp(x) > (axis.high - axis.low) / 3
+
+
+def test_the_tab_uses_the_users_names(notebook, fit):
+    def note(fit):
+        return next(tuning_of(fit).frames(["mu"], [0, 10])).plot.notes[0]
+
+    names = notebook(
+        "mine = m.sample({'y': y}, seed=1); both = [m.sample({'y': y})]", m=fit.model, y=Y
+    )
+    assert note(names["mine"]).endswith(" mine.sensitivity() has the figures.")
+    assert note(names["both"][0]).endswith(" The fit's sensitivity() has the figures.")
+
+
 def test_a_newer_request_cancels_the_run_before_it(fit, children_with, wait_for):
     worker, ended, done = Background(), [], threading.Event()
 
@@ -143,6 +161,7 @@ def test_the_prior_of_well_informed_slopes_is_drawn_well():
         1 / rate, rel=0.12
     )
     assert not trial.notes
+    assert set(fit.sensitivity().attrs["priors"]) == {"Intercept", "b", "sigma", "sd_g", "corr_g"}
 
 
 @pytest.mark.parametrize(

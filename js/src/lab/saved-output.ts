@@ -4,6 +4,7 @@ import { type IRenderMime, IRenderMimeRegistry, RenderedHTML } from "@jupyterlab
 
 import { h } from "../widgets/dom";
 import { enrich } from "../widgets/enrich";
+import { OVERFLOW_STYLE, watchOverflow } from "./overflow";
 
 export const SAVED = "application/vnd.stanmagic.saved+json";
 export const SVG = "image/svg+xml";
@@ -27,6 +28,13 @@ function asDiagram(picture: HTMLImageElement, state: DiagramState): HTMLElement 
 }
 
 class SavedOutput extends RenderedHTML {
+  private readonly watcher = watchOverflow(this.node);
+
+  dispose(): void {
+    this.watcher.disconnect();
+    super.dispose();
+  }
+
   async render(model: IRenderMime.IMimeModel): Promise<void> {
     if (SVG in model.data) {
       // Jupyter shows no untrusted SVG. As an image's source it can run nothing and fetch nothing.
@@ -47,7 +55,7 @@ export const savedOutput: JupyterFrontEndPlugin<void> = {
   autoStart: true,
   requires: [IRenderMimeRegistry],
   activate: (_app, registry: IRenderMimeRegistry) => {
-    document.head.append(h("style", {}, STYLE));
+    document.head.append(h("style", {}, STYLE, OVERFLOW_STYLE));
     const createRenderer = (options: IRenderMime.IRendererOptions) =>
       new SavedOutput({ ...options, mimeType: "text/html" });
     registry.addFactory({ safe: true, mimeTypes: [SAVED], createRenderer }, -100);

@@ -51,9 +51,14 @@ export class Sliders {
     const name = `${slider.label} of ${slider.heading}`;
     const range = h("input", { type: "range", min: "0", max: String(STEPS), ariaLabel: name });
     const box = h("input", { type: "number", step: "any", ariaLabel: `${name}, as a number` });
+    const widen = () => box.style.setProperty("--sm-digits", String(box.value.length));
+    const write = (value: number) => {
+      range.ariaValueText = box.value = String(value);
+      widen();
+    };
     const show = (value: number) => {
       range.value = String(Math.round(STEPS * shareOf(slider, value)));
-      range.ariaValueText = box.value = String(value);
+      write(value);
     };
     const set = (value: number, pause: number) => {
       window.clearTimeout(this.timer);
@@ -64,10 +69,11 @@ export class Sliders {
     range.onkeydown = () => (isKeyed = true);
     range.onpointerdown = () => void (isKeyed = false);
     range.oninput = () => {
-      range.ariaValueText = box.value = String(valueAt(slider, range.valueAsNumber / STEPS));
+      write(valueAt(slider, range.valueAsNumber / STEPS));
       this.clearCaptions();
     };
     range.onchange = () => set(box.valueAsNumber, isKeyed ? KEY_PAUSE_MS : 0);
+    box.oninput = widen;
     box.onchange = () => {
       if (Number.isFinite(box.valueAsNumber)) set(box.valueAsNumber, 0);
       show(this.numbers[at]);

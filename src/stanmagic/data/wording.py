@@ -42,6 +42,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def plain_number(value: float, digits: int = 4, keep_zeros: bool = False) -> str:
+    """Write a number to so many digits, but a large one in full: 13330, and not 1.333e+04."""
+    text = f"{value:z{'#' * keep_zeros}.{digits}g}".rstrip(".")
+    return f"{value:.0f}" if "e+" in text and abs(value) < 1e15 else text
+
+
 def shape_words(shape: Sequence[object]) -> str:
     if len(shape) < 2:
         return f"length {shape[0]}" if shape else "a single value"

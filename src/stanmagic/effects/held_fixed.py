@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stanmagic.arrays import Floats
-from stanmagic.data.wording import listing
+from stanmagic.data.wording import listing, plain_number
 from stanmagic.effects import precomputed
 from stanmagic.effects.predictors import Predictors
 from stanmagic.effects.weighted_rows import Places
@@ -234,5 +234,5 @@ def _is_beyond(values: Any, low: float, high: float) -> Any:
 
 def _some_of(values: Sequence[Any]) -> str:
     """Write a few values in full, and of many, the first and the last."""
-    words = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in values]
+    words = [plain_number(value) if isinstance(value, float) else str(value) for value in values]
     return " or ".join(words) if len(words) <= 3 else f"values such as {words[0]} or {words[-1]}"

@@ -12,7 +12,7 @@ import xarray as xr
 
 from stanmagic.arrays import Floats
 from stanmagic.data.grouping.known import UnseenNesting
-from stanmagic.data.wording import listing
+from stanmagic.data.wording import listing, plain_number
 from stanmagic.effects import curve_points
 from stanmagic.effects.averaging import MOST_ERROR, Averager
 from stanmagic.effects.curve_points import CurvePoints
@@ -307,8 +307,10 @@ def _subgroups(column: "pd.Series[Any]", predictors: Predictors) -> "pd.Series[A
     cuts = np.unique(np.minimum(cuts, np.unique(values)[-2]))  # The top group is never empty.
     thirds = np.searchsorted(cuts, values)
     ends = [(values[thirds == n].min(), values[thirds == n].max()) for n in range(len(cuts) + 1)]
-    digits = next(n for n in range(4, 18) if len({f"{e:.{n}g}" for e, _ in ends}) == len(ends))
-    spans = pd.Index([f"{low:.{digits}g} to {high:.{digits}g}" for low, high in ends])
+    digits = next(
+        n for n in range(4, 18) if len({plain_number(e, n) for e, _ in ends}) == len(ends)
+    )
+    spans = pd.Index([" to ".join(plain_number(e, digits) for e in pair) for pair in ends])
     codes = np.searchsorted(cuts, column.to_numpy(float))
     return pd.Series(pd.Categorical.from_codes(codes, spans), name=column.name)
 

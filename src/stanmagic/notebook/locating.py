@@ -31,7 +31,7 @@ def locate(fit: FitRecord) -> Whereabouts:
     ]
     return Whereabouts(
         tuple(sorted(holders, key=lambda holder: len(holder.keys))),
-        command and changed_inputs(command, variables, may_grow),
+        changed_inputs(command, variables, may_grow) if command else None,
         "StanMagics" in shell.magics_manager.registry,
     )
 
@@ -69,14 +69,15 @@ class ShownFit:
     def __init__(self, fit: FitRecord) -> None:
         self._fit = fit
         self._after_cell: Whereabouts | None = None
-        self._shell: Any = get_ipython()
+        shell: Any = get_ipython()
+        self._events = shell.events
         if threading.current_thread() is threading.main_thread():
-            self._shell.events.register("post_run_cell", self._cell_ended)
+            self._events.register("post_run_cell", self._cell_ended)
         else:  # A background run, whose cell has returned.
             self._after_cell = locate(fit)
 
     def _cell_ended(self, _result: object) -> None:
-        self._shell.events.unregister("post_run_cell", self._cell_ended)
+        self._events.unregister("post_run_cell", self._cell_ended)
         self._after_cell = locate(self._fit)
 
     def whereabouts(self) -> Whereabouts:

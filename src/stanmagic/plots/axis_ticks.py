@@ -28,6 +28,11 @@ class AxisRange:
             fractions = (warp(values) - warp(self.start)) / (warp(self.end) - warp(self.start))
         return np.where(np.isfinite(fractions), fractions.clip(-1e3, 1e3), np.nan)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its numbers are written out, and not as powers of ten."""
+        return _is_plain(self.start, self.end)
+
     def ticks(self, wanted: int) -> dict[float, str]:
         """Return about `wanted` round values, each with its label."""
         if not self.axis.numbered:
@@ -54,13 +59,17 @@ def range_covering(axis: Axis, channels: Iterable[Floats], vertical: bool) -> Ax
     )
 
 
+def _is_plain(start: float, end: float) -> bool:
+    return 1e-4 < max(abs(start), abs(end)) < 1e8
+
+
 def _even_ticks(start: float, end: float, wanted: int) -> dict[float, str]:
     rough = (end - start) / wanted
     power = math.floor(math.log10(rough))
     step = min((m * 10.0**power for m in (1, 2, 5, 10)), key=lambda s: abs(math.log(s / rough)))
     values = [n * step for n in range(math.ceil(start / step), math.floor(end / step) + 1)]
     largest = max(abs(start), abs(end))
-    if 1e-4 < largest < 1e6:
+    if _is_plain(start, end):
         decimals = max(0, -math.floor(math.log10(step) + 1e-9))
         return {value: f"{value:z.{decimals}f}" for value in values}
     digits = math.floor(math.log10(largest)) - power + 1

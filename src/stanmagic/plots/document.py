@@ -248,6 +248,8 @@ def _axis(scale: AxisRange, labels: AxisLabels, shown: bool) -> _BokehModel:
         axis["major_label_overrides"] = _map([(at, _plain(text)) for at, text in ticks.items()])
     elif ticks:  # These follow a zoom. Asked for three, Bokeh may give one, which is no scale.
         axis["ticker"] = _BokehModel("BasicTicker", desired_num_ticks=max(4, len(ticks)))
+        if scale.is_plain:  # Bokeh's own format has 100000 as 1.000e+5.
+            axis["formatter"] = _BokehModel("PrintfTickFormatter", format="%.14g")
     if not scale.axis.categories:
         axis["major_label_policy"] = _BokehModel("NoOverlap")
     if labels.upright:

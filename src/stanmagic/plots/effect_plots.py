@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanmagic import colours
 from stanmagic.arrays import Floats
+from stanmagic.data.wording import plain_number
 from stanmagic.effects.effect_results import Effect
 from stanmagic.effects.marginal import NOT_CAUSAL
 from stanmagic.plots import marks
@@ -21,6 +22,7 @@ from stanmagic.stats import weighted
 from stanmagic.stats.width import percent
 
 _MOST_CURVES, _MOST_DOTS, _MOST_BINS = 12, 1500, 10
+_OBSERVED = _ROWS, _SHARES = "observed", "observed share"
 
 
 def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
@@ -41,7 +43,11 @@ def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
         )
     outcome = str(draws.name).removeprefix("Expected ")
     up = Axis("probability" if has_categories else outcome)
-    across = Axis(column, categories=[*map(str, values)] if effect.is_labelled else ())
+    names = [*map(str, values)] if effect.is_labelled else []
+    if _is_two_valued(effect, values):
+        effect = replace(effect, is_labelled=True)
+        names = [f"{column} = {plain_number(value, 12)}" for value in values]
+    across = Axis(column, categories=names)
     panels = []
     for number, (title, part) in enumerate(parts.items(), 1):
         shown: list[Mark] = []
@@ -63,6 +69,9 @@ def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
             else:
                 figures = mean_sd_and_interval(curve, prob)
                 shown += _estimate_marks(figures, values, effect, shift, style)
+        # Observations have their subgroup's colour, so the legend shows them in a neutral one.
+        if seen := [m for m in shown if m.label in _OBSERVED and m.colour != colours.ORANGE]:
+            shown.append(marks.dots([], [], colour=colours.GREY, label=seen[0].label))
         height = 170 if has_categories else 260
         panel = Panel(shown, across, up, title, height)
         panels.append(_on_its_side(panel, len(series)) if effect.is_labelled else panel)
@@ -71,6 +80,13 @@ def effect_plot(effect: Effect, prob: float | None = None) -> Plot:
         key = "Each line is the curve at one draw of the parameters."
     notes = [note for note in effect.notes if note != NOT_CAUSAL]
     return Plot(f"{draws.name} by {column}", f"{key} {NOT_CAUSAL}", in_rows(panels), notes, key=key)
+
+
+def _is_two_valued(effect: Effect, values: list[Any]) -> bool:
+    """Return whether the column holds just these two numbers, as one of True and False does."""
+    if effect.is_labelled or len(set(values)) != 2 or len(values) != 2:
+        return False
+    return effect.points is None or bool(effect.points["value"].isin(values).all())
 
 
 def _own_points(effect: Effect, curve: Any, others: list[str], at: int) -> pd.DataFrame | None:
@@ -103,7 +119,7 @@ def _estimate_marks(
         )
         return [*band, marks.line(x, mean[order], size=2.5, **style)]  # type: ignore[misc]
     x = np.arange(len(values)) + shift if effect.is_labelled else np.array(values, float)
-    tips = {"at": [*map(str, values)], "mean": [f"{value:.4g}" for value in mean]}
+    tips = {"at": [*map(str, values)], "mean": [plain_number(value) for value in mean]}
     bars = [marks.segments(x, x, low, high, colour=colour, size=2.5)] if has_interval else []
     size = 9 if effect.is_labelled or len(x) <= _MOST_BINS else 5
     return [*bars, marks.dots(x, mean, size=size, tips=tips, **style)]  # type: ignore[misc]
@@ -126,7 +142,6 @@ def _observation_marks(
         x = column.to_numpy(float)
     if not len(x):
         return []
-    label = "observed" if colour == colours.ORANGE else ""
     n_rows = max(len(x), round(weights.sum()))  # As if each were repeated by its weight.
     if np.isin(observed, (0, 1)).all():
         count = np.clip(n_rows // 15, 1, _MOST_BINS)
@@ -136,20 +151,13 @@ def _observation_marks(
         totals = totals.groupby(x if is_few else np.searchsorted(cuts, x)).sum()
         shares = totals.div(totals["weight"], axis=0)
         return [
-            marks.dots(
-                shares["x"],
-                shares["seen"],
-                colour=colour,
-                size=6,
-                alpha=0.8,
-                label=label and "observed share",
-            )
+            marks.dots(shares["x"], shares["seen"], colour=colour, size=6, alpha=0.8, label=_SHARES)
         ]
     rows = weighted.systematic_sample(weights, min(n_rows, _MOST_DOTS))
     x, observed = x[rows], observed[rows]
     if effect.is_labelled:  # Spread out, or they would hide each other and the interval.
         x = x + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
-    return [marks.dots(x, observed, colour=colour, size=3.5, alpha=0.35, crowd=True, label=label)]
+    return [marks.dots(x, observed, colour=colour, size=3.5, alpha=0.35, crowd=True, label=_ROWS)]
 
 
 def _on_its_side(panel: Panel, n_series: int) -> Panel:

@@ -1,8 +1,9 @@
 """Places and labels the panels for a given width. The live figure and the picture share this."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from stanmagic import lettering
@@ -18,6 +19,7 @@ WIDTH = 780
 GAP = 7
 _ROOM_FOR_A_PANEL = 190  # With its axis. Rows of panels are broken up to give each this much.
 _NARROWEST_SQUARE, _LARGEST_SQUARE = 70, 260
+_WIDEST_WORD = 110  # A square is widened up to this, so as not to break a word of its name.
 _NARROWEST_COLUMN, _WIDEST_COLUMN = 30, 760
 _LONGEST_NAME = 210
 _MOST_LINES = 3
@@ -30,7 +32,7 @@ class AxisLabels:
 
     ticks: Ticks
     name: str
-    upright: bool = False  # Category names that do not fit side by side are turned on end.
+    upright: bool = False  # Labels that do not fit side by side are turned on end.
 
     @property
     def widest(self) -> int:
@@ -106,6 +108,8 @@ def lay_out(
         side = widths[0] if square else 0
     frames = {p: w for column, w in zip(by_column, widths, strict=True) for p in column}
     across = _labels_across(frames, scales, names)
+    if square and len(weights) > 1:
+        across = _upright_if_long(across, scales, side)
     room = min((frames[p] for p in panels if p.title), default=0)
     titles = lettering.fit([p.title for p in panels], HEADING, room, _MOST_LINES)
 
@@ -129,7 +133,9 @@ def _widths(
 ) -> list[int]:
     least, most = (_NARROWEST_COLUMN, _WIDEST_COLUMN)
     if square:
-        least, most = (_NARROWEST_SQUARE, _LARGEST_SQUARE)
+        names = (axis.label for panels in columns for p in panels for axis in (p.x, p.y))
+        for_words = min(math.ceil(lettering.widest_word(names, HEADING)), _WIDEST_WORD)
+        least, most = (max(_NARROWEST_SQUARE, for_words), _LARGEST_SQUARE)
     widths = []
     for panels, weight in zip(columns, weights, strict=True):
         for_names = LINE * max(len(panel.x.categories) for panel in panels)
@@ -165,6 +171,19 @@ def _labels_across(
             ticks, labels[panel.x.label], is_crowded and bool(panel.x.categories)
         )
     return by_panel
+
+
+def _upright_if_long(
+    across: dict[Panel, AxisLabels], scales: Scales, side: int
+) -> dict[Panel, AxisLabels]:
+    """Turn long numbers on end. Squares lie so close that two panels' would read as one."""
+    widest = max(labels.widest for labels in across.values())
+    if widest <= 4 * GAP or 5 * widest <= side:
+        return across
+    return {
+        p: replace(labels, ticks=scales[p.x, "x"].ticks(max(3, side // 45)), upright=True)
+        for p, labels in across.items()
+    }
 
 
 def _axis_names(panels: Iterable[Panel], room: int) -> dict[str, str]:

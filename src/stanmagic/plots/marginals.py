@@ -8,6 +8,7 @@ import numpy as np
 
 from stanmagic import colours
 from stanmagic.arrays import Floats
+from stanmagic.data.wording import plain_number
 from stanmagic.draws.samples import Names, Patterns
 from stanmagic.plots import marks
 from stanmagic.plots.choice import Element, choose, require_draws
@@ -109,7 +110,9 @@ def _interval_marks(elements: list[Element], probs: tuple[float, ...]) -> list[M
     table = np.array([np.quantile(e.values if len(e.values) else np.nan, levels) for e in elements])
     tips = {"element": [element.name for element in elements]}
     for level, column in zip(levels, table.T, strict=True):
-        tips["median" if level == 0.5 else percent(level)] = [f"{value:.5g}" for value in column]
+        tips["median" if level == 0.5 else percent(level)] = [
+            plain_number(value, 5) for value in column
+        ]
     low, *inner, high = table.T
     median = inner.pop(len(inner) // 2)
     rows = np.arange(len(elements))

@@ -27,6 +27,7 @@ from stanmagic.priors.prior_trials import PriorTrial
 
 _MOST_ELEMENTS, _POINTS = 12, 128
 _ROOM = 0.75  # Beside the posterior, in its own widths, to show the shape of a wider prior.
+_MOST_ROOM = 6  # In those widths too, for a prior that is wide and begins near the posterior.
 _PRIOR = colours.series(1)
 _HINT = (
     "Good: the posterior lies inside its prior, and is narrower. "
@@ -152,7 +153,9 @@ def _widened(low: float, high: float, start: float, stop: float) -> tuple[float,
     A prior that lies apart from the posterior is shown whole, and a wide one only nearby.
     """
     spare, room = (stop - start) * 0.25, (high - low) * _ROOM
-    if stop < low or start > high:
+    gap = max(low - stop, start - high)
+    # The middle of a wide prior on a scale starts above the posterior, though it peaks at 0.
+    if gap > (0.1 * (stop - start) if stop - start > _MOST_ROOM * (high - low) else 0):
         return min(low, start - spare), max(high, stop + spare)
     return min(low, max(start - spare, low - room)), max(high, min(stop + spare, high + room))
 

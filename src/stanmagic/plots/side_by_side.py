@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanmagic import colours
+from stanmagic.data.wording import plain_number
 from stanmagic.diagnostics.results import select_results
 from stanmagic.docstrings import with_parameters
 from stanmagic.draws.foreign import as_samples
@@ -150,7 +151,7 @@ def _side_by_side(
     for number, (name, table) in enumerate(tables.items()):
         rows = np.arange(len(elements)) + 0.7 * ((number + 0.5) / len(tables) - 0.5)
         low, middle, high = table.loc[elements, list(quantile_columns(table))].to_numpy().T
-        tips = {"fit": [name] * len(rows), "median": [f"{value:.4g}" for value in middle]}
+        tips = {"fit": [name] * len(rows), "median": [plain_number(value) for value in middle]}
         colour = colours.series(number)
         shown.append(marks.segments(low, high, rows, rows, size=2, colour=colour))
         shown.append(marks.dots(middle, rows, size=7, colour=colour, label=name, tips=tips))

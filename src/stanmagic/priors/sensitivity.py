@@ -42,8 +42,8 @@ def sensitivity(fit: FitRecord, var_names: Names = None, priors: Names = None) -
     if not np.isfinite(density - sum(terms.values())).all():
         raise StanError("The log density is not finite at some draws, so they cannot be weighed.")
     formula = fit.data.encoder.formula
-    # The user knows a formula's Intercept_centred as Intercept.
-    results = {subject: name for name, subject in formula.at_the_means.items()} if formula else {}
+    # The user knows a formula's Intercept_centred as Intercept, and its L_g as corr_g.
+    results = {p.subject: p.result.partition("[")[0] for p in (formula.priors if formula else ())}
     slots = _terms_to_scale(terms, priors, results)
     # The data reach a level's parameters through that level, so it counts with the likelihood.
     beliefs = [total for slot, total in terms.items() if slot in slots or not slot.is_group_level]

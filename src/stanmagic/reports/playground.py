@@ -12,6 +12,8 @@ from stanmagic import options
 from stanmagic.checked_model import CheckedModel, Names
 from stanmagic.errors import StanError, did_you_mean
 from stanmagic.landscapes import BUILT_IN, Landscape, of_model
+from stanmagic.plots.axis_ticks import AxisRange
+from stanmagic.plots.marks import Axis
 from stanmagic.plots.trajectories import trajectories
 from stanmagic.presentation import Displayed
 from stanmagic.reports import page
@@ -31,7 +33,7 @@ class Playground(Displayed):
     seed: int
 
     def widget(self, saved_class: str) -> PlaygroundWidget:
-        targets = [landscape.as_json() for landscape in self.landscapes]
+        targets = [each.as_json() | {"ticks": _ticks(each)} for each in self.landscapes]
         return PlaygroundWidget(targets=targets, seed=self.seed, saved_class=saved_class)
 
     def __repr__(self) -> str:
@@ -42,6 +44,12 @@ class Playground(Displayed):
 
     def _repr_html_(self) -> str:
         return self.saved().as_one_page
+
+
+def _ticks(landscape: Landscape) -> list[list[tuple[float, str]]]:
+    """Return the round values along each axis, with their labels."""
+    ends = zip(landscape.low, landscape.high, strict=True)
+    return [list(AxisRange(Axis(), low, high).ticks(4).items()) for low, high in ends]
 
 
 @options.takes(

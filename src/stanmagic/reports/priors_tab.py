@@ -107,7 +107,9 @@ class _PriorsTab:
             parts.append(f"a little more or less prior would hardly move {calm}")
         scaled = brief_list(table.attrs["priors"], 10) or "nothing"
         words = f"In your own fit, with its priors on {scaled}: {'; '.join(parts)}."
-        return f"{words} {self._fit.run.origin.fit_name or 'fit'}.sensitivity() has the figures."
+        name = self._fit.run.origin.fit_name  # One such as fits[site] may now be another fit's.
+        owner = f"{name}." if name.isidentifier() else "The fit's "
+        return f"{words} {owner}sensitivity() has the figures."
 
     def _slider(self, number: PriorNumber) -> Slider:
         formula = self._fit.data.encoder.formula

@@ -6,6 +6,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from stanmagic.criticism.loo import Loo
+from stanmagic.data.wording import plain_number
 from stanmagic.reports import markup
 from stanmagic.reports.summary import summary_html
 from stanmagic.stats.width import percent, resolve_prob
@@ -44,7 +45,10 @@ def frame_html(
     rows = [
         [
             *([name] if with_index else []),
-            *(f"{cell:z#.4g}".rstrip(".") if isinstance(cell, float) else cell for cell in cells),
+            *(
+                plain_number(cell, keep_zeros=True) if isinstance(cell, float) else cell
+                for cell in cells
+            ),
         ]
         for name, *cells in table.head(_ROWS_SHOWN).itertuples()
     ]

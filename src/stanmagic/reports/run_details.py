@@ -9,7 +9,7 @@ import numpy as np
 from markupsafe import Markup
 
 from stanmagic.data.gaps import with_gaps_back
-from stanmagic.data.wording import counted
+from stanmagic.data.wording import counted, plain_number
 from stanmagic.draws.samples import Samples
 from stanmagic.fit_record import FitRecord
 from stanmagic.reports import markup
@@ -93,4 +93,6 @@ def _glimpse(value: Any) -> list[str]:
 
 
 def _number(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float | complex) else str(value)
+    if isinstance(value, float):
+        return plain_number(value)
+    return f"{value:.4g}" if isinstance(value, complex) else str(value)

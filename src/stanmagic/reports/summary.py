@@ -6,7 +6,7 @@ from collections.abc import Collection
 import pandas as pd
 from markupsafe import Markup
 
-from stanmagic.data.wording import counted
+from stanmagic.data.wording import counted, plain_number
 from stanmagic.draws.intervals import quantile_columns
 from stanmagic.reports import markup
 from stanmagic.stats.width import percent
@@ -41,10 +41,10 @@ def _cell(column: str, value: float, sd: float) -> str:
     if column.startswith("ess"):
         return f"{int(value):,}"
     if not 0 < sd < math.inf:
-        return f"{value:.6g}"
+        return plain_number(value, 6)
     decimals = max(0, 2 - math.floor(math.log10(sd)))
     if column == "mcse_mean":
-        return f"{value:.2g}" if value < 100 else f"{value:.0f}"
+        return plain_number(value, 2)
     if decimals > 6 or sd >= 1e9:
         digits = 3 + max(0, math.floor(math.log10(abs(value) / sd))) if value else 1
         return f"{value:.{digits}g}"

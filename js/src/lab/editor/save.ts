@@ -1,7 +1,7 @@
 import type { EditorState } from "@codemirror/state";
 import { Dialog, InputDialog, showDialog, showErrorMessage } from "@jupyterlab/apputils";
 import { PathExt } from "@jupyterlab/coreutils";
-import type { Contents } from "@jupyterlab/services";
+import { type Contents, ServerConnection } from "@jupyterlab/services";
 
 import { programIn } from "./program";
 import { tell } from "./rewrite";
@@ -30,7 +30,11 @@ export async function saveCell(
     await contents.save(path, { type: "file", format: "text", content });
     tell(`Saved ${path}${upgraded?.changes.length ? ", with its old syntax upgraded" : ""}.`);
   } catch (error) {
-    await showErrorMessage(`Cannot save ${path}`, error as Error);
+    const isMissing = error instanceof ServerConnection.ResponseError && error.response.status === 404;
+    const advice =
+      `There is no folder called ${PathExt.dirname(name) || PathExt.dirname(path)}. Make it in the file browser first, ` +
+      `or save as ${PathExt.basename(name)}, beside the notebook.`;
+    await showErrorMessage(`Cannot save ${path}`, isMissing ? advice : (error as Error));
   }
 }
 

@@ -5,6 +5,7 @@ import type { Density, Point, Target } from "./targets";
 export const SIZE = 600;
 export const TRACE_HEIGHT = 110;
 const [BLUE, GREEN, ORANGE, PINK] = ["#1f7fc4", "#009e73", "#f07800", "#cc79a7"];
+const TICK = 8;
 const MASSES = [0.25, 0.5, 0.75, 0.9, 0.99];
 const [DRAWS_SHOWN, TRACE_SHOWN] = [1500, 300];
 
@@ -53,7 +54,7 @@ export function paintChain(
   behind: CanvasImageSource,
   ink: string,
 ): void {
-  const { low, high, labels } = target;
+  const { low, high } = target;
   const share = (point: Point, axis: number) =>
     (point[axis] - low[axis]) / (high[axis] - low[axis]);
   const place = (point: Point): Point => [SIZE * share(point, 0), SIZE * (1 - share(point, 1))];
@@ -72,10 +73,32 @@ export function paintChain(
     for (const end of uTurn) dot(pen, place(end), 8, PINK);
   }
   dot(pen, place(to ?? path.at(-1) ?? from), 10, ink);
-  Object.assign(pen, { fillStyle: ink, font: "24px sans-serif", textAlign: "left" });
-  pen.fillText(`↑ ${labels[1]}`, 10, 30);
+  paintAxes(pen, target, place, ink);
+}
+
+/** Names and numbers, inside the edges. A number is left out where it would meet other text. */
+function paintAxes(pen: Pen, { labels, ticks }: Target, place: (point: Point) => Point, ink: string): void {
+  Object.assign(pen, { fillStyle: ink, font: "24px sans-serif", textAlign: "left", textBaseline: "middle" });
+  pen.fillText(`↑ ${labels[1]}`, 10, 22);
   pen.textAlign = "right";
-  pen.fillText(`${labels[0]} →`, SIZE - 10, SIZE - 12);
+  pen.fillText(`${labels[0]} →`, SIZE - 10, SIZE - 54);
+  Object.assign(pen, { font: "22px sans-serif", textAlign: "center", globalAlpha: 0.75 });
+  let free = 0;
+  for (const [value, text] of ticks[0]) {
+    const [[x], half] = [place([value, 0]), pen.measureText(text).width / 2];
+    if (x - half < free || x + half > SIZE) continue;
+    free = x + half + 10;
+    line(pen, [[x, SIZE], [x, SIZE - TICK]], ink, 2);
+    pen.fillText(text, x, SIZE - 22);
+  }
+  pen.textAlign = "left";
+  for (const [value, text] of ticks[1]) {
+    const [, y] = place([0, value]);
+    if (y < 48 || y > SIZE - 46) continue;
+    line(pen, [[0, y], [TICK, y]], ink, 2);
+    pen.fillText(text, TICK + 4, y);
+  }
+  pen.globalAlpha = 1;
 }
 
 export function paintTrace(pen: Pen, chain: Chain, { low, high }: Target): void {

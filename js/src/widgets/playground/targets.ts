@@ -16,6 +16,7 @@ export interface Target {
   name: string;
   title: string;
   labels: [string, string];
+  ticks: [number, string][][]; // For each axis, round values with their labels.
   low: Point;
   high: Point;
   start: Point;
