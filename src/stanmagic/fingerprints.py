@@ -6,13 +6,13 @@ import pickle
 import weakref
 import zlib
 from collections.abc import Mapping
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-# A checksum for each column of a dataframe, by name. Any other value has one, under WHOLE.
+# A checksum for each column of a dataframe, by name. Its index, or any other value, is under REST.
 Fingerprint = Mapping[object, int]
-WHOLE = None
-_MOST_BYTES = 500_000_000  # About half a second's work.
+REST = None
+_MOST_BYTES = 500_000_000  # So that a huge dataframe holds up no fit for long.
 _serials: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
 _counter = itertools.count()
 
@@ -25,11 +25,13 @@ def fingerprint(value: Any) -> Fingerprint | None:
     sink = _Checksum()
     try:
         if type(value).__name__ == "DataFrame":
-            return {name: sink.of(value[name]) for name in value.columns}
+            columns = {name: getattr(value[name], "array", value[name]) for name in value.columns}
+            parts = {REST: getattr(value, "index", None), **columns}
+            return {name: sink.of(part) for name, part in parts.items()}
         if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
             stat = os.stat(value)  # noqa: PTH116
             value = value, stat.st_size, stat.st_mtime_ns
-        return {WHOLE: sink.of(value)}
+        return {REST: sink.of(value)}
     except Exception:  # Pickling runs the code of the value's own class.
         return None
 
@@ -60,6 +62,8 @@ class _ContentPickler(pickle.Pickler):
         kind: Any = type(value)
         if isinstance(value, ModuleType):
             return str, (value.__name__,)
+        if isinstance(value, FunctionType) and value.__module__ == "__main__":
+            raise pickle.PicklingError("The user's own function may read anything.")
         # A model or a fit never changes, but what it has cached does.
         if kind.__module__.startswith(f"{__package__}.") and kind.__hash__ is object.__hash__:
             return int, (_serials.setdefault(value, next(_counter)),)

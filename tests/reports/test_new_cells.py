@@ -59,6 +59,7 @@ def write(notebook, model):
         (f"fits = [m.sample(df[:n], {IN_PYTHON}) for n in (4, 8)]", "fits[0]", "", "fits[0].data"),
         (f"fit = {SAMPLE('df')}", "fit", "df.loc[0, 'y'] = 99", "fit.data"),
         (f"fit = {SAMPLE('df.sample(6)')} --inits 0.1", "fit", "", "fit.data"),
+        (f"def head(): return df[:n]\nn = 4\nfit = {SAMPLE('head()')}", "fit", "n = 8", "fit.data"),
         (f"y, group = df.y, df.group\nfit = {SAMPLE('')}\ny = -y", "fit", "", "fit.data"),
         (f"fit = m.sample(df, omit='zero', {IN_PYTHON})\ndel df", "fit", "", "(fit.data, "),
         (f"run = {SAMPLE('df --background')}\ndel df", "run.wait()", "", "run.wait().data"),
