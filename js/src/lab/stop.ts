@@ -10,11 +10,12 @@ export const stop: JupyterFrontEndPlugin<void> = {
   autoStart: true,
   requires: [INotebookTracker],
   activate: (app, notebooks: INotebookTracker) => {
-    app.commands.commandExecuted.connect((_, { id }) => {
+    app.commands.commandExecuted.connect((_, { id, result }) => {
       if (id !== "notebook:interrupt-kernel" && id !== "kernelmenu:interrupt") return;
       const panel = notebooks.find((each) => each === app.shell.currentWidget);
       const kernel = panel?.sessionContext.session?.kernel;
-      if (kernel) document.dispatchEvent(new CustomEvent(STOPPED, { detail: kernel.id }));
+      const tell = () => kernel && document.dispatchEvent(new CustomEvent(STOPPED, { detail: kernel.id }));
+      void result.then(tell, tell); // Any sooner, and the interrupt could cut off the reports' own message.
     });
   },
 };
