@@ -202,6 +202,16 @@ class CheckedModel:
         snapshot._folders = ()
         return snapshot
 
+    def texts_on_disk(self) -> tuple[str, ...]:
+        """Return the texts that sampling would now read from files, or why it cannot."""
+        if not self._folders or not (self._path or self.program.included):
+            return ()
+        try:
+            source = _read_text(self._path) if self._path else self.program.source
+            return source, *read_program(source, include_paths=self._folders).included.values()
+        except CompileError as error:
+            return (str(error),)
+
     def _read_again(self) -> None:
         old = self.program
         source = _read_text(self._path) if self._path else old.source

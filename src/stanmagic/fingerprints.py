@@ -1,70 +1,91 @@
-"""Tells whether a user's variable is as it was, without keeping a copy of it."""
+"""Tells whether a user's variable is as it was, without keeping a copy of it.
 
+Only plain data have a fingerprint. A class, a function or a lazy frame may read anything.
+"""
+
+import datetime
+import hashlib
 import itertools
 import os
-import pickle
 import weakref
-import zlib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
-# A checksum for each column of a dataframe, by name. Its index, or any other value, is under REST.
-Fingerprint = Mapping[object, int]
+# A digest for each column of a dataframe, by name. Its index, or any other value, is under REST.
+Fingerprint = Mapping[object, Hashable]
 REST = None
-_MOST_BYTES = 500_000_000  # So that a huge dataframe holds up no fit for long.
+_LIBRARIES = ("math", "numpy", "pandas", "polars", __package__)
+_SCALARS = (type(None), bool, int, float, complex, range, datetime.date, datetime.timedelta)
+_MOST_CELLS, _MOST_ITEMS = 50_000_000, 200_000  # So that huge data hold up no fit for long.
 _serials: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
 _counter = itertools.count()
 
 
-def fingerprint(value: Any) -> Fingerprint | None:
-    """Return the value's fingerprint, or None if it is too large or cannot be read.
+class _NotPlainData(Exception):
+    """The value may change in ways that cannot be seen, or is too large to read."""
 
-    That of a file's name also changes when the file does.
-    """
-    sink = _Checksum()
+
+def fingerprint(value: Any) -> Fingerprint | None:
+    """Return the value's fingerprint, or None if it has none."""
     try:
-        if type(value).__name__ == "DataFrame":
-            columns = {name: getattr(value[name], "array", value[name]) for name in value.columns}
-            parts = {REST: getattr(value, "index", None), **columns}
-            return {name: sink.of(part) for name, part in parts.items()}
-        if isinstance(value, str | os.PathLike) and os.path.isfile(value):  # noqa: PTH113
-            stat = os.stat(value)  # noqa: PTH116
-            value = value, stat.st_size, stat.st_mtime_ns
-        return {REST: sink.of(value)}
-    except Exception:  # Pickling runs the code of the value's own class.
+        if type(value).__name__ in ("DataFrame", "ResultTable"):
+            _require(len(value) * len(value.columns) <= _MOST_CELLS)
+            columns = {name: _digest(value[name]) for name in value.columns}
+            return {REST: _digest(getattr(value, "index", None)), **columns}
+        return {REST: _digest(value)}
+    except (_NotPlainData, TypeError, RecursionError):  # pandas cannot hash a column of lists.
         return None
 
 
-class _Checksum:
-    """A file that keeps only the checksum of what is written to it."""
-
-    def __init__(self) -> None:
-        self._sum = self._size = 0
-
-    def of(self, value: object) -> int:
-        self._sum = 0
-        pickler = _ContentPickler(self, protocol=5)
-        pickler.fast = True  # Or equal values would differ by which of their parts are shared.
-        pickler.dump(value)
-        return self._sum
-
-    def write(self, data: Any) -> None:
-        raw = pickle.PickleBuffer(data).raw()
-        self._size += len(raw)
-        if self._size > _MOST_BYTES:
-            raise OverflowError
-        self._sum = zlib.crc32(raw, self._sum)
+def file_fingerprint(path: str | os.PathLike[str]) -> Fingerprint:
+    """Return a fingerprint that changes when the file is written or removed."""
+    try:
+        status = os.stat(os.path.expanduser(path))  # noqa: PTH111, PTH116
+    except OSError:
+        return {}
+    return {REST: (status.st_ino, status.st_size, status.st_mtime_ns)}
 
 
-class _ContentPickler(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        kind: Any = type(value)
-        if isinstance(value, ModuleType):
-            return str, (value.__name__,)
-        if isinstance(value, FunctionType) and value.__module__ == "__main__":
-            raise pickle.PicklingError("The user's own function may read anything.")
-        # A model or a fit never changes, but what it has cached does.
-        if kind.__module__.startswith(f"{__package__}.") and kind.__hash__ is object.__hash__:
-            return int, (_serials.setdefault(value, next(_counter)),)
-        return NotImplemented
+def _require(is_readable: bool) -> None:
+    if not is_readable:
+        raise _NotPlainData
+
+
+def _digest(value: Any) -> Hashable:
+    kind: Any = type(value)
+    library = kind.__module__.partition(".")[0]
+    if isinstance(value, (*_SCALARS, str, os.PathLike)):
+        return repr(value)
+    if isinstance(value, list | tuple | dict):
+        _require(len(value) <= _MOST_ITEMS)
+        return hash(tuple(map(_digest, value.items() if isinstance(value, dict) else value)))
+    if isinstance(value, ModuleType | FunctionType | type):
+        name = value.__name__ if isinstance(value, ModuleType) else value.__module__
+        _require(name.partition(".")[0] in _LIBRARIES)
+        return id(value)
+    if library == __package__ and kind.__hash__ is object.__hash__:
+        # A fit or a model never changes, but a model reads its files again.
+        texts = value.texts_on_disk() if hasattr(value, "texts_on_disk") else ()
+        return _serials.setdefault(value, next(_counter)), hash(texts)
+    if kind.__name__ in ("DataFrame", "ResultTable"):
+        _require((columns := fingerprint(value)) is not None)
+        return hash(tuple((columns or {}).items()))
+    return _digest_of_array(value, library)
+
+
+def _digest_of_array(value: Any, library: str) -> Hashable:
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(value, np.generic | np.ufunc):
+        return repr(value)
+    if isinstance(value, pd.Series | pd.Index):
+        hashes = pd.util.hash_pandas_object(value).to_numpy()
+    elif isinstance(value, np.ndarray) and type(value) is np.ndarray:
+        _require(value.size <= _MOST_CELLS)
+        hashes = pd.util.hash_array(value.ravel())
+    else:
+        _require(library == "polars" and type(value).__name__ == "Series")
+        hashes = value.hash().to_numpy()
+    return repr(value.dtype), value.shape, hashlib.blake2b(hashes.tobytes()).digest()

@@ -6,22 +6,25 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from stanmagic.command import Command, MagicCall, PythonCall
-from stanmagic.fingerprints import Fingerprint, fingerprint
+from stanmagic.fingerprints import file_fingerprint, fingerprint
 
 Variables = Mapping[str, object]
 # Any other function may be random or have effects, so a line that calls one is not repeated.
 _REPEATABLE_TEXT = """
     abs arange array asarray assign astype between center column_stack concat copy count dict drop
     drop_nulls dropna eq exp fillna filter float full head int isin len list log log10 log1p log2
-    logit linspace max mean median min notna nunique ones query range read_csv rename reset_index
+    logit linspace max mean median min notna nunique ones query range rename reset_index
     round scale select sort sort_values sqrt std str sum tail to_list to_numpy tolist zeros col
-    DataFrame Series Path Model from_file
+    DataFrame Series
 """
 _REPEATABLE = frozenset(_REPEATABLE_TEXT.split())
-_FILE = re.compile(r"""[^"'`]+\.(?:csv|json)""", re.I)
+_QUOTED = re.compile(r"""(?<![fF])(?:"[^"]*"|'[^']*')""")
+_FILE = "the file "  # Before a path, among the inputs. No variable's name has a space.
 
 
-def with_inputs(command: Command, variables: Variables | None, implied: Collection[str]) -> Command:
+def with_inputs(
+    command: Command, variables: Variables | None, implied: Collection[str], files: Collection[str]
+) -> Command:
     """Return the command with a fingerprint of each variable and file that it reads.
 
     `implied` are variables that it reads without naming them. If running it twice might give other
@@ -30,10 +33,10 @@ def with_inputs(command: Command, variables: Variables | None, implied: Collecti
     names, calls = _in_magic(command) if isinstance(command, MagicCall) else _in_python(command)
     if variables is None or calls - _REPEATABLE:
         return command
-    inputs: dict[str, Fingerprint] = {}
+    inputs = {_FILE + path: file_fingerprint(path) for path in files}
     for name in {*names, *implied}:
-        if name in variables or _FILE.fullmatch(name):
-            if (taken := fingerprint(variables.get(name, name))) is None:
+        if name in variables:
+            if (taken := fingerprint(variables[name])) is None:
                 return command
             inputs[name] = taken
     return replace(command, inputs=inputs)
@@ -48,7 +51,10 @@ def changed_inputs(command: Command, variables: Variables, may_grow: bool) -> se
         return None
     changed = set()
     for name, before in command.inputs.items():
-        now = fingerprint(variables.get(name, name)) or {}
+        if name.startswith(_FILE):
+            now = file_fingerprint(name.removeprefix(_FILE))
+        else:
+            now = (fingerprint(variables[name]) if name in variables else None) or {}
         if may_grow and _is_taken_whole(command, name):
             now = {column: value for column, value in now.items() if column in before}
         if list(now.items()) != list(before.items()):
@@ -73,9 +79,10 @@ def _magic_expressions(command: MagicCall) -> Iterator[str]:
 
 
 def _in_magic(command: MagicCall) -> tuple[set[str], set[str]]:
-    """Return the names and files on a magic's line, and the functions that it calls."""
+    """Return the names on a magic's line, and the functions that it calls."""
     text = "`".join(_magic_expressions(command))
-    names = re.findall(r"(?<![\w.])[^\W\d]\w*", text) + _FILE.findall(text)
+    names = re.findall(r"(?<![\w.])[^\W\d]\w*", _QUOTED.sub("", text))
+    names += re.findall(r"@(\w+)", text)  # df.query reads these.
     return set(names), set(re.findall(r"(\w+|[])])\s*\(", text))
 
 
@@ -84,14 +91,14 @@ def _arguments(command: PythonCall) -> list[ast.expr]:
 
 
 def _in_python(command: PythonCall) -> tuple[set[str], set[str]]:
-    """Return the names and files in a call, and the other functions that it calls."""
+    """Return the names in a call, and the other functions that it calls."""
     names, calls = set(), set()
     for node in ast.walk(command.call):
         match node:
             case ast.Name(name):
                 names.add(name)
             case ast.Constant(str(text)):  # df.query reads the variables that follow an @.
-                names.update(re.findall(r"@(\w+)", text), _FILE.findall(text))
+                names.update(re.findall(r"@(\w+)", text))
             case ast.Call(function) if node is not command.call:
                 calls.add(ast.unparse(function).rpartition(".")[2])
     return names, calls

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -159,11 +160,22 @@ def sample_model(
 
         command = chosen.get("command") or call_site.python_call()
         if isinstance(command, Command):
-            implied = [] if sources else [each.name for each in current.program.declared("data")]
-            variables = call_site.notebook_variables(command)
-            command = line_inputs.with_inputs(command, variables, implied)
+            command = _with_inputs(command, current, sources, chosen)
         run = Run(plan_fit(current, sources, {**chosen, "command": command}, start_build), as_fit)
         if not is_background:
             return run.in_foreground()
-        names = () if command is None or isinstance(command, str) else command.names
-        return run.in_background(next(iter(names), ""), bool(chosen.get("quiet")))
+        line = command if isinstance(command, Command) else None
+        return run.in_background(line, bool(chosen.get("quiet")))
+
+
+def _with_inputs(
+    command: Command, model: Model, sources: Sequence[object] | BoundData, chosen: Mapping[str, Any]
+) -> Command:
+    """Return the command with a note of the variables and files that this fit reads."""
+    given = [*sources] if isinstance(sources, Sequence) else [sources]
+    given += [chosen["data"]] if "data" in chosen else []
+    implied = [] if given else [variable.name for variable in model.program.declared("data")]
+    inits = chosen.get("inits")
+    read = [*given, *(inits if isinstance(inits, list | tuple) else [inits])]
+    files = [os.fspath(path) for path in read if isinstance(path, str | os.PathLike)]
+    return line_inputs.with_inputs(command, call_site.notebook_variables(command), implied, files)

@@ -42,9 +42,9 @@ class NotebookPresenter:
 
         show_result(result)
 
-    def follow(self, run: Any) -> None:
+    def follow(self, run: Any, command: Any) -> None:
         """Show a background run below the cell that started it, if there is a notebook."""
         if "ipykernel" in sys.modules:
             from stanmagic.notebook.following import follow
 
-            follow(run)
+            follow(run, command)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stanmagic import call_site
+from stanmagic.command import Command
 from stanmagic.errors import StanError
 from stanmagic.presentation import presenter
 from stanmagic.runtime import cancellation, preload, progress, stopping, threads
@@ -61,16 +62,16 @@ class Run:
             raise
         return self._future.result()
 
-    def in_background(self, name: str, quiet: bool) -> Run:
-        """Begin the fit in a thread, and return this run. `name` is what the user calls it."""
+    def in_background(self, command: Command | None, quiet: bool) -> Run:
+        """Begin the fit in a thread, and return this run. `command` is the user's line."""
         while preload.import_next():  # In that thread, an import could race with the user's.
             pass
-        self._name = name
+        self._name = next(iter(command.names), "") if command else ""
         with progress.recorded_on(self._display):
             self._future = threads.start(self._make_fit, "stan fit")
         stopping.survives_stop(self._future)
         if not quiet:
-            presenter().follow(self)
+            presenter().follow(self, command)
         return self
 
     def _make_fit(self) -> Fit:

@@ -7,8 +7,8 @@ import pytest
 
 import stanmagic
 from stanmagic import StanError
-from stanmagic.fingerprints import fingerprint
-from stanmagic.notebook.locating import ShownFit
+from stanmagic.fingerprints import file_fingerprint, fingerprint
+from stanmagic.notebook.locating import AfterCell, ShownFit
 from stanmagic.reports.checks_tab import MEND
 from stanmagic.reports.priors_tab import priors_tabs
 
@@ -61,6 +61,28 @@ def write(notebook, model):
         (f"fit = {SAMPLE('df.sample(6)')} --inits 0.1", "fit", "", "fit.data"),
         (f"def head(): return df[:n]\nn = 4\nfit = {SAMPLE('head()')}", "fit", "n = 8", "fit.data"),
         (f"y, group = df.y, df.group\nfit = {SAMPLE('')}\ny = -y", "fit", "", "fit.data"),
+        (f"class cfg: n = 4\nfit = {SAMPLE('df[:cfg.n]')}\ncfg.n = 8", "fit", "", "fit.data"),
+        (
+            f"import pandas as pd\nf = 'a.txt'\ndf.to_csv(f)\nfit = {SAMPLE('pd.read_csv(f)')}",
+            "fit",
+            "df[:4].to_csv(f)",
+            "fit.data",
+        ),
+        (
+            "from pathlib import Path\nfiles = {'a': 'd.json'}\n"
+            """Path('d.json').write_text('{"y": [1, 2], "group": [1, 2]}')\n"""
+            f"fit = m.sample(files['a'], {IN_PYTHON})",
+            "fit",
+            """Path('d.json').write_text('{"y": [10, 20], "group": [1, 2]}')""",
+            "fit.data",
+        ),
+        (
+            f"import polars as pl\nlazy = pl.from_pandas(df).lazy()\nfit = {SAMPLE('lazy')}",
+            "fit",
+            "",
+            "fit.data",
+        ),
+        (f"fit = {SAMPLE('df')}", "fit", "%config StanMagics.thin = 2", "--thin 1"),
         (f"fit = m.sample(df, omit='zero', {IN_PYTHON})\ndel df", "fit", "", "(fit.data, "),
         (f"run = {SAMPLE('df --background')}\ndel df", "run.wait()", "", "run.wait().data"),
         (
@@ -110,18 +132,42 @@ def test_a_formula_is_written_again_only_for_the_same_rows(write):
         write(cell, "fit", "df = df[:8]")
 
 
-@pytest.mark.parametrize("make", [table, lambda: pl.DataFrame(table().to_dict("list"))])
+@pytest.mark.parametrize(
+    "make",
+    [
+        table,
+        lambda: table().set_axis(pd.date_range("2020", periods=12)),
+        lambda: pl.DataFrame(table().to_dict("list")),
+    ],
+)
 def test_a_fingerprint_follows_the_values(make):
     frame = make()
     before = fingerprint(frame)
-    frame.describe()
+    frame.describe(), repr(frame)
     assert before and fingerprint(frame) == before == fingerprint(make())
     assert fingerprint(frame[1:]) != before and fingerprint(n for n in frame) is None
 
 
 def test_a_file_that_is_written_again_has_another_fingerprint(tmp_path):
     (path := tmp_path / "data.csv").write_text("y\n1\n")
-    before = fingerprint(str(path))
-    assert fingerprint(str(path)) == before
+    before = file_fingerprint(path)
+    assert file_fingerprint(path) == before
     path.write_text("y\n1\n2\n")
-    assert fingerprint(str(path)) != before
+    assert file_fingerprint(path) != before
+
+
+def test_a_model_whose_file_is_edited_has_another_fingerprint(tmp_path, program):
+    (path := tmp_path / "m.stan").write_text(program("group_means"))
+    before = fingerprint(model := stanmagic.Model.from_file(path))
+    assert before and fingerprint(model) == before
+    path.write_text(program("group_means").replace("normal(0, 10)", "normal(0, 1)"))
+    assert fingerprint(model) != before
+
+
+def test_a_background_run_is_judged_as_its_own_cell_left_things(notebook, model):
+    given = {"df": table(), "m": model("group_means"), "AfterCell": AfterCell}
+    start = f"part = df[:4]\nfit = {SAMPLE('part --background')}\npart = df[4:]"
+    cell = f"{start}\nafter = AfterCell(fit, fit.wait().run.origin.command)"
+    names = notebook(cell, "part = df[:4]\nfit = fit.wait()", **given)
+    where = ShownFit(names["fit"], names["after"]).whereabouts()
+    assert where.changed == {"part"} and where.holders == ()

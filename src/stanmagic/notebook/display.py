@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from stanmagic.criticism.comparison import Comparison
     from stanmagic.fit import Fit
     from stanmagic.model import Model
+    from stanmagic.notebook.locating import AfterCell
     from stanmagic.plots.plot import Plot
     from stanmagic.priors.from_interval import PriorFromInterval
     from stanmagic.reports.report import Report
@@ -53,6 +54,7 @@ class OutputArea:
     run: str | None
     has_widgets: bool
     reserved: list[DisplayHandle]
+    after_cell: "AfterCell | None" = None  # For a background run, whose cell ends before it does.
 
     @classmethod
     def here(cls, reserved: Sequence[DisplayHandle] = ()) -> "OutputArea":
@@ -227,7 +229,7 @@ def show_report(report: "Report", place: OutputArea | None = None) -> None:
                 handle.update(output, raw=True)
             return output
 
-        channel = Channel(report, keep, ShownFit(report.fit).whereabouts)
+        channel = Channel(report, keep, ShownFit(report.fit, below.after_cell).whereabouts)
         return ReportWidget(report, saved_class, channel)
 
     show_live(report, report.saved, widget, below)

@@ -6,9 +6,11 @@ from contextlib import suppress
 from IPython.core.getipython import get_ipython
 from IPython.display import display as show_object
 
+from stanmagic.command import Command
 from stanmagic.errors import StanError
 from stanmagic.notebook import display, outputs
 from stanmagic.notebook.cell_progress import CellDisplay, is_watched
+from stanmagic.notebook.locating import AfterCell
 from stanmagic.reports.fit_report import MOST_PICTURES
 from stanmagic.runs import Run
 from stanmagic.runtime import progress, threads
@@ -16,7 +18,7 @@ from stanmagic.runtime import progress, threads
 _REDRAW = 0.3  # Seconds.
 
 
-def follow(run: Run) -> None:
+def follow(run: Run, command: Command | None) -> None:
     """Keep the running cell's output up to date with the run, after the cell has returned."""
     if getattr(get_ipython(), "kernel", None) is None:
         return
@@ -32,6 +34,7 @@ def follow(run: Run) -> None:
     ]
     place = display.OutputArea.here(reserved=blanks)
     if place.has_widgets:
+        place.after_cell = AfterCell(run, command)
         import stanmagic.reports.live  # noqa: F401  (In the thread, it could race with the user's.)
 
     def until_it_ends() -> None:

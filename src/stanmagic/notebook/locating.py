@@ -1,15 +1,16 @@
 """Finds how a new cell could get at a fit's data, both now and in a run from the top."""
 
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 
+from stanmagic.command import Command
 from stanmagic.fit_record import FitRecord
 from stanmagic.line_inputs import changed_inputs
+from stanmagic.options import RUN
 from stanmagic.reports.whereabouts import Holder, Whereabouts
 from stanmagic.runs import Run
 
@@ -17,11 +18,11 @@ _LONGEST, _DEEPEST = 1000, 2  # Of the lists and dicts that are searched.
 _EVERY_COLUMN = re.compile(r"(?<!\w)\.(?!\w)")  # As in y ~ .
 
 
-def locate(fit: FitRecord) -> Whereabouts:
+def locate(fit: FitRecord | Run, command: Command | None) -> Whereabouts:
     """Return the fit's whereabouts among the notebook's variables, as they are now."""
     shell: Any = get_ipython()
-    variables, command = dict(shell.user_ns), fit.run.origin.command
-    formula = fit.data.encoder.formula
+    variables, magics = dict(shell.user_ns), shell.magics_manager.registry.get("StanMagics")
+    formula = fit.data.encoder.formula if isinstance(fit, FitRecord) else None
     may_grow = bool(formula and not _EVERY_COLUMN.search(formula.text))
     holders = [
         holder
@@ -32,13 +33,14 @@ def locate(fit: FitRecord) -> Whereabouts:
     return Whereabouts(
         tuple(sorted(holders, key=lambda holder: len(holder.keys))),
         changed_inputs(command, variables, may_grow) if command else None,
-        "StanMagics" in shell.magics_manager.registry,
+        magics is not None,
+        frozenset(name for name in RUN if getattr(magics, name, None) is not None),
     )
 
 
-def _holders(fit: FitRecord, holder: Holder, value: object) -> Iterator[Holder]:
+def _holders(fit: FitRecord | Run, holder: Holder, value: object) -> Iterator[Holder]:
     if value is fit:
-        yield holder
+        yield Holder(holder.variable, holder.keys, is_run=isinstance(fit, Run))
     elif isinstance(value, Run):
         with suppress(Exception):  # Whatever it failed with.
             if value.done and value.wait() is fit:
@@ -59,27 +61,32 @@ def _plain(key: Any) -> object:
     return key if type(key) in (str, int, float, bool) else None
 
 
-class ShownFit:
-    """A fit whose report is in the running cell.
+class AfterCell:
+    """Where the running cell leaves a fit or a run. A run from the top finds the same there."""
 
-    A cell below the report sees the variables as they are now if it is run at once, and as this
-    cell leaves them if the notebook is run from the top. It has to be right for both.
-    """
-
-    def __init__(self, fit: FitRecord) -> None:
-        self._fit = fit
-        self._after_cell: Whereabouts | None = None
+    def __init__(self, subject: FitRecord | Run, command: Command | None) -> None:
+        self._subject, self._command = subject, command
+        self.whereabouts: Whereabouts | None = None
         shell: Any = get_ipython()
         self._events = shell.events
-        if threading.current_thread() is threading.main_thread():
-            self._events.register("post_run_cell", self._cell_ended)
-        else:  # A background run, whose cell has returned.
-            self._after_cell = locate(fit)
+        self._events.register("post_run_cell", self._cell_ended)
 
     def _cell_ended(self, _result: object) -> None:
         self._events.unregister("post_run_cell", self._cell_ended)
-        self._after_cell = locate(self._fit)
+        self.whereabouts = locate(self._subject, self._command)
+
+
+class ShownFit:
+    """A fit whose report is below a cell, which is the running one unless `after_cell` is given.
+
+    A cell below the report sees the variables as they are now if it is run at once, and as that
+    cell leaves them if the notebook is run from the top. It has to be right for both.
+    """
+
+    def __init__(self, fit: FitRecord, after_cell: AfterCell | None = None) -> None:
+        self._fit, self._command = fit, fit.run.origin.command
+        self._after_cell = after_cell or AfterCell(fit, self._command)
 
     def whereabouts(self) -> Whereabouts:
-        now = locate(self._fit)
-        return now.shared_with(self._after_cell) if self._after_cell else now
+        now, then = locate(self._fit, self._command), self._after_cell.whereabouts
+        return now.shared_with(then) if then else now

@@ -13,6 +13,7 @@ from stanmagic.checked_model import CheckedModel
 from stanmagic.command import Command, MagicCall, PythonCall, PythonCode
 from stanmagic.errors import StanError
 from stanmagic.fit_record import FitRecord
+from stanmagic.options import PRESETS
 from stanmagic.reports.whereabouts import Holder, Whereabouts
 
 _NAME_IT = (
@@ -34,7 +35,7 @@ def tuned_cells(fit: FitRecord, model: CheckedModel, where: Whereabouts) -> NewC
         return _with_model(command, model, _fit_name(command), "tuned")
     holder = _holder(where)
     options = {name: getattr(fit.settings, name) for name in fit.run.origin.options or {}}
-    options["seed"] = fit.seed
+    options |= _against_config(fit, where) | {"seed": fit.seed}
     if fit.settings.inits is not None:
         options["inits"] = PythonCode(f"{holder}.settings.inits")
     if fit.omit:
@@ -81,9 +82,12 @@ def formula_cell(fit: FitRecord, priors: Mapping[str, str], where: Whereabouts) 
     elif isinstance(command, PythonCall) and command.function == "glm":
         command = command.with_options({"priors": fit.priors | dict(priors)})
     else:
-        is_magic = isinstance(fit.run.origin.command, MagicCall)
-        typed = " ".join(_prior_flags(priors)) if is_magic else f"priors={dict(priors)}"
-        raise StanError(f"{_why_not(where)} Add this to the line that has the formula:\n{typed}")
+        advice = (
+            f"Give the formula these priors, in place of any:\npriors={fit.priors | dict(priors)}"
+        )
+        if isinstance(fit.run.origin.command, MagicCall):
+            advice = f"Add this to the line that has the formula:\n{' '.join(_prior_flags(priors))}"
+        raise StanError(f"{_why_not(where)} {advice}")
     return _fitting_cell(command, _fit_name(command), "tuned")
 
 
@@ -104,10 +108,18 @@ def _own_line(
     fit: FitRecord, where: Whereabouts, options: Mapping[str, Any], is_new_model: bool = False
 ) -> Command | None:
     """Return the fit's command with these options and its seed, if it would read the same data."""
-    command = fit.run.origin.command_with({**options, "seed": fit.seed})
+    is_magic = isinstance(fit.run.origin.command, MagicCall)
+    pinned = _against_config(fit, where) if is_magic else {}
+    command = fit.run.origin.command_with({**pinned, **options, "seed": fit.seed})
     if command is None or where.changed is None or (is_new_model and not command.model):
         return None
     return None if where.changed - {command.model if is_new_model else ""} else command
+
+
+def _against_config(fit: FitRecord, where: Whereabouts) -> dict[str, Any]:
+    """Return the fit's settings that a line must state, since %config might give it others."""
+    names = {*where.configured, *(PRESETS["full"] if "preset" in where.configured else ())}
+    return {name: getattr(fit.settings, name) for name in sorted(names)}
 
 
 def _holder(where: Whereabouts) -> Holder:
@@ -121,8 +133,8 @@ def _why_not(where: Whereabouts) -> str:
         return "No cell was written, since it might not repeat this fit."
     names = sorted(where.changed)
     return (
-        f"No cell was written, since it would not repeat this fit: {', '.join(names)} "
-        f"{'is' if len(names) == 1 else 'are'} no longer what the fit was given."
+        f"No cell was written, since it might not repeat this fit: {', '.join(names)} "
+        f"{'is' if len(names) == 1 else 'are'} no longer what the fit's line saw."
     )
 
 

@@ -25,6 +25,7 @@ class Whereabouts:
     holders: tuple[Holder, ...] = ()  # The simplest first.
     changed: Set[str] | None = None  # What its line read that is no longer so. None if not known.
     has_magics: bool = False
+    configured: Set[str] = frozenset()  # The run options to which %config gives a default.
 
     def shared_with(self, other: Self) -> Self:
         """Return the ways that are open in both."""
@@ -32,4 +33,6 @@ class Whereabouts:
         changed = None
         if self.changed is not None and other.changed is not None:
             changed = self.changed | other.changed
-        return replace(other, holders=holders, changed=changed)
+        return replace(
+            other, holders=holders, changed=changed, configured=self.configured | other.configured
+        )
