@@ -204,7 +204,7 @@ def test_running_an_old_checkpoint_again(calibrate, model, tmp_path):
 
 
 def test_a_program_below_the_magic(notebook, program):
-    with pytest.raises(StanError, match="Write it on the lines below %%stan"):
+    with pytest.raises(StanError, match="put the program on the lines below"):
         notebook("%%stan means\n\n \n")
     means = notebook(f"%%stan means\n{program('group_means')}")["means"]
     fit = means.sample(DESIGN | {"y": [1, 5, 1, 5]}, seed=1, quiet=True)
