@@ -65,7 +65,8 @@ def test_stop_says_how_to_resume(notebook, model, monkeypatch):
         ("", "MODEL --data DF"),
         ("generate m", "model"),
         ("m generat", "Did you mean generate"),
-        ("m generate n_sims=3", "Write:\n  %stan_sbc m generate --n-sims 3"),
+        ("m generate n_sims=3", "(?s)is written --n-sims 3.*group: no value was found"),
+        ("m generate group=1,2 n_sims=3", "Write:\n  %stan_sbc m generate group=1,2 --n-sims 3"),
     ],
 )
 def test_a_mistaken_line_is_explained(notebook, model, line, words):

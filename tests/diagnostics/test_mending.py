@@ -51,7 +51,7 @@ def test_the_funnel_is_mended(funnel_fit, schools, tmp_path, capsys):
 def test_the_button_writes_cells_that_give_the_fit_that_it_saw(notebook, model, schools):
     code = model("groups_centred").code
     fit = notebook(f"%%stan m\n{code}", "fit = %stan_sample m data --seed 1", data=schools)["fit"]
-    written = fit.report().actions[MEND](lambda _: None, locate(fit))
+    written = fit.report().actions[MEND](lambda _: None, locate(fit, fit.run.origin.command))
     cells, note = written.texts, written.note
     assert cells[0].startswith("%%stan m_mended\n") and "It passes" in note
     assert cells[1] == "fit_mended = %stan_sample m_mended data --seed 1 --adapt-delta 0.95"
@@ -59,7 +59,9 @@ def test_the_button_writes_cells_that_give_the_fit_that_it_saw(notebook, model, 
     rows = list(notebook()["fit_mended"].summary().index)
     assert rows == [*fit.summary().index, *(f"theta_raw[{j}]" for j in range(1, 9))]
     plain = notebook("plain = m.sample(data, seed=1)")["plain"]
-    cells = plain.report().actions[MEND](lambda _: None, locate(plain)).texts
+    cells = (
+        plain.report().actions[MEND](lambda _: None, locate(plain, plain.run.origin.command)).texts
+    )
     assert notebook(*cells)["plain_mended"].checks.ok
 
 

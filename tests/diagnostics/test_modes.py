@@ -47,7 +47,7 @@ def test_chains_with_no_mass_are_named_and_restarted(tmp_path):
 def test_the_button_restarts_them_too(notebook):
     line = "fit = m.sample({'odd': 0, 'lean': 10}, inits=[{'r': 2}, {'r': -2}] * 2, seed=1)"
     fit = notebook(line, m=stanmagic.Model(ROOT))["fit"]
-    cells = fit.report().actions[MEND](lambda _: None, locate(fit)).texts
+    cells = fit.report().actions[MEND](lambda _: None, locate(fit, fit.run.origin.command)).texts
     assert notebook(*cells)["fit_mended"].checks.ok
 
 

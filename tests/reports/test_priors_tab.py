@@ -143,7 +143,9 @@ def test_a_formulas_numbers_reach_its_cell(notebook):
         moved['b[kind[c "d"]] ~ normal', "mean"] = -1
         values = [moved.get((each.heading, each.label), each.value) for each in tuning.sliders]
         *_, frame = tuning.frames(["b[x]"], values)
-        tuned = notebook(*tuning.cells(values, locate(fit)).texts)["fit_tuned"]
+        tuned = notebook(*tuning.cells(values, locate(fit, fit.run.origin.command)).texts)[
+            "fit_tuned"
+        ]
         changed = {name: prior for name, prior in tuned.priors.items() if prior != fit.priors[name]}
         assert len(changed) == 3 and changed["b[x]"] == "normal(0, 0.1)"
         assert centre(frame, "posterior") == approx(float(tuned["b[x]"].mean()), abs=0.01)
