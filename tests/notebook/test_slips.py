@@ -66,6 +66,7 @@ def test_a_formula_is_offered_with_its_data(run, typed):
         ("%stan_sample m df y=mass --noprior-only", "The options are"),
         ("%stan_sample m df y=mass sample_prior='yes'", "no such variable"),
         ("%stan_sample m df y=mass speed=3", "no such variable"),
+        ("%stan_sample gone df[~df.mass.isna()]", "There is no model or data called gone"),
         ("%stan m df", "no value was found"),
         ("%%stan m", "no program in this cell"),
         ("data { int N; }", "%%stan my_model"),

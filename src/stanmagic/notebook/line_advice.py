@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from stanmagic import call_site
 from stanmagic.command import MagicCall
 from stanmagic.errors import CompileError, DataError, SamplingError, StanError, ToolchainError
+from stanmagic.notebook import words
 from stanmagic.notebook.line_slips import TypedLine, correct_line
 from stanmagic.notebook.models import Models
 from stanmagic.options import Kind
@@ -91,6 +92,6 @@ class LineAdviser:
 
 def _is_formula(line: TypedLine) -> bool:
     """Return whether the line starts with a formula, and not with a model or its data."""
-    outcome, tilde, _ = line.text.partition("~")
+    outcome, tilde, _ = words.outside_brackets(line.text).partition("~")
     first = outcome.split()[0] if outcome.split() else ""
     return bool(tilde) and "=" not in outcome and first not in line.namespace
