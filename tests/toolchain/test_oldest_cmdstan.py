@@ -72,5 +72,5 @@ def test_warnings_are_whole():
 def test_errors_get_their_line_and_their_hints():
     with pytest.raises(stanmagic.CompileError, match=r"(?s)at line 2, .*Did you mean normal\?"):
         Model("parameters { real a; }\nmodel { a ~ Normal(0, 1); }")
-    with pytest.raises(stanmagic.CompileError, match="Write line 1 as:\n  parameters { real a;"):
+    with pytest.raises(stanmagic.CompileError, match=r"Write line 1 as:\n  parameters \{ real a;"):
         Model("parameters { real a\nreal b; }")
