@@ -190,9 +190,16 @@ class CheckedModel:
         model._forget_build()
         return model
 
+    @property
+    def _reads_files(self) -> bool:
+        return bool(self._folders and (self._path or self.program.included))
+
+    def _source_now(self) -> str:
+        return _read_text(self._path) if self._path else self.program.source
+
     def current(self) -> Self:
         """Catch up with edits to the files, and return a model that later edits will not change."""
-        if not self._folders or not (self._path or self.program.included):
+        if not self._reads_files:
             return self
         if self._path and not self._path.exists():
             progress.announce(f"{self._path} is gone, so the text read from it earlier is used.")
@@ -204,19 +211,18 @@ class CheckedModel:
 
     def texts_on_disk(self) -> tuple[str, ...]:
         """Return the texts that sampling would now read from files, or why it cannot."""
-        if not self._folders or not (self._path or self.program.included):
+        if not self._reads_files:
             return ()
         try:
-            source = _read_text(self._path) if self._path else self.program.source
+            source = self._source_now()
             return source, *read_program(source, include_paths=self._folders).included.values()
         except CompileError as error:
             return (str(error),)
 
     def _read_again(self) -> None:
-        old = self.program
-        source = _read_text(self._path) if self._path else old.source
-        read = partial(read_program, include_paths=self._folders, first_line=old.first_line)
-        with explaining_slips(source, old.first_line, read):
+        source, first_line = self._source_now(), self.program.first_line
+        read = partial(read_program, include_paths=self._folders, first_line=first_line)
+        with explaining_slips(source, first_line, read):
             self._accept_if_edited(read(source))
 
     def _accept_if_edited(self, new: Program) -> None:

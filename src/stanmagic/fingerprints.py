@@ -16,6 +16,7 @@ from typing import Any
 Fingerprint = Mapping[object, Hashable]
 REST = None
 _LIBRARIES = ("math", "numpy", "pandas", "polars", __package__)
+_FRAMES = ("DataFrame", "ResultTable")
 _SCALARS = (type(None), bool, int, float, complex, range, datetime.date, datetime.timedelta)
 _MOST_CELLS, _MOST_ITEMS = 50_000_000, 200_000  # So that huge data hold up no fit for long.
 _serials: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
@@ -29,11 +30,7 @@ class _NotPlainData(Exception):
 def fingerprint(value: Any) -> Fingerprint | None:
     """Return the value's fingerprint, or None if it has none."""
     try:
-        if type(value).__name__ in ("DataFrame", "ResultTable"):
-            _require(len(value) * len(value.columns) <= _MOST_CELLS)
-            columns = {name: _digest(value[name]) for name in value.columns}
-            return {REST: _digest(getattr(value, "index", None)), **columns}
-        return {REST: _digest(value)}
+        return _by_column(value) if type(value).__name__ in _FRAMES else {REST: _digest(value)}
     except (_NotPlainData, TypeError, RecursionError):  # pandas cannot hash a column of lists.
         return None
 
@@ -52,6 +49,12 @@ def _require(is_readable: bool) -> None:
         raise _NotPlainData
 
 
+def _by_column(frame: Any) -> Fingerprint:
+    _require(len(frame) * len(frame.columns) <= _MOST_CELLS)
+    columns = {name: _digest(frame[name]) for name in frame.columns}
+    return {REST: _digest(getattr(frame, "index", None)), **columns}
+
+
 def _digest(value: Any) -> Hashable:
     kind: Any = type(value)
     library = kind.__module__.partition(".")[0]
@@ -68,9 +71,8 @@ def _digest(value: Any) -> Hashable:
         # A fit or a model never changes, but a model reads its files again.
         texts = value.texts_on_disk() if hasattr(value, "texts_on_disk") else ()
         return _serials.setdefault(value, next(_counter)), hash(texts)
-    if kind.__name__ in ("DataFrame", "ResultTable"):
-        _require((columns := fingerprint(value)) is not None)
-        return hash(tuple((columns or {}).items()))
+    if kind.__name__ in _FRAMES:
+        return hash(tuple(_by_column(value).items()))
     return _digest_of_array(value, library)
 
 

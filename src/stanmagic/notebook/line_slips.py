@@ -12,6 +12,7 @@ from stanmagic.notebook.option_names import meant_option
 from stanmagic.options import Kind
 
 _MOST_SLIPS = 20
+_NO_COMMAS = "The parts of the line are separated by spaces, with no commas."
 _PAIR = re.compile(r"([A-Za-z][\w.-]*) ?=(?!=) ?(.+)", re.S)
 _LISTS = ("list", "flag or list", "paths")
 _TRUTHS = {"true": True, "t": True, "yes": True, "1": True}
@@ -56,9 +57,8 @@ class TypedLine:
         )
         not_for_chains = () if is_approximate else ("iter", "draws")
         known = [name for name in self.options if name not in not_for_chains]
-        return meant_option(
-            typed, known, allows_typos=words.is_option(typed)
-        )  # Else it may be data.
+        # A name with no dashes may be meant as data, so only its exact spelling counts.
+        return meant_option(typed, known, allows_typos=words.is_option(typed))
 
     def plain_words(self) -> Iterator[tuple[int, str]]:
         """Yield each word that is not an option, an option's value or the formula, by position."""
@@ -163,9 +163,6 @@ def _formula_and_data(line: TypedLine) -> Iterator[Correction]:
             if match and "~" in match["rest"] and _is_frame(line.namespace.get(match["frame"])):
                 text = line.with_words(0, 1, match["rest"], "--data", match["frame"])
                 yield Correction(text, "The formula comes first, and the dataframe follows --data.")
-
-
-_NO_COMMAS = "The parts of the line are separated by spaces, with no commas."
 
 
 def _commas(line: TypedLine) -> Iterator[Correction]:
